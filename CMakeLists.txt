@@ -1,0 +1,9 @@
+cmake_minimum_required(VERSION 3.25)
+project(far VERSION 0.1.0 LANGUAGES C CXX)
+
+include(cmake/settings.cmake)
+enable_testing()
+
+foreach(folder base proto policies transport preload client memnode cli bench tests)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,57 @@
+#include "base/mapping.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace far {
+
+Mapping::Mapping(Bytes size, int flags, int file) {
+  void* start = ::mmap(nullptr, size.count, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, file, 0);
+  if (start == MAP_FAILED) {
+    const Status failure = Status::from_errno();
+    require(failure, "map " + format_size(size));
+  }
+  bytes_ = {static_cast<std::byte*>(start), size.count};
+}
+
+Mapping::~Mapping() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+Mapping Mapping::anonymous(Bytes size) { return {size, MAP_PRIVATE | MAP_ANONYMOUS, -1}; }
+
+Mapping Mapping::huge(Bytes size) {
+  Mapping mapping = anonymous(size);
+  ::madvise(mapping.data(), size.count, MADV_HUGEPAGE);
+  return mapping;
+}
+
+Mapping Mapping::shared(const Fd& file, Bytes size) { return {size, MAP_SHARED, file.get()}; }
+
+MappedFile::MappedFile(const std::filesystem::path& path, Bytes largest) {
+  const std::string action = "open " + path.string();
+  file_ = require(
+      Fd::of_call(path.empty()
+                      ? ::memfd_create("far-table", MFD_CLOEXEC)
+                      : ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)),
+      action);
+  struct stat facts {};
+  require(Status::of_call(::fstat(file_.get(), &facts)), action);
+  size_ = std::min(Bytes{static_cast<std::uint64_t>(facts.st_size)}, largest);
+  mapping_ = Mapping::shared(file_, largest);
+}
+
+Status MappedFile::grow_to(Bytes size) {
+  if (size <= size_) return {};
+  if (size.count > mapping_.bytes().size()) return {EFBIG};
+  const Status status{::posix_fallocate(file_.get(), static_cast<off_t>(size_.count),
+                                        static_cast<off_t>((size - size_).count))};
+  if (status.ok()) size_ = size;
+  return status;
+}
+
+}  // namespace far

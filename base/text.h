@@ -1,0 +1,20 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/units.h"
+
+namespace far {
+
+/// "96 MiB", "1.5 GiB", "512 B".
+std::string format_size(Bytes size);
+
+/// Replaces control characters with escapes, so that users' text cannot forge a line of output.
+std::string printable(std::string_view text);
+
+/// The candidate that takes the fewest edits to reach from `word`, ignoring case.
+std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
+
+}  // namespace far

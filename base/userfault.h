@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "base/fd.h"
+#include "base/units.h"
+
+namespace far {
+
+/// One message from the kernel, in the kernel's layout, so that it can be read into a journal.
+struct UserfaultMessage {
+  enum class Kind : std::uint8_t {
+    none = 0,
+    fault = 0x12,
+    fork = 0x13,
+    remap = 0x14,
+    remove = 0x15,
+    unmap = 0x16,
+  };
+
+  Kind kind = Kind::none;
+  std::array<std::uint8_t, 7> reserved{};
+  std::array<std::uint64_t, 3> words{};
+
+  bool is_write() const { return (words[0] & 1U) != 0; }
+  PageNumber faulting_page() const { return PageNumber::containing(words[1]); }
+  std::uint32_t faulting_thread() const { return static_cast<std::uint32_t>(words[2]); }
+  int child_descriptor() const { return static_cast<int>(words[0]); }
+  PageRange remap_source() const { return PageRange::covering(words[0], Bytes{words[2]}); }
+  PageNumber remap_target() const { return PageNumber::containing(words[1]); }
+  /// Of a remove or an unmap.
+  PageRange range() const { return PageRange::covering(words[0], Bytes{words[1] - words[0]}); }
+};
+
+/// How far a call got. With `done` short of the whole, `status` is zero or says why it stopped.
+struct Progress {
+  Pages done;
+  Status status;
+};
+
+/// A userfaultfd. Calls act on the address space that made it, whichever process makes them.
+/// EAGAIN means that an event is unread or its thread has yet to run; ESRCH, that the space is gone.
+class Userfault {
+ public:
+  enum class Events { none, all };
+  /// A `marked` range raises events and can receive moves, but its holes never block.
+  enum class Mode { paged, marked };
+
+  Userfault() = default;
+  explicit Userfault(Fd fd) : fd_(std::move(fd)) {}
+
+  static Result<Fd> open_device();
+  static Result<Userfault> create(const Fd& device);
+  /// Succeeds if this kernel can move pages and the caller may receive fork events.
+  /// EINVAL means too old a kernel; EACCES or EPERM, too little privilege.
+  static Status probe();
+
+  /// Whether the descriptor really is a userfaultfd. Check one that a program sent.
+  bool is_genuine() const;
+  Status handshake(Events events) const;
+  Status watch(PageRange range, Mode mode) const;
+  /// Never blocks. Returns how many messages it read.
+  Result<std::size_t> read(std::span<UserfaultMessage> messages) const;
+
+  Progress copy(PageRange target, const std::byte* source) const;
+  /// Only the owner of the address space may move its pages.
+  Progress move(PageRange source, PageNumber target) const;
+  Status poison(PageNumber page) const;
+  Status wake(PageRange range) const;
+  /// Success if the space is alive and no event is under way; changes nothing.
+  Status check_quiet() const;
+
+  const Fd& fd() const { return fd_; }
+
+ private:
+  Fd fd_;
+};
+
+}  // namespace far

@@ -1,0 +1,3 @@
+add_subdirectory(store)
+add_subdirectory(pager)
+add_subdirectory(daemon)

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+namespace far {
+
+/// One page's place on the nodes. Its content never changes while anyone holds a reference.
+enum class Slot : std::uint32_t { none = 0 };
+
+/// A keyed 128-bit hash of one page.
+using Digest = std::array<std::uint64_t, 2>;
+
+enum class Urgency : std::uint8_t { demand, prefetch };
+
+struct FetchResult {
+  std::uint32_t tag = 0;
+  /// False if some page has no good copy left. The store has logged the cause.
+  bool ok = false;
+};
+
+/// Where evicted pages live. One worker owns each instance, so no call locks, and none blocks.
+class PageStore {
+ public:
+  /// The caller keeps no more fetches than this in flight.
+  static constexpr std::size_t kMostFetches = 1024;
+
+  virtual ~PageStore() = default;
+
+  /// Slots that are leased and free. Only put() lowers it.
+  virtual Pages free_slots() const = 0;
+  /// Pages that put() can buffer now. It recovers as nodes acknowledge writes.
+  virtual Pages free_buffers() const = 0;
+  /// Asks for slabs until `slots` are free. Nothing is leased before the first call.
+  virtual void want_free_slots(Pages slots) = 0;
+  /// True while no node will lease more, so that waiting for slots would not help.
+  virtual bool full() const = 0;
+
+  virtual Digest digest(const std::byte* page) = 0;
+  /// Whether `slot` has the content with this digest, and a good copy of it is known to exist.
+  virtual bool holds(Slot slot, const Digest& digest) const = 0;
+  /// Copies the pages and gives each a new slot with one reference, adjacent where it can. From
+  /// here on they can be fetched, and survive the daemon's death. Needs free slots and buffers.
+  virtual void put(std::span<const std::byte* const> pages, std::span<const Digest> digests,
+                   std::span<Slot> slots) = 0;
+  virtual void retain(Slot slot) = 0;
+  virtual void release(Slot slot) = 0;
+
+  /// Memory that fetches may fill. Remove it only when none targets it. add_memory throws Error.
+  virtual void add_memory(std::span<std::byte> memory) = 0;
+  virtual void remove_memory(std::span<std::byte> memory) = 0;
+  /// Reads up to a chunk of slots into consecutive pages at `target`, and checks their digests.
+  /// Exactly one result follows, and `target` is never written after it. The caller may release
+  /// the slots at once. `tag` is below kMostFetches, and is not reused while in flight.
+  virtual void fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
+                     Urgency urgency) = 0;
+  /// Sends what is queued, makes progress, and returns how many `results` it filled.
+  virtual std::size_t poll(Instant now, std::span<FetchResult> results) = 0;
+
+  /// "tcp", "rdma", or "rdma+tcp" where nodes differ.
+  virtual std::string_view transport() const = 0;
+};
+
+}  // namespace far

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/units.h"
+
+namespace far {
+
+struct SectionMatch {
+  Bytes min_size;
+  Bytes max_size{UINT64_MAX};
+  /// A function or module that allocates; empty matches any.
+  std::string site;
+};
+
+struct SectionConfig {
+  std::string name;
+  /// Without one, the section takes only what the program places there by name.
+  std::optional<SectionMatch> match;
+  /// Without one, the section shares what the others leave, following demand.
+  std::optional<Pages> size;
+  Pages line{1};
+  /// Zero is fully associative.
+  std::uint32_t ways = 0;
+  std::string replace = "s3-fifo";
+  std::string prefetch = "auto";
+};
+
+struct JobConfig {
+  Pages local;
+  /// "default" comes first, then the others in the file's order, which is the order of matching.
+  std::vector<SectionConfig> sections;
+};
+
+/// Where a budget comes from when the file is not the only source.
+struct BudgetSources {
+  /// From a flag or a variable; wins over the file.
+  std::optional<Bytes> given;
+  /// Used when neither says.
+  Bytes fallback;
+};
+
+inline constexpr Bytes kSmallestBudget = mib(1);
+
+/// Reads and checks a TOML config; empty text is the default one. Throws Error, whose text starts
+/// with `file_name` and the line.
+JobConfig parse_job_config(std::string_view text, std::string_view file_name, BudgetSources budget);
+
+}  // namespace far

@@ -1,0 +1,3 @@
+add_library(far_shim_messages INTERFACE)
+target_link_libraries(far_shim_messages INTERFACE far_system)
+far_export_headers(far_shim_messages)

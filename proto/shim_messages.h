@@ -1,0 +1,145 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/units.h"
+
+/// What libfar.so and `far run` say to fard over its Unix socket. Each message is one of these
+/// structures, whole, in one packet. Any request may be answered by a Refusal.
+namespace far::shim {
+
+inline constexpr std::uint16_t kVersion = 1;
+inline constexpr const char* kDefaultSocket = "/run/far/fard.sock";
+inline constexpr std::size_t kMostSections = 32;
+inline constexpr std::size_t kLongestName = 255;
+inline constexpr std::size_t kLongestConfig = 64 * 1024UL;
+
+enum class Kind : std::uint16_t {
+  hello = 1,
+  welcome,
+  refusal,
+  attach,
+  resume,
+  attached,
+  nudge,
+  ask_stats,
+  stats,
+};
+
+struct Header {
+  std::array<char, 4> magic{'f', 'a', 'r', 's'};
+  std::uint16_t version = kVersion;
+  Kind kind{};
+
+  bool operator==(const Header&) const = default;
+};
+
+template <std::size_t Capacity>
+struct Text {
+  std::uint32_t size = 0;
+  std::array<char, (Capacity + 3) / 4 * 4> letters{};
+
+  /// Keeps what fits, and says whether that was all.
+  bool assign(std::string_view text) {
+    size = static_cast<std::uint32_t>(std::min(text.size(), Capacity));
+    std::copy_n(text.begin(), size, letters.begin());
+    return size == text.size();
+  }
+  std::string_view view() const { return {letters.data(), std::min<std::size_t>(size, Capacity)}; }
+};
+
+/// Opens or joins a job, which lasts while a connection or a process holds it. Whoever opens it
+/// sets its budget and sections; an empty `job` is a new job with no name.
+struct Hello {
+  Header header{.kind = Kind::hello};
+  /// Zero leaves it to the config, and then to the daemon's default.
+  Bytes local;
+  Text<kLongestName> job;
+  Text<kLongestName> command;
+  /// Only for error messages: fard opens no path on a program's behalf.
+  Text<kLongestName> config_name;
+  Text<kLongestConfig> config;
+};
+
+/// Sends allocations of `min_size` to `max_size`, made by `site` if there is one, to `section`.
+struct Rule {
+  Bytes min_size;
+  Bytes max_size;
+  std::uint32_t section = 0;
+  Text<kLongestName> site;
+};
+
+/// Answers Hello, and carries /dev/userfaultfd. Section 0 takes what no rule matches.
+struct Welcome {
+  Header header{.kind = Kind::welcome};
+  Bytes local;
+  std::uint64_t rule_count = 0;
+  std::array<Rule, kMostSections> rules{};
+};
+
+struct Refusal {
+  Header header{.kind = Kind::refusal};
+  Text<1024> reason;
+};
+
+/// The secret that names one process to fard.
+using Token = std::array<std::uint64_t, 2>;
+
+/// Follows Welcome, and carries a new userfaultfd.
+struct Attach {
+  Header header{.kind = Kind::attach};
+  /// A forked child that reads this page finds its own Token there.
+  PageNumber identity;
+};
+
+/// Opens the connection of a process that fard knows: a forked child, or one that lost its socket.
+struct Resume {
+  Header header{.kind = Kind::resume};
+  Token token{};
+};
+
+/// Answers Attach and Resume. Carries the userfaultfd, the Channel's memory and /dev/userfaultfd.
+struct Attached {
+  Header header{.kind = Kind::attached};
+  Token token{};
+};
+
+/// Either way: look at the Channel.
+struct Nudge {
+  Header header{.kind = Kind::nudge};
+};
+
+struct AskStats {
+  Header header{.kind = Kind::ask_stats};
+};
+
+struct Stats {
+  Header header{.kind = Kind::stats};
+  /// The job's processes that are still alive.
+  std::uint32_t processes = 0;
+  /// The object that `far run --stats` writes.
+  Text<kLongestConfig> json;
+};
+
+inline constexpr std::size_t kLongestMessage = sizeof(Hello);
+
+template <typename Message>
+std::span<const std::byte> encode(const Message& message) {
+  return std::as_bytes(std::span(&message, 1));
+}
+
+/// Fills `message` if `packet` is exactly one of its kind and version.
+template <typename Message>
+bool decode(std::span<const std::byte> packet, Message& message) {
+  if (packet.size() != sizeof message) return false;
+  if (std::memcmp(packet.data(), &message.header, sizeof(Header)) != 0) return false;
+  std::memcpy(&message, packet.data(), sizeof message);
+  return true;
+}
+
+}  // namespace far::shim
