@@ -1,3 +1,25 @@
 add_library(far_shim_messages INTERFACE)
 target_link_libraries(far_shim_messages INTERFACE far_system)
 far_export_headers(far_shim_messages)
+
+find_package(Protobuf REQUIRED)
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++)
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
+
+# Builds the library far_<name>_rpc, whose users include "proto/<name>.grpc.pb.h".
+function(far_rpc name)
+  set(out ${PROJECT_BINARY_DIR}/generated)
+  set(sources ${out}/proto/${name}.pb.cc ${out}/proto/${name}.grpc.pb.cc)
+  file(MAKE_DIRECTORY ${out})
+  add_custom_command(
+    OUTPUT ${sources} ${out}/proto/${name}.pb.h ${out}/proto/${name}.grpc.pb.h
+    COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out=${out} --grpc_out=${out}
+            --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto
+    DEPENDS ${name}.proto)
+  add_library(far_${name}_rpc STATIC ${sources})
+  target_compile_options(far_${name}_rpc PRIVATE -O0 -w)
+  target_include_directories(far_${name}_rpc SYSTEM PUBLIC ${out})
+  target_link_libraries(far_${name}_rpc PUBLIC protobuf::libprotobuf PkgConfig::GRPC)
+endfunction()
+
+far_rpc(node)

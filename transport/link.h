@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/clock.h"
+#include "base/result.h"
+#include "base/units.h"
+
+/// The host's end of the data path.
+namespace far::transport {
+
+enum class Kind : std::uint8_t { tcp, rdma };
+
+using Secret = std::array<std::uint8_t, 16>;
+
+/// What a node's control plane tells a host about its data plane.
+struct Endpoint {
+  /// A numeric address.
+  std::string host;
+  std::uint16_t port = 0;
+  /// Names the host's session on that node, and proves that the caller holds it.
+  std::uint64_t session = 0;
+  Secret secret{};
+  /// Before the node accepts a link, it cuts off every link of the session with a lower epoch, so
+  /// that a late write cannot land. It refuses an epoch below the highest that it has seen.
+  std::uint64_t epoch = 0;
+};
+
+/// How one leased slab is addressed.
+struct SlabKey {
+  std::uint64_t id = 0;
+  /// RDMA only.
+  std::uint64_t address = 0;
+  std::uint32_t remote_key = 0;
+};
+
+/// Adjacent pages of a slab, and as many adjacent pages of added memory.
+struct Extent {
+  SlabKey slab;
+  Pages offset;
+  Pages size;
+  std::byte* local = nullptr;
+};
+
+/// In falling order of urgency. A demand read never queues behind the others' bytes. Requests are
+/// not ordered against each other.
+enum class Operation : std::uint8_t { demand_read, prefetch_read, write };
+
+struct Completion {
+  std::uint64_t tag = 0;
+  Status status;
+};
+
+/// A pipelined connection to one node. Any failure breaks it for good and fails all its requests.
+class Link {
+ public:
+  enum class State : std::uint8_t { connecting, up, broken };
+  static constexpr std::size_t kMostRequests = 2048;
+
+  /// No completion follows, and local memory is not touched afterwards.
+  virtual ~Link() = default;
+  virtual State state() const = 0;
+  /// Why it broke.
+  virtual std::string failure() const = 0;
+  /// Queues up to a chunk of pages, until the next Driver::poll(). Exactly one completion follows,
+  /// after which local memory is not touched. Returns false, and queues nothing, unless the link is
+  /// up and has fewer than kMostRequests in flight.
+  [[nodiscard]] virtual bool submit(Operation operation, std::span<const Extent> extents,
+                                    std::uint64_t tag) = 0;
+  /// Breaks the link now, as a deadline that the caller keeps may require.
+  virtual void abandon(std::string reason) = 0;
+};
+
+/// Runs all the links of one kind for one thread, the one that made it. No call blocks.
+class Driver {
+ public:
+  enum class Access : std::uint8_t { source, target };
+
+  virtual ~Driver() = default;
+  /// Registers memory once, for every link present and future. Throws Error.
+  virtual void add_memory(std::span<std::byte> memory, Access access) = 0;
+  virtual void remove_memory(std::span<std::byte> memory) = 0;
+  virtual std::unique_ptr<Link> connect(const Endpoint& endpoint) = 0;
+  /// Sends what is queued in as few calls as it can, and returns how many `completions` it filled.
+  virtual std::size_t poll(std::span<Completion> completions) = 0;
+  /// Returns false if poll() has work already. Otherwise descriptor() becomes readable when it has.
+  virtual bool prepare_to_sleep() = 0;
+  virtual int descriptor() const = 0;
+};
+
+/// Throws Error, with the cure, where io_uring is forbidden or there is no RDMA device.
+std::unique_ptr<Driver> make_driver(Kind kind);
+
+}  // namespace far::transport

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/clock.h"
+#include "transport/link.h"
+
+/// The node's end of the data path.
+namespace far::transport {
+
+struct ServerOptions {
+  /// A numeric address. The server picks its own port.
+  std::string host;
+  /// How long to keep polling after the last request before sleeping.
+  Duration spin{};
+};
+
+/// Serves slabs to the sessions that hold them, on a thread of its own. Any thread may call it.
+class Server {
+ public:
+  struct Traffic {
+    Bytes read;
+    Bytes written;
+    std::uint64_t refused = 0;
+  };
+
+  virtual ~Server() = default;
+  virtual std::uint16_t port() const = 0;
+  virtual void open_session(std::uint64_t session, const Secret& secret) = 0;
+  /// Cuts off its links and withdraws its slabs before it returns.
+  virtual void close_session(std::uint64_t session) = 0;
+  /// Lets `session`, and no other, reach `memory`. RDMA registers it with the device of the
+  /// session's link, so one must have connected. Exposing again gives the same key. Throws Error.
+  virtual SlabKey expose(std::uint64_t session, std::uint64_t slab,
+                         std::span<std::byte> memory) = 0;
+  /// Nothing touches the slab's memory after this returns.
+  virtual void withdraw(std::uint64_t session, std::uint64_t slab) = 0;
+  /// What passed through this process: nothing, on RDMA.
+  virtual Traffic traffic() const = 0;
+};
+
+/// Throws Error, with the cure, where io_uring is forbidden or no RDMA device has the address.
+std::unique_ptr<Server> make_server(Kind kind, const ServerOptions& options);
+
+}  // namespace far::transport
