@@ -48,6 +48,8 @@ class PageStore {
   /// here on they can be fetched, and survive the daemon's death. Needs free slots and buffers.
   virtual void put(std::span<const std::byte* const> pages, std::span<const Digest> digests,
                    std::span<Slot> slots) = 0;
+  /// Whether retain() may be given this number, which recovery read from a table.
+  virtual bool is_valid(Slot slot) const = 0;
   virtual void retain(Slot slot) = 0;
   virtual void release(Slot slot) = 0;
 

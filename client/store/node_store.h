@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/store/page_store.h"
+
+namespace far {
+
+enum class TransportChoice : std::uint8_t { automatic, rdma, tcp };
+
+struct StoreOptions {
+  static constexpr std::size_t kMostReplicas = 4;
+
+  /// This store's own directory, made if it is missing. Empty keeps the state in memory.
+  std::filesystem::path state_dir;
+  /// Each is HOST:PORT. A name stands for all of its addresses, and is resolved again and again.
+  std::vector<std::string> memnodes;
+  std::size_t replicas = 1;
+  TransportChoice transport = TransportChoice::automatic;
+  /// How long a fetch waits for a node that holds its only copy.
+  Duration outage_limit = std::chrono::seconds(60);
+  /// "round-robin", "free-space" or "two-choices".
+  std::string placement = "round-robin";
+  /// How long opening waits for nodes. It waits for none where the state holds slabs already.
+  Duration open_patience = std::chrono::seconds(5);
+  /// A power of two, of at least a chunk. Existing state keeps the size that it was made with.
+  Bytes slab_size = mib(16);
+  Bytes write_buffer = mib(16);
+  /// Each epoch moves at most `tier_moves` slabs between RAM and file nodes. A slab in a file
+  /// comes back once an epoch reads more than `tier_hot_reads` of its pages.
+  Duration tier_epoch = std::chrono::seconds(10);
+  std::size_t tier_moves = 4;
+  Pages tier_hot_reads{1024};
+};
+
+/// `suspect` is connected but late with an answer; `down` is being reconnected.
+enum class NodeHealth : std::uint8_t { connecting, up, suspect, down };
+
+enum class DrainState : std::uint8_t { none, moving, done, refused };
+
+struct NodeStatus {
+  /// The numeric HOST:PORT, and the name that led to it.
+  std::string address;
+  std::string name;
+  std::string zone;
+  /// "tcp" or "rdma"; empty before the first connection.
+  std::string transport;
+  NodeHealth health = NodeHealth::connecting;
+  /// Why it is not up, or why a drain was refused.
+  std::string problem;
+  bool file_backed = false;
+  DrainState drain = DrainState::none;
+  Bytes capacity;
+  Bytes free;
+  /// What this store leases there, and how much of that holds pages: what a drain has left to move.
+  Bytes leased;
+  Bytes used;
+  Bytes read;
+  Bytes written;
+  std::uint64_t link_failures = 0;
+  std::uint64_t bad_pages = 0;
+};
+
+struct StoreStatus {
+  std::vector<NodeStatus> nodes;
+  /// Counted once, however many copies there are.
+  Pages used;
+  Pages free;
+  /// Not yet on every node that should have them.
+  Pages buffered;
+  /// In use, with fewer reachable copies than asked for: the store is degraded unless this is zero.
+  Pages short_of_replicas;
+  /// In use, with no reachable copy.
+  Pages unreachable;
+  std::uint64_t failed_fetches = 0;
+  std::uint64_t failovers = 0;
+  Pages repaired;
+  /// Copied between nodes by rebuilds, drains and tiering.
+  Pages copied;
+};
+
+/// A PageStore on memory nodes, with what the daemon needs to run it. Only the thread that opened
+/// it may call it. After any call but a const one, call poll() before sleeping.
+class NodeStore : public PageStore {
+ public:
+  /// Watch these for input, level-triggered, and call poll(). They never change.
+  virtual std::span<const int> descriptors() const = 0;
+  /// Returns false if poll() has work already.
+  virtual bool prepare_to_sleep() = 0;
+  /// When poll() is due even if no descriptor is readable; Instant::max() for never.
+  virtual Instant next_deadline() const = 0;
+  /// Whether reads or writes are in flight, so that spinning on poll() may pay.
+  virtual bool busy() const = 0;
+
+  /// Call once after opening, when every slot in use has been retained. Frees the others, and sends
+  /// the writes that the last daemon left unfinished.
+  virtual void finish_recovery() = 0;
+  /// Returns every lease and empties the state, so every slot is gone. Blocks for a moment. Only
+  /// destruction may follow. Destroying a store without this keeps its pages for the next daemon.
+  virtual void close() = 0;
+
+  /// Keeps at least `total` slots leased, used or free, until the next call. The wish is met when
+  /// leased_slots() reaches it, and cannot be while full().
+  virtual void reserve(Pages total) = 0;
+  virtual Pages leased_slots() const = 0;
+
+  /// Starts to move every page off the nodes with this address or name; status() shows how far it
+  /// is. Returns why not, if the node is unknown or the others lack room.
+  virtual std::optional<std::string> drain(std::string_view node) = 0;
+
+  /// Why no node is connected, naming each; nothing if one is.
+  virtual std::optional<std::string> why_no_node() const = 0;
+  virtual StoreStatus status() const = 0;
+};
+
+/// Throws Error for wrong options, damaged or locked state, or a transport that this host lacks.
+/// Nodes that do not answer are no error: see why_no_node().
+std::unique_ptr<NodeStore> open_store(const StoreOptions& options);
+
+}  // namespace far
