@@ -1,0 +1,49 @@
+#include "base/service.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <string>
+
+#include "base/error.h"
+
+namespace far {
+
+void announce_ready(int descriptor, std::string_view line) {
+  if (descriptor < 0) return;
+  const Fd owned(descriptor);
+  const std::string text = std::string(line) + '\n';
+  const Status status = Status::of_call(::write(descriptor, text.data(), text.size()));
+  require(status, fmt::format("write to --ready-fd {}", descriptor));
+}
+
+Signals::Signals() : Signals({SIGTERM, SIGINT}) {}
+
+Signals::Signals(std::initializer_list<int> numbers) {
+  sigset_t set;
+  ::sigemptyset(&set);
+  for (const int number : numbers) ::sigaddset(&set, number);
+  require(Status{::pthread_sigmask(SIG_BLOCK, &set, nullptr)}, "block signals");
+  fd_ = require(Fd::of_call(::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)), "watch for signals");
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+int Signals::wait() const {
+  for (;;) {
+    if (const auto number = wait_for(std::chrono::hours(1))) return *number;
+  }
+}
+
+std::optional<int> Signals::wait_for(Duration patience) const {
+  const auto limit = std::chrono::ceil<std::chrono::milliseconds>(
+      std::clamp<Duration>(patience, {}, std::chrono::hours(24)));
+  pollfd wanted{.fd = fd_.get(), .events = POLLIN};
+  ::poll(&wanted, 1, static_cast<int>(limit.count()));
+  signalfd_siginfo received{};
+  if (::read(fd_.get(), &received, sizeof received) < 0) return std::nullopt;
+  return static_cast<int>(received.ssi_signo);
+}
+
+}  // namespace far
