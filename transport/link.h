@@ -79,7 +79,18 @@ class Link {
 class Driver {
  public:
   enum class Access : std::uint8_t { source, target };
+  /// Totals since the driver was made.
+  struct Counters {
+    /// Calls that handed work over: io_uring_enter, or ibv_post_send.
+    std::uint64_t posts = 0;
+    /// Sends and receives on TCP; reads and writes on RDMA.
+    std::uint64_t work_requests = 0;
+    /// RDMA only: work requests that asked for a completion, and memory registrations.
+    std::uint64_t signalled = 0;
+    std::uint64_t registrations = 0;
+  };
 
+  /// Destroy its links first.
   virtual ~Driver() = default;
   /// Registers memory once, for every link present and future. Throws Error.
   virtual void add_memory(std::span<std::byte> memory, Access access) = 0;
@@ -90,6 +101,7 @@ class Driver {
   /// Returns false if poll() has work already. Otherwise descriptor() becomes readable when it has.
   virtual bool prepare_to_sleep() = 0;
   virtual int descriptor() const = 0;
+  virtual Counters counters() const { return {}; }
 };
 
 /// Throws Error, with the cure, where io_uring is forbidden or there is no RDMA device.

@@ -17,6 +17,13 @@ struct ServerOptions {
   std::string host;
   /// How long to keep polling after the last request before sleeping.
   Duration spin{};
+  /// How long a TCP connection may take to prove its secret, or to take its refusal.
+  Duration patience = std::chrono::seconds(5);
+  /// A link has three connections. Past either of these limits, a new one is refused.
+  std::size_t most_connections = 6144;
+  std::size_t most_connections_per_session = 48;
+  /// TCP connections that have proved nothing yet. Past this, the oldest is closed.
+  std::size_t most_strangers = 1024;
 };
 
 /// Serves slabs to the sessions that hold them, on a thread of its own. Any thread may call it.
@@ -25,7 +32,10 @@ class Server {
   struct Traffic {
     Bytes read;
     Bytes written;
+    /// Connections and, on TCP, requests.
     std::uint64_t refused = 0;
+    /// RDMA only: slabs registered since the start.
+    std::uint64_t registrations = 0;
   };
 
   virtual ~Server() = default;
@@ -37,9 +47,10 @@ class Server {
   /// session's link, so one must have connected. Exposing again gives the same key. Throws Error.
   virtual SlabKey expose(std::uint64_t session, std::uint64_t slab,
                          std::span<std::byte> memory) = 0;
-  /// Nothing touches the slab's memory after this returns.
+  /// Nothing touches the slab's memory after this returns. A link that is still moving its pages
+  /// breaks.
   virtual void withdraw(std::uint64_t session, std::uint64_t slab) = 0;
-  /// What passed through this process: nothing, on RDMA.
+  /// What passed through this process: no bytes, on RDMA.
   virtual Traffic traffic() const = 0;
 };
 

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "proto/tcp_frames.h"
+#include "transport/server.h"
+
+namespace far::transport {
+
+/// What a node knows of a session when it decides whether to let a connection in.
+struct Admission {
+  Secret secret{};
+  /// The highest seen. Every open connection has this one.
+  std::uint64_t epoch = 0;
+  std::size_t connections = 0;
+};
+
+/// `session` is null if it is unknown, which the caller of the node cannot tell from a wrong
+/// secret. `connections` counts those of all sessions. After accepting a higher epoch, the server
+/// must cut off the session's other connections before it answers.
+frames::Verdict judge(const frames::Hello& hello, const Admission* session, std::size_t connections,
+                      const ServerOptions& options);
+
+}  // namespace far::transport

@@ -1,0 +1,119 @@
+#include "transport/tcp/connection.h"
+
+#include <cstring>
+
+#include "transport/tcp/service.h"
+
+namespace far::transport::tcp {
+
+using frames::Verdict;
+
+Connection::Connection(Service& service, Fd socket)
+    : Task(service.ring()),
+      service_(service),
+      deadline_(service.new_deadline()),
+      stream_(*this, std::move(socket)) {
+  schedule();
+}
+
+void Connection::advance() {
+  const Stream::Progress progress = stream_.collect();
+  if (!progress.receiving.ok() || !progress.sending.ok()) return service_.close(*this);
+  input_end_ += progress.spilled;
+  bool more = true;
+  while (more && !refused_ && stream_.pieces_to_send() < kMostPiecesToSend) {
+    more = session_ == nullptr ? take_hello() : in_write_ ? take_pages() : take_request();
+  }
+  if (refused_ && stream_.pieces_to_send() == 0) return service_.close(*this);
+  stream_.start(room_for_input());
+}
+
+bool Connection::take_hello() {
+  const auto [verdict, length, hello] = frames::parse_hello(unread());
+  if (verdict != Verdict::accepted) return refuse(verdict);
+  if (length == 0) return false;
+  const Service::Entry entry = service_.admit(hello);
+  if (entry.verdict != Verdict::accepted) return refuse(entry.verdict);
+  session_ = entry.session;
+  deadline_ = Instant::max();
+  set_urgent(hello.urgent != 0);
+  input_start_ += length;
+  reply(Verdict::accepted);
+  return true;
+}
+
+bool Connection::take_request() {
+  const auto [verdict, length, request] = frames::parse_request(unread());
+  if (verdict != Verdict::accepted) return refuse(verdict);
+  if (length == 0) return false;
+  sequence_ = request.sequence;
+  if (const Verdict access = check_ranges(request); access != Verdict::accepted) {
+    return refuse(access);
+  }
+  in_write_ = request.action == frames::Action::write;
+  if (!in_write_) reply(Verdict::accepted);
+  queue_pages(request);
+  input_start_ += length;
+  return true;
+}
+
+// Pages that came in with their request are copied; the rest are received in place.
+bool Connection::take_pages() {
+  input_start_ += stream_.deliver(unread());
+  if (stream_.awaits_bytes()) return false;
+  in_write_ = false;
+  reply(Verdict::accepted);
+  return true;
+}
+
+Verdict Connection::check_ranges(const frames::Request& request) const {
+  for (std::size_t index = 0; index < request.ranges; ++index) {
+    const frames::Range range = frames::range_at(unread(), index);
+    const auto slab = session_->slabs.find(range.slab);
+    if (slab == session_->slabs.end()) return Verdict::unknown_slab;
+    const Pages size{slab->second.size() / kPageSize};
+    if (range.size > size.beyond(range.offset)) return Verdict::out_of_range;
+  }
+  return Verdict::accepted;
+}
+
+void Connection::queue_pages(const frames::Request& request) {
+  Bytes total;
+  for (std::size_t index = 0; index < request.ranges; ++index) {
+    const frames::Range range = frames::range_at(unread(), index);
+    const auto pages = session_->slabs.at(range.slab)
+                           .subspan(to_bytes(range.offset).count, to_bytes(range.size).count);
+    if (in_write_) {
+      stream_.receive_into(pages);
+    } else {
+      stream_.send_from(pages);
+    }
+    total += to_bytes(range.size);
+  }
+  (in_write_ ? service_.traffic().written : service_.traffic().read) += total;
+}
+
+void Connection::reply(Verdict verdict) {
+  stream_.send_copy(frames::bytes_of(frames::Reply{.verdict = verdict, .sequence = sequence_}));
+}
+
+bool Connection::refuse(Verdict verdict) {
+  reply(verdict);
+  refused_ = true;
+  deadline_ = std::min(deadline_, service_.new_deadline());
+  ++service_.traffic().refused;
+  return false;
+}
+
+std::span<std::byte> Connection::room_for_input() {
+  if (refused_ || stream_.is_receiving()) return {};
+  // Unread bytes come before any on the socket, so nothing is received while they are held up.
+  if (stream_.pieces_to_send() >= kMostPiecesToSend) return {};
+  const auto left = unread();
+  std::memmove(input_.data(), left.data(), left.size());
+  input_start_ = 0;
+  input_end_ = left.size();
+  return std::span(input_).subspan(input_end_);
+}
+
+}  // namespace far::transport::tcp

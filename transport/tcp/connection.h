@@ -1,0 +1,61 @@
+#pragma once
+
+#include <array>
+#include <unordered_map>
+
+#include "transport/admission.h"
+#include "transport/tcp/stream.h"
+
+namespace far::transport::tcp {
+
+struct Session {
+  Admission admission;
+  std::unordered_map<std::uint64_t, std::span<std::byte>> slabs;
+};
+
+class Service;
+
+/// The node's end of one connection. Pages go straight between the socket and the slabs.
+class Connection final : public Ring::Task {
+ public:
+  Connection(Service& service, Fd socket);
+
+  /// Null until the peer has proved its secret.
+  Session* session() const { return session_; }
+  /// When to close it, if it is still unproven or has yet to take its refusal.
+  Instant deadline() const { return deadline_; }
+  bool is_moving(std::span<const std::byte> memory) const { return stream_.refers_to(memory); }
+  void advance() override;
+
+ private:
+  /// Past this, a peer that does not read its replies is not read from either.
+  static constexpr std::size_t kMostPiecesToSend = 1024;
+  static constexpr std::size_t kInputSize = kib(32).count;
+  static_assert(kInputSize >= 2 * frames::kLargestRequest);
+
+  std::span<const std::byte> unread() const {
+    return std::span(input_).subspan(input_start_, input_end_ - input_start_);
+  }
+  // Each returns whether it finished something, so that more may follow.
+  bool take_hello();
+  bool take_request();
+  bool take_pages();
+  frames::Verdict check_ranges(const frames::Request& request) const;
+  void queue_pages(const frames::Request& request);
+  void reply(frames::Verdict verdict);
+  bool refuse(frames::Verdict verdict);
+  std::span<std::byte> room_for_input();
+
+  Service& service_;
+  Session* session_ = nullptr;
+  Instant deadline_;
+  bool refused_ = false;
+  bool in_write_ = false;
+  std::uint32_t sequence_ = 0;
+  std::size_t input_start_ = 0;
+  std::size_t input_end_ = 0;
+  std::array<std::byte, kInputSize> input_;
+  Stream stream_;
+};
+
+}  // namespace far::transport::tcp

@@ -1,0 +1,134 @@
+#include "transport/tcp/service.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "transport/address.h"
+
+namespace far::transport::tcp {
+namespace {
+
+constexpr auto kAcceptPause = std::chrono::milliseconds(50);
+
+Fd listen_on(const std::string& host) {
+  Address address = Address::to_listen_on(host);
+  const std::string action = fmt::format("listen on {}", host);
+  Fd socket =
+      require(Fd::of_call(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0)), action);
+  require(Status::of_call(::bind(socket.get(), address.get(), address.length())), action);
+  require(Status::of_call(::listen(socket.get(), SOMAXCONN)), action);
+  return socket;
+}
+
+}  // namespace
+
+Service::Service(Ring& ring, const ServerOptions& options)
+    : Task(ring), options_(options), listener_(listen_on(options.host)), accept_(*this) {
+  start_accept();
+}
+
+template <typename Predicate>
+void Service::close_if(Predicate unwanted) {
+  connections_.remove_if([&](const Connection& connection) {
+    if (!unwanted(connection)) return false;
+    if (Session* session = connection.session()) {
+      --session->admission.connections;
+      --admitted_;
+    }
+    return true;
+  });
+}
+
+std::uint16_t Service::port() const { return Address::of_socket(listener_.get()).port(); }
+
+void Service::open_session(std::uint64_t id, const Secret& secret) {
+  sessions_[id].admission.secret = secret;
+}
+
+void Service::close_session(std::uint64_t id) {
+  const auto found = sessions_.find(id);
+  if (found == sessions_.end()) return;
+  close_if([&](const Connection& connection) { return connection.session() == &found->second; });
+  sessions_.erase(found);
+}
+
+void Service::expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory) {
+  const auto found = sessions_.find(id);
+  if (found == sessions_.end()) throw Error("cannot expose slab {}: its session is not open", slab);
+  found->second.slabs.try_emplace(slab, memory);
+}
+
+void Service::withdraw(std::uint64_t id, std::uint64_t slab) {
+  const auto found = sessions_.find(id);
+  if (found == sessions_.end()) return;
+  const auto withdrawn = found->second.slabs.extract(slab);
+  if (withdrawn.empty()) return;
+  close_if([&](const Connection& connection) {
+    return connection.session() == &found->second && connection.is_moving(withdrawn.mapped());
+  });
+}
+
+Service::Entry Service::admit(const frames::Hello& hello) {
+  const auto found = sessions_.find(hello.session);
+  if (found == sessions_.end()) return {judge(hello, nullptr, admitted_, options_)};
+  Session& session = found->second;
+  const frames::Verdict verdict = judge(hello, &session.admission, admitted_, options_);
+  if (verdict != frames::Verdict::accepted) return {verdict};
+  if (hello.epoch > session.admission.epoch) {
+    close_if([&](const Connection& connection) { return connection.session() == &session; });
+    session.admission.epoch = hello.epoch;
+  }
+  ++session.admission.connections;
+  ++admitted_;
+  return {verdict, &session};
+}
+
+void Service::close(const Connection& connection) {
+  close_if([&](const Connection& other) { return &other == &connection; });
+}
+
+Instant Service::new_deadline() {
+  const Instant deadline = Clock::now() + options_.patience;
+  next_deadline_ = std::min(next_deadline_, deadline);
+  return deadline;
+}
+
+void Service::expire(Instant now) {
+  close_if([&](const Connection& connection) { return connection.deadline() <= now; });
+  next_deadline_ = Instant::max();
+  for (const Connection& connection : connections_) {
+    next_deadline_ = std::min(next_deadline_, connection.deadline());
+  }
+  if (accept_.idle()) start_accept();
+}
+
+void Service::advance() {
+  const auto result = accept_.take_result();
+  if (!result) return;
+  if (*result >= 0) {
+    accept_failing_ = false;
+    if (connections_.size() - admitted_ >= options_.most_strangers) close_oldest_stranger();
+    connections_.emplace_back(*this, Fd(*result));
+    return start_accept();
+  }
+  if (!std::exchange(accept_failing_, true)) {
+    log::warning("cannot accept a data connection: {}{}", describe(Status{-*result}),
+                 *result == -EMFILE ? "; raise the limit with ulimit -n, or LimitNOFILE" : "");
+  }
+  // Trying again at once would spin for as long as the cause lasts.
+  next_deadline_ = std::min(next_deadline_, Clock::now() + kAcceptPause);
+}
+
+void Service::close_oldest_stranger() {
+  const auto oldest = std::ranges::find(connections_, nullptr, &Connection::session);
+  if (oldest != connections_.end()) connections_.erase(oldest);
+}
+
+void Service::start_accept() {
+  accept_.start([&](io_uring_sqe* entry) {
+    io_uring_prep_accept(entry, listener_.get(), nullptr, nullptr, SOCK_CLOEXEC);
+  });
+}
+
+}  // namespace far::transport::tcp

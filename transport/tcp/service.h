@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+#include <unordered_map>
+
+#include "transport/tcp/connection.h"
+
+namespace far::transport::tcp {
+
+/// The listener, the sessions and their connections. One thread owns it, so nothing here locks.
+class Service final : public Ring::Task {
+ public:
+  struct Entry {
+    frames::Verdict verdict = frames::Verdict::accepted;
+    Session* session = nullptr;
+  };
+
+  /// Throws Error.
+  Service(Ring& ring, const ServerOptions& options);
+
+  std::uint16_t port() const;
+  void open_session(std::uint64_t id, const Secret& secret);
+  void close_session(std::uint64_t id);
+  void expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory);
+  void withdraw(std::uint64_t id, std::uint64_t slab);
+  Server::Traffic& traffic() { return traffic_; }
+
+  /// When expire() next has something to do.
+  Instant next_deadline() const { return next_deadline_; }
+  void expire(Instant now);
+  void advance() override;
+
+  // For its connections.
+  Entry admit(const frames::Hello& hello);
+  void close(const Connection& connection);
+  Instant new_deadline();
+
+ private:
+  template <typename Predicate>
+  void close_if(Predicate unwanted);
+  void close_oldest_stranger();
+  void start_accept();
+
+  ServerOptions options_;
+  Fd listener_;
+  std::unordered_map<std::uint64_t, Session> sessions_;
+  /// Oldest first.
+  std::list<Connection> connections_;
+  std::size_t admitted_ = 0;
+  Server::Traffic traffic_;
+  Instant next_deadline_ = Instant::max();
+  bool accept_failing_ = false;
+  Ring::Call accept_;
+};
+
+}  // namespace far::transport::tcp

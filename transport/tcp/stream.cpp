@@ -1,0 +1,172 @@
+#include "transport/tcp/stream.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <cstring>
+
+namespace far::transport::tcp {
+namespace {
+
+std::byte* start_of(const iovec& piece) { return static_cast<std::byte*>(piece.iov_base); }
+
+void append(Queue<iovec>& queue, const std::byte* start, std::size_t length) {
+  if (!queue.empty()) {
+    iovec& last = queue.back();
+    const std::byte* next = last.iov_base == nullptr ? nullptr : start_of(last) + last.iov_len;
+    if (next == start) {
+      last.iov_len += length;
+      return;
+    }
+  }
+  queue.push({const_cast<std::byte*>(start), length});
+}
+
+/// Removes up to `most` bytes from the first piece, and returns them.
+iovec take(Queue<iovec>& queue, std::size_t most) {
+  iovec& first = queue.front();
+  if (most >= first.iov_len) return queue.pop();
+  const iovec taken{first.iov_base, most};
+  if (first.iov_base != nullptr) first.iov_base = start_of(first) + most;
+  first.iov_len -= most;
+  return taken;
+}
+
+bool overlaps(const Queue<iovec>& queue, std::span<const std::byte> memory) {
+  const std::less<const std::byte*> below;
+  for (std::size_t index = 0; index < queue.size(); ++index) {
+    const std::byte* start = start_of(queue[index]);
+    if (start != nullptr && below(start, memory.data() + memory.size()) &&
+        below(memory.data(), start + queue[index].iov_len)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+bool Stream::Window::cover(const Queue<iovec>& queue) {
+  std::size_t count = 0;
+  length = 0;
+  while (count < std::min(queue.size(), pieces.size()) && length < kMostBytesPerCall) {
+    // The slack keeps a header from splitting off the last few bytes of a transfer.
+    pieces[count] = queue[count];
+    pieces[count].iov_len = std::min(queue[count].iov_len, kMostBytesPerCall + kPageSize - length);
+    length += pieces[count++].iov_len;
+  }
+  message.msg_iov = pieces.data();
+  message.msg_iovlen = count;
+  return count < pieces.size() && length < kMostBytesPerCall;
+}
+
+Stream::Stream(Ring::Task& task, Fd socket)
+    : socket_(std::move(socket)), send_(task), receive_(task) {
+  const int on = 1;
+  ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+void Stream::send_copy(std::span<const std::byte> bytes) {
+  copies_.insert(copies_.end(), bytes.begin(), bytes.end());
+  append(outgoing_, nullptr, bytes.size());
+}
+
+void Stream::send_from(std::span<const std::byte> memory) {
+  append(outgoing_, memory.data(), memory.size());
+}
+
+void Stream::receive_into(std::span<std::byte> memory) {
+  append(incoming_, memory.data(), memory.size());
+}
+
+std::size_t Stream::deliver(std::span<const std::byte> bytes) {
+  std::size_t done = 0;
+  while (done < bytes.size() && !incoming_.empty()) {
+    const iovec piece = take(incoming_, bytes.size() - done);
+    std::memcpy(piece.iov_base, bytes.data() + done, piece.iov_len);
+    done += piece.iov_len;
+  }
+  return done;
+}
+
+bool Stream::refers_to(std::span<const std::byte> memory) const {
+  return overlaps(outgoing_, memory) || overlaps(incoming_, memory);
+}
+
+Stream::Progress Stream::collect() {
+  Progress progress;
+  if (const auto sent = send_.take_result()) {
+    if (*sent < 0) progress.sending = {-*sent};
+    for (std::size_t left = std::max(*sent, 0); left > 0;) {
+      const iovec piece = take(outgoing_, left);
+      if (piece.iov_base == nullptr) copies_sent_ += piece.iov_len;
+      left -= piece.iov_len;
+    }
+  }
+  if (const auto received = receive_.take_result()) {
+    if (*received <= 0) progress.receiving = {*received == 0 ? ECONNRESET : -*received};
+    const std::size_t count = std::max(*received, 0);
+    progress.received = std::min(count, receive_window_.length);
+    progress.spilled = count - progress.received;
+    for (std::size_t left = progress.received; left > 0;) left -= take(incoming_, left).iov_len;
+  }
+  return progress;
+}
+
+void Stream::start(std::span<std::byte> spare) {
+  if (send_.idle() && !outgoing_.empty()) start_send();
+  if (receive_.idle() && (!incoming_.empty() || !spare.empty())) start_receive(spare);
+}
+
+void Stream::start_send() {
+  // Dropping sent copies only once they are the larger part keeps the moves linear.
+  if (2 * copies_sent_ >= copies_leaving_.size()) {
+    copies_leaving_.erase(copies_leaving_.begin(),
+                          copies_leaving_.begin() + static_cast<std::ptrdiff_t>(copies_sent_));
+    copies_sent_ = 0;
+  }
+  copies_leaving_.insert(copies_leaving_.end(), copies_.begin(), copies_.end());
+  copies_.clear();
+
+  Window& window = send_window_;
+  window.cover(outgoing_);
+  std::byte* next_copy = copies_leaving_.data() + copies_sent_;
+  for (iovec& piece : std::span(window.pieces).first(window.message.msg_iovlen)) {
+    if (piece.iov_base != nullptr) continue;
+    piece.iov_base = next_copy;
+    next_copy += piece.iov_len;
+  }
+  send_.start([&](io_uring_sqe* entry) {
+    if (window.message.msg_iovlen == 1) {
+      io_uring_prep_send(entry, socket(), window.pieces[0].iov_base, window.length, MSG_NOSIGNAL);
+    } else {
+      io_uring_prep_sendmsg(entry, socket(), &window.message, MSG_NOSIGNAL);
+    }
+  });
+}
+
+void Stream::start_receive(std::span<std::byte> spare) {
+  Window& window = receive_window_;
+  if (window.cover(incoming_) && !spare.empty()) {
+    window.pieces[window.message.msg_iovlen++] = {spare.data(), spare.size()};
+  }
+  receive_.start([&](io_uring_sqe* entry) {
+    if (window.message.msg_iovlen == 1) {
+      io_uring_prep_recv(entry, socket(), window.pieces[0].iov_base, window.pieces[0].iov_len, 0);
+    } else {
+      io_uring_prep_recvmsg(entry, socket(), &window.message, 0);
+    }
+    // The answer to what was just sent cannot be here yet, so skip the attempt that would fail.
+    entry->ioprio |= IORING_RECVSEND_POLL_FIRST;
+  });
+}
+
+void Stream::close() {
+  send_.cancel();
+  receive_.cancel();
+  outgoing_.clear();
+  incoming_.clear();
+  socket_ = Fd();
+}
+
+}  // namespace far::transport::tcp

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "transport/tcp/ring.h"
+
+namespace far::transport::tcp {
+
+/// A TCP socket that gathers from, and scatters to, queues of memory that others own.
+class Stream {
+ public:
+  /// What the last calls did.
+  struct Progress {
+    /// Into memory given to receive_into().
+    std::size_t received = 0;
+    /// Into the spare memory given to start().
+    std::size_t spilled = 0;
+    /// An orderly close shows as ECONNRESET.
+    Status receiving;
+    Status sending;
+  };
+
+  Stream(Ring::Task& task, Fd socket);
+
+  int socket() const { return socket_.get(); }
+  /// For small frames.
+  void send_copy(std::span<const std::byte> bytes);
+  void send_from(std::span<const std::byte> memory);
+  void receive_into(std::span<std::byte> memory);
+  /// Treats `bytes` as just received, and returns how many were wanted.
+  std::size_t deliver(std::span<const std::byte> bytes);
+
+  std::size_t pieces_to_send() const { return outgoing_.size(); }
+  bool awaits_bytes() const { return !incoming_.empty(); }
+  bool is_receiving() const { return !receive_.idle(); }
+  bool refers_to(std::span<const std::byte> memory) const;
+
+  Progress collect();
+  /// Starts a send and a receive, where none is under way. Bytes beyond those awaited may land in
+  /// `spare`.
+  void start(std::span<std::byte> spare = {});
+  /// No queued memory is touched afterwards.
+  void close();
+
+ private:
+  /// One call moves no more, so that a demand read on the same thread never waits long.
+  static constexpr std::size_t kMostBytesPerCall = kib(256).count;
+  static constexpr std::size_t kMostPiecesPerCall = 2 * kMostBytesPerCall / kPageSize;
+
+  /// The part of a queue that one call moves.
+  struct Window {
+    /// Returns whether the whole queue fits, with a piece to spare.
+    bool cover(const Queue<iovec>& queue);
+
+    msghdr message{};
+    std::size_t length = 0;
+    std::array<iovec, kMostPiecesPerCall> pieces{};
+  };
+
+  void start_send();
+  void start_receive(std::span<std::byte> spare);
+
+  Fd socket_;
+  /// A piece with no address stands for the next bytes of `copies_`.
+  Queue<iovec> outgoing_;
+  Queue<iovec> incoming_;
+  std::vector<std::byte> copies_;
+  /// Copies that a send may be reading, which therefore must not move.
+  std::vector<std::byte> copies_leaving_;
+  std::size_t copies_sent_ = 0;
+  Window send_window_;
+  Window receive_window_;
+  // Last, so that they are cancelled before anything that they use is destroyed.
+  Ring::Call send_;
+  Ring::Call receive_;
+};
+
+}  // namespace far::transport::tcp
