@@ -45,6 +45,15 @@ struct BudgetSources {
 };
 
 inline constexpr Bytes kSmallestBudget = mib(1);
+/// One instruction can touch this many lines, so no section may hold fewer.
+inline constexpr std::uint64_t kFewestSectionLines = 4;
+
+/// What the messages between the shim and fard can carry.
+namespace config_limits {
+inline constexpr std::size_t kMostSections = 32;
+inline constexpr std::size_t kLongestName = 255;
+inline constexpr std::size_t kLongestText = 64 * 1024UL;
+}  // namespace config_limits
 
 /// Reads and checks a TOML config; empty text is the default one. Throws Error, whose text starts
 /// with `file_name` and the line.

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
+#include <string_view>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -51,6 +53,11 @@ class LineCache {
   virtual std::optional<Victim> take_coldest() = 0;
 };
 
+/// How long a line stays after it loses its place in a set.
+inline constexpr std::chrono::microseconds kDisplacedGrace{250};
+
+std::span<const std::string_view> replacement_names();
+/// `capacity` is the most that the section may hold; it may hold less.
 std::unique_ptr<LineCache> make_line_cache(const SectionConfig& section, Pages capacity);
 
 }  // namespace far

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "policies/line_cache.h"
+
+namespace far {
+
+/// Chooses which lines of one section leave local memory; sets are the LineCache's business.
+/// Every line passed in is held, except to holds() and insert().
+class Replacement {
+ public:
+  virtual ~Replacement() = default;
+  virtual bool holds(LineId line) const = 0;
+  virtual void insert(LineId line, const Arrival& arrival) = 0;
+  virtual void on_use(LineId /*line*/) {}
+  virtual void on_passed(LineId /*line*/) {}
+  virtual void erase(LineId line) = 0;
+  /// Erases a line that is leaving for far memory, and may come back.
+  virtual Ghost evict(LineId line) {
+    erase(line);
+    return Ghost::none;
+  }
+  /// The next line to evict; nothing only when none is held.
+  virtual std::optional<LineId> coldest() = 0;
+  /// The same among a few lines of one set, given oldest first.
+  virtual LineId coldest_of(std::span<const LineId> lines) { return lines.front(); }
+  /// A line that should go even though there is room.
+  virtual std::optional<LineId> unwanted() const { return {}; }
+};
+
+struct CacheShape {
+  Pages line;
+  Pages capacity;
+};
+
+std::unique_ptr<Replacement> make_fifo(CacheShape shape);
+std::unique_ptr<Replacement> make_clock(CacheShape shape);
+std::unique_ptr<Replacement> make_drop_behind(CacheShape shape);
+std::unique_ptr<Replacement> make_s3_fifo(CacheShape shape);
+
+}  // namespace far
