@@ -19,6 +19,8 @@ namespace {
 using Words = std::vector<std::string>;
 using Names = std::vector<std::string_view>;
 
+const Names kLevels{"debug", "info", "warning", "error"};
+
 struct Setting {
   Flag flag;
   Flags::Reader reader;
@@ -69,6 +71,10 @@ std::string help_for(const Flag& flag) {
 }
 
 }  // namespace
+
+std::string_view log_level_name(log::Level level) {
+  return kLevels.at(static_cast<std::size_t>(level));
+}
 
 /// CLI11 splits the words and writes the help. Values are read here, so that a mistake in a
 /// variable is explained just as one in a flag is.
@@ -200,11 +206,9 @@ void Flags::list(Flag flag, Reader reader) {
 }
 
 void Flags::log_level(log::Level& target) {
-  static const Names kLevels{"debug", "info", "warning", "error"};
   custom({.name = "--log-level",
           .value = fmt::format("{}", fmt::join(kLevels, "|")),
-          .help = fmt::format("The least that is logged (default {})",
-                              kLevels.at(static_cast<std::size_t>(target))),
+          .help = fmt::format("The least that is logged (default {})", log_level_name(target)),
           .variable = "FAR_LOG"},
          [&target](const std::string& text) {
            target = static_cast<log::Level>(read_choice(text, kLevels));

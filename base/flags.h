@@ -16,6 +16,9 @@ namespace far {
 /// The exit status for a wrong flag, variable or config.
 inline constexpr int kUsageStatus = 2;
 
+/// As --log-level spells it.
+std::string_view log_level_name(log::Level level);
+
 struct Flag {
   /// Such as "--local".
   std::string name;

@@ -25,9 +25,9 @@ Signals::Signals(std::initializer_list<int> numbers) {
   sigset_t set;
   ::sigemptyset(&set);
   for (const int number : numbers) ::sigaddset(&set, number);
-  require(Status{::pthread_sigmask(SIG_BLOCK, &set, nullptr)}, "block signals");
   fd_ = require(Fd::of_call(::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)), "watch for signals");
-  std::signal(SIGPIPE, SIG_IGN);
+  ::sigaddset(&set, SIGPIPE);
+  require(Status{::pthread_sigmask(SIG_BLOCK, &set, nullptr)}, "block signals");
 }
 
 int Signals::wait() const {

@@ -14,7 +14,7 @@ namespace far {
 void announce_ready(int descriptor, std::string_view line);
 
 /// Turns signals into something to wait for, by blocking them. Make it before any thread starts,
-/// so that all threads inherit the block. It also ignores SIGPIPE.
+/// so that all threads inherit the block. SIGPIPE is blocked too, so such writes just fail.
 class Signals {
  public:
   /// SIGTERM and SIGINT.

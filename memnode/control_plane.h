@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/host_port.h"
+#include "memnode/leases.h"
+
+namespace far::memnode {
+
+/// What the node tells each host about itself.
+struct NodeFacts {
+  std::string zone;
+  bool file_backed = false;
+  std::chrono::seconds lease{};
+  std::uint16_t tcp_port = 0;
+  std::uint16_t rdma_port = 0;
+};
+
+/// Serves the Node service over gRPC, with the health and reflection services, while it lives.
+class ControlPlane {
+ public:
+  /// Throws Error if it cannot listen.
+  ControlPlane(const HostPort& address, const NodeFacts& facts, Leases& leases);
+  ControlPlane(const ControlPlane&) = delete;
+  ControlPlane& operator=(const ControlPlane&) = delete;
+  ~ControlPlane();
+
+  std::uint16_t port() const;
+  /// Health checks answer NOT_SERVING from now on; the Node service goes on.
+  void report_draining();
+
+ private:
+  struct Parts;
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace far::memnode

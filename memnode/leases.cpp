@@ -1,0 +1,171 @@
+#include "memnode/leases.h"
+
+#include <openssl/crypto.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace far::memnode {
+namespace {
+
+using Cause = Refusal::Cause;
+
+constexpr std::size_t kLongestHostName = 255;
+
+void check_slab_size(Bytes size) {
+  if (size.count > 0 && size.count % kPageSize == 0 && size <= Leases::kLargestSlab) return;
+  throw Refusal(Cause::malformed, fmt::format("a slab is whole pages, up to {}, not {} bytes",
+                                              format_size(Leases::kLargestSlab), size.count));
+}
+
+}  // namespace
+
+Leases::Leases(Limits limits, std::unique_ptr<Backing> backing, DataServers servers)
+    : limits_(limits),
+      state_{.capacity = limits.capacity},
+      backing_(std::move(backing)),
+      servers_(std::move(servers)) {}
+
+std::vector<std::uint64_t> Leases::open(const Credentials& credentials,
+                                        const std::string& host_name) {
+  const std::lock_guard lock(mutex_);
+  if (!sessions_.contains(credentials.session)) {
+    if (sessions_.size() >= limits_.sessions) {
+      throw Refusal(Cause::no_room, fmt::format("the node has its limit of {} sessions; raise its "
+                                                "--max-sessions",
+                                                limits_.sessions));
+    }
+    Session session{credentials.secret, host_name.substr(0, kLongestHostName)};
+    servers_.tcp->open_session(credentials.session, credentials.secret);
+    if (servers_.rdma) servers_.rdma->open_session(credentials.session, credentials.secret);
+    log::info("host \"{}\" opened a session", session.host_name);
+    sessions_.emplace(credentials.session, std::move(session));
+  }
+  std::vector<std::uint64_t> held;
+  for (const auto& [id, slab] : authenticate(credentials).slabs) held.push_back(id);
+  return held;
+}
+
+void Leases::renew(const Credentials& credentials) {
+  const std::lock_guard lock(mutex_);
+  authenticate(credentials);
+}
+
+transport::SlabKey Leases::lease(const Credentials& credentials, std::uint64_t slab, Bytes size,
+                                 bool rdma) {
+  const std::lock_guard lock(mutex_);
+  Session& session = authenticate(credentials);
+  check_slab_size(size);
+  if (rdma && !servers_.rdma) throw Refusal(Cause::no_rdma, "the node does not serve RDMA");
+
+  const bool is_new = !session.slabs.contains(slab);
+  if (is_new) add_slab(credentials.session, session, slab, size);
+  Slab& held = session.slabs.at(slab);
+  if (held.size() != size) {
+    throw Refusal(Cause::malformed, fmt::format("slab {} is leased already, with a size of {}",
+                                                slab, format_size(held.size())));
+  }
+  if (!rdma) return {.id = slab};
+  try {
+    const auto key = servers_.rdma->expose(credentials.session, slab, held.memory->bytes());
+    held.on_rdma = true;
+    return key;
+  } catch (const Error& error) {
+    if (is_new) remove_slab(credentials.session, session, slab);
+    log::warning("{}", error.what());
+    throw Refusal(Cause::no_rdma, error.what());
+  }
+}
+
+void Leases::release(const Credentials& credentials, std::span<const std::uint64_t> slabs) {
+  const std::lock_guard lock(mutex_);
+  Session& session = authenticate(credentials);
+  for (const std::uint64_t slab : slabs) {
+    if (session.slabs.contains(slab)) remove_slab(credentials.session, session, slab);
+  }
+}
+
+void Leases::close(const Credentials& credentials) {
+  const std::lock_guard lock(mutex_);
+  log::info("host \"{}\" closed its session", authenticate(credentials).host_name);
+  end_session(credentials.session);
+}
+
+void Leases::age(Duration elapsed) {
+  const std::lock_guard lock(mutex_);
+  for (auto next = sessions_.begin(); next != sessions_.end();) {
+    auto& [id, session] = *next++;
+    session.silence += elapsed;
+    if (session.silence <= limits_.lease) continue;
+    const std::string host_name = session.host_name;
+    const Bytes freed = end_session(id);
+    log::warning("host \"{}\" has been silent for {} s: its leases expired, which freed {}",
+                 host_name, limits_.lease.count(), format_size(freed));
+  }
+}
+
+void Leases::start_draining() {
+  const std::lock_guard lock(mutex_);
+  state_.draining = true;
+}
+
+Leases::State Leases::state() const {
+  const std::lock_guard lock(mutex_);
+  return state_;
+}
+
+Leases::Session& Leases::authenticate(const Credentials& credentials) {
+  const auto found = sessions_.find(credentials.session);
+  if (found == sessions_.end()) {
+    throw Refusal(Cause::unknown_session, "the session has ended, or the node has restarted");
+  }
+  Session& session = found->second;
+  if (CRYPTO_memcmp(session.secret.data(), credentials.secret.data(), session.secret.size()) != 0) {
+    throw Refusal(Cause::wrong_secret, "the session has another secret");
+  }
+  session.silence = {};
+  return session;
+}
+
+void Leases::add_slab(std::uint64_t id, Session& session, std::uint64_t slab, Bytes size) {
+  if (state_.draining) throw Refusal(Cause::no_room, "the node is draining");
+  if (state_.leased + size > state_.capacity) {
+    throw Refusal(Cause::no_room,
+                  fmt::format("the node is full: {} of its {} are leased",
+                              format_size(state_.leased), format_size(state_.capacity)));
+  }
+  if (session.slabs.size() >= kMostSlabsInSession) {
+    throw Refusal(Cause::no_room, fmt::format("a session may hold {} slabs", kMostSlabsInSession));
+  }
+  try {
+    auto memory = backing_->allocate(size);
+    servers_.tcp->expose(id, slab, memory->bytes());
+    session.slabs.emplace(slab, Slab{std::move(memory)});
+  } catch (const Error& error) {
+    // Hosts keep asking, and one line says it all.
+    if (!std::exchange(allocation_failing_, true)) log::warning("{}", error.what());
+    throw Refusal(Cause::no_room, error.what());
+  }
+  allocation_failing_ = false;
+  state_.leased += size;
+}
+
+void Leases::remove_slab(std::uint64_t id, Session& session, std::uint64_t slab) {
+  const Slab& held = session.slabs.at(slab);
+  servers_.tcp->withdraw(id, slab);
+  if (held.on_rdma) servers_.rdma->withdraw(id, slab);
+  state_.leased -= held.size();
+  session.slabs.erase(slab);
+}
+
+Bytes Leases::end_session(std::uint64_t id) {
+  servers_.tcp->close_session(id);
+  if (servers_.rdma) servers_.rdma->close_session(id);
+  Bytes held;
+  for (const auto& [slab_id, slab] : sessions_.at(id).slabs) held += slab.size();
+  sessions_.erase(id);
+  state_.leased -= held;
+  return held;
+}
+
+}  // namespace far::memnode

@@ -1,0 +1,160 @@
+#include <climits>
+#include <csignal>
+
+#include "base/flags.h"
+#include "base/host_port.h"
+#include "base/log.h"
+#include "base/service.h"
+#include "base/text.h"
+#include "memnode/control_plane.h"
+#include "memnode/leases.h"
+
+namespace far::memnode {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr int kDaySeconds = 24 * 60 * 60;
+constexpr Duration kAgingStep = std::chrono::milliseconds(500);
+constexpr Duration kDrainStep = std::chrono::milliseconds(20);
+
+struct Options {
+  HostPort listen;
+  Bytes capacity;
+  bool insecure = false;
+  std::string backing;
+  std::string zone;
+  int lease_s = 15 * 60;
+  int drain_limit_s = 5 * 60;
+  int most_sessions = 1024;
+  int spin_us = 200;
+  int ready_fd = -1;
+  log::Level log_level = log::Level::info;
+};
+
+Options read_options(int argc, char** argv) {
+  Options options;
+  Flags flags("far-memnode", "Lends this machine's memory to hosts that run fard.");
+  flags.custom({.name = "--listen",
+                .value = "HOST:PORT",
+                .help = "Where hosts reach this node; port 0 picks a free one",
+                .required = true},
+               [&](const std::string& text) { options.listen = HostPort::parse(text).resolved(); });
+  flags.size({.name = "--capacity", .help = "The most to lend", .required = true},
+             options.capacity);
+  flags.boolean({.name = "--insecure", .help = "Listen beyond loopback, with no encryption"},
+                options.insecure);
+  flags.text({"--backing", "FILE", "Keep slabs in this file, not in RAM"}, options.backing);
+  flags.text({"--zone", "NAME", "Hosts put a page's replicas in different zones"}, options.zone);
+  flags.integer({"--lease", "SECONDS", "Take back the slabs of a host that is silent for so long"},
+                options.lease_s, 1, 365 * kDaySeconds);
+  flags.integer({"--drain-limit", "SECONDS", "After SIGTERM, wait so long for hosts to leave"},
+                options.drain_limit_s, 0, kDaySeconds);
+  flags.integer({.name = "--max-sessions", .help = "The most hosts to serve"},
+                options.most_sessions, 1, 1 << 16);
+  flags.integer({.name = "--spin-us", .help = "Poll for so many microseconds before sleeping"},
+                options.spin_us, 0, 1'000'000);
+  flags.integer({.name = "--ready-fd", .help = "Write HOST:PORT to this descriptor once serving"},
+                options.ready_fd, 0, INT_MAX);
+  flags.log_level(options.log_level);
+  flags.parse(argc, argv);
+  return options;
+}
+
+std::optional<std::string> find_mistake(const Options& options) {
+  if (options.capacity < to_bytes(kChunkPages)) {
+    return fmt::format("--capacity: {} is too little to lend; give a unit, as in 16G",
+                       format_size(options.capacity));
+  }
+  if (!options.listen.is_loopback() && !options.insecure) {
+    return fmt::format(
+        "--listen: {} is beyond loopback, where pages would travel unencrypted and anyone could "
+        "lease memory; on a network that you trust, add --insecure",
+        options.listen.text());
+  }
+  return std::nullopt;
+}
+
+DataServers start_data_servers(const Options& options) {
+  const transport::ServerOptions wanted{options.listen.host,
+                                        std::chrono::microseconds(options.spin_us)};
+  DataServers servers{.tcp = transport::make_server(transport::Kind::tcp, wanted)};
+  if (!options.backing.empty()) {
+    log::info("serving TCP only: the kernel does not let RDMA pin the pages of a file");
+    return servers;
+  }
+  try {
+    servers.rdma = transport::make_server(transport::Kind::rdma, wanted);
+  } catch (const Error& error) {
+    log::info("serving TCP only: {}", error.what());
+  }
+  return servers;
+}
+
+/// Counts steps instead of reading the clock: time for which this node was stopped is not silence
+/// on the part of its hosts.
+int serve_until_signal(const Signals& signals, Leases& leases) {
+  for (;;) {
+    if (const auto signal = signals.wait_for(kAgingStep)) return *signal;
+    leases.age(kAgingStep);
+  }
+}
+
+void drain(const Signals& signals, Leases& leases, seconds limit) {
+  leases.start_draining();
+  log::info("draining: waiting up to {} s for hosts to move {}; signal again to stop now",
+            limit.count(), format_size(leases.state().leased));
+  const Instant deadline = Clock::now() + limit;
+  while (leases.state().leased.count > 0 && Clock::now() < deadline) {
+    if (signals.wait_for(kDrainStep)) return;
+    leases.age(kDrainStep);
+  }
+}
+
+void serve(const Options& options) {
+  const Signals signals;
+  auto backing = options.backing.empty() ? make_ram_backing()
+                                         : make_file_backing(options.backing, options.capacity);
+  DataServers servers = start_data_servers(options);
+  const NodeFacts facts{.zone = options.zone,
+                        .file_backed = !options.backing.empty(),
+                        .lease = seconds(options.lease_s),
+                        .tcp_port = servers.tcp->port(),
+                        .rdma_port = servers.rdma ? servers.rdma->port() : std::uint16_t{0}};
+  Leases leases({options.capacity, static_cast<std::size_t>(options.most_sessions), facts.lease},
+                std::move(backing), std::move(servers));
+  ControlPlane control(options.listen, facts, leases);
+
+  const std::string address = HostPort{options.listen.host, control.port()}.text();
+  log::info("lending {} on {}; pages move on TCP port {}{}", format_size(options.capacity), address,
+            facts.tcp_port,
+            facts.rdma_port == 0 ? "" : fmt::format(" and RDMA port {}", facts.rdma_port));
+  announce_ready(options.ready_fd, address);
+
+  if (serve_until_signal(signals, leases) == SIGTERM) {
+    control.report_draining();
+    drain(signals, leases, seconds(options.drain_limit_s));
+  }
+  if (const Bytes leased = leases.state().leased; leased.count > 0) {
+    log::warning("stopping with {} leased: pages with no other replica are lost",
+                 format_size(leased));
+  }
+}
+
+}  // namespace
+}  // namespace far::memnode
+
+int main(int argc, char** argv) {
+  const auto options = far::memnode::read_options(argc, argv);
+  far::log::start("far-memnode", options.log_level);
+  if (const auto mistake = far::memnode::find_mistake(options)) {
+    far::log::error("{}", *mistake);
+    return far::kUsageStatus;
+  }
+  try {
+    far::memnode::serve(options);
+  } catch (const std::exception& error) {
+    far::log::error("{}", error.what());
+    return 1;
+  }
+}
