@@ -3,10 +3,11 @@ add_library(far_transport_interface INTERFACE)
 target_link_libraries(far_transport_interface INTERFACE far_base)
 far_export_headers(far_transport_interface)
 
-pkg_check_modules(TRANSPORT REQUIRED IMPORTED_TARGET GLOBAL liburing libcrypto)
+pkg_check_modules(TRANSPORT REQUIRED IMPORTED_TARGET GLOBAL liburing librdmacm libibverbs libcrypto)
 
 far_library(far_transport
   SOURCES address.cpp admission.cpp kinds.cpp link_base.cpp
+          rdma/driver.cpp rdma/rdma_link.cpp rdma/send_queue.cpp rdma/server.cpp rdma/verbs.cpp
           tcp/connection.cpp tcp/driver.cpp tcp/lane.cpp tcp/ring.cpp tcp/server.cpp
           tcp/service.cpp tcp/stream.cpp
   # far_shim_messages is how proto/'s plain headers are reached without gRPC.

@@ -1,0 +1,159 @@
+#include "transport/rdma/rdma_link.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "transport/address.h"
+
+namespace far::transport::rdma {
+namespace {
+
+constexpr int kResolveTimeoutMs = 2000;
+
+}  // namespace
+
+RdmaLink::RdmaLink(Host& host, const Endpoint& endpoint)
+    : LinkBase(host.finished, endpoint), host_(host) {
+  host.links.push_back(this);
+  auto node = Address::parse(endpoint.host, endpoint.port);
+  if (!node) {
+    fail_on_bad_address();
+    return;
+  }
+  for (Lane& lane : lanes_) {
+    auto connection = host.events.make_connection(this);
+    Status status = connection.status();
+    if (status.ok()) {
+      lane.connection = std::move(*connection);
+      status = Status::of_call(
+          rdma_resolve_addr(lane.connection.get(), nullptr, node->get(), kResolveTimeoutMs));
+    }
+    if (!status.ok()) {
+      fail_to_connect(status);
+      return;
+    }
+  }
+}
+
+void RdmaLink::handle(const Event& event) {
+  Status status;
+  switch (event.type) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+      status = Status::of_call(rdma_resolve_route(event.id, kResolveTimeoutMs));
+      break;
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+      status = start_connecting(event.id);
+      break;
+    case RDMA_CM_EVENT_ESTABLISHED:
+      return lane_accepted();
+    case RDMA_CM_EVENT_REJECTED:
+      return handle_rejection(event);
+    case RDMA_CM_EVENT_DISCONNECTED:
+      collect();
+      return fail({ECONNRESET}, "the node closed the connection");
+    case RDMA_CM_EVENT_DEVICE_REMOVAL:
+      return fail({ENODEV}, "the RDMA device was removed");
+    case RDMA_CM_EVENT_ADDR_CHANGE:
+      return fail({ENETRESET}, "the RDMA device's address changed");
+    case RDMA_CM_EVENT_ADDR_ERROR:
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+    case RDMA_CM_EVENT_CONNECT_ERROR:
+    case RDMA_CM_EVENT_UNREACHABLE:
+      status = {event.status < 0 ? -event.status : EHOSTUNREACH};
+      break;
+    default:
+      break;
+  }
+  if (!status.ok()) fail_to_connect(status);
+}
+
+Status RdmaLink::adopt_device(ibv_context* context) {
+  if (device_ != nullptr) return {device_->context() == context ? 0 : EXDEV};
+  const auto device = std::ranges::find(host_.devices, context, &Device::context);
+  if (device == host_.devices.end()) return {ENODEV};
+  // Every work request completes when a queue pair fails, signalled or not.
+  completions_.reset(ibv_create_cq(context, static_cast<int>(kLanes.size() * SendQueue::kDepth),
+                                   nullptr, device->channel(), 0));
+  if (!completions_) return Status::from_errno();
+  device_ = &*device;
+  return {};
+}
+
+Status RdmaLink::start_connecting(rdma_cm_id* id) {
+  Status status = adopt_device(id->verbs);
+  if (status.ok()) status = add_queue_pair(id, device_->domain(), completions_, SendQueue::kDepth);
+  if (!status.ok()) return status;
+  const bool demand = id == lane_for(Operation::demand_read).connection.get();
+  const frames::Hello greeting = hello(demand ? Operation::demand_read : Operation::write);
+  rdma_conn_param parameters = connection_parameters(id, frames::bytes_of(greeting));
+  parameters.responder_resources = 0;
+  return Status::of_call(rdma_connect(id, &parameters));
+}
+
+void RdmaLink::handle_rejection(const Event& event) {
+  const auto reply = frames::load<frames::Reply>(event.data);
+  // Where nothing listens, the kernel rejects, and its private data is zeros.
+  if (reply.verdict == frames::Verdict::accepted) return fail_to_connect({ECONNREFUSED});
+  fail_on_refusal(reply.verdict);
+}
+
+void RdmaLink::enqueue(Operation operation, std::span<const Extent> extents, std::uint64_t tag) {
+  if (!lane_for(operation).queue.add(extents, tag, *device_)) {
+    fail({EFAULT}, "a request names local memory that was never added");
+  }
+}
+
+void RdmaLink::shut_down(Status status) {
+  for (Lane& lane : lanes_) {
+    lane.connection.reset();
+    lane.queue.fail_all(status, *this);
+  }
+  completions_.reset();
+}
+
+bool RdmaLink::idle() const {
+  return std::ranges::all_of(lanes_, [](const Lane& lane) { return lane.queue.idle(); });
+}
+
+bool RdmaLink::can_post() const {
+  return std::ranges::any_of(lanes_, [](const Lane& lane) { return lane.queue.can_post(); });
+}
+
+void RdmaLink::progress() {
+  post();
+  collect();
+}
+
+void RdmaLink::request_notice() {
+  if (idle()) return;
+  const Status status{ibv_req_notify_cq(completions_.get(), 0)};
+  if (!status.ok()) fail(status, fmt::format("cannot wait for the device: {}", describe(status)));
+}
+
+void RdmaLink::post() {
+  for (Lane& lane : lanes_) {
+    if (!lane.queue.can_post()) continue;
+    const Status status = lane.queue.post(lane.connection->qp, host_.batch, host_.counters);
+    if (!status.ok()) fail(status, fmt::format("cannot post to the device: {}", describe(status)));
+  }
+}
+
+void RdmaLink::collect() {
+  std::array<ibv_wc, 16> found;
+  while (!idle()) {
+    const int count = ibv_poll_cq(completions_.get(), found.size(), found.data());
+    if (count < 0) return fail({EIO}, "cannot read the device's completions");
+    for (const ibv_wc& completion : std::span(found).first(count)) {
+      if (completion.status != IBV_WC_SUCCESS) {
+        const bool refused = completion.status == IBV_WC_REM_ACCESS_ERR;
+        return fail({refused ? EACCES : EIO},
+                    fmt::format("{}: {}", refused ? "the node refused" : "a transfer failed",
+                                ibv_wc_status_str(completion.status)));
+      }
+      lane_for(SendQueue::operation_of(completion)).queue.retire(completion, *this);
+    }
+    if (count < std::ssize(found)) return;
+  }
+}
+
+}  // namespace far::transport::rdma

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "transport/rdma/send_queue.h"
+
+namespace far::transport::rdma {
+
+class RdmaLink;
+
+/// The part of a driver that its links use.
+struct Host {
+  EventChannel events;
+  std::vector<Device> devices;
+  std::vector<RdmaLink*> links;
+  Finished finished;
+  Driver::Counters counters;
+  SendQueue::Batch batch;
+};
+
+/// Three queue pairs to one node, and one completion queue that dies with them.
+class RdmaLink final : public LinkBase {
+ public:
+  RdmaLink(Host& host, const Endpoint& endpoint);
+  ~RdmaLink() override { std::erase(host_.links, this); }
+
+  /// For an event on a connection whose owner is this link.
+  void handle(const Event& event);
+  /// Posts what is queued and collects what is done, without a system call on a real card.
+  void progress();
+  /// Asks for a notice on the device's channel at the next completion, if one is to come.
+  void request_notice();
+  bool can_post() const;
+
+ private:
+  struct Lane {
+    SendQueue queue;
+    Connection connection;
+  };
+
+  void enqueue(Operation operation, std::span<const Extent> extents, std::uint64_t tag) override;
+  void shut_down(Status status) override;
+  Lane& lane_for(Operation operation) { return lanes_[static_cast<std::size_t>(operation)]; }
+  bool idle() const;
+  Status adopt_device(ibv_context* context);
+  Status start_connecting(rdma_cm_id* id);
+  void handle_rejection(const Event& event);
+  void post();
+  void collect();
+
+  Host& host_;
+  const Device* device_ = nullptr;
+  CompletionQueue completions_;
+  std::array<Lane, kLanes.size()> lanes_{Lane{SendQueue(kLanes[0])}, Lane{SendQueue(kLanes[1])},
+                                         Lane{SendQueue(kLanes[2])}};
+};
+
+}  // namespace far::transport::rdma
