@@ -4,6 +4,11 @@ project(far VERSION 0.1.0 LANGUAGES C CXX)
 include(cmake/settings.cmake)
 enable_testing()
 
-foreach(folder base proto policies transport preload client memnode cli bench tests)
+foreach(folder base proto policies transport preload client memnode cli bench)
   add_subdirectory(${folder})
 endforeach()
+
+option(FAR_TESTS "Build the tests" ON)
+if(FAR_TESTS)
+  add_subdirectory(tests)
+endif()

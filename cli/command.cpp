@@ -1,0 +1,119 @@
+#include "cli/command.h"
+
+#include <cstdlib>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "cli/run.h"
+
+namespace far::cli {
+namespace {
+
+using process::SignalTrap;
+
+template <typename Message>
+void tell(const UnixSocket& link, const Message& message) {
+  // The other side may be gone, which the next receive reports.
+  std::ignore = link.send(std::as_bytes(std::span(&message, 1)));
+}
+
+template <typename Message>
+std::optional<Message> hear(const UnixSocket& link) {
+  Message message;
+  const auto buffer = std::as_writable_bytes(std::span(&message, 1));
+  auto received = link.receive(buffer);
+  // A peer that closed with our words unread gives this once, ahead of its own last words.
+  if (received.status().code == ECONNRESET) received = link.receive(buffer);
+  if (!received.ok() || received->size != sizeof message) return std::nullopt;
+  return message;
+}
+
+int become_command(const Command::Launch& launch, const SignalTrap& signals) {
+  process::die_with_parent(SIGKILL);
+  for (const auto& [name, value] : launch.variables) ::setenv(name.c_str(), value.c_str(), 1);
+  signals.undo();
+  const Status failure = process::execute(launch.words);
+  log::error("cannot run {}: {}", launch.words.front(), describe(failure));
+  return failure.code == ENOENT ? kNotFoundStatus : kCannotExecuteStatus;
+}
+
+/// Collects all that has ended, and returns the status of `command` if it is among them.
+std::optional<int> collect(const SignalTrap& signals, pid_t command) {
+  while (signals.take()) {
+  }
+  std::optional<int> status;
+  while (const auto ended = process::reap()) {
+    if (ended->pid == command) status = ended->status;
+  }
+  return status;
+}
+
+int await_command(pid_t command, const UnixSocket& link, const SignalTrap& signals) {
+  int listening = link.fd().get();
+  for (;;) {
+    if (process::wait_readable({signals.descriptor(), listening}) == signals.descriptor()) {
+      if (const auto status = collect(signals, command)) return *status;
+    } else if (const auto signal = hear<SignalTrap::Caught>(link)) {
+      // What the command sends to its own process group has reached it already.
+      if (signal->sender != command) ::kill(command, signal->number);
+    } else {
+      ::kill(command, SIGKILL);
+      listening = -1;
+    }
+  }
+}
+
+int become_reaper(const Command::Launch& launch, const UnixSocket& link,
+                  const SignalTrap& signals) {
+  process::adopt_orphans();
+  // The command stays in the terminal's process group, which the reaper then leaves.
+  const pid_t command = process::fork_child([&] { return become_command(launch, signals); });
+  process::detach({link.fd().get(), signals.descriptor(), launch.job_connection, launch.lifeline});
+
+  const int status = await_command(command, link, signals);
+  tell(link, Command::Outcome{status, process::has_children()});
+  while (process::has_children()) {
+    process::wait_readable({signals.descriptor()});
+    collect(signals, command);
+  }
+  return 0;
+}
+
+/// The terminal sends these to the whole process group, so the command has its own already.
+bool came_from_terminal(SignalTrap::Caught signal) {
+  return signal.sender == 0 && (signal.number == SIGINT || signal.number == SIGQUIT ||
+                                signal.number == SIGTSTP || signal.number == SIGWINCH);
+}
+
+}  // namespace
+
+Command::Command(const Launch& launch) {
+  auto link = process::SocketPair::open();
+  reaper_ = process::fork_child([&] { return become_reaper(launch, link.child, signals_); });
+  link_ = std::move(link.parent);
+  process::release_input_and_output();
+}
+
+Command::Outcome Command::wait(int watched, const std::function<void()>& on_readable) const {
+  for (;;) {
+    const int ready = process::wait_readable({link_.fd().get(), signals_.descriptor(), watched});
+    if (ready == link_.fd().get()) break;
+    if (ready == watched) on_readable();
+    pass_on_signals();
+  }
+  const auto outcome = hear<Outcome>(link_);
+  if (!outcome) throw Error("the process that watches the job was killed, and the command with it");
+  if (!outcome->job_goes_on) process::wait_for(reaper_);
+  return *outcome;
+}
+
+void Command::pass_on_signals() const {
+  while (const auto signal = signals_.take()) {
+    const bool is_own = signal->number == SIGCHLD || signal->sender == ::getpid();
+    if (!is_own && !came_from_terminal(*signal)) tell(link_, *signal);
+    if (signal->number == SIGTSTP) SignalTrap::suffer(SIGTSTP);
+  }
+}
+
+}  // namespace far::cli

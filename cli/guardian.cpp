@@ -1,0 +1,185 @@
+#include "cli/guardian.h"
+
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <set>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "cli/installation.h"
+#include "cli/private_directory.h"
+#include "cli/run.h"
+
+namespace far::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+constexpr Duration kStartLimit = std::chrono::seconds(60);
+constexpr Duration kStopLimit = std::chrono::seconds(5);
+/// Stops a fard that dies of the same thing each time from being restarted for ever.
+constexpr int kMostRestarts = 10;
+constexpr Bytes kLeastCapacity = mib(64);
+
+Bytes physical_memory() { return to_bytes(Pages(::sysconf(_SC_PHYS_PAGES))); }
+
+class Guardian {
+ public:
+  Guardian(const DaemonPlan& plan, const UnixSocket& lifeline) : plan_(plan), lifeline_(lifeline) {}
+  Guardian(const Guardian&) = delete;
+  Guardian& operator=(const Guardian&) = delete;
+  ~Guardian() { stop(); }
+
+  void start() {
+    process::adopt_orphans();
+    fard_command_.insert(fard_command_.end(),
+                         {"--socket", directory_.socket(), "--state-dir", directory_.state()});
+    for (int node = 0; node < plan_.nodes; ++node) {
+      fard_command_.insert(fard_command_.end(), {"--memnode", start_node()});
+    }
+    const std::string socket = start_fard();
+    // If far has gone by now, watch() sees that at once.
+    std::ignore = lifeline_.send(std::as_bytes(std::span(socket)));
+  }
+
+  void watch() {
+    int restarts = 0;
+    while (process::wait_readable({lifeline(), signals_.descriptor()}) != lifeline()) {
+      const auto status = collect();
+      if (!status || !WIFSIGNALED(*status) || ++restarts > kMostRestarts) continue;
+      log::warning("the private fard died ({}); starting another", ::strsignal(WTERMSIG(*status)));
+      start_fard();
+    }
+  }
+
+ private:
+  int lifeline() const { return lifeline_.fd().get(); }
+
+  /// Starts a daemon in a process group of its own, and returns the line that it announces.
+  std::string start_daemon(Words command, int orphan_signal, pid_t& pid) {
+    auto ready = process::Pipe::open();
+    command.insert(command.end(), {"--ready-fd", std::to_string(ready.writer.get())});
+    pid = process::fork_child([&] {
+      ::setpgid(0, 0);
+      process::die_with_parent(orphan_signal);
+      process::keep_across_exec(ready.writer);
+      signals_.undo();
+      require(process::execute(command), "run " + command.front());
+      return kOwnFailureStatus;
+    });
+    ::setpgid(pid, pid);
+    groups_.insert(pid);
+    ready.writer = {};
+
+    process::wait_readable({ready.reader.get(), lifeline()}, kStartLimit);
+    const std::string line = process::read_available(ready.reader);
+    if (line.empty()) throw Error("{} did not start", fs::path(command[0]).filename().string());
+    return line.substr(0, line.find('\n'));
+  }
+
+  std::string start_node() {
+    Words command = plan_.node_command;
+    if (!plan_.spill_dir.empty()) {
+      spill_file_ = plan_.spill_dir / ("far-spill-" + random_name());
+      command.insert(command.end(), {"--backing", spill_file_});
+    }
+    pid_t node = 0;
+    std::string address = start_daemon(command, SIGKILL, node);
+    remove_spill_file();
+    return address;
+  }
+
+  /// The node keeps the file open, and its space then comes back however the node ends.
+  void remove_spill_file() {
+    std::error_code ignored;
+    fs::remove(std::exchange(spill_file_, {}), ignored);
+  }
+
+  std::string start_fard() {
+    start_daemon(fard_command_, SIGTERM, fard_);
+    return directory_.share_socket();
+  }
+
+  /// Collects all that has ended, and returns fard's status if it is among them.
+  std::optional<int> collect() {
+    while (signals_.take()) {
+    }
+    std::optional<int> status;
+    while (const auto ended = process::reap()) {
+      if (ended->pid != fard_) continue;
+      status = ended->status;
+      fard_ = 0;
+    }
+    // The number of a group that has emptied may be given to a stranger.
+    std::erase_if(groups_, [](pid_t group) { return ::kill(-group, 0) < 0; });
+    return status;
+  }
+
+  template <typename Condition>
+  void wait_until(Condition condition) {
+    const Instant deadline = Clock::now() + kStopLimit;
+    for (collect(); !condition() && Clock::now() < deadline; collect()) {
+      process::wait_readable({signals_.descriptor()}, deadline - Clock::now());
+    }
+  }
+
+  /// fard gets time to return its leases. Private nodes hold nothing that anyone still wants.
+  void stop() {
+    if (fard_ > 0) ::kill(fard_, SIGTERM);
+    wait_until([&] { return fard_ == 0; });
+    for (const pid_t group : groups_) ::kill(-group, SIGKILL);
+    wait_until([] { return !process::has_children(); });
+    remove_spill_file();
+  }
+
+  const DaemonPlan& plan_;
+  const UnixSocket& lifeline_;
+  process::SignalTrap signals_;
+  PrivateDirectory directory_;
+  Words fard_command_ = plan_.fard_command;
+  fs::path spill_file_;
+  std::set<pid_t> groups_;
+  pid_t fard_ = 0;
+};
+
+}  // namespace
+
+DaemonPlan DaemonPlan::from(const RunOptions& options) {
+  const std::string level(log_level_name(options.log_level));
+  DaemonPlan plan;
+  plan.fard_command = {daemon_path("fard"), "--log-level", level, "--transport", options.transport};
+  plan.fard_command.push_back(fmt::format("--replicas={}", options.replicas));
+  for (const std::string& node : options.memnodes) plan.fard_command.push_back("--memnode=" + node);
+
+  if (!options.spill_dir.empty()) plan.spill_dir = fs::absolute(options.spill_dir);
+  if (options.memnodes.empty()) {
+    plan.nodes = options.replicas;
+  } else if (!plan.spill_dir.empty()) {
+    plan.nodes = 1;
+  } else {
+    return plan;
+  }
+  const Bytes room =
+      plan.spill_dir.empty() ? physical_memory() : Bytes{fs::space(plan.spill_dir).capacity};
+  const Bytes capacity = std::max(room / plan.nodes, kLeastCapacity);
+  plan.node_command = {daemon_path("far-memnode"), "--log-level", level, "--listen", "127.0.0.1:0"};
+  plan.node_command.push_back(fmt::format("--capacity={}", capacity.count));
+  return plan;
+}
+
+int guard(const DaemonPlan& plan, const UnixSocket& lifeline) {
+  // Under another `far run`, the daemons must not be paged themselves.
+  ::unsetenv("LD_PRELOAD");
+  PrivateDirectory::remove_abandoned();
+  Guardian guardian(plan, lifeline);
+  guardian.start();
+  guardian.watch();
+  return 0;
+}
+
+}  // namespace far::cli

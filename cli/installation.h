@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace far::cli {
+
+/// The other parts of far, found from where this program is. Each throws Error if it is missing.
+std::filesystem::path daemon_path(const std::string& name);
+std::filesystem::path shim_path();
+
+/// Throws Error, with the administrator's step, unless this user can run fard on this kernel.
+/// `host_failure` says why the host's fard is not used instead.
+void require_private_daemon_possible(const std::string& host_failure);
+
+}  // namespace far::cli

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/unix_socket.h"
+#include "proto/shim_messages.h"
+
+namespace far::cli {
+
+struct JobStats {
+  std::uint32_t live_processes = 0;
+  std::string json;
+};
+
+/// Holds a job open in fard, with its budget, sections and figures, while its processes come and
+/// go.
+class JobConnection {
+ public:
+  static Result<UnixSocket> connect(const std::string& socket_path);
+
+  /// Throws Error, with fard's reason where it refuses.
+  JobConnection(std::string socket_path, const shim::Hello& hello);
+
+  /// Opens the job again if fard has restarted. Throws Error.
+  JobStats ask_stats();
+  /// The job is held while any process has a copy of this.
+  const Fd& fd() const { return socket_.fd(); }
+
+ private:
+  void open();
+  template <typename Answer, typename Request>
+  std::unique_ptr<Answer> ask(const Request& request) const;
+
+  std::string socket_path_;
+  const shim::Hello& hello_;
+  UnixSocket socket_;
+};
+
+}  // namespace far::cli

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "base/process.h"
+#include "cli/run_options.h"
+
+namespace far::cli {
+
+/// A fard, and nodes where none are given, for one job. A guardian process, which has neither the
+/// terminal nor the command's streams, runs them until the last copy of the lifeline is closed.
+class PrivateDaemons {
+ public:
+  explicit PrivateDaemons(const RunOptions& options);
+  PrivateDaemons(const PrivateDaemons&) = delete;
+  PrivateDaemons& operator=(const PrivateDaemons&) = delete;
+  /// Waits until they are gone, unless they were left running.
+  ~PrivateDaemons();
+
+  /// Waits until fard serves, and returns its socket's path. Throws Error.
+  std::string await_socket() const;
+  const Fd& lifeline() const { return lifeline_.fd(); }
+  void leave_running() { left_running_ = true; }
+
+  /// Readable when relay_log() has something to copy to standard error.
+  const Fd& log() const { return log_.reader; }
+  void relay_log() const;
+
+ private:
+  process::Pipe log_ = process::Pipe::open();
+  UnixSocket lifeline_;
+  pid_t guardian_ = 0;
+  bool left_running_ = false;
+};
+
+}  // namespace far::cli

@@ -1,0 +1,76 @@
+#include "cli/private_directory.h"
+
+#include <sys/stat.h>
+
+#include <cstdlib>
+#include <random>
+
+#include "base/error.h"
+#include "base/process.h"
+
+namespace far::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kParent = "/dev/shm";
+constexpr const char* kPrefix = "far-run-";
+/// Made only once the directory is locked.
+constexpr const char* kInner = "fard";
+
+bool is_ours(const fs::path& path) {
+  struct stat facts {};
+  std::error_code ignored;
+  return path.filename().string().starts_with(kPrefix) && ::lstat(path.c_str(), &facts) == 0 &&
+         facts.st_uid == ::geteuid() && fs::exists(path / kInner, ignored);
+}
+
+}  // namespace
+
+std::string random_name() {
+  std::random_device source;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", source(), source(), source(), source());
+}
+
+PrivateDirectory::PrivateDirectory() {
+  std::string pattern = fmt::format("{}/{}XXXXXX", kParent, kPrefix);
+  if (::mkdtemp(pattern.data()) == nullptr) {
+    const Status failure = Status::from_errno();
+    require(failure, fmt::format("make a directory for fard in {}", kParent));
+  }
+  path_ = pattern;
+  lock_ = process::try_lock(path_);
+  fs::create_directories(state());
+  fs::permissions(state(), fs::perms::owner_all);
+  fs::permissions(path_ / kInner, fs::perms::owner_all);
+  fs::permissions(path_, fs::perms::owner_all | fs::perms::group_exec | fs::perms::others_exec);
+}
+
+PrivateDirectory::~PrivateDirectory() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+void PrivateDirectory::remove_abandoned() noexcept {
+  std::error_code ignored;
+  for (fs::directory_iterator at(kParent, ignored); at != fs::end(at); at.increment(ignored)) {
+    if (!is_ours(at->path())) continue;
+    if (const Fd lock = process::try_lock(at->path()); lock.valid()) {
+      fs::remove_all(at->path(), ignored);
+    }
+  }
+}
+
+fs::path PrivateDirectory::state() const { return path_ / kInner / "state"; }
+
+fs::path PrivateDirectory::socket() const { return path_ / kInner / "fard.sock"; }
+
+fs::path PrivateDirectory::share_socket() const {
+  fs::path shared = path_ / secret_;
+  fs::permissions(socket(), fs::perms::all);
+  fs::remove(shared);
+  fs::create_hard_link(socket(), shared);
+  return shared;
+}
+
+}  // namespace far::cli

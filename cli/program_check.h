@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace far::cli {
+
+/// The file that running `name` would execute, looking in PATH as a shell does.
+std::optional<std::filesystem::path> find_program(const std::string& name);
+
+/// Why `program`, or the interpreter that its "#!" line leads to, will get no far memory.
+std::optional<std::string> find_obstacle(const std::filesystem::path& program);
+
+}  // namespace far::cli

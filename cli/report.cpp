@@ -1,0 +1,62 @@
+#include "cli/report.h"
+
+#include <fcntl.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace far::cli {
+namespace {
+
+using Json = nlohmann::json;
+
+std::uint64_t count_in(const Json& object, const char* key) {
+  return object.value(key, std::uint64_t{0});
+}
+
+std::string size_in(const Json& object, const char* key) {
+  return format_size(Bytes{count_in(object, key)});
+}
+
+void print_summary(const Json& stats) {
+  if (count_in(stats, "processes") == 0) {
+    fmt::print(stderr, "far: no process used far memory; a heap under --min-heap stays local\n");
+    return;
+  }
+  fmt::print(stderr, "far: peak {} local of {} allowed; wrote {} and fetched {} over {}\n",
+             size_in(stats, "peak_local_bytes"), size_in(stats, "local_budget_bytes"),
+             size_in(stats, "written_bytes"), size_in(stats, "fetched_bytes"),
+             printable(stats.value("transport", "")));
+  for (const Json& section : stats.at("sections")) {
+    fmt::print(stderr, "far: section \"{}\": {} faults, {} waited for a node; stalled {:.2f} s\n",
+               printable(section.value("name", "")), count_in(section, "faults"),
+               count_in(section, "remote_faults"), section.value("stall_seconds", 0.0));
+  }
+}
+
+}  // namespace
+
+Report::Report(std::string stats_path) : path_(std::move(stats_path)) {
+  if (path_.empty()) return;
+  // Appending keeps the command's output, where the path is /dev/stdout.
+  constexpr int kFlags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC;
+  auto file = Fd::of_call(::open(path_.c_str(), kFlags, 0666));
+  file_ = require(std::move(file), "write the stats to " + path_);
+}
+
+void Report::deliver(const std::string& stats_json) const {
+  if (has_file()) {
+    const Status status = Status::of_call(::dprintf(file_.get(), "%s\n", stats_json.c_str()));
+    require(status, "write the stats to " + path_);
+  }
+  const Json stats = Json::parse(stats_json);
+  for (const Json& warning : stats.value("warnings", Json::array())) {
+    log::warning("{}", warning.get<std::string>());
+  }
+  if (::isatty(STDERR_FILENO) == 1) print_summary(stats);
+}
+
+}  // namespace far::cli

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "base/fd.h"
+
+namespace far::cli {
+
+/// Tells the user how a job went.
+class Report {
+ public:
+  /// Opens `stats_path`, unless it is empty, so that a wrong one is found before the job runs.
+  explicit Report(std::string stats_path);
+
+  /// Writes the stats file, prints the warnings and, on a terminal, a summary. Throws Error.
+  void deliver(const std::string& stats_json) const;
+  bool has_file() const { return file_.valid(); }
+
+ private:
+  std::string path_;
+  Fd file_;
+};
+
+}  // namespace far::cli

@@ -1,0 +1,93 @@
+#include "cli/run_options.h"
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "base/error.h"
+#include "base/host_port.h"
+#include "base/text.h"
+#include "policies/job_config.h"
+#include "proto/shim_messages.h"
+
+namespace far::cli {
+namespace {
+
+constexpr int kMostReplicas = 4;
+/// Where no budget is given, only the daemon knows it, and checks the sections' sizes against it.
+constexpr Bytes kAmpleBudget = gib(1 << 16);
+
+std::string read_config(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(shim::kLongestConfig + 1, '\0');
+  file.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!file.is_open() || file.bad()) {
+    const Status failure = Status::from_errno();
+    require(failure, "read the config " + path);
+  }
+  text.resize(file.gcount());
+  if (text.size() > shim::kLongestConfig) {
+    throw Error("{}: a config may be up to {}", path, format_size(Bytes{shim::kLongestConfig}));
+  }
+  return text;
+}
+
+void check_nodes(const RunOptions& options) {
+  const std::set<std::string> distinct(options.memnodes.begin(), options.memnodes.end());
+  if (distinct.size() < options.memnodes.size()) throw Error("--memnode: a node is named twice");
+  std::error_code ignored;
+  if (!options.spill_dir.empty() && !std::filesystem::is_directory(options.spill_dir, ignored)) {
+    throw Error("--spill-dir: {} is not a directory; create it first", options.spill_dir);
+  }
+}
+
+}  // namespace
+
+void RunOptions::declare(Flags& flags) {
+  flags.custom({"--name", "JOB", "Share a budget with the other runs of this name", "FAR_JOB"},
+               [this](const std::string& text) {
+                 if (text.size() > shim::kLongestName) {
+                   throw Error("a job's name may be up to {} bytes", shim::kLongestName);
+                 }
+                 name = text;
+               });
+  flags.size({"--local", "", "The most heap to keep in this machine's memory", "FAR_LOCAL"}, local);
+  flags.text({"--config", "FILE", "The job's sections, in TOML", "FAR_CONFIG"}, config);
+  flags.size({"--min-heap", "", "Leave a process with a smaller heap alone (default 16 MiB)",
+              "FAR_MIN_HEAP"},
+             min_heap);
+  flags.text({"--stats", "FILE", "Write the job's figures here, as JSON", "FAR_STATS"}, stats);
+  flags.text({"--socket", "PATH", fmt::format("The host's fard (default {})", shim::kDefaultSocket),
+              "FAR_SOCKET"},
+             socket);
+  flags.list({"--memnode", "HOST:PORT", "Start a private fard that uses this node; may be repeated",
+              "FAR_MEMNODE"},
+             [this](const std::string& text) {
+               const HostPort address = HostPort::parse(text);
+               if (address.port == 0) throw Error("\"{}\": no node listens on port 0", text);
+               memnodes.push_back(address.text());
+             });
+  flags.choice({"--transport", "", "How a private fard moves pages", "FAR_TRANSPORT"}, transport,
+               {"auto", "rdma", "tcp"});
+  flags.integer({"--replicas", "", "How many nodes a private fard gives each page", "FAR_REPLICAS"},
+                replicas, 1, kMostReplicas);
+  flags.text(
+      {"--spill-dir", "DIR", "Start a private node that keeps pages on this disk", "FAR_SPILL_DIR"},
+      spill_dir);
+  flags.log_level(log_level);
+  flags.trailing_command(command);
+}
+
+std::string RunOptions::check() const {
+  if (local && *local < kSmallestBudget) {
+    throw Error("--local (or FAR_LOCAL): {} is below the smallest budget, {}; write one like 512M",
+                format_size(*local), format_size(kSmallestBudget));
+  }
+  check_nodes(*this);
+  if (config.empty()) return {};
+  std::string text = read_config(config);
+  parse_job_config(text, config, {.given = local, .fallback = kAmpleBudget});
+  return text;
+}
+
+}  // namespace far::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/flags.h"
+
+namespace far::cli {
+
+struct RunOptions {
+  std::optional<Bytes> local;
+  std::string config;
+  std::string name;
+  std::optional<Bytes> min_heap;
+  std::string stats;
+  std::string socket;
+
+  // These are for a private fard.
+  std::vector<std::string> memnodes;
+  std::string transport = "auto";
+  int replicas = 1;
+  std::string spill_dir;
+  log::Level log_level = log::Level::warning;
+
+  std::vector<std::string> command;
+
+  void declare(Flags& flags);
+  /// Checks all that can be checked without a daemon, and returns the config's text. Throws Error.
+  std::string check() const;
+};
+
+}  // namespace far::cli

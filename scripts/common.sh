@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it changes to the repository's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+say() { echo "== $*" >&2; }
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    die "this step needs root, and there is no sudo: $*"
+  fi
+}
+
+# install_packages GROUP... installs what is missing of those groups in scripts/packages.
+install_packages() {
+  local line group='' missing=()
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian: install the likes of [$*] in scripts/packages yourself"
+    return
+  fi
+  while read -r line; do
+    case $line in
+      '' | '#'*) ;;
+      '['*) group=${line//[][]/} ;;
+      *) if [[ " $* " == *" $group "* ]] && ! is_installed "$line"; then missing+=("$line"); fi ;;
+    esac
+  done <scripts/packages
+  [ ${#missing[@]} -gt 0 ] || return 0
+  say "Installing ${missing[*]}"
+  as_root apt-get -q update
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=600 \
+    install --no-install-recommends "${missing[@]}"
+}
+
+is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]; }
+
+# configure DIRECTORY CMAKE_FLAG...
+configure() { cmake -S . -B "$@" -G Ninja --log-level=WARNING; }
+
+# compile DIRECTORY [TARGET...]
+compile() { ninja -j "$(nproc)" -C "$@"; }
+
+# Succeeds, and says why, if this kernel cannot run far. far itself knows how to tell.
+needs_guest() {
+  local answer
+  answer=$(as_root build/bin/far run --socket /nonexistent -- true 2>&1) && return 1
+  [[ $answer == *"6.8 or later"* ]] || die "$answer"
+  echo "$answer" >&2
+  say "This kernel cannot run far, so an emulated guest with Linux 6.12 is used; it is much slower"
+}
