@@ -1,0 +1,50 @@
+#pragma once
+
+#include <sys/mman.h>
+#include <sys/types.h>
+
+#include <cstddef>
+#include <span>
+
+namespace far::compat {
+
+inline constexpr std::size_t kPage = 4096;
+inline constexpr std::size_t kMiB = 1024 * 1024UL;
+inline constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+inline constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS;
+
+using Memory = std::span<std::byte>;
+
+/// The address-space calls, made through libc, where the shim sees them, or straight to the kernel.
+/// They return what the call returns, except that a failed mapping is empty.
+struct Calls {
+  bool raw = false;
+
+  const char* name() const { return raw ? "raw" : "libc"; }
+  Memory map(void* address, std::size_t size, int protection, int flags, int file = -1) const;
+  Memory remap(Memory old, std::size_t size, int flags, void* target = nullptr) const;
+  int unmap(Memory memory) const;
+  int advise(Memory memory, int advice) const;
+  int protect(Memory memory, int protection) const;
+  int lock(Memory memory, unsigned flags = 0) const;
+  int unlock(Memory memory) const;
+  int lock_all(int flags) const;
+  int unlock_all() const;
+  pid_t fork() const;
+};
+
+inline constexpr Calls kLibc{.raw = false};
+inline constexpr Calls kRaw{.raw = true};
+
+/// New private zeros from libc's mmap, which under the shim are far memory.
+Memory map_far(std::size_t size, int protection = kReadWrite);
+
+/// The whole pages inside `memory`.
+Memory whole_pages(Memory memory);
+/// How many of those the kernel has mapped. Asking fetches nothing.
+std::size_t resident_pages(Memory memory);
+
+/// Opens a file with no name under /var/tmp, which unlike /tmp is on a disk and so takes O_DIRECT.
+int open_scratch_file(int flags = 0);
+
+}  // namespace far::compat

@@ -1,0 +1,170 @@
+// Cases in which something goes wrong between the program and the daemon, or stays local.
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "tests/programs/compat/cases.h"
+#include "tests/programs/compat/ring.h"
+
+namespace far::compat {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kGroup = "daemon";
+constexpr std::size_t kSize = 2 * kMiB;
+/// PIDFD_THREAD, which Debian 12's headers lack.
+constexpr int kOneThread = O_EXCL;
+
+int number_in(const fs::directory_entry& entry) { return std::stoi(entry.path().filename()); }
+
+/// Copies of the userfaultfds that this process holds, in any of its threads' tables.
+std::vector<int> own_userfaultfds() {
+  std::vector<std::pair<int, int>> found;
+  for (const auto& thread : fs::directory_iterator("/proc/self/task")) {
+    for (const auto& descriptor : fs::directory_iterator(thread.path() / "fd")) {
+      if (fs::read_symlink(descriptor) != "anon_inode:[userfaultfd]") continue;
+      found.emplace_back(number_in(thread), number_in(descriptor));
+    }
+  }
+  std::vector<int> copies;
+  for (const auto& [thread, descriptor] : found) {
+    const long handle = syscall(SYS_pidfd_open, thread, kOneThread);
+    copies.push_back(static_cast<int>(syscall(SYS_pidfd_getfd, handle, descriptor, 0)));
+  }
+  return copies;
+}
+
+CASE(clearing_nonblocking_mode_does_not_stall_the_daemon) {
+  const Memory region = remote_region(kSize, kFirst);
+  const std::vector<int> descriptors = own_userfaultfds();
+  EXPECT(paging.budget == 0 || !descriptors.empty());
+  for (const int descriptor : descriptors) EXPECT(fcntl(descriptor, F_SETFL, 0) == 0);
+  check(region, kFirst);
+  in_child([&] { check_still_pages(region, kThird); });
+  check_still_pages(region, kSecond);
+}
+
+CASE(memory_shared_with_the_daemon_cannot_be_shrunk) {
+  const Memory region = remote_region(kSize, kFirst);
+  int shared = 0;
+  for (const auto& mapping : fs::directory_iterator("/proc/self/map_files")) {
+    if (!fs::read_symlink(mapping).string().starts_with("/memfd:")) continue;
+    EXPECT(truncate(mapping.path().c_str(), 0) == -1 && errno == EPERM);
+    ++shared;
+  }
+  EXPECT(paging.budget == 0 || shared > 0);
+  check(region, kFirst);
+  check_still_pages(region, kSecond);
+}
+
+/// Tells the test that the pages are out, and waits while it breaks something.
+void wait_for_the_test() {
+  say("ready");
+  char ignored = 0;
+  EXPECT(read(STDIN_FILENO, &ignored, 1) >= 0);
+}
+
+DRIVEN_CASE(read_after_a_pause) {
+  const Memory region = remote_region(kLarge, kFirst);
+  closefrom(3);
+  wait_for_the_test();
+  check(region, kFirst);
+}
+
+DRIVEN_CASE(child_reads_after_a_pause) {
+  const Memory region = remote_region(kLarge, kFirst);
+  if (fork() != 0) _exit(0);
+  closefrom(3);
+  wait_for_the_test();
+  check(region, kFirst);
+}
+
+DRIVEN_CASE(raw_child_reads_after_a_pause) {
+  const Memory region = remote_region(kLarge, kFirst);
+  if (kRaw.fork() != 0) _exit(0);
+  wait_for_the_test();
+  check(region, kFirst);
+}
+
+/// A fork may fail and a child may be ended, but none may hang or read wrong bytes.
+DRIVEN_CASE(forty_children_after_a_pause) {
+  const Memory region = remote_region(kSize, kFirst);
+  const Gate all_started;
+  wait_for_the_test();
+  std::vector<pid_t> children;
+  for (int attempt = 0; attempt < 40; ++attempt) {
+    const pid_t child = fork();
+    if (child > 0) children.push_back(child);
+    if (child != 0) continue;
+    all_started.wait();
+    _exit(holds(region.first(8 * kPage), kFirst) ? 0 : 99);
+  }
+  for (std::size_t opened = 0; opened < children.size(); ++opened) all_started.open();
+  int served = 0;
+  for (const pid_t child : children) {
+    const int status = wait_for(child);
+    EXPECT(!WIFEXITED(status) || WEXITSTATUS(status) != 99);
+    served += status == 0 ? 1 : 0;
+  }
+  say("served %d", served);
+  check(region, kFirst);
+  in_child([&] { check(region, kFirst); });
+}
+
+/// Keeps `memory` local under pressure for long enough that the daemon must notice.
+void hold_under_pressure(Memory memory) {
+  const Memory region = remote_region(kSize, kFirst);
+  for (int round = 0; round < 6; ++round) {
+    press();
+    usleep(250'000);
+  }
+  EXPECT(resident_pages(memory) == memory.size() / kPage);
+  check(memory, kSecond);
+  check(region, kFirst);
+}
+
+/// The tests of what stays local expect this size.
+constexpr std::size_t kHeld = 24 * kMiB;
+
+DRIVEN_CASE(hold_shared) {
+  const Memory memory = kLibc.map(nullptr, kHeld, kReadWrite, MAP_SHARED | MAP_ANONYMOUS);
+  fill(memory, kSecond);
+  hold_under_pressure(memory);
+}
+
+DRIVEN_CASE(hold_file) {
+  const int file = open_scratch_file();
+  EXPECT(ftruncate(file, kHeld) == 0);
+  const Memory memory = kLibc.map(nullptr, kHeld, kReadWrite, MAP_SHARED, file);
+  fill(memory, kSecond);
+  hold_under_pressure(memory);
+}
+
+DRIVEN_CASE(hold_locked) {
+  const Memory memory = remote_region(kHeld, kSecond);
+  EXPECT(kLibc.lock(memory) == 0);
+  hold_under_pressure(memory);
+}
+
+DRIVEN_CASE(hold_pinned) {
+  const Memory memory = remote_region(kHeld, kSecond);
+  Ring ring;
+  ring.pin(memory);
+  hold_under_pressure(memory);
+}
+
+DRIVEN_CASE(hold_read_only) {
+  const Memory memory = remote_region(kHeld, kSecond);
+  EXPECT(kLibc.protect(memory, PROT_READ) == 0);
+  check(memory, kSecond);
+  hold_under_pressure(memory);
+}
+
+}  // namespace
+}  // namespace far::compat

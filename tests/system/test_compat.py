@@ -1,0 +1,118 @@
+"""Memory behaves as Linux says it does. The cases are in tests/programs/compat."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import LIBFAR, Far, program
+
+COMPAT = program("compat")
+CASES = sorted(subprocess.check_output([COMPAT, "--list"], text=True).split())
+BUDGET = "8M"
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
+
+
+def cases(*prefixes):
+    """The cases whose names start with any of `prefixes`, each of which must match."""
+    for prefix in prefixes:
+        assert any(case.startswith(prefix) for case in CASES), f"no case starts with {prefix}"
+    return [case for case in CASES if case.startswith(prefixes)]
+
+
+@pytest.fixture(scope="module")
+def fard(tmp_path_factory):
+    """One daemon for every case, so that each also inherits the slots that others have freed."""
+    with tempfile.TemporaryDirectory(prefix="far-test-", dir="/dev/shm") as state:
+        Path(state).chmod(0o755)
+        owner = Far(tmp_path_factory.mktemp("daemons"), Path(state))
+        yield owner.fard()
+        owner.close()
+
+
+def assert_passes(far, command, **options):
+    run = far.plain(command, **options)
+    # A case whose first process leaves early shows its result only here.
+    assert run.stdout.endswith("passed\n") and not run.stderr, run.stderr
+
+
+def attached_at_once(far, fard, **variables):
+    return far.shim(fard, BUDGET, FAR_MIN_HEAP=0, **variables)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_case_itself_is_right_about_linux(far, case):
+    assert_passes(far, [COMPAT, "native", case])
+
+
+def test_a_case_fails_when_no_page_leaves(far):
+    run = far.plain([COMPAT, BUDGET, "allocator/tuning_and_trimming_lose_nothing"], check=False)
+    assert run.returncode == 1
+    assert "rounds of pressure" in run.stderr
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_with_pages_remote(far, fard, case):
+    assert_passes(far, [COMPAT, BUDGET, case], env=attached_at_once(far, fard))
+
+
+@pytest.mark.parametrize("case", cases("fork/", "mapping/", "advice/", "kernel/"))
+def test_with_pages_in_transit(far, fard, case):
+    assert_passes(far, [COMPAT, f"{BUDGET},in-transit", case], env=attached_at_once(far, fard))
+
+
+@pytest.mark.parametrize(
+    "case",
+    cases(
+        "allocator/memory_allocated_before_main",
+        "allocator/small_objects",
+        "fork/child_reads",
+        "mapping/remap_moves_to_grow/libc",
+        "mapping/tebibyte",
+        "process/pipe",
+        "process/no_signal",
+        "process/errno",
+        "process/process_ends",
+    ),
+)
+def test_when_the_shim_attaches_as_the_heap_grows(far, fard, case):
+    assert_passes(far, [COMPAT, BUDGET, case], env=far.shim(fard, BUDGET))
+
+
+@pytest.mark.parametrize("section", ['line = "64K"\nways = 1', 'line = "1M"'], ids=["direct", "1M"])
+@pytest.mark.parametrize(
+    "case",
+    cases(
+        "advice/discarded_pages",
+        "advice/lines_are_fetched",
+        "advice/locked_pages",
+        "fork/parent_and_child",
+        "kernel/one_instruction",
+        "mapping/partial_unmap",
+        "mapping/remap_takes_the_middle",
+    ),
+)
+def test_with_lines_of_many_pages(far, fard, tmp_path, case, section):
+    config = tmp_path / "far.toml"
+    config.write_text(f'[[section]]\nname = "default"\n{section}\n')
+    env = attached_at_once(far, fard, FAR_CONFIG=config)
+    assert_passes(far, [COMPAT, BUDGET, case], env=env)
+
+
+def test_the_kernel_reads_and_writes_far_memory_for_nobody(far):
+    fard = far.fard()
+    os.chmod(fard.address, 0o666)
+    with tempfile.TemporaryDirectory(prefix="far-test-") as public:
+        os.chmod(public, 0o755)
+        compat = shutil.copy(COMPAT, public)
+        env = attached_at_once(far, fard, LD_PRELOAD=shutil.copy(LIBFAR, public))
+        for case in cases(
+            "kernel/one_read",
+            "kernel/direct_io",
+            "kernel/registered",
+            "kernel/futex",
+            "fork/grandchildren",
+        ):
+            assert_passes(far, [compat, BUDGET, case], env=env, cwd=public, **NOBODY)

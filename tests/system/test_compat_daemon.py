@@ -1,0 +1,122 @@
+"""What the daemon does, and reports, about programs that fork, reserve, stop or keep pages local."""
+
+import os
+import resource
+import select
+import signal
+from pathlib import Path
+
+import pytest
+from harness import MIB, program, read_line, status_bytes
+
+COMPAT = program("compat")
+BUDGET = "8M"
+AT_ONCE = {"FAR_MIN_HEAP": 0}
+
+
+def run_case(far, case, **options):
+    run = far.run([COMPAT, BUDGET, case], local=BUDGET, env=AT_ONCE, **options)
+    assert run.stdout.endswith("passed\n"), run.stderr
+    return run
+
+
+def start_case(far, fard, case):
+    return far.start([COMPAT, BUDGET, case], env=far.shim(fard, BUDGET, **AT_ONCE))
+
+
+def start_paused(far, fard, case):
+    process = start_case(far, fard, f"daemon/{case}")
+    assert read_line(process.stdout) == "ready"
+    return process
+
+
+def test_a_fork_copies_no_remote_data(far):
+    stats = run_case(far, "fork/eight_children_of_a_128_mib_heap").stats
+    assert stats["processes"] == 9
+    assert 128 * MIB <= stats["written_bytes"] < 2 * 128 * MIB
+    assert stats["fetched_bytes"] < 128 * MIB
+
+
+def test_tables_grow_with_memory_used_not_reserved(far):
+    fard = far.fard()
+    state = Path(fard.address).parent / "state"
+
+    def footprint():
+        files = sum(file.stat().st_blocks * 512 for file in state.rglob("*"))
+        return files + status_bytes(fard.pid, "VmHWM")
+
+    run_case(far, "fork/new_program", fard=fard)
+    before = footprint()
+    run_case(far, "mapping/tebibyte_reservation_is_committed_by_protect/libc", fard=fard)
+    # One bit for each page of the reservation would be 32 MiB.
+    assert footprint() - before < 24 * MIB
+
+
+def test_exit_and_exec_give_remote_memory_back(far):
+    # Each run leaves tens of MiB remote, so the node fills up unless they are freed.
+    fard = far.fard([far.node(capacity="256M")])
+    for _ in range(10):
+        run_case(far, "fork/exec_while_another_thread_faults", fard=fard)
+
+
+@pytest.mark.parametrize("cause", ["shared", "file", "locked", "pinned", "read_only"])
+def test_memory_that_stays_local_is_reported_by_cause(far, cause):
+    stats = run_case(far, f"daemon/hold_{cause}").stats
+    stays = stats["stays_local_bytes"]
+    assert 20 * MIB <= stays.pop(cause) <= 32 * MIB
+    assert max(stays.values()) < 8 * MIB
+    assert any(cause.replace("_", "-") in warning for warning in stats["warnings"]), stats
+
+
+def test_a_heap_that_can_leave_draws_no_warning(far):
+    assert run_case(far, "mapping/ten_thousand_regions/libc").stats["warnings"] == []
+
+
+@pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGKILL], ids=["stopped", "killed"])
+def test_a_job_that_halts_while_faulting_never_stalls_another(far, how):
+    fard = far.fard(flags=["--workers", "1"])
+    halted = start_paused(far, fard, "read_after_a_pause")
+
+    def faults():
+        return sum(map(int, Path(f"/proc/{halted.pid}/stat").read_text().split()[9:12:2]))
+
+    before = faults()
+    print(file=halted.stdin, flush=True)
+    while faults() == before:
+        pass
+    halted.send_signal(how)
+    run_case(far, "fork/children_share_the_budget_and_are_evicted", fard=fard)
+    if how == signal.SIGSTOP:
+        halted.send_signal(signal.SIGCONT)
+        assert far.finish(halted).stdout == "passed\n"
+
+
+@pytest.mark.parametrize("reader", ["read", "child_reads", "raw_child_reads"])
+def test_remote_pages_never_read_as_zeros_once_the_daemon_is_gone(far, reader):
+    fard = far.fard()
+    process = start_paused(far, fard, f"{reader}_after_a_pause")
+    fard.kill()
+    print(file=process.stdin, flush=True)
+    # It may wait for the daemon to return, or be ended. A wrong byte would be reported at once.
+    if select.select([process.stderr], [], [], 1)[0]:
+        assert " found " not in read_line(process.stderr)
+    if select.select([process.stdout], [], [], 0)[0]:
+        assert read_line(process.stdout) == ""
+
+
+def test_a_page_that_is_lost_raises_sigbus(far):
+    node = far.node()
+    process = start_paused(far, far.fard([node]), "read_after_a_pause")
+    node.kill()
+    assert far.finish(process, "\n", check=False).returncode == -signal.SIGBUS
+
+
+def test_forks_do_not_hang_when_the_daemon_is_out_of_descriptors(far):
+    fard = far.fard()
+    process = start_paused(far, fard, "forty_children_after_a_pause")
+    _, hard = resource.prlimit(fard.pid, resource.RLIMIT_NOFILE)
+    in_use = len(os.listdir(f"/proc/{fard.pid}/fd"))
+    resource.prlimit(fard.pid, resource.RLIMIT_NOFILE, (in_use + 24, hard))
+    served, verdict = far.finish(process, "\n").stdout.splitlines()
+    assert 0 < int(served.split()[1]) < 40
+    assert verdict == "passed"
