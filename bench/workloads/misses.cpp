@@ -85,7 +85,6 @@ void stalls(const Options& options) {
   announce_start();
   const Instant start = Clock::now();
   Instant previous = start;
-  Instant stall_end = start;
   Duration longest{};
   std::uint64_t steps = 0;
   while (++steps % 256 != 0 || !input_has_ended()) {
@@ -96,16 +95,12 @@ void stalls(const Options& options) {
       array.read(page * kPageWords, kPageWords, rewrites[page]);
     }
     const Instant now = Clock::now();
-    if (now - previous > longest) {
-      longest = now - previous;
-      stall_end = now;
-    }
+    longest = std::max(longest, now - previous);
     previous = now;
   }
   Report()
       .timing({steps, previous - start})
       .number("longest_stall_seconds", to_seconds(longest))
-      .number("longest_stall_ended_at", to_seconds(stall_end.time_since_epoch()))
       .print();
 }
 

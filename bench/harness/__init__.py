@@ -1,0 +1,1 @@
+"""Starts daemons and workloads, and turns what they print into a table."""

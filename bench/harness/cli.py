@@ -1,0 +1,94 @@
+"""The command line of bench/run."""
+
+import argparse
+import os
+import signal
+import subprocess
+from difflib import get_close_matches
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from .runner import run_all
+from .scenarios import SCENARIOS
+from .setup import REPOSITORY, BenchError, Setup
+
+NAMES = [scenario.name for scenario in SCENARIOS]
+
+
+def scenario_names(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    for name in names:
+        if name not in NAMES:
+            nearest = get_close_matches(name, NAMES, n=1, cutoff=0)[0]
+            raise argparse.ArgumentTypeError(f"no scenario is called {name!r}; try {nearest!r}")
+    return names
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description="Measures far against its targets. Needs root and a quiet machine.",
+        epilog="The status is 1 if a scenario failed to run. A missed target is only reported.",
+    )
+    add = parser.add_argument
+    add("--list", action="store_true", help="name the scenarios")
+    add("--only", type=scenario_names, default=NAMES, metavar="NAME,...", help="run only these")
+    add("--skip", type=scenario_names, default=[], metavar="NAME,...", help="run all but these")
+    add("--repeats", type=int, metavar="N", help="rounds of each scenario (3)")
+    add("--smoke", action="store_true", help="one tiny round, to check that everything runs")
+    add("--build", type=Path, default=REPOSITORY / "build", metavar="DIR", help="(build)")
+    add("--output", type=Path, metavar="DIR", help="(bench-results, in the build)")
+    add("--transport", choices=["tcp", "rdma"], default="tcp", help="(tcp)")
+    add("--memnode", action="append", default=[], metavar="HOST:PORT", help="a running node to use")
+    return parser
+
+
+def check_arguments(arguments: argparse.Namespace) -> None:
+    if arguments.repeats is not None and arguments.repeats < 1:
+        raise BenchError("--repeats must be at least 1")
+    if arguments.transport == "rdma" and not arguments.memnode:
+        raise BenchError("--transport rdma needs --memnode, with the address of a node's RDMA card")
+    if set(arguments.only) <= set(arguments.skip):
+        raise BenchError("--skip leaves nothing to run")
+    if not (arguments.build / "bin" / "bench-workload").exists():
+        raise BenchError(f"{arguments.build} holds no build; run scripts/build, or give --build")
+    if os.geteuid() != 0:
+        raise BenchError("fard and the floor need root; run this with sudo")
+
+
+def install_packages() -> None:
+    """If this fails, the scenarios that need what is missing say so, and the others run."""
+    script = "source scripts/common.sh && install_packages bench guest >&2"
+    subprocess.run(["bash", "-c", script], cwd=REPOSITORY, check=False)
+
+
+def main() -> int:
+    parser = make_parser()
+    arguments = parser.parse_args()
+    if arguments.list:
+        for scenario in SCENARIOS:
+            print(f"{scenario.name:<14}{scenario.summary}")
+        return 0
+    output = (arguments.output or arguments.build / "bench-results").resolve()
+    try:
+        check_arguments(arguments)
+        (output / "logs").mkdir(parents=True, exist_ok=True)
+    except (BenchError, OSError) as failure:
+        parser.exit(2, f"{parser.prog}: {failure}\n")
+
+    if not arguments.smoke:
+        install_packages()
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    chosen = set(arguments.only) - set(arguments.skip)
+    with TemporaryDirectory(prefix="far-bench-", dir="/dev/shm") as scratch:
+        setup = Setup(
+            build=arguments.build.resolve(),
+            scratch=Path(scratch),
+            log=Path(os.devnull),
+            smoke=arguments.smoke,
+            repeats=arguments.repeats or (1 if arguments.smoke else 3),
+            transport=arguments.transport,
+            memnodes=tuple(arguments.memnode),
+        )
+        return 0 if run_all(setup, [s for s in SCENARIOS if s.name in chosen], output) else 1

@@ -1,0 +1,109 @@
+"""The table and the JSON."""
+
+import json
+import os
+import platform
+from dataclasses import asdict
+from pathlib import Path
+
+from .child import Record
+from .figures import Result, Row
+from .setup import Setup
+
+FORMAT_VERSION = 1
+COLUMNS = ["Scenario", "Measure", "far", "Baseline", "Ratio", "Range", "Target", "Result"]
+
+
+def describe_run(setup: Setup) -> Record:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return {
+        "cpu": models[0] if models else platform.machine(),
+        "cpus": len(os.sched_getaffinity(0)),
+        "kernel": platform.release(),
+        "load_at_start": os.getloadavg()[0],
+        "transport": setup.transport,
+        "memnodes": setup.memnodes,
+        "repeats": setup.repeats,
+        "smoke": setup.smoke,
+    }
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}" if value >= 0.001 else "0"
+
+
+def cells(row: Row, *, judged: bool) -> list[str]:
+    figure = row.first
+    suffix = f" {figure.unit}" if row.baseline is None else "×"
+    return [
+        figure.label,
+        f"{number(row.value)} {figure.unit}",
+        "" if row.baseline is None else f"{number(row.baseline)} ({figure.against})",
+        "" if row.baseline is None else f"{number(row.score)}×",
+        f"{number(min(row.scores))} to {number(max(row.scores))}" if len(row.rounds) > 1 else "",
+        f"{figure.target.relation} {figure.target.bound:g}{suffix}" if figure.target else "",
+        {True: "met", False: "**missed**", None: ""}[row.met if judged else None],
+    ]
+
+
+def preamble(run: Record) -> str:
+    nodes = ", ".join(run["memnodes"]) or "nodes on loopback"
+    lines = [
+        f"{run['cpus']} CPUs ({run['cpu']}), Linux {run['kernel']}, "
+        f"load {run['load_at_start']:.2f} at the start.",
+        f"{run['transport'].upper()} to {nodes}. Rounds: {run['repeats']}.",
+    ]
+    if run["memnodes"]:
+        lines.append(
+            "The floor is loopback TCP. So are swap, replicas and the stalls, which use nodes of "
+            "their own. CPU time is fard's alone."
+        )
+    if run["smoke"]:
+        lines.append("This is a smoke run: its sizes are tiny, and its figures mean nothing.")
+    return "\n".join(lines)
+
+
+def markdown(run: Record, results: list[Result]) -> str:
+    lines = [COLUMNS, ["---"] * len(COLUMNS)]
+    for result in results:
+        judged = not (run["smoke"] or result.error)
+        lines += [[result.name, *cells(row, judged=judged)] for row in result.rows()]
+        if result.error:
+            reason = " ".join(result.error.split()).replace("|", "\\|")
+            lines.append([result.name, reason, *[""] * (len(COLUMNS) - 3), "**failed**"])
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return f"{preamble(run)}\n\n{table}"
+
+
+def row_record(row: Row, *, judged: bool) -> Record:
+    figure = row.first
+    return {
+        "label": figure.label,
+        "unit": figure.unit,
+        "value": row.value,
+        "baseline": row.baseline,
+        "against": figure.against,
+        "ratio": None if row.baseline is None else row.score,
+        "target": asdict(figure.target) if figure.target else None,
+        "met": row.met if judged else None,
+        "rounds": [{"value": each.value, "baseline": each.baseline} for each in row.rounds],
+    }
+
+
+def write_reports(folder: Path, run: Record, results: list[Result]) -> None:
+    scenarios = [
+        {
+            "name": result.name,
+            "seconds": result.seconds,
+            "error": result.error,
+            "rows": [
+                row_record(row, judged=not (run["smoke"] or result.error)) for row in result.rows()
+            ],
+        }
+        for result in results
+    ]
+    document = {"version": FORMAT_VERSION, **run, "scenarios": scenarios}
+    text = json.dumps(document, indent=1, ensure_ascii=False)
+    (folder / "results.json").write_text(text + "\n", encoding="utf-8")
+    (folder / "results.md").write_text(markdown(run, results), encoding="utf-8")

@@ -1,0 +1,64 @@
+"""What one miss costs."""
+
+from collections.abc import Iterator
+
+from ..figures import Figure, Target
+from ..setup import GIB, MIB, PAGE, Setup
+from ..workload import Outcome, Workload, run_far, run_floor
+
+
+def remote_share(outcome: Outcome) -> float:
+    """Of the accesses that were slow, those that waited for a node.
+
+    The rest met a page that fard held back locally. They are quicker, and would flatter far.
+    """
+    slow = outcome.result["misses"] + outcome.result["warm_up_misses"]
+    return min(1.0, float(outcome.stats["remote_faults"] / slow))
+
+
+def remote_latency_us(outcome: Outcome, quantile: float) -> float:
+    """Takes the slowest accesses for the remote ones, which can only count against far."""
+    table = outcome.result["quantiles_us"]
+    position = 1 - remote_share(outcome) * (1 - quantile)
+    return float(table[round(position * (len(table) - 1))])
+
+
+def remote_misses(outcome: Outcome) -> float:
+    return float(outcome.result["misses"] * remote_share(outcome))
+
+
+def one_thread(setup: Setup) -> Iterator[Figure]:
+    floor = run_floor(setup, "random")
+    far = run_far(setup, Workload("random", setup.size(), options=("--quantiles=1000",)))
+    p99 = remote_latency_us(far, 0.99)
+    for label, value, bound in [
+        ("Miss, p50", remote_latency_us(far, 0.5), 1.15),
+        ("Miss, p99", p99, 5),
+        ("Wall time for each remote miss", 1e6 * far.result["seconds"] / remote_misses(far), 1.5),
+    ]:
+        yield Figure(label, "µs", value, floor["p50_us"], "floor's p50", Target("≤", bound))
+    yield Figure("Miss, p99, against the floor's own", "µs", p99, floor["p99_us"], "floor's p99")
+    fetched, missed = far.stats["fetched_bytes"], far.stats["remote_faults"] * PAGE
+    yield Figure("Fetched", "MiB", fetched / MIB, missed / MIB, "pages missed", Target("≤", 1.2))
+    cpu_us = 1e6 * far.daemon_cpu_seconds / remote_misses(far)
+    yield Figure("Daemons' CPU time for each miss", "µs", cpu_us)
+
+
+def eight_threads(setup: Setup) -> Iterator[Figure]:
+    floor = run_floor(setup, "random")["misses_per_second"]
+    far = run_far(setup, Workload("random", setup.size(), options=("--threads=8",)))
+    rate = remote_misses(far) / far.result["seconds"]
+    yield Figure("8 threads", "misses/s", rate, floor, "floor", Target("≥", 1.3))
+    cpu_us = 1e6 * far.daemon_cpu_seconds / remote_misses(far)
+    yield Figure("Daemons' CPU time for each miss", "µs", cpu_us)
+
+
+def large_heap(setup: Setup) -> Iterator[Figure]:
+    size = 96 * MIB if setup.smoke else 5 * GIB
+    usual = run_far(setup, Workload("random-then-scan", setup.size(), 4, timed_parts=2))
+    large = run_far(setup, Workload("random-then-scan", size, 4, timed_parts=2))
+    for part, label in enumerate(["5 GiB, each random read", "5 GiB, each scanned page"]):
+        times = large.step_us(part), usual.step_us(part)
+        yield Figure(label, "µs", *times, "512 MiB", Target("≤", 1.2))
+    percent = 100 * large.table_bytes / size
+    yield Figure("fard's tables", "% of the heap", percent, target=Target("<", 1))

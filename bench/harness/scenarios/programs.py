@@ -1,0 +1,96 @@
+"""Whole programs that run to an end, against native time."""
+
+import filecmp
+import random
+import sys
+from base64 import encodebytes
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..child import Child, Command, Record
+from ..cluster import Cluster
+from ..figures import Figure, Target
+from ..job import Job
+from ..setup import MIB, PROGRAMS, BenchError, Setup
+from ..workload import Workload, budget
+
+# Timed from inside, so that starting `far run` itself does not count.
+TIMED = PROGRAMS / "timed.sh"
+
+
+def native_run(
+    setup: Setup, command: Command, variables: Mapping[str, str] | None = None
+) -> Record:
+    with Child(setup, command, variables) as child:
+        record = child.read_record()
+        child.finish()
+    return record | {"peak_rss": child.peak_rss}
+
+
+def far_run(setup: Setup, command: Command, heap: int, share: float) -> Record:
+    with Cluster(setup, heap) as cluster, Job(cluster, command, budget(heap, share)) as job:
+        record = job.read_record()
+        job.stats(paged=share < 1)
+    return record
+
+
+def against_native(label: str, far: Record, native: Record, bound: float) -> Figure:
+    return Figure(label, "s", far["seconds"], native["seconds"], "native", Target("≤", bound))
+
+
+def fits(setup: Setup) -> Iterator[Figure]:
+    command: Command = [TIMED, *Workload("fits", setup.size()).command(setup)]
+    native = native_run(setup, command)
+    far = far_run(setup, command, setup.size(), share=1)
+    yield against_native("A program that fits its budget", far, native, 1.05)
+
+
+def shell_loop(setup: Setup) -> Iterator[Figure]:
+    count = 20 if setup.smoke else 1000
+    loop = f"for _ in $(seq {count}); do /bin/true; done"
+    shim_is_loaded = f"{loop}; grep -q libfar.so /proc/self/maps"
+    native = native_run(setup, [TIMED, "sh", "-c", loop])
+    command: Command = [TIMED, "sh", "-c", shim_is_loaded]
+    with Cluster(setup, setup.size()) as cluster:
+        shim = setup.build / "lib" / "libfar.so"
+        variables = {"LD_PRELOAD": str(shim), "FAR_SOCKET": str(cluster.socket)}
+        preloaded = native_run(setup, command, variables)
+        with Job(cluster, command, setup.size()) as job:
+            far = job.read_record()
+            job.finish()
+    yield against_native("1,000 small programs, LD_PRELOAD", preloaded, native, 1.3)
+    yield against_native("1,000 small programs, far run", far, native, 1.3)
+
+
+def write_random_lines(path: Path, size: int) -> None:
+    source = random.Random(1)
+    # Base64 turns each 57 bytes into a line of 77.
+    lines_in_block = 10_000
+    with path.open("wb") as file:
+        while file.tell() < size:
+            file.write(encodebytes(source.randbytes(57 * lines_in_block)))
+
+
+def sort(setup: Setup) -> Iterator[Figure]:
+    with TemporaryDirectory(dir=setup.scratch) as name:
+        lines, expected, found = (Path(name) / file for file in ("lines", "native", "far"))
+        write_random_lines(lines, setup.size(200 * MIB))
+        # A buffer that holds the whole input keeps sort from using temporary files.
+        command: Command = [TIMED, "sort", "--buffer-size=2G", lines, "--output"]
+        native = native_run(setup, [*command, expected])
+        far = far_run(setup, [*command, found], native["peak_rss"], share=0.5)
+        if not filecmp.cmp(expected, found, shallow=False):
+            raise BenchError("sort's output differs from the native run's")
+    yield against_native("GNU sort, 50% local", far, native, 1.3)
+
+
+def numpy(setup: Setup) -> Iterator[Figure]:
+    command: Command = [sys.executable, PROGRAMS / "analytics.py", str(setup.size())]
+    native = native_run(setup, command)
+    far = far_run(setup, command, native["heap_bytes"], share=0.5)
+    if far["digest"] != native["digest"]:
+        raise BenchError("NumPy's results differ from the native run's")
+    yield against_native("Group-by and matrix product, 50% local", far, native, 1.3)
+    for key, label in [("group_by", "The group-by"), ("product", "The matrix product")]:
+        yield Figure(label, "s", far[key], native[key], "native")

@@ -1,0 +1,47 @@
+"""What every scenario is given: where the programs are, and how large to run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+PAGE = 4 * KIB
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+PROGRAMS = REPOSITORY / "bench" / "programs"
+
+
+class BenchError(Exception):
+    """A scenario cannot give a figure that deserves trust."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    build: Path
+    scratch: Path
+    """In memory, so that neither fard's tables nor a workload's input wait for a disk."""
+    log: Path
+    """Receives every command line, and every process's standard error."""
+    smoke: bool = False
+    repeats: int = 1
+    transport: str = "tcp"
+    memnodes: tuple[str, ...] = ()
+    prefix: tuple[str, ...] = ()
+    """Goes before every command, the daemons' included."""
+
+    def program(self, name: str) -> Path:
+        path = self.build / "bin" / name
+        if not path.exists():
+            raise BenchError(f"{path} is missing; run scripts/build, or give --build")
+        return path
+
+    def size(self, full: int = 512 * MIB) -> int:
+        return 32 * MIB if self.smoke else full
+
+    def seconds(self, full: float) -> float:
+        return min(full, 0.1) if self.smoke else full
+
+    def sized(self, size: int, seconds: float) -> list[str]:
+        """The options that bench-floor and bench-workload share."""
+        return [f"--size={size}", f"--milliseconds={round(self.seconds(seconds) * 1000)}"]
