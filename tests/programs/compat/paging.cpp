@@ -93,10 +93,9 @@ void check(Memory memory, Pattern pattern, Where where) {
   for_each_part(memory, pattern, [&](Memory part, const std::byte* expected) {
     if (std::memcmp(part.data(), expected, part.size()) == 0) return true;
     const auto [found, wanted] = std::mismatch(part.begin(), part.end() - 1, expected);
-    fail("%s:%u: process %d found %#x, not %#x, at %p: byte %td of %zu%s", where.file_name(),
-         where.line(), getpid(), static_cast<unsigned>(*found), static_cast<unsigned>(*wanted),
-         &*found, &*found - memory.data(), memory.size(),
-         holds(part, kZeros) ? ", among zeros" : "");
+    fail("%s:%u: process %d found %#x, not %#x, at %p: byte %td of %zu%s", where.file, where.line,
+         getpid(), static_cast<unsigned>(*found), static_cast<unsigned>(*wanted), &*found,
+         &*found - memory.data(), memory.size(), holds(part, kZeros) ? ", among zeros" : "");
   });
 }
 
@@ -109,7 +108,7 @@ void evict(Memory memory, Where where) {
   for (std::size_t round = 0; resident_pages(memory) > 0; ++round) {
     if (round == kMostRounds) {
       fail("%s:%u: process %d still has %zu of %zu pages at %p after %zu rounds of pressure",
-           where.file_name(), where.line(), getpid(), resident_pages(memory), memory.size() / kPage,
+           where.file, where.line, getpid(), resident_pages(memory), memory.size() / kPage,
            memory.data(), round);
     }
     // Replacement resists one long scan, so loops of many sizes compete for the budget too.
@@ -151,8 +150,8 @@ void check_budget(std::initializer_list<pid_t> others, Where where) {
     for (const pid_t other : others) used += anonymous_bytes(other);
     if (used <= allowed) return;
     if (Clock::now() < deadline) continue;
-    fail("%s:%u: %zu KiB are local, with a budget of %zu KiB", where.file_name(), where.line(),
-         used / 1024, paging.budget / 1024);
+    fail("%s:%u: %zu KiB are local, with a budget of %zu KiB", where.file, where.line, used / 1024,
+         paging.budget / 1024);
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <initializer_list>
-#include <source_location>
 
 #include "tests/programs/compat/calls.h"
 
@@ -20,7 +19,15 @@ inline Paging paging;
 /// Several times any budget that the cases run with, so that a check of the budget can fail.
 inline constexpr std::size_t kLarge = 32 * kMiB;
 
-using Where = std::source_location;
+/// The caller's place. Debian 12's clang, and so clang-tidy, has no std::source_location.
+struct Where {
+  static Where current(const char* file = __builtin_FILE(), unsigned line = __builtin_LINE()) {
+    return {file, line};
+  }
+
+  const char* file;
+  unsigned line;
+};
 
 /// Bytes that depend on the seed and on their place, so that a misplaced or stale page shows.
 struct Pattern {
