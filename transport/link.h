@@ -81,7 +81,7 @@ class Driver {
   enum class Access : std::uint8_t { source, target };
   /// Totals since the driver was made.
   struct Counters {
-    /// Calls that handed work over: io_uring_enter, or ibv_post_send.
+    /// Calls that handed work over: io_uring_enter, send, or ibv_post_send.
     std::uint64_t posts = 0;
     /// Sends and receives on TCP; reads and writes on RDMA.
     std::uint64_t work_requests = 0;
@@ -99,6 +99,8 @@ class Driver {
   /// Sends what is queued in as few calls as it can, and returns how many `completions` it filled.
   virtual std::size_t poll(std::span<Completion> completions) = 0;
   /// Returns false if poll() has work already. Otherwise descriptor() becomes readable when it has.
+  /// On TCP, arriving bytes may also end this thread's blocking calls with EINTR, as a signal
+  /// would.
   virtual bool prepare_to_sleep() = 0;
   virtual int descriptor() const = 0;
   virtual Counters counters() const { return {}; }

@@ -4,16 +4,18 @@
 
 #include <optional>
 #include <utility>
+#include <vector>
 
-#include "base/fd.h"
 #include "transport/link.h"
 #include "transport/queue.h"
 
 namespace far::transport::tcp {
 
-/// An io_uring that belongs to the thread that made it. The kernel moves bytes only while that
-/// thread is inside one of these calls, and raises a flag in shared memory when it could, so
-/// looking for work takes no system call.
+/// An io_uring for one thread. The kernel moves bytes only on that thread, and raises a flag in
+/// shared memory when it could, so looking for work takes no system call.
+///
+/// Waiting through the ring costs each end about 1.5 microseconds more than spinning on the socket,
+/// so an urgent task's small sends, and its receives for a while, are plain system calls.
 class Ring {
  public:
   /// Something that takes its next step when one of its calls ends.
@@ -60,6 +62,9 @@ class Ring {
       io_uring_sqe_set_data(entry, this);
       pending_ = true;
     }
+    /// `message` must last until the call ends. `all` says that nothing more is waiting to go.
+    void send(int socket, const msghdr& message, bool all);
+    void receive(int socket, msghdr& message);
     /// A count or a negated errno, once.
     std::optional<int> take_result() { return std::exchange(result_, std::nullopt); }
     /// The kernel has let go of the operation's memory when this returns.
@@ -68,8 +73,16 @@ class Ring {
    private:
     friend class Ring;
 
+    void finish(int result);
+    void receive_through_ring();
+    /// Returns whether to try again.
+    bool try_to_receive();
+
     Task& task_;
     bool pending_ = false;
+    int socket_ = -1;
+    msghdr* message_ = nullptr;
+    unsigned tries_left_ = 0;
     std::optional<int> result_;
   };
 
@@ -79,27 +92,26 @@ class Ring {
   Ring& operator=(const Ring&) = delete;
   ~Ring() { io_uring_queue_exit(&ring_); }
 
-  /// Advances the tasks that can, with at most one system call. Returns whether there was work.
+  /// Advances the tasks that can. Returns whether there was work.
   bool turn();
   /// Returns false if turn() has work already. Otherwise descriptor() becomes readable when it has.
   bool prepare_to_sleep();
-  int descriptor() const { return doorbell_.get(); }
-  /// Makes descriptor() readable. Any thread may call it.
-  void wake() const;
+  int descriptor() const { return ring_.ring_fd; }
   const Driver::Counters& counters() const { return counters_; }
 
  private:
   bool has_work() const;
   bool kernel_has_work() const;
+  bool must_enter() const;
   io_uring_sqe* next_entry();
   /// Submits, lets the kernel run what is ready, and schedules the tasks whose calls ended.
   Status enter(unsigned least_completions);
+  void reap();
   void advance_tasks();
-  void set_doorbell(bool on);
 
   io_uring ring_{};
-  Fd doorbell_;
-  bool doorbell_on_ = true;
+  /// Receives that each turn tries directly.
+  std::vector<Call*> spinning_;
   Queue<Task*> urgent_tasks_;
   Queue<Task*> other_tasks_;
   Driver::Counters counters_;

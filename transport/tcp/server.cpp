@@ -1,5 +1,6 @@
 #include <poll.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
 
 #include <atomic>
 #include <functional>
@@ -7,6 +8,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/error.h"
 #include "transport/kinds.h"
 #include "transport/spinner.h"
 #include "transport/tcp/service.h"
@@ -14,34 +16,15 @@
 namespace far::transport::tcp {
 namespace {
 
-void sleep_until_readable(int descriptor, Instant deadline) {
-  pollfd watched{.fd = descriptor, .events = POLLIN};
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-  ::poll(&watched, 1, deadline == Instant::max() ? -1 : static_cast<int>(std::max(left, 0L)));
-}
-
 /// Runs a Service on its own thread, and carries other threads' calls to it, so that serving a
 /// request takes no lock.
 class TcpServer final : public Server {
  public:
-  explicit TcpServer(const ServerOptions& options) {
-    std::promise<void> started;
-    auto outcome = started.get_future();
-    thread_ = std::jthread([this, options, promise = std::move(started)]() mutable {
-      ::pthread_setname_np(::pthread_self(), "far-tcp");
-      try {
-        ring_.emplace();
-        port_ = service_.emplace(*ring_, options).port();
-      } catch (...) {
-        service_.reset();
-        return promise.set_exception(std::current_exception());
-      }
-      promise.set_value();
-      serve(*ring_, *service_, Spinner(options.spin));
-      service_.reset();
-    });
-    outcome.get();
-  }
+  explicit TcpServer(const ServerOptions& options)
+      : service_(std::make_unique<Service>(ring_, options)),
+        port_(service_->port()),
+        doorbell_(require(Fd::of_call(::eventfd(0, EFD_CLOEXEC)), "make an eventfd")),
+        thread_([this, spin = options.spin] { serve(Spinner(spin)); }) {}
 
   ~TcpServer() override {
     call([this](Service&) { stopping_ = true; });
@@ -80,30 +63,43 @@ class TcpServer final : public Server {
     errand_ = Errand(std::move(action));
     auto outcome = errand_.get_future();
     has_errand_ = true;
-    ring_->wake();  // NOLINT(bugprone-unchecked-optional-access): the constructor waited for it
+    ::eventfd_write(doorbell_.get(), 1);
     outcome.get();
   }
 
-  void serve(Ring& ring, Service& service, Spinner spinner) {
+  void serve(Spinner spinner) {
+    ::pthread_setname_np(::pthread_self(), "far-tcp");
     while (!stopping_) {
-      const bool worked = ring.turn();
+      const bool worked = ring_.turn();
       const Instant now = Clock::now();
-      if (now >= service.next_deadline()) service.expire(now);
+      if (now >= service_->next_deadline()) service_->expire(now);
       if (has_errand_) {
         Errand errand = std::move(errand_);
         has_errand_ = false;
-        errand(service);
+        errand(*service_);
       } else if (worked) {
         spinner.worked(now);
-      } else if (!spinner.spin(now) && ring.prepare_to_sleep() && !has_errand_) {
-        sleep_until_readable(ring.descriptor(), service.next_deadline());
+      } else if (!spinner.spin(now) && ring_.prepare_to_sleep()) {
+        sleep_until(service_->next_deadline());
       }
     }
+    // Calls are cancelled quickly only by the thread that submitted them.
+    service_.reset();
   }
 
-  std::optional<Ring> ring_;
-  std::optional<Service> service_;
-  std::uint16_t port_ = 0;
+  void sleep_until(Instant deadline) const {
+    std::array watched{pollfd{ring_.descriptor(), POLLIN}, pollfd{doorbell_.get(), POLLIN}};
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+    ::poll(watched.data(), watched.size(),
+           deadline == Instant::max() ? -1 : static_cast<int>(std::max(left, 0L)));
+    eventfd_t rings = 0;
+    if (watched[1].revents != 0) ::eventfd_read(doorbell_.get(), &rings);
+  }
+
+  Ring ring_;
+  std::unique_ptr<Service> service_;
+  std::uint16_t port_;
+  Fd doorbell_;
   bool stopping_ = false;
   mutable std::mutex one_caller_;
   mutable Errand errand_;

@@ -25,7 +25,7 @@ Fd listen_on(const std::string& host) {
 
 Service::Service(Ring& ring, const ServerOptions& options)
     : Task(ring), options_(options), listener_(listen_on(options.host)), accept_(*this) {
-  start_accept();
+  schedule();
 }
 
 template <typename Predicate>
@@ -100,12 +100,15 @@ void Service::expire(Instant now) {
   for (const Connection& connection : connections_) {
     next_deadline_ = std::min(next_deadline_, connection.deadline());
   }
-  if (accept_.idle()) start_accept();
+  schedule();
 }
 
 void Service::advance() {
   const auto result = accept_.take_result();
-  if (!result) return;
+  if (!result) {
+    if (accept_.idle()) start_accept();
+    return;
+  }
   if (*result >= 0) {
     accept_failing_ = false;
     if (connections_.size() - admitted_ >= options_.most_strangers) close_oldest_stranger();

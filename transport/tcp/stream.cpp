@@ -129,20 +129,14 @@ void Stream::start_send() {
   copies_.clear();
 
   Window& window = send_window_;
-  window.cover(outgoing_);
+  const bool all = window.cover(outgoing_);
   std::byte* next_copy = copies_leaving_.data() + copies_sent_;
   for (iovec& piece : std::span(window.pieces).first(window.message.msg_iovlen)) {
     if (piece.iov_base != nullptr) continue;
     piece.iov_base = next_copy;
     next_copy += piece.iov_len;
   }
-  send_.start([&](io_uring_sqe* entry) {
-    if (window.message.msg_iovlen == 1) {
-      io_uring_prep_send(entry, socket(), window.pieces[0].iov_base, window.length, MSG_NOSIGNAL);
-    } else {
-      io_uring_prep_sendmsg(entry, socket(), &window.message, MSG_NOSIGNAL);
-    }
-  });
+  send_.send(socket(), window.message, all);
 }
 
 void Stream::start_receive(std::span<std::byte> spare) {
@@ -150,15 +144,7 @@ void Stream::start_receive(std::span<std::byte> spare) {
   if (window.cover(incoming_) && !spare.empty()) {
     window.pieces[window.message.msg_iovlen++] = {spare.data(), spare.size()};
   }
-  receive_.start([&](io_uring_sqe* entry) {
-    if (window.message.msg_iovlen == 1) {
-      io_uring_prep_recv(entry, socket(), window.pieces[0].iov_base, window.pieces[0].iov_len, 0);
-    } else {
-      io_uring_prep_recvmsg(entry, socket(), &window.message, 0);
-    }
-    // The answer to what was just sent cannot be here yet, so skip the attempt that would fail.
-    entry->ioprio |= IORING_RECVSEND_POLL_FIRST;
-  });
+  receive_.receive(socket(), window.message);
 }
 
 void Stream::close() {

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/fd.h"
 #include "transport/tcp/ring.h"
 
 namespace far::transport::tcp {
