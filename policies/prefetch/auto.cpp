@@ -52,85 +52,103 @@ class AutoPrefetcher final : public Prefetcher {
   explicit AutoPrefetcher(Pages line) : line_(line) {}
 
   PrefetchPlan on_access(const Access& access, Pages room) override {
-    Followed* followed = access.kind == Access::Kind::miss ? on_miss(access) : on_use(access);
-    if (followed == nullptr) return {};
-
-    const bool was_proven = followed->stream.travelled() >= kProvenLines;
-    const PrefetchPlan plan =
-        followed->stream.advance(access, share_of(*followed, whole_lines(room, line_)));
-    if (!was_proven && followed->stream.travelled() >= kProvenLines) earn(kStartCost);
-    for (const Window& window : plan.windows) fetched_ += window.count;
-    followed->fetched_then = fetched_;
-    followed->strays_then = strays_;
-    return plan;
+    const std::int64_t lines = whole_lines(room, line_);
+    return access.kind == Access::Kind::miss ? on_miss(access, lines) : on_use(access, lines);
   }
 
  private:
-  // Starting a stream costs credit, which comes back if the stream proves real and is otherwise
-  // earned one miss at a time. That bounds the waste on any pattern that only looks like streams.
+  // Starting or reviving a stream costs credit, which comes back if the stream proves real and is
+  // otherwise earned one line at a time. That bounds the waste on any pattern that only looks like
+  // streams.
   static constexpr std::int64_t kStartCost = 128;
   static constexpr std::int64_t kMostCredit = 32 * kStartCost;
   static constexpr std::int64_t kProvenLines = 16;
 
   struct Followed {
     Stream stream;
-    /// The prefetcher's counts when the stream last moved.
+    /// The prefetcher's count of lines, and its thread's of strays, when the stream last moved.
     std::int64_t fetched_then = 0;
     std::int64_t strays_then = 0;
+    /// Given enough random reads, one lands where any stream expects it. After this many strays,
+    /// only
+    /// a fresh walk revives the stream.
+    std::int64_t stale_at = 0;
   };
 
   struct Thread {
     std::span<Followed> streams() { return {slots.data(), used}; }
 
     std::size_t used = 0;
+    /// Misses that no stream expected.
+    std::int64_t strays = 0;
     StrideFinder finder;
     std::array<Followed, 16> slots;
   };
 
   static Followed* expecting(Thread& thread, const Access& access) {
     for (Followed& followed : thread.streams()) {
-      if (followed.stream.expects(access)) return &followed;
+      if (thread.strays <= followed.stale_at && followed.stream.expects(access)) return &followed;
     }
     return nullptr;
   }
 
-  Followed* on_miss(const Access& access) {
+  PrefetchPlan on_miss(const Access& access, std::int64_t room) {
     Thread& thread = threads_[access.thread];
-    if (Followed* followed = expecting(thread, access)) return followed;
-    ++strays_;
-    earn(1);
-    const std::int64_t stride = thread.finder.on_miss(access.line);
-    if (stride == 0) return nullptr;
-    for (Followed& followed : thread.streams()) {
-      if (followed.stream.resembles(access.line, stride)) return &followed;
-    }
-    return start(thread, access.line, stride);
+    Followed* followed = expecting(thread, access);
+    if (followed == nullptr) followed = discover(thread, access.line);
+    return followed == nullptr ? PrefetchPlan{} : advance(thread, *followed, access, room);
   }
 
-  Followed* on_use(const Access& access) {
-    Followed* followed = expecting(threads_[access.thread], access);
-    // One thread may carry on where another stopped.
-    for (Thread& other : threads_.slots) {
-      if (followed == nullptr) followed = expecting(other, access);
+  // One thread may carry on where another stopped, so every thread's streams are asked.
+  PrefetchPlan on_use(const Access& access, std::int64_t room) {
+    for (std::uint32_t offset = 0; offset < threads_.slots.size(); ++offset) {
+      Thread& thread = threads_[access.thread + offset];
+      Followed* followed = expecting(thread, access);
+      if (followed == nullptr) continue;
+      if (looks_stray(thread, *followed, access.line)) followed->stream.doubt();
+      return advance(thread, *followed, access, room);
     }
-    if (followed != nullptr && looks_stray(*followed, access.line)) followed->stream.doubt();
-    return followed;
+    return {};
+  }
+
+  Followed* discover(Thread& thread, std::int64_t line) {
+    ++thread.strays;
+    earn(1);
+    const std::int64_t stride = thread.finder.on_miss(line);
+    if (stride == 0 || credit_ < kStartCost) return nullptr;
+    credit_ -= kStartCost;
+    for (Followed& followed : thread.streams()) {
+      if (followed.stream.resembles(line, stride)) return &followed;
+    }
+    return start(thread, line, stride);
+  }
+
+  PrefetchPlan advance(const Thread& thread, Followed& followed, const Access& access,
+                       std::int64_t room) {
+    Stream& stream = followed.stream;
+    const std::int64_t travelled = stream.travelled();
+    const PrefetchPlan plan = stream.advance(access, share_of(followed, room));
+    if (stream.travelled() >= kProvenLines)
+      earn(travelled < kProvenLines ? kStartCost : stream.travelled() - travelled);
+    for (const Window& window : plan.windows) fetched_ += window.count;
+    followed.fetched_then = fetched_;
+    followed.strays_then = thread.strays;
+    followed.stale_at = thread.strays + 8 * std::min(stream.travelled(), stream.ahead() + 1);
+    return plan;
   }
 
   /// Any read of a held-back chunk is reported, so random reads could lead a dead scan through the
   /// whole heap. A live one enters a chunk at its edge.
-  bool looks_stray(const Followed& followed, std::int64_t line) const {
+  bool looks_stray(const Thread& thread, const Followed& followed, std::int64_t line) const {
     constexpr std::int64_t kEdge = 8;
     constexpr std::int64_t kManyStrays = 8;
     const std::int64_t chunk = whole_lines(kChunkPages, line_);
     const bool at_edge = line % chunk < kEdge || line % chunk >= chunk - kEdge;
     return followed.stream.asked_for_chunk_of(line) && !at_edge &&
-           strays_ - followed.strays_then >= kManyStrays;
+           thread.strays - followed.strays_then >= kManyStrays;
   }
 
   Followed* start(Thread& thread, std::int64_t line, std::int64_t stride) {
-    if (credit_ < kStartCost) return nullptr;
-    credit_ -= kStartCost;
     Followed& followed = thread.used < thread.slots.size()
                              ? thread.slots[thread.used++]
                              : *std::ranges::min_element(thread.slots, {}, &Followed::fetched_then);
@@ -150,23 +168,26 @@ class AutoPrefetcher final : public Prefetcher {
     }
   }
 
-  /// An equal part of twice the room, and whatever the others leave of theirs.
+  /// An equal part of twice the room, and whatever the others leave of theirs. While others still
+  /// hold more than their part, as little as half of it.
   std::int64_t share_of(const Followed& self, std::int64_t room) {
     std::int64_t streams = 1;
-    for_each_rival(self, room, [&](const Stream& /*other*/) { ++streams; });
-    const std::int64_t equal_part = 2 * room / streams;
     std::int64_t left = 2 * room;
+    for_each_rival(self, room, [&](const Stream& other) {
+      ++streams;
+      left -= other.ahead();
+    });
+    const std::int64_t equal_part = 2 * room / streams;
+    std::int64_t fair = 2 * room;
     for_each_rival(self, room,
-                   [&](const Stream& other) { left -= std::min(other.ahead(), equal_part); });
-    return std::min(left, room);
+                   [&](const Stream& other) { fair -= std::min(other.ahead(), equal_part); });
+    return std::min({std::max(left, equal_part / 2), fair, room});
   }
 
   Pages line_;
   PerThread<Thread, 17> threads_;
   std::int64_t credit_ = kMostCredit;
   std::int64_t fetched_ = 0;
-  /// Misses that no stream expected.
-  std::int64_t strays_ = 0;
 };
 
 }  // namespace

@@ -45,9 +45,10 @@ class S3Fifo final : public Replacement {
   bool holds(LineId line) const override { return lines_.holds(line); }
 
   void insert(LineId line, const Arrival& arrival) override {
-    const bool streamed = arrival.prefetched || runs_.extends_run(arrival.key);
+    const bool streamed =
+        arrival.prefetched || is_new_run(arrival) || runs_.extends_run(arrival.key);
     held_ += arrival.size;
-    if (streamed) streamed_ += arrival.size;
+
     arrived_ += static_cast<std::uint32_t>(arrival.size.count);
     enqueue(line, {.pages = static_cast<std::uint16_t>(arrival.size.count),
                    .heat = streamed ? heat_of_streamed(arrival) : heat_of_missed(arrival),
@@ -70,11 +71,7 @@ class S3Fifo final : public Replacement {
     enqueue(line, state);
   }
 
-  void erase(LineId line) override {
-    const State state = dequeue(line);
-    held_ -= Pages{state.pages};
-    if (state.streamed) streamed_ -= Pages{state.pages};
-  }
+  void erase(LineId line) override { held_ -= Pages{dequeue(line).pages}; }
 
   Ghost evict(LineId line) override {
     const State state = lines_[line];
@@ -84,7 +81,7 @@ class S3Fifo final : public Replacement {
 
   std::optional<LineId> coldest() override {
     // A stream that has not come by now has ended, or was a wrong guess.
-    while (!awaited_.empty() && age(awaited_.oldest) > held_ / 3) on_passed(awaited_.oldest);
+    while (!awaited_.empty() && age(awaited_.oldest) > held_ / 2) on_passed(awaited_.oldest);
     std::array<LineId, kHottest + 2> fronts{};
     std::size_t count = 0;
     for (const LineQueue& queue : by_heat_) {
@@ -103,6 +100,7 @@ class S3Fifo final : public Replacement {
   static constexpr std::uint8_t kNewlyMissed = 2;
   static constexpr std::uint8_t kHottestStreamed = 5;
   static constexpr std::uint8_t kHottest = 11;
+  static constexpr int kMostGain = 5;
   static_assert(kHottest <= Ghosts::kHottest);
 
   struct State {
@@ -118,21 +116,32 @@ class S3Fifo final : public Replacement {
   static int gain(Pages absence, Pages par) {
     const auto log = [](Pages pages) { return static_cast<int>(std::bit_width(pages.count)); };
     const Pages ratio = par * 16 / (absence.count + 1);
-    return std::clamp(log(ratio) - 4, -3, 4);
+    return std::clamp<int>(log(ratio) - 4, -3, kHottest);
   }
 
   std::uint8_t heat_of_missed(const Arrival& arrival) const {
+    // A miss costs far more than a streamed page, so room that lies behind streams is cheap to
+    // take.
+    const bool cheap = spent_ > held_ / 8;
+    const int least = cheap ? kHottestStreamed : kNewlyMissed;
     const auto back = ghosts_.read(arrival.ghost);
-    if (!back) return kNewlyMissed;
-    // A miss costs far more than a streamed page, so room that streams hold is cheap to take.
-    const Pages par = streamed_ > held_ / 4 ? held_ * 32 : held_ / 2;
-    const int heat = std::max<int>(static_cast<int>(back->heat), kNewlyMissed);
-    return std::clamp<int>(heat + gain(back->absence, par), kNewlyMissed, kHottest);
+    if (!back) return least;
+    const int heat = std::max(static_cast<int>(back->heat), least);
+    // Where room is scarce, one lucky return must not make a line as hot as those that always
+    // return.
+    const int gained = cheap ? gain(back->absence, held_ * 64)
+                             : std::min(gain(back->absence, held_ * 3 / 8), kMostGain);
+    return std::clamp<int>(heat + gained, least, kHottest);
+  }
+
+  /// Several lines that came at once without being fetched: the program is filling new memory.
+  bool is_new_run(const Arrival& arrival) const {
+    return !arrival.prefetched && arrival.size > line_;
   }
 
   std::uint8_t heat_of_streamed(const Arrival& arrival) const {
     const auto back = ghosts_.read(arrival.ghost);
-    if (!back) return 0;
+    if (!back) return is_new_run(arrival) ? kNewlyMissed : 0;
     const int heat = static_cast<int>(back->heat) + gain(back->absence, held_);
     return std::clamp<int>(heat, 0, kHottestStreamed);
   }
@@ -151,8 +160,17 @@ class S3Fifo final : public Replacement {
   }
 
   LineQueue& queue_of(State state) { return state.awaited ? awaited_ : by_heat_[state.heat]; }
-  State dequeue(LineId line) { return lines_.remove(queue_of(lines_[line]), line); }
+  static Pages spent(State state) {
+    return Pages{state.streamed && !state.awaited ? state.pages : 0U};
+  }
+
+  State dequeue(LineId line) {
+    spent_ -= spent(lines_[line]);
+    return lines_.remove(queue_of(lines_[line]), line);
+  }
+
   void enqueue(LineId line, State state) {
+    spent_ += spent(state);
     state.queued_at = arrived_;
     lines_.push(queue_of(state), line, state);
   }
@@ -164,7 +182,8 @@ class S3Fifo final : public Replacement {
   Ghosts ghosts_;
   RunDetector runs_;
   Pages held_;
-  Pages streamed_;
+  /// Held by lines that a stream has finished with.
+  Pages spent_;
   std::uint32_t arrived_ = 0;
 };
 
