@@ -52,7 +52,7 @@ compile() { ninja -j "$(nproc)" -C "$@"; }
 # Succeeds, and says why, if this kernel cannot run far. far itself knows how to tell.
 needs_guest() {
   local answer
-  answer=$(as_root build/bin/far run --socket /nonexistent -- true 2>&1) && return 1
+  answer=$(as_root build/bin/far run --socket build/absent.sock -- true 2>&1) && return 1
   [[ $answer == *"6.8 or later"* ]] || die "$answer"
   echo "$answer" >&2
   say "This kernel cannot run far, so an emulated guest with Linux 6.12 is used; it is much slower"

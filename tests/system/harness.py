@@ -116,7 +116,7 @@ class Far:
         return basics | {"FAR_LOCAL": local} | variables
 
     def start(self, command, env=None, **options):
-        """Starts a command in a session of its own, with pipes for streams unless told otherwise."""
+        """Starts a command in a session of its own, by default with pipes for streams."""
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         defaults = streams | {"cwd": self.directory, "start_new_session": True}
         process = subprocess.Popen(
@@ -203,3 +203,15 @@ class Far:
             address = read_line(ready)
         assert address, f"{name} did not start:\n{log_path.read_text()}"
         return Daemon(process, address, log_path)
+
+
+def paging(steps):
+    """The command for tests/programs/paging, whose steps are separated by spaces."""
+    return [program("paging"), *steps.split()]
+
+
+def await_pause(process):
+    """Waits for the "pause" step of paging(), and returns that program's pid."""
+    line = read_line(process.stdout)
+    assert line.startswith("paused "), line + process.stderr.read()
+    return int(line.split()[1])

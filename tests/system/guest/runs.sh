@@ -1,0 +1,55 @@
+#!/bin/bash
+# What test_guest.py runs in the guest: runs.sh SCENE RESULTS, from the build directory.
+results=$2
+PATH=$PWD/bin:$PATH
+export FAR_SOCKET=/tmp/fard.sock LC_ALL=C
+
+# record NAME COMMAND... keeps how a command ended, and its stats if it is a `far run`.
+record() {
+  local to=$results/$1
+  shift
+  FAR_STATS=$to.json "$@" >"$to.out" 2>"$to.err"
+  echo $? >"$to.status"
+}
+
+sort_over_each_transport() {
+  local node transport sort='sort --buffer-size=1G /tmp/input | b2sum'
+  head -c 18M /dev/urandom | base64 -w 1000 >/tmp/input
+  record native sh -c "$sort"
+  read -r node < <(far-memnode --listen 192.0.2.1:0 --insecure --capacity 256M --ready-fd 1 \
+    2>"$results/node.log")
+  for transport in tcp rdma auto; do
+    record $transport far run --local 8M --memnode "$node" --transport $transport -- sh -c "$sort"
+  done
+}
+
+listen_beyond_loopback() {
+  record exposed timeout 60 far-memnode --listen 192.0.2.1:0 --capacity 16M
+  record exposed-everywhere timeout 60 far-memnode --listen 0.0.0.0:0 --capacity 16M
+}
+
+spill_to_a_small_disk() {
+  mkdir /tmp/disk
+  mount -t tmpfs -o size=20M disk /tmp/disk
+  record full-disk far run --local 8M --spill-dir /tmp/disk -- paging new:48M fill scan
+}
+
+forbid_io_uring() {
+  echo 2 >/proc/sys/kernel/io_uring_disabled
+  record no-io-uring far run -- echo started
+}
+
+case $1 in
+  current)
+    sort_over_each_transport
+    listen_beyond_loopback
+    spill_to_a_small_disk
+    forbid_io_uring
+    ;;
+  old)
+    record run far run -- echo started
+    record fard timeout 60 fard --socket $FAR_SOCKET --state-dir /tmp/state --memnode 127.0.0.1:1
+    record bare env LD_PRELOAD="$PWD/lib/libfar.so" paging new:32M fill scan
+    record required env LD_PRELOAD="$PWD/lib/libfar.so" FAR_REQUIRE=1 echo started
+    ;;
+esac

@@ -1,0 +1,54 @@
+"""Real programs give the same output in a fraction of their memory."""
+
+import random
+from pathlib import Path
+
+import pytest
+from harness import KIB, MIB, ROOT
+
+BUDGET = 96 * MIB
+ALLOWANCE = 32 * MIB
+
+
+def sort_commands(directory):
+    generator = random.Random(1)
+    with (directory / "input").open("w") as lines:
+        for _ in range(400):
+            lines.writelines(generator.randbytes(500).hex() + "\n" for _ in range(1100))
+    sort = ["sort", "--buffer-size=2G", "--parallel=2"]
+    return [*sort, "input"], [*sort, "/dev/null"]
+
+
+def python_commands(_directory):
+    script = ROOT / "tests/programs/paging/objects.py"
+    return ["/usr/bin/python3", script], ["/usr/bin/python3", "-c", "import hashlib"]
+
+
+def measured(command):
+    """Wraps a command so that it prints a hash of its output, and leaves its peak RSS in a file."""
+    script = 'set -o pipefail; LC_ALL=C /usr/bin/time -f %M -o peak "$@" | b2sum'
+    return ["bash", "-c", script, "-", *command]
+
+
+def peak(far):
+    return int(Path(far.directory, "peak").read_text()) * KIB
+
+
+@pytest.mark.parametrize("commands", [sort_commands, python_commands])
+def test_a_program_gives_the_same_output_within_the_budget(far, commands):
+    command, idle_command = commands(far.directory)
+    far.plain(measured(idle_command))
+    limit = BUDGET + ALLOWANCE + peak(far)
+    expected = far.plain(measured(command)).stdout
+    assert peak(far) > 400 * MIB
+
+    run = far.run(measured(command), local="96M")
+    assert run.stdout == expected
+    assert peak(far) <= limit
+    assert run.stats["peak_local_bytes"] <= BUDGET + ALLOWANCE
+    run.assert_paged(300 * MIB)
+
+    bare = far.plain(measured(command), env=far.shim(far.fard(), local="96M"))
+    assert bare.stdout == expected
+    assert peak(far) <= limit
+    Path(far.directory, "input").unlink(missing_ok=True)

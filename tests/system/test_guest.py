@@ -1,0 +1,80 @@
+"""Whole programs on kernels and devices that this machine lacks. Each kernel boots once."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD, MIB, ROOT, Run
+
+
+def runs_in_guest(kernel, scene):
+    # The guest is sure to see only the directory that it starts in.
+    with tempfile.TemporaryDirectory(dir=BUILD) as results:
+        script = shutil.copy(ROOT / "tests/system/guest/runs.sh", results)
+        command = [ROOT / "scripts/in-guest", "--kernel", kernel, script, scene, results]
+        subprocess.run(command, cwd=BUILD, check=True)
+        runs = {}
+        for status in Path(results).glob("*.status"):
+            stdout, stderr = (status.with_suffix(end).read_text() for end in (".out", ".err"))
+            stats = status.with_suffix(".json")
+            figures = json.loads(stats.read_text() or "null") if stats.exists() else None
+            runs[status.stem] = Run(int(status.read_text()), stdout, stderr, figures)
+        return runs
+
+
+@pytest.fixture(scope="module")
+def current():
+    return runs_in_guest("6.12", "current")
+
+
+@pytest.fixture(scope="module")
+def old():
+    return runs_in_guest("6.1", "old")
+
+
+@pytest.mark.parametrize(("asked", "used"), [("tcp", "tcp"), ("rdma", "rdma"), ("auto", "rdma")])
+def test_sort_gives_the_same_output_over_each_transport(current, asked, used):
+    run = current[asked]
+    assert (run.returncode, run.stdout) == (0, current["native"].stdout), run.stderr
+    assert run.stats["transport"] == used
+    run.assert_paged(12 * MIB)
+
+
+@pytest.mark.parametrize("name", ["exposed", "exposed-everywhere"])
+def test_a_node_listens_beyond_loopback_only_when_told_that_it_is_insecure(current, name):
+    assert current[name].returncode == 2
+    assert "add --insecure" in current[name].stderr
+
+
+def test_a_full_disk_refuses_slabs_and_loses_nothing(current):
+    run = current["full-disk"]
+    assert run.returncode == 0, run.stderr
+    run.assert_paged(8 * MIB)
+    assert "No space left on device" in run.stderr
+
+
+def test_where_io_uring_is_forbidden_far_says_how_to_allow_it(current):
+    run = current["no-io-uring"]
+    assert (run.returncode, run.stdout) == (125, "")
+    assert "io_uring_disabled" in run.stderr
+
+
+def test_on_an_old_kernel_far_run_gives_the_administrators_step(old):
+    assert (old["run"].returncode, old["run"].stdout) == (125, "")
+    assert "6.8 or later" in old["run"].stderr
+    assert "apt-get install linux-image-6.12-amd64" in old["run"].stderr
+
+
+def test_on_an_old_kernel_fard_refuses_to_start(old):
+    assert old["fard"].returncode == 1
+    assert "6.8" in old["fard"].stderr
+
+
+def test_on_an_old_kernel_a_preloaded_program_says_why_and_runs_unless_far_is_required(old):
+    assert old["bare"].returncode == 0
+    assert len(old["bare"].stderr.splitlines()) == 1
+    assert old["required"].returncode != 0
+    assert old["required"].stdout == ""
