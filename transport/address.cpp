@@ -1,7 +1,6 @@
 #include "transport/address.h"
 
 #include <netdb.h>
-#include <netinet/in.h>
 
 #include <cstring>
 
@@ -34,15 +33,17 @@ Address Address::of_socket(int socket) {
 }
 
 std::uint16_t Address::port() const {
-  return ntohs(family() == AF_INET ? reinterpret_cast<const sockaddr_in*>(&storage_)->sin_port
-                                   : reinterpret_cast<const sockaddr_in6*>(&storage_)->sin6_port);
+  return ntohs(family() == AF_INET ? v4().sin_port : v6().sin6_port);
 }
 
 bool Address::is_wildcard() const {
-  if (family() == AF_INET) {
-    return reinterpret_cast<const sockaddr_in*>(&storage_)->sin_addr.s_addr == INADDR_ANY;
-  }
-  return IN6_IS_ADDR_UNSPECIFIED(&reinterpret_cast<const sockaddr_in6*>(&storage_)->sin6_addr);
+  if (family() == AF_INET) return v4().sin_addr.s_addr == INADDR_ANY;
+  return IN6_IS_ADDR_UNSPECIFIED(&v6().sin6_addr);
+}
+
+bool Address::is_loopback() const {
+  if (family() == AF_INET) return ntohl(v4().sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  return IN6_IS_ADDR_LOOPBACK(&v6().sin6_addr);
 }
 
 }  // namespace far::transport

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 
 #include <cstdint>
@@ -23,8 +24,12 @@ class Address {
   int family() const { return storage_.ss_family; }
   std::uint16_t port() const;
   bool is_wildcard() const;
+  bool is_loopback() const;
 
  private:
+  const sockaddr_in& v4() const { return reinterpret_cast<const sockaddr_in&>(storage_); }
+  const sockaddr_in6& v6() const { return reinterpret_cast<const sockaddr_in6&>(storage_); }
+
   sockaddr_storage storage_{};
   socklen_t length_ = sizeof storage_;
 };

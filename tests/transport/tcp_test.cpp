@@ -3,9 +3,12 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include <ctime>
 #include <random>
+#include <thread>
 
 #include "base/error.h"
 #include "proto/tcp_frames.h"
@@ -198,6 +201,28 @@ TEST_CASE("silent connections cannot keep a host out") {
   Client client(node, 1);
   CHECK(client.works());
   CHECK(silent.front().is_closed());
+}
+
+TEST_CASE("a node that runs out of descriptors waits quietly, and accepts again once it has some") {
+  const std::string outcome = error_in_child([] {
+    const rlimit few{64, 64};
+    require(Status::of_call(::setrlimit(RLIMIT_NOFILE, &few)), "lower the limit");
+    const Node node(Kind::tcp);
+    node.server->traffic();  // Waits for the server to start accepting.
+    // A waiting accept holds no descriptor yet, so this leaves one for the peer alone.
+    std::vector<Fd> hoard;
+    while (hoard.emplace_back(::dup(STDERR_FILENO)).valid()) continue;
+    hoard.resize(hoard.size() - 2);
+    const Peer peer = Peer::of(node);
+    peer.send(encode(frames::Hello{}));
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    if (std::clock() - before > CLOCKS_PER_SEC / 5) throw Error("it spun");
+    if (node.server->traffic().refused != 0) throw Error("it had a descriptor");
+    hoard.clear();
+    if (peer.verdict() == Verdict::wrong_secret) throw Error("it answered");
+  });
+  CHECK(outcome == "it answered");
 }
 
 TEST_CASE("a stalled client holds up no other, is not buffered for, and can go on later") {

@@ -8,11 +8,11 @@ namespace far::transport::tcp {
 
 using frames::Verdict;
 
-Connection::Connection(Service& service, Fd socket)
+Connection::Connection(Service& service, Fd socket, const Address& local)
     : Task(service.ring()),
       service_(service),
       deadline_(service.new_deadline()),
-      stream_(*this, std::move(socket)) {
+      stream_(*this, std::move(socket), local) {
   schedule();
 }
 

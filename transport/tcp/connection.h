@@ -18,7 +18,7 @@ class Service;
 /// The node's end of one connection. Pages go straight between the socket and the slabs.
 class Connection final : public Ring::Task {
  public:
-  Connection(Service& service, Fd socket);
+  Connection(Service& service, Fd socket, const Address& local);
 
   /// Null until the peer has proved its secret.
   Session* session() const { return session_; }

@@ -16,7 +16,7 @@ Lane::Lane(Ring& ring, LinkBase& link, Operation operation, Fd socket, const Add
       link_(link),
       operation_(operation),
       node_(node),
-      stream_(*this, std::move(socket)),
+      stream_(*this, std::move(socket), node),
       connect_(*this) {
   set_urgent(operation == Operation::demand_read);
   connect_.start([&](io_uring_sqe* entry) {

@@ -112,6 +112,8 @@ bool Ring::Call::try_to_receive() {
 void Ring::Call::finish(int result) {
   pending_ = false;
   result_ = result;
+  std::uint64_t& calls = task_.ring_.calls_since_urgent_;
+  calls = task_.urgent_ ? 0 : calls + 1;
   task_.schedule();
 }
 

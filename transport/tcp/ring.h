@@ -31,6 +31,8 @@ class Ring {
     /// Has advance() run in the next turn.
     void schedule();
     Ring& ring() const { return ring_; }
+    /// Whether its long calls would be likely to keep an urgent task waiting.
+    bool is_in_the_way() const { return !urgent_ && ring_.calls_since_urgent_ < kCallsOfCourtesy; }
 
    protected:
     /// Urgent tasks advance, and so reach the kernel, before the others.
@@ -100,6 +102,8 @@ class Ring {
   const Driver::Counters& counters() const { return counters_; }
 
  private:
+  static constexpr std::uint64_t kCallsOfCourtesy = 16;
+
   bool has_work() const;
   bool kernel_has_work() const;
   bool must_enter() const;
@@ -114,6 +118,7 @@ class Ring {
   std::vector<Call*> spinning_;
   Queue<Task*> urgent_tasks_;
   Queue<Task*> other_tasks_;
+  std::uint64_t calls_since_urgent_ = 0;
   Driver::Counters counters_;
 };
 

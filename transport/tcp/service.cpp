@@ -112,7 +112,7 @@ void Service::advance() {
   if (*result >= 0) {
     accept_failing_ = false;
     if (connections_.size() - admitted_ >= options_.most_strangers) close_oldest_stranger();
-    connections_.emplace_back(*this, Fd(*result));
+    connections_.emplace_back(*this, Fd(*result), Address::of_socket(*result));
     return start_accept();
   }
   if (!std::exchange(accept_failing_, true)) {

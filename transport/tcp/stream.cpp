@@ -46,24 +46,30 @@ bool overlaps(const Queue<iovec>& queue, std::span<const std::byte> memory) {
 
 }  // namespace
 
-bool Stream::Window::cover(const Queue<iovec>& queue) {
+bool Stream::Window::cover(const Queue<iovec>& queue, std::size_t most_bytes) {
   std::size_t count = 0;
   length = 0;
-  while (count < std::min(queue.size(), pieces.size()) && length < kMostBytesPerCall) {
+  while (count < std::min(queue.size(), pieces.size()) && length < most_bytes) {
     // The slack keeps a header from splitting off the last few bytes of a transfer.
     pieces[count] = queue[count];
-    pieces[count].iov_len = std::min(queue[count].iov_len, kMostBytesPerCall + kPageSize - length);
+    pieces[count].iov_len = std::min(queue[count].iov_len, most_bytes + kPageSize - length);
     length += pieces[count++].iov_len;
   }
   message.msg_iov = pieces.data();
   message.msg_iovlen = count;
-  return count < pieces.size() && length < kMostBytesPerCall;
+  return count < pieces.size() && length < most_bytes;
 }
 
-Stream::Stream(Ring::Task& task, Fd socket)
-    : socket_(std::move(socket)), send_(task), receive_(task) {
+Stream::Stream(Ring::Task& task, Fd socket, const Address& node)
+    : task_(task), socket_(std::move(socket)), send_(task), receive_(task) {
+  // Both options only add speed, so a failure is no reason to stop.
   const int on = 1;
   ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  if (node.is_loopback()) {
+    // Loopback has no congestion, and a default that paces, such as BBR, slows it by a quarter.
+    constexpr std::string_view kUnpaced = "reno";
+    ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
+  }
 }
 
 void Stream::send_copy(std::span<const std::byte> bytes) {
@@ -129,7 +135,7 @@ void Stream::start_send() {
   copies_.clear();
 
   Window& window = send_window_;
-  const bool all = window.cover(outgoing_);
+  const bool all = window.cover(outgoing_, most_bytes());
   std::byte* next_copy = copies_leaving_.data() + copies_sent_;
   for (iovec& piece : std::span(window.pieces).first(window.message.msg_iovlen)) {
     if (piece.iov_base != nullptr) continue;
@@ -141,7 +147,7 @@ void Stream::start_send() {
 
 void Stream::start_receive(std::span<std::byte> spare) {
   Window& window = receive_window_;
-  if (window.cover(incoming_) && !spare.empty()) {
+  if (window.cover(incoming_, most_bytes()) && !spare.empty()) {
     window.pieces[window.message.msg_iovlen++] = {spare.data(), spare.size()};
   }
   receive_.receive(socket(), window.message);

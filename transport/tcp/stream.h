@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "transport/address.h"
 #include "transport/tcp/ring.h"
 
 namespace far::transport::tcp {
@@ -25,7 +26,8 @@ class Stream {
     Status sending;
   };
 
-  Stream(Ring::Task& task, Fd socket);
+  /// `node` is the address of the listening end.
+  Stream(Ring::Task& task, Fd socket, const Address& node);
 
   int socket() const { return socket_.get(); }
   /// For small frames.
@@ -48,23 +50,26 @@ class Stream {
   void close();
 
  private:
-  /// One call moves no more, so that a demand read on the same thread never waits long.
-  static constexpr std::size_t kMostBytesPerCall = kib(256).count;
-  static constexpr std::size_t kMostPiecesPerCall = 2 * kMostBytesPerCall / kPageSize;
+  /// Long calls move bytes about a fifth faster, but a demand read on this thread waits for them.
+  static constexpr std::size_t kLongCall = mib(1).count;
+  static constexpr std::size_t kShortCall = kib(128).count;
+  static constexpr std::size_t kMostPiecesPerCall = 256;
 
   /// The part of a queue that one call moves.
   struct Window {
     /// Returns whether the whole queue fits, with a piece to spare.
-    bool cover(const Queue<iovec>& queue);
+    bool cover(const Queue<iovec>& queue, std::size_t most_bytes);
 
     msghdr message{};
     std::size_t length = 0;
     std::array<iovec, kMostPiecesPerCall> pieces{};
   };
 
+  std::size_t most_bytes() const { return task_.is_in_the_way() ? kShortCall : kLongCall; }
   void start_send();
   void start_receive(std::span<std::byte> spare);
 
+  Ring::Task& task_;
   Fd socket_;
   /// A piece with no address stands for the next bytes of `copies_`.
   Queue<iovec> outgoing_;
