@@ -17,3 +17,5 @@ target_link_libraries(far_flags PRIVATE CLI11::CLI11)
 target_compile_options(far_flags PRIVATE -O0)
 
 far_library(far_process SOURCES process.cpp USES far_base)
+
+far_library(far_resolver SOURCES resolver.cpp USES far_base)

@@ -8,3 +8,5 @@ far_library(far_policies
     replace/clock.cpp replace/drop_behind.cpp replace/fifo.cpp replace/s3_fifo.cpp replace/sets.cpp
   USES far_base)
 target_link_libraries(far_policies PRIVATE tomlplusplus::tomlplusplus)
+
+far_library(far_placement SOURCES placement.cpp USES far_base)

@@ -16,8 +16,10 @@ enum class TransportChoice : std::uint8_t { automatic, rdma, tcp };
 
 struct StoreOptions {
   static constexpr std::size_t kMostReplicas = 4;
+  static constexpr Bytes kLargestPart = gib(1);
 
-  /// This store's own directory, made if it is missing. Empty keeps the state in memory.
+  /// This store's own directory, made if it is missing; the caller keeps other daemons out of it.
+  /// Empty keeps the state in memory.
   std::filesystem::path state_dir;
   /// Each is HOST:PORT. A name stands for all of its addresses, and is resolved again and again.
   std::vector<std::string> memnodes;
@@ -29,7 +31,7 @@ struct StoreOptions {
   std::string placement = "round-robin";
   /// How long opening waits for nodes. It waits for none where the state holds slabs already.
   Duration open_patience = std::chrono::seconds(5);
-  /// A power of two, of at least a chunk. Existing state keeps the size that it was made with.
+  /// Powers of two, from a chunk to kLargestPart. Existing state keeps the sizes that it has.
   Bytes slab_size = mib(16);
   Bytes write_buffer = mib(16);
   /// Each epoch moves at most `tier_moves` slabs between RAM and file nodes. A slab in a file
@@ -119,7 +121,7 @@ class NodeStore : public PageStore {
   virtual StoreStatus status() const = 0;
 };
 
-/// Throws Error for wrong options, damaged or locked state, or a transport that this host lacks.
+/// Throws Error for wrong options, damaged state, or a transport that this host lacks.
 /// Nodes that do not answer are no error: see why_no_node().
 std::unique_ptr<NodeStore> open_store(const StoreOptions& options);
 

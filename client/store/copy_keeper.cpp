@@ -1,0 +1,161 @@
+#include "client/store/copy_keeper.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace far::store {
+
+using namespace std::chrono_literals;
+
+CopyKeeper::CopyKeeper(NodeContext& context, NodeSet& nodes, Leases& leases, Supply& supply,
+                       Rebuilder& rebuilder)
+    : context_(context),
+      slabs_(context.slabs),
+      nodes_(nodes),
+      leases_(leases),
+      supply_(supply),
+      rebuilder_(rebuilder) {}
+
+Instant CopyKeeper::tick(bool nodes_changed) {
+  if (nodes_changed) {
+    rebuilder_.forget_failures();
+    for (Slab& slab : slabs_.all()) slabs_.touch(slab);
+  }
+  const bool round_due = context_.now >= next_round_;
+  if (round_due || (last_backlog_ > 0 && rebuilder_.backlog() == 0)) {
+    for (const SlabIndex index : troubled_) slabs_.touch(slabs_[index]);
+  }
+  while (Slab* slab = slabs_.next_touched()) tend(*slab);
+  last_backlog_ = rebuilder_.backlog();
+  if (round_due) next_round_ = context_.now + 1s;
+  if (round_due || nodes_changed || troubled_.empty()) report_health();
+  return troubled_.empty() ? Instant::max() : next_round_;
+}
+
+CopySet CopyKeeper::staying(const Slab& slab) const {
+  const auto stays = [](const Node& node) { return !node.absent() && !node.draining(); };
+  return nodes_.copies(slab, stays) - slab.replaced;
+}
+
+void CopyKeeper::tend(Slab& slab) {
+  troubled_.erase(slab.index);
+  if (!slab.live()) return;
+  const std::size_t replicas = context_.options.replicas;
+  const CopySet sound = slab.complete & nodes_.usable_copies(slab);
+  const CopySet good = sound & staying(slab);
+  const bool any_lasting = !(sound - nodes_.copies(slab, &Node::draining)).empty();
+  if (slab.used == 0 && !leases_.any_for(slab) &&
+      (good.size() < slab.copies.size() || good.size() < supply_.copies_possible())) {
+    return leases_.give_back(slab);
+  }
+  // A new slab waits for all its copies, or those that came late would have to be rebuilt.
+  slabs_.set_writable(slab, any_lasting && (slab.used > 0 || leases_.awaited_for(slab) == 0));
+
+  drop_surplus(slab, good);
+  if (!rebuilder_.targets(slab).empty()) rebuilder_.request(slab);
+  if (slab.used > 0) add_missing(slab);
+  if (good.size() != replicas || slab.copies.size() != replicas || separate_zones(slab)) {
+    troubled_.insert(slab.index);
+  }
+}
+
+void CopyKeeper::drop_surplus(Slab& slab, CopySet good) {
+  slab.leaving = {};
+  if (good.size() < context_.options.replicas) return;
+  while (good.size() > context_.options.replicas) good.remove(*good.begin());
+  slab.leaving = slab.copies - good;
+  for (const CopyIndex copy : slab.leaving) {
+    if (slab.in_flight[copy] == 0) leases_.give_back(slab, copy);
+  }
+}
+
+bool CopyKeeper::may_move() const {
+  return rebuilder_.backlog() < kMostMoving &&
+         rebuilder_.backlog() + leases_.awaiting_slabs(false) < kMostMoving;
+}
+
+void CopyKeeper::add_missing(Slab& slab) {
+  const CopySet counted = staying(slab);
+  if (counted.size() + leases_.awaited_for(slab) >= context_.options.replicas) return;
+  const CopySet usable = nodes_.usable_copies(slab);
+  const bool stranded = usable.empty() && slab.buffered > 0;
+  const bool has_source =
+      !(usable & slab.complete).empty() || (!usable.empty() && (slab.copies - usable).empty());
+  if (stranded || (has_source && may_move())) {
+    leases_.add_copy(slab, nodes_.sites_with_room(), counted);
+  }
+}
+
+bool CopyKeeper::separate_zones(Slab& slab) {
+  std::vector<Site> seen;
+  std::optional<CopyIndex> crowded;
+  for (const CopyIndex copy : slab.copies) {
+    const Site site = nodes_.holder(slab, copy).site();
+    if (shares_zone(site, seen)) crowded = copy;
+    seen.push_back(site);
+  }
+  if (crowded && slab.used > 0 && !leases_.any_for(slab) && may_move()) {
+    std::vector<Site> elsewhere = nodes_.sites_with_room();
+    std::erase_if(elsewhere, [&](const Site& site) { return shares_zone(site, seen); });
+    leases_.add_copy(slab, elsewhere, slab.copies, crowded);
+  }
+  return crowded.has_value();
+}
+
+void CopyKeeper::add_counters(StoreStatus& status) const {
+  for (const SlabIndex index : troubled_) {
+    const Slab& slab = slabs_[index];
+    const CopySet usable = nodes_.usable_copies(slab);
+    if ((usable & slab.complete).size() < context_.options.replicas) {
+      status.short_of_replicas += Pages{slab.used};
+    }
+    if (usable.empty()) status.unreachable += Pages{slab.used - slab.buffered};
+  }
+}
+
+void CopyKeeper::report_health() {
+  if (!nodes_.all_tried()) return;
+  StoreStatus status;
+  add_counters(status);
+  const bool degraded = status.short_of_replicas > Pages{};
+  if (std::exchange(degraded_, degraded) == degraded) return;
+  if (degraded) {
+    log::warning("degraded: {} is short of replicas ({} asked for); nodes connected: {}",
+                 format_size(to_bytes(status.short_of_replicas)), context_.options.replicas,
+                 context_.usable_nodes);
+  } else {
+    log::info("no longer degraded: every page has its replicas");
+  }
+}
+
+std::optional<std::string> CopyKeeper::why_no_room_without(std::span<Node* const> leaving) const {
+  const auto leaves = [&](const Node& node) { return std::ranges::count(leaving, &node) > 0; };
+  std::vector<Site> others = nodes_.sites_with_room();
+  std::erase_if(
+      others, [&](const Site& site) { return leaves(nodes_[static_cast<NodeIndex>(site.node)]); });
+  Bytes homeless;
+  for (const Slab& slab : slabs_.all()) {
+    const CopySet moving = nodes_.copies(slab, leaves);
+    if (slab.used == 0 || moving.empty()) continue;
+    const std::size_t have = (staying(slab) - moving).size() + leases_.awaited_for(slab);
+    const std::size_t replicas = context_.options.replicas;
+    std::size_t missing = std::min(moving.size(), replicas - std::min(replicas, have));
+    std::ranges::sort(others, std::greater{}, &Site::free);
+    for (Site& site : others) {
+      const auto is_there = [&](const Node& node) { return node.site().identity == site.identity; };
+      if (missing > 0 && site.free >= slabs_.slab_size() && nodes_.copies(slab, is_there).empty()) {
+        site.free -= slabs_.slab_size();
+        --missing;
+      }
+    }
+    homeless += slabs_.slab_size() * missing;
+  }
+  if (homeless == Bytes{}) return std::nullopt;
+  return fmt::format(
+      "the other nodes lack room for {} of its slabs; add a node or free some memory",
+      format_size(homeless));
+}
+
+}  // namespace far::store

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "client/store/rebuilder.h"
+#include "client/store/supply.h"
+
+namespace far::store {
+
+/// Keeps each slab on as many good nodes as were asked for. A copy is given up only when that many
+/// others are complete and within reach, so a node that was wrongly thought dead costs no data.
+class CopyKeeper {
+ public:
+  CopyKeeper(NodeContext& context, NodeSet& nodes, Leases& leases, Supply& supply,
+             Rebuilder& rebuilder);
+
+  /// Looks at the slabs that were touched, or at all after a change of nodes. Returns when it is
+  /// next due.
+  Instant tick(bool nodes_changed);
+  /// Why the other nodes cannot take all that `leaving` hold; nothing if they can.
+  std::optional<std::string> why_no_room_without(std::span<Node* const> leaving) const;
+  /// Pages in use that have too few complete copies within reach, and that have no copy there.
+  void add_counters(StoreStatus& status) const;
+
+ private:
+  /// Copying more slabs at once would only hold space on both nodes for longer.
+  static constexpr std::size_t kMostMoving = 4;
+
+  /// The copies that count towards the number of replicas.
+  CopySet staying(const Slab& slab) const;
+  void tend(Slab& slab);
+  void drop_surplus(Slab& slab, CopySet good);
+  bool may_move() const;
+  void add_missing(Slab& slab);
+  /// Returns whether two of its copies share a zone.
+  bool separate_zones(Slab& slab);
+  void report_health();
+
+  NodeContext& context_;
+  SlabTable& slabs_;
+  NodeSet& nodes_;
+  Leases& leases_;
+  Supply& supply_;
+  Rebuilder& rebuilder_;
+  /// Slabs that are not as they should be.
+  std::set<SlabIndex> troubled_;
+  std::size_t last_backlog_ = 0;
+  Instant next_round_;
+  bool degraded_ = false;
+};
+
+}  // namespace far::store

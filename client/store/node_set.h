@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/store/node.h"
+
+namespace far::store {
+
+/// The nodes that the --memnode names stand for, and those that still hold copies.
+class NodeSet {
+ public:
+  NodeSet(NodeContext& context, const State& state, Random random);
+
+  const std::vector<Node*>& all() const { return all_; }
+  Node& operator[](NodeIndex index) const { return *nodes_[index]; }
+  Node& holder(const Slab& slab, CopyIndex copy) const { return *nodes_[slab.copy(copy).node]; }
+  /// Null if the node that made the call has been forgotten.
+  Node* caller(const Call& call) const;
+
+  /// The slab's copies whose nodes pass `test`.
+  template <typename Test>
+  CopySet copies(const Slab& slab, Test test) const {
+    CopySet found;
+    for (const CopyIndex copy : slab.copies) {
+      if (std::invoke(test, holder(slab, copy))) found.add(copy);
+    }
+    return found;
+  }
+  CopySet usable_copies(const Slab& slab) const { return copies(slab, &Node::usable); }
+  std::vector<Site> sites_with_room() const;
+  /// Two addresses of one node count once.
+  std::size_t responsive_count() const;
+
+  /// Whether every name and node has been reached or missed at least once.
+  bool all_tried() const;
+  std::optional<std::string> why_none_usable() const;
+  std::string_view transport() const;
+
+  void on_resolved(const Reply& reply);
+  /// Returns when it is next due.
+  Instant tick();
+
+ private:
+  struct Name {
+    std::string text;
+    std::vector<std::string> addresses;
+    std::string problem;
+    /// Instant::max() while it is being resolved, and for ever if it is numeric.
+    Instant due;
+  };
+
+  void add(std::string_view address);
+  void list_nodes();
+  void forget_unlisted();
+
+  NodeContext& context_;
+  std::span<NodeRecord> records_;
+  Random random_;
+  std::vector<Name> names_;
+  std::array<std::unique_ptr<Node>, kMostNodes> nodes_;
+  std::vector<Node*> all_;
+};
+
+}  // namespace far::store

@@ -1,0 +1,96 @@
+#include "client/store/rebuilder.h"
+
+#include <algorithm>
+
+namespace far::store {
+
+using namespace std::chrono_literals;
+
+Rebuilder::Rebuilder(NodeContext& context, NodeSet& nodes, Reader& reader,
+                     std::span<std::byte> staging)
+    : context_(context), slabs_(context.slabs), nodes_(nodes), reader_(reader), staging_(staging) {}
+
+CopySet Rebuilder::targets(const Slab& slab) const {
+  return nodes_.usable_copies(slab) - slab.complete - slab.leaving -
+         nodes_.copies(slab, &Node::draining);
+}
+
+void Rebuilder::request(const Slab& slab) {
+  if (&slab != slab_ && !unreachable_.contains(slab.index)) queue_.insert(slab.index);
+}
+
+Instant Rebuilder::due() const {
+  if (reader_.has_rebuild_outcome()) return context_.now;
+  return backlog() > 0 && slots_.empty() ? next_step_ : Instant::max();
+}
+
+void Rebuilder::advance() {
+  if (const auto outcome = reader_.take_rebuild_outcome()) return write_step(*outcome);
+  if (slab_ == nullptr) begin_slab();
+  read_step();
+}
+
+void Rebuilder::begin_slab() {
+  slab_ = &slabs_[queue_.extract(queue_.begin()).value()];
+  slab_->filling = targets(*slab_);
+  offset_ = 0;
+}
+
+void Rebuilder::read_step() {
+  // Slots that are taken behind the cursor reach the filling copies as any write does.
+  for (;
+       !slab_->filling.empty() && offset_ < slab_->references.size() && slots_.size() < kStep.count;
+       ++offset_) {
+    const Slot slot = slabs_.slot_at(*slab_, offset_);
+    if (slab_->references[offset_] == 0 || slabs_.is_lost(slot)) continue;
+    slabs_.retain(slot);
+    slots_.push_back(slot);
+  }
+  if (slots_.empty()) return slabs_.finish_filling(*std::exchange(slab_, nullptr));
+  reader_.fetch(Reader::kRebuildTag, slots_, staging_.data(), transport::Operation::prefetch_read);
+}
+
+void Rebuilder::write_step(Reader::Outcome outcome) {
+  if (outcome == Reader::Outcome::unreachable) {
+    unreachable_.insert(slab_->index);
+    slab_->filling = {};
+  }
+  for (const CopyIndex copy : slab_->filling) {
+    extents_.clear();
+    for (std::size_t position = 0; position < slots_.size(); ++position) {
+      append_page(extents_, slab_->copy(copy).key, slabs_.offset_of(slots_[position]),
+                  &staging_[position * kPageSize]);
+    }
+    const Ticket ticket{.owner = Ticket::Owner::rebuilder,
+                        .operation = transport::Operation::write,
+                        .detail = copy};
+    if (!slab_->leaving.has(copy) && nodes_.holder(*slab_, copy).submit(ticket, extents_)) {
+      ++writes_;
+      ++slab_->in_flight[copy];
+    } else {
+      slabs_.spoil(*slab_, copy);
+    }
+  }
+  if (writes_ == 0) end_step();
+}
+
+void Rebuilder::on_completion(Ticket ticket, bool ok) {
+  const auto copy = static_cast<CopyIndex>(ticket.detail);
+  slabs_.end_request(*slab_, copy);
+  if (ok) {
+    copied_ += Pages{slots_.size()};
+  } else {
+    slabs_.spoil(*slab_, copy);
+  }
+  if (--writes_ == 0) end_step();
+}
+
+void Rebuilder::end_step() {
+  for (const Slot slot : slots_) slabs_.release(slot);
+  slots_.clear();
+  // Programs come first, but cannot hold a rebuild up for ever.
+  const bool programs_active = std::exchange(context_.served_programs, false);
+  next_step_ = context_.now + (programs_active ? 2ms : 0ms);
+}
+
+}  // namespace far::store

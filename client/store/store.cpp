@@ -1,0 +1,255 @@
+#include "client/store/store.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/error.h"
+#include "base/host_port.h"
+#include "base/log.h"
+#include "base/text.h"
+
+namespace far::store {
+namespace {
+
+using namespace std::chrono_literals;
+
+const StoreOptions& checked(const StoreOptions& options) {
+  if (options.memnodes.empty()) throw Error("no memory node is named; give --memnode HOST:PORT");
+  for (const std::string& name : options.memnodes) HostPort::parse(name);
+  if (options.replicas < 1 || options.replicas > StoreOptions::kMostReplicas) {
+    throw Error("--replicas {} is not from 1 to {}", options.replicas, StoreOptions::kMostReplicas);
+  }
+  if (std::ranges::count(placement_names(), options.placement) == 0) {
+    throw Error(R"(there is no placement "{}"; did you mean "{}"?)", printable(options.placement),
+                nearest(options.placement, placement_names()));
+  }
+  for (const auto& [what, size] :
+       {std::pair("slab", options.slab_size), std::pair("write buffer", options.write_buffer)}) {
+    if (!std::has_single_bit(size.count) || size < to_bytes(kChunkPages) ||
+        size > StoreOptions::kLargestPart) {
+      throw Error("a {} of {} is not a power of two from {} to {}", what, format_size(size),
+                  format_size(to_bytes(kChunkPages)), format_size(StoreOptions::kLargestPart));
+    }
+  }
+  if (options.outage_limit <= Duration{} || options.tier_epoch <= Duration{}) {
+    throw Error("the outage limit and the tiering epoch must be longer than zero");
+  }
+  return options;
+}
+
+}  // namespace
+
+Store::Store(const StoreOptions& options, Environment environment)
+    : options_(checked(options)),
+      control_(std::move(environment.control)),
+      state_(options_, environment.random),
+      slabs_(state_),
+      buffer_(state_, slabs_),
+      staging_(Mapping::anonymous(to_bytes(Rebuilder::kStep))),
+      drivers_(options_.transport, environment.make_driver, buffer_.memory(), staging_.bytes()),
+      context_{options_, *control_, drivers_, slabs_, environment.now},
+      nodes_(context_, state_, environment.random),
+      allocator_(slabs_),
+      reader_(context_, nodes_, buffer_),
+      writer_(slabs_, nodes_, buffer_),
+      rebuilder_(context_, nodes_, reader_, staging_.bytes()),
+      leases_(context_, state_, nodes_, environment.random()),
+      supply_(context_, nodes_, leases_, allocator_),
+      keeper_(context_, nodes_, leases_, supply_, rebuilder_),
+      tiering_(context_, nodes_, leases_),
+      descriptors_{control_->descriptor()},
+      next_tick_(environment.now),
+      had_slabs_(std::ranges::any_of(slabs_.all(), &Slab::live)) {
+  for (const transport::Driver* driver : drivers_.all())
+    descriptors_.push_back(driver->descriptor());
+  drop_damaged_buffers();
+}
+
+void Store::drop_damaged_buffers() {
+  Pages damaged;
+  for (BufferIndex buffer = 0; buffer < buffer_.capacity().count; ++buffer) {
+    const Slot slot = buffer_.slot(buffer);
+    if (slot == Slot::none || digest(buffer_.page(buffer)) == slabs_.digest(slot)) continue;
+    buffer_.remove(buffer);
+    damaged += Pages{1};
+  }
+  if (damaged > Pages{}) {
+    log::error("{} buffered pages in {} are damaged, and are lost unless a node has them",
+               damaged.count, options_.state_dir.string());
+  }
+}
+
+void Store::finish_recovery() {
+  if (!std::exchange(recovering_, false)) return;
+  for (BufferIndex buffer = 0; buffer < buffer_.capacity().count; ++buffer) {
+    if (buffer_.slot(buffer) != Slot::none) writer_.add(buffer);
+  }
+  tick();
+}
+
+Pages Store::free_slots() const {
+  // With the buffer taken up by pages that no node has room for, waiting for it would never end.
+  const bool jammed = supply_.full() && writer_.stranded() > buffer_.capacity() / 2;
+  return jammed ? Pages{} : slabs_.free();
+}
+
+bool Store::holds(Slot slot, const Digest& digest) const {
+  if (slabs_.digest(slot) != digest) return false;
+  const Slab& slab = slabs_.slab_of(slot);
+  return !(slab.complete & nodes_.usable_copies(slab)).empty() || buffer_.find(slot) != nullptr;
+}
+
+void Store::put(std::span<const std::byte* const> pages, std::span<const Digest> digests,
+                std::span<Slot> slots) {
+  if (recovering_ || Pages{pages.size()} > free_buffers()) {
+    throw Error("the store was given {} pages that it had not offered to take", pages.size());
+  }
+  allocator_.begin_run();
+  for (std::size_t position = 0; position < pages.size(); ++position) {
+    const Slot slot = allocator_.take();
+    slabs_.digest(slot) = digests[position];
+    writer_.add(buffer_.add(slot, pages[position]));
+    slots[position] = slot;
+  }
+  supply_.on_put(Pages{pages.size()});
+  context_.served_programs = true;
+}
+
+void Store::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
+                  Urgency urgency) {
+  reader_.fetch(tag, slots, target,
+                urgency == Urgency::demand ? transport::Operation::demand_read
+                                           : transport::Operation::prefetch_read);
+  context_.served_programs = true;
+}
+
+std::size_t Store::poll(Instant now, std::span<FetchResult> results) {
+  context_.now = now;
+  writer_.send();
+  if (now >= rebuilder_.due()) rebuilder_.advance();
+  poll_drivers();
+  if (now >= next_tick_ || needs_tick()) tick();
+  if (busy()) next_tick_ = std::min(next_tick_, now + Watchdog::kCheckInterval);
+  return reader_.take_results(results);
+}
+
+void Store::poll_drivers() {
+  for (transport::Driver* driver : drivers_.all()) {
+    const std::size_t count = driver->poll(completions_);
+    for (const auto& completion : std::span(completions_).first(count)) complete(completion);
+  }
+}
+
+void Store::complete(const transport::Completion& completion) {
+  const auto ticket = std::bit_cast<Ticket>(completion.tag);
+  nodes_[ticket.node].on_completion(ticket, completion.status);
+  switch (ticket.owner) {
+    case Ticket::Owner::reader:
+      return reader_.on_completion(ticket, completion.status.ok());
+    case Ticket::Owner::writer:
+      return writer_.on_completion(ticket, completion.status.ok());
+    case Ticket::Owner::rebuilder:
+      return rebuilder_.on_completion(ticket, completion.status.ok());
+  }
+}
+
+bool Store::needs_tick() const {
+  return context_.changed || control_->has_replies() ||
+         std::ranges::any_of(nodes_.all(), &Node::needs_tick) ||
+         (!recovering_ && (slabs_.any_touched() || supply_.needs_tick()));
+}
+
+void Store::take_replies() {
+  for (const Reply& reply : control_->take_replies()) {
+    if (reply.call.kind == Call::Kind::resolve) {
+      nodes_.on_resolved(reply);
+    } else if (Node* node = nodes_.caller(reply.call)) {
+      node->on_reply(reply);
+      if (reply.call.kind == Call::Kind::lease) leases_.on_reply(reply);
+    }
+  }
+}
+
+void Store::tick() {
+  if (control_->has_replies()) take_replies();
+  next_tick_ = nodes_.tick();
+  const auto due = [&](Instant when) { next_tick_ = std::min(next_tick_, when); };
+  const bool nodes_changed = std::exchange(context_.changed, false);
+  if (!recovering_) {
+    due(leases_.tick());
+    due(keeper_.tick(nodes_changed));
+    due(tiering_.tick());
+    due(supply_.tick());
+    due(leases_.tick());
+    writer_.retry_stranded();
+  }
+  due(reader_.tick());
+  for (Node* node : nodes_.all()) node->send_releases();
+}
+
+bool Store::prepare_to_sleep() {
+  if (reader_.has_results() || writer_.can_send() || needs_tick()) return false;
+  return std::ranges::all_of(drivers_.all(), &transport::Driver::prepare_to_sleep);
+}
+
+bool Store::busy() const { return std::ranges::any_of(nodes_.all(), &Node::busy); }
+
+void Store::close() {
+  for (Node* node : nodes_.all()) node->close();
+  std::ranges::fill(state_.buffer_slots(), Slot::none);
+  order_stores();
+  for (Slab& slab : slabs_.all()) {
+    for (const CopyIndex copy : slab.copies) slabs_.drop_copy(slab, copy);
+    if (slab.live()) slabs_.remove(slab);
+  }
+  control_->settle(2s);
+}
+
+void Store::want_free_slots(Pages slots) {
+  if (supply_.want(slots)) next_tick_ = context_.now;
+}
+
+void Store::reserve(Pages total) {
+  supply_.reserve(total);
+  next_tick_ = context_.now;
+}
+
+std::optional<std::string> Store::drain(std::string_view node) {
+  std::vector<Node*> leaving = nodes_.all();
+  std::erase_if(leaving,
+                [&](const Node* known) { return known->address() != node && known->name != node; });
+  if (leaving.empty() || node.empty()) {
+    return fmt::format("there is no node {}; far status lists them", printable(node));
+  }
+  if (const auto why = keeper_.why_no_room_without(leaving)) {
+    return fmt::format("cannot drain {}: {}", node, *why);
+  }
+  for (Node* known : leaving) known->drain();
+  return std::nullopt;
+}
+
+StoreStatus Store::status() const {
+  StoreStatus status{.used = slabs_.used(),
+                     .free = slabs_.free(),
+                     .buffered = buffer_.used(),
+                     .copied = rebuilder_.copied()};
+  keeper_.add_counters(status);
+  reader_.add_counters(status);
+  std::array<Pages, kMostNodes> used{};
+  for (const Slab& slab : slabs_.all()) {
+    for (const CopyIndex copy : slab.copies) used[slab.copy(copy).node] += Pages{slab.used};
+  }
+  for (Node* node : nodes_.all()) {
+    NodeStatus& entry = status.nodes.emplace_back(node->status());
+    entry.used = to_bytes(used[node->index()]);
+    if (!node->draining()) continue;
+    entry.drain = entry.leased == Bytes{} ? DrainState::done : DrainState::moving;
+    if (const auto why = keeper_.why_no_room_without(std::span(&node, 1))) {
+      entry.drain = DrainState::refused;
+      entry.problem = *why;
+    }
+  }
+  return status;
+}
+
+}  // namespace far::store

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "client/store/copy_keeper.h"
+#include "client/store/tiering.h"
+#include "client/store/writer.h"
+
+namespace far::store {
+
+/// Everything outside a store that it depends on, so that a simulation can stand in.
+struct Environment {
+  std::unique_ptr<ControlPlane> control;
+  DriverFactory make_driver;
+  /// Makes keys and secrets.
+  Random random;
+  Instant now;
+};
+
+/// Joins the parts of a store, and runs each when it is due. It reads no clock and never waits.
+class Store final : public NodeStore {
+ public:
+  /// Throws Error.
+  Store(const StoreOptions& options, Environment environment);
+
+  /// Whether opening should wait on: the state holds no slabs, and some node has yet to be tried.
+  bool is_starting() const { return !had_slabs_ && !nodes_.all_tried(); }
+
+  Pages free_slots() const override;
+  Pages free_buffers() const override { return buffer_.capacity() - buffer_.used(); }
+  void want_free_slots(Pages slots) override;
+  bool full() const override { return supply_.full(); }
+  Digest digest(const std::byte* page) override { return slabs_.digest_of(page); }
+  bool holds(Slot slot, const Digest& digest) const override;
+  void put(std::span<const std::byte* const> pages, std::span<const Digest> digests,
+           std::span<Slot> slots) override;
+  bool is_valid(Slot slot) const override { return slabs_.is_valid(slot); }
+  void retain(Slot slot) override { slabs_.retain(slot); }
+  void release(Slot slot) override { slabs_.release(slot); }
+  void add_memory(std::span<std::byte> memory) override { drivers_.add_target(memory); }
+  void remove_memory(std::span<std::byte> memory) override { drivers_.remove_target(memory); }
+  void fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
+             Urgency urgency) override;
+  std::size_t poll(Instant now, std::span<FetchResult> results) override;
+  std::string_view transport() const override { return nodes_.transport(); }
+
+  std::span<const int> descriptors() const override { return descriptors_; }
+  bool prepare_to_sleep() override;
+  Instant next_deadline() const override { return std::min(next_tick_, rebuilder_.due()); }
+  bool busy() const override;
+  void finish_recovery() override;
+  void close() override;
+  void reserve(Pages total) override;
+  Pages leased_slots() const override { return slabs_.used() + slabs_.free(); }
+  std::optional<std::string> drain(std::string_view node) override;
+  std::optional<std::string> why_no_node() const override { return nodes_.why_none_usable(); }
+  StoreStatus status() const override;
+
+ private:
+  void drop_damaged_buffers();
+  void poll_drivers();
+  void complete(const transport::Completion& completion);
+  bool needs_tick() const;
+  void take_replies();
+  void tick();
+
+  StoreOptions options_;
+  std::unique_ptr<ControlPlane> control_;
+  State state_;
+  SlabTable slabs_;
+  WriteBuffer buffer_;
+  Mapping staging_;
+  Drivers drivers_;
+  NodeContext context_;
+  NodeSet nodes_;
+  SlotAllocator allocator_;
+  Reader reader_;
+  Writer writer_;
+  Rebuilder rebuilder_;
+  Leases leases_;
+  Supply supply_;
+  CopyKeeper keeper_;
+  Tiering tiering_;
+  std::vector<int> descriptors_;
+  std::array<transport::Completion, 64> completions_{};
+  Instant next_tick_;
+  bool had_slabs_;
+  /// Until every reference is back, no slot is known to be free.
+  bool recovering_ = true;
+};
+
+}  // namespace far::store

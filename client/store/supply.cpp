@@ -1,0 +1,135 @@
+#include "client/store/supply.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace far::store {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kHalfLife = 25ms;
+constexpr Duration kDemandLasts = 1s;
+constexpr Duration kSurplusLasts = 500ms;
+
+}  // namespace
+
+Supply::Supply(NodeContext& context, NodeSet& nodes, Leases& leases, SlotAllocator& allocator)
+    : context_(context),
+      slabs_(context.slabs),
+      nodes_(nodes),
+      leases_(leases),
+      allocator_(allocator),
+      last_halved_(context.now),
+      last_responsive_(context.now) {}
+
+bool Supply::want(Pages slots) { return std::exchange(wanted_, slots) != slots; }
+
+void Supply::reserve(Pages total) { reserved_ = total; }
+
+void Supply::on_put(Pages count) {
+  recent_ += count;
+  active_ = put_since_tick_ = true;
+}
+
+std::size_t Supply::copies_possible() const {
+  return std::clamp<std::size_t>(nodes_.responsive_count(), 1, context_.options.replicas);
+}
+
+Pages Supply::free_target() const {
+  const Pages for_reserve = reserved_.beyond(slabs_.used());
+  if (!active_) return for_reserve;
+  // The share of what is used keeps the holes in old slabs from being the only free slots.
+  const Pages ahead = std::min(recent_ + slabs_.used() / 32, slabs_.slab_pages() * kMostAhead);
+  return std::max(for_reserve, wanted_ + ahead);
+}
+
+bool Supply::is_short() const {
+  return slabs_.free() + slabs_.slab_pages() * incoming_ < free_target() ||
+         (active_ && slabs_.writable_count() + incoming_ < lanes_);
+}
+
+bool Supply::nodes_have_room() const {
+  std::set<std::uint64_t> identities;
+  for (const Site& site : nodes_.sites_with_room()) identities.insert(site.identity);
+  return identities.size() >= copies_possible();
+}
+
+bool Supply::add_slab() {
+  if (incoming_ >= kMostAhead || !nodes_have_room()) return false;
+  Result<Slab*> slab = slabs_.create();
+  if (!slab.ok() && !tables_full_) {
+    log::warning("cannot grow the tables in {}: {}; no more slabs are leased",
+                 context_.options.state_dir.string(), describe(slab.status()));
+  }
+  tables_full_ = !slab.ok();
+  if (tables_full_) return false;
+  for (std::size_t copies = copies_possible(); copies > 0; --copies) {
+    leases_.add_copy(**slab, nodes_.sites_with_room(), {});
+  }
+  ++incoming_;
+  return true;
+}
+
+void Supply::update_demand() {
+  const Instant now = context_.now;
+  if (std::exchange(put_since_tick_, false)) demand_ends_ = now + kDemandLasts;
+  active_ = wanted_ > Pages{} || now < demand_ends_;
+  if (const auto halvings = (now - last_halved_) / kHalfLife; halvings > 0) {
+    recent_.count >>= std::min<std::int64_t>(halvings, 63);
+    last_halved_ = now;
+  }
+  const std::size_t replicas = context_.options.replicas;
+  lanes_ = std::clamp<std::size_t>((nodes_.responsive_count() + replicas - 1) / replicas, 1,
+                                   SlotAllocator::kMostLanes);
+  allocator_.set_lanes(lanes_);
+}
+
+void Supply::update_full() {
+  if (nodes_.responsive_count() > 0) {
+    last_responsive_ = context_.now;
+    full_ = incoming_ == 0 && (tables_full_ || !nodes_have_room());
+    return;
+  }
+  const auto may_return = [](const Node* node) { return !node->draining(); };
+  const bool hope = nodes_.all().empty() || std::ranges::any_of(nodes_.all(), may_return);
+  full_ = !hope || context_.now - last_responsive_ >= context_.options.outage_limit;
+}
+
+bool Supply::has_surplus() const {
+  return slabs_.free() >= free_target() + slabs_.slab_pages() &&
+         (!active_ || slabs_.writable_count() > lanes_);
+}
+
+Instant Supply::return_surplus() {
+  if (!has_surplus()) {
+    surplus_since_.reset();
+    return Instant::max();
+  }
+  const Instant due = surplus_since_.value_or(context_.now) + kSurplusLasts;
+  surplus_since_ = due - kSurplusLasts;
+  if (context_.now < due) return due;
+  for (Slab& slab : slabs_.all()) {
+    if (slab.writable && slab.used == 0 && !leases_.any_for(slab) && has_surplus()) {
+      leases_.give_back(slab);
+    }
+  }
+  // What is left is scattered. A slab that empties brings another tick.
+  surplus_since_.reset();
+  return Instant::max();
+}
+
+Instant Supply::tick() {
+  update_demand();
+  incoming_ = leases_.awaiting_slabs(true);
+  while (is_short() && add_slab()) {
+  }
+  stalled_ = incoming_ >= kMostAhead || tables_full_ || !nodes_have_room();
+  update_full();
+  return std::min(return_surplus(), context_.now < demand_ends_ ? demand_ends_ : Instant::max());
+}
+
+}  // namespace far::store

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+
+#include "client/store/leases.h"
+#include "client/store/slot_allocator.h"
+
+namespace far::store {
+
+/// Leases slabs ahead of need, and returns those that stay empty.
+class Supply {
+ public:
+  Supply(NodeContext& context, NodeSet& nodes, Leases& leases, SlotAllocator& allocator);
+
+  /// Returns whether that is a change.
+  bool want(Pages slots);
+  void reserve(Pages total);
+  void on_put(Pages count);
+  bool full() const { return full_; }
+  /// How many copies a new slab gets: fewer than asked for while there are too few nodes.
+  std::size_t copies_possible() const;
+
+  /// Whether tick() would ask for a slab.
+  bool needs_tick() const { return !stalled_ && is_short(); }
+  /// Returns when it is next due.
+  Instant tick();
+
+ private:
+  static constexpr std::size_t kMostAhead = 8;
+
+  Pages free_target() const;
+  bool is_short() const;
+  bool nodes_have_room() const;
+  bool add_slab();
+  void update_demand();
+  void update_full();
+  bool has_surplus() const;
+  Instant return_surplus();
+
+  NodeContext& context_;
+  SlabTable& slabs_;
+  NodeSet& nodes_;
+  Leases& leases_;
+  SlotAllocator& allocator_;
+  Pages wanted_;
+  Pages reserved_;
+  /// Pages put lately. It halves every few hundredths of a second.
+  Pages recent_;
+  Instant last_halved_;
+  /// Slots are wanted, or pages have been put lately.
+  bool active_ = false;
+  bool put_since_tick_ = false;
+  Instant demand_ends_;
+  Instant last_responsive_;
+  std::optional<Instant> surplus_since_;
+  std::size_t lanes_ = 1;
+  std::size_t incoming_ = 0;
+  /// No slab can be asked for until something changes.
+  bool stalled_ = false;
+  bool tables_full_ = false;
+  bool full_ = false;
+};
+
+}  // namespace far::store

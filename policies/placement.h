@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/units.h"
+
+namespace far {
+
+/// A node, as placement sees it.
+struct Site {
+  std::uint32_t node = 0;
+  /// Equal for two addresses of one node.
+  std::uint64_t identity = 0;
+  /// Empty where the node has no label.
+  std::string_view zone;
+  Bytes free;
+  bool file_backed = false;
+};
+
+/// Chooses among nodes that are equally fit for a slab.
+class Placement {
+ public:
+  virtual ~Placement() = default;
+  /// Returns an index into `sites`, which is not empty.
+  virtual std::size_t choose(std::span<const Site> sites) = 0;
+};
+
+std::span<const std::string_view> placement_names();
+/// Null for an unknown name.
+std::unique_ptr<Placement> make_placement(std::string_view name, std::uint64_t seed);
+
+bool shares_zone(const Site& site, std::span<const Site> others);
+
+/// Where the next copy of a slab goes, given the `holders` of its other copies: never on a holder,
+/// in a zone of its own if it can, and then in RAM if it can.
+std::optional<Site> place_copy(Placement& placement, std::span<const Site> candidates,
+                               std::span<const Site> holders);
+
+struct SlabHeat {
+  std::uint32_t slab = 0;
+  /// In the last epoch.
+  Pages reads;
+  bool in_ram = false;
+};
+
+struct TierLimits {
+  std::size_t moves = 0;
+  Pages hot_reads;
+  /// How many more slabs each kind of node can take.
+  std::size_t ram_room = 0;
+  std::size_t file_room = 0;
+};
+
+struct TierPlan {
+  std::vector<std::uint32_t> to_ram;
+  std::vector<std::uint32_t> to_file;
+};
+
+/// One epoch's moves. The hottest slabs in files return to RAM; the coldest in RAM leave it, but
+/// only to make room for those, or for one new slab.
+TierPlan plan_tiers(std::vector<SlabHeat> slabs, const TierLimits& limits);
+
+}  // namespace far
