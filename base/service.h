@@ -19,7 +19,7 @@ class Signals {
  public:
   /// SIGTERM and SIGINT.
   Signals();
-  explicit Signals(std::initializer_list<int> numbers);
+  Signals(std::initializer_list<int> numbers);
 
   /// Returns the number of the next signal.
   int wait() const;
