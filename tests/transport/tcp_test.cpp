@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "proto/tcp_frames.h"
 #include "tests/support/catch.h"
 #include "tests/transport/rig.h"
@@ -209,6 +210,7 @@ TEST_CASE("a node that runs out of descriptors waits quietly, and accepts again 
     require(Status::of_call(::setrlimit(RLIMIT_NOFILE, &few)), "lower the limit");
     const Node node(Kind::tcp);
     node.server->traffic();  // Waits for the server to start accepting.
+    log::debug("UBSan needs descriptors to check the first use of the logger");
     // A waiting accept holds no descriptor yet, so this leaves one for the peer alone.
     std::vector<Fd> hoard;
     while (hoard.emplace_back(::dup(STDERR_FILENO)).valid()) continue;

@@ -21,7 +21,7 @@ void Connection::advance() {
   if (!progress.receiving.ok() || !progress.sending.ok()) return service_.close(*this);
   input_end_ += progress.spilled;
   bool more = true;
-  while (more && !refused_ && stream_.pieces_to_send() < kMostPiecesToSend) {
+  while (more && !refused_ && !is_backed_up()) {
     more = session_ == nullptr ? take_hello() : in_write_ ? take_pages() : take_request();
   }
   if (refused_ && stream_.pieces_to_send() == 0) return service_.close(*this);
@@ -106,9 +106,7 @@ bool Connection::refuse(Verdict verdict) {
 }
 
 std::span<std::byte> Connection::room_for_input() {
-  if (refused_ || stream_.is_receiving()) return {};
-  // Unread bytes come before any on the socket, so nothing is received while they are held up.
-  if (stream_.pieces_to_send() >= kMostPiecesToSend) return {};
+  if (refused_ || stream_.is_receiving() || is_backed_up()) return {};
   const auto left = unread();
   std::memmove(input_.data(), left.data(), left.size());
   input_start_ = 0;

@@ -28,13 +28,18 @@ class Connection final : public Ring::Task {
   void advance() override;
 
  private:
-  /// Past this, a peer that does not read its replies is not read from either.
   static constexpr std::size_t kMostPiecesToSend = 1024;
   static constexpr std::size_t kInputSize = kib(32).count;
   static_assert(kInputSize >= 2 * frames::kLargestRequest);
 
   std::span<const std::byte> unread() const {
     return std::span(input_).subspan(input_start_, input_end_ - input_start_);
+  }
+  /// A peer that does not read its replies is not read from either. Replies to writes merge into
+  /// one piece, so they are counted apart.
+  bool is_backed_up() const {
+    return stream_.pieces_to_send() >= kMostPiecesToSend ||
+           stream_.copied_bytes_to_send() >= kMostPiecesToSend * sizeof(frames::Reply);
   }
   // Each returns whether it finished something, so that more may follow.
   bool take_hello();

@@ -38,6 +38,9 @@ class Stream {
   std::size_t deliver(std::span<const std::byte> bytes);
 
   std::size_t pieces_to_send() const { return outgoing_.size(); }
+  std::size_t copied_bytes_to_send() const {
+    return copies_.size() + copies_leaving_.size() - copies_sent_;
+  }
   bool awaits_bytes() const { return !incoming_.empty(); }
   bool is_receiving() const { return !receive_.idle(); }
   bool refers_to(std::span<const std::byte> memory) const;
