@@ -1,0 +1,165 @@
+
+#include <csignal>
+#include <cstdlib>
+#include <deque>
+
+#include "base/mailbox.h"
+#include "base/process.h"
+#include "tests/store/store_user.h"
+#include "tests/support/catch.h"
+
+namespace far::testing {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Set in the emulated guest, where these tests run over Soft-RoCE.
+const char* rdma_address() { return std::getenv("FAR_TEST_RDMA_ADDRESS"); }
+
+class NodeProcess {
+ public:
+  explicit NodeProcess(const std::string& listen) {
+    process::Pipe ready = process::Pipe::open();
+    pid_ = process::fork_child([&] {
+      process::die_with_parent(SIGKILL);
+      process::keep_across_exec(ready.writer);
+      return process::execute({FAR_MEMNODE, "--listen", listen, "--capacity", "64M", "--insecure",
+                               "--spin-us", "0", "--log-level", "error", "--ready-fd",
+                               std::to_string(ready.writer.get())})
+          .code;
+    });
+    ready.writer = Fd();
+    process::wait_readable({ready.reader.get()}, 60s);
+    address = process::read_available(ready.reader);
+    REQUIRE(address.ends_with('\n'));
+    address.pop_back();
+  }
+  NodeProcess(const NodeProcess&) = delete;
+  NodeProcess& operator=(const NodeProcess&) = delete;
+  ~NodeProcess() { kill(); }
+
+  void signal(int number) const { ::kill(pid_, number); }
+  void kill() {
+    if (pid_ == 0) return;
+    signal(SIGKILL);
+    process::wait_for(std::exchange(pid_, 0));
+  }
+
+  std::string address;
+
+ private:
+  pid_t pid_ = 0;
+};
+
+class RealUser : public StoreUser {
+ public:
+  RealUser(std::size_t node_count, std::size_t replicas) {
+    const std::string host = rdma_address() != nullptr ? rdma_address() : "127.0.0.1";
+    while (nodes.size() < node_count) {
+      options.memnodes.push_back(nodes.emplace_back(host + ":0").address);
+    }
+    options.replicas = replicas;
+    options.state_dir = directory_.path;
+    options.slab_size = mib(2);
+    options.write_buffer = mib(2);
+    options.open_patience = 30s;
+  }
+  RealUser(const RealUser&) = delete;
+  RealUser& operator=(const RealUser&) = delete;
+  ~RealUser() override { store.reset(); }
+
+  Instant now() const override { return Clock::now(); }
+  NodeStatus node(std::size_t index) const {
+    const StoreStatus status = store->status();
+    return *std::ranges::find(status.nodes, nodes[index].address, &NodeStatus::address);
+  }
+
+  std::deque<NodeProcess> nodes;
+
+ private:
+  std::unique_ptr<NodeStore> open() override { return open_store(options); }
+  void sleep_until(Instant deadline) override { sleep_on(store->descriptors(), deadline); }
+
+  TemporaryDirectory directory_;
+};
+
+TEST_CASE("pages go to real nodes, come back, and give their space up") {
+  RealUser user(2, 1);
+  user.start();
+  CHECK_FALSE(user.store->why_no_node());
+  CHECK(user.store->transport() == (rdma_address() != nullptr ? "rdma" : "tcp"));
+  const auto pages = user.write(to_pages(mib(12)));
+  user.wait_until_healthy();
+  CHECK(user.read(pages));
+  CHECK(user.node(0).read >= mib(2));
+  CHECK(user.node(0).read + user.node(1).read == mib(12));
+
+  user.release(pages);
+  user.wait_until([&] { return user.node(0).free + user.node(1).free == mib(128); });
+}
+
+TEST_CASE("a new store reads what the last one left, over another transport too") {
+  RealUser user(1, 1);
+  user.options.transport = TransportChoice::tcp;
+  user.start();
+  const auto pages = user.write(to_pages(mib(6)));
+  REQUIRE(user.store->status().buffered > Pages{});
+  user.options.transport = TransportChoice::automatic;
+  user.start(pages);
+  user.wait_until_healthy();
+  CHECK(user.read(pages));
+  CHECK(user.store->transport() == (rdma_address() != nullptr ? "rdma" : "tcp"));
+  user.start(pages);
+  CHECK(user.read(pages));
+
+  user.store->close();
+  user.options.state_dir.clear();
+  user.start();
+  CHECK(user.node(0).free == mib(64));
+}
+
+TEST_CASE("with two replicas, pages outlive one real node after another") {
+  RealUser user(3, 2);
+  user.start();
+  auto pages = user.write(to_pages(mib(8)));
+  user.wait_until_healthy();
+
+  user.nodes[0].kill();
+  CHECK(user.read(pages));
+  user.nodes.emplace_back(user.nodes[0].address);
+  user.wait_until([&] { return user.node(0).link_failures > 0; });
+  user.wait_until_healthy();
+  CHECK(user.store->status().copied > Pages{});
+
+  user.nodes[1].signal(SIGSTOP);
+  for (const Stored& page : user.write(to_pages(mib(4)))) pages.push_back(page);
+  CHECK(user.read(pages));
+  user.nodes[1].kill();
+  user.wait_until([&] { return user.node(1).health == NodeHealth::down; });
+  user.wait_until_healthy();
+
+  user.nodes[2].kill();
+  CHECK(user.read(pages));
+}
+
+TEST_CASE("a real node that is told to end hands its pages over first") {
+  RealUser user(2, 1);
+  user.start();
+  const auto pages = user.write(to_pages(mib(8)));
+  user.wait_until_healthy();
+  REQUIRE(user.node(0).used > Bytes{});
+  user.nodes[0].signal(SIGTERM);
+  user.wait_until([&] { return user.node(0).health == NodeHealth::down; });
+  CHECK(user.node(0).leased == Bytes{});
+  CHECK(user.read(pages));
+}
+
+TEST_CASE("a store whose node is gone opens, and says why it has none") {
+  RealUser user(1, 1);
+  user.nodes[0].kill();
+  user.start();
+  CHECK(user.store->why_no_node().value_or("").starts_with(user.nodes[0].address));
+}
+
+}  // namespace
+}  // namespace far::testing
