@@ -53,6 +53,8 @@ void CopyKeeper::tend(Slab& slab) {
   // A new slab waits for all its copies, or those that came late would have to be rebuilt.
   slabs_.set_writable(slab, any_lasting && (slab.used > 0 || leases_.awaited_for(slab) == 0));
 
+  slab.in_files = (good - nodes_.copies(slab, &Node::file_backed)).empty();
+
   drop_surplus(slab, good);
   if (!rebuilder_.targets(slab).empty()) rebuilder_.request(slab);
   if (slab.used > 0) add_missing(slab);

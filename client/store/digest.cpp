@@ -54,15 +54,17 @@ Digest add_lanes(const Vector* passes) {
 }
 
 [[gnu::target("avx2")]] Digest digest_avx2(const DigestKey& key, const std::byte* page) {
-  const auto* data = reinterpret_cast<const __m256i_u*>(page);
+  const auto* data = reinterpret_cast<const __m256i*>(page);
   const auto* keys = reinterpret_cast<const __m256i*>(key.words.data());
   __m256i sums[kPasses]{};
   for (std::size_t block = 0; block < kPageSize / sizeof(__m256i); block += 4) {
     for (std::size_t at = block; at < block + 2; ++at) {
+      const __m256i first = _mm256_loadu_si256(data + at);
+      const __m256i second = _mm256_loadu_si256(data + at + 2);
 #pragma GCC unroll 4
       for (std::size_t pass = 0; pass < kPasses; ++pass) {
-        const __m256i left = _mm256_add_epi32(data[at], keys[at + 4 * pass]);
-        const __m256i right = _mm256_add_epi32(data[at + 2], keys[at + 2 + 4 * pass]);
+        const __m256i left = _mm256_add_epi32(first, keys[at + 4 * pass]);
+        const __m256i right = _mm256_add_epi32(second, keys[at + 2 + 4 * pass]);
         const __m256i odd =
             _mm256_mul_epu32(_mm256_srli_epi64(left, 32), _mm256_srli_epi64(right, 32));
         sums[pass] =
@@ -76,14 +78,16 @@ Digest add_lanes(const Vector* passes) {
 [[gnu::target("avx512f")]] Digest digest_avx512(const DigestKey& key, const std::byte* page) {
   // The unmasked intrinsics make GCC 12 warn about its own header; these compile to the same code.
   constexpr __mmask8 kAll = 0xff;
-  const auto* data = reinterpret_cast<const __m512i_u*>(page);
+  const auto* data = reinterpret_cast<const __m512i*>(page);
   const auto* keys = reinterpret_cast<const __m512i*>(key.words.data());
   __m512i sums[kPasses]{};
   for (std::size_t at = 0; at < kPageSize / sizeof(__m512i); at += 2) {
+    const __m512i first = _mm512_loadu_si512(data + at);
+    const __m512i second = _mm512_loadu_si512(data + at + 1);
 #pragma GCC unroll 4
     for (std::size_t pass = 0; pass < kPasses; ++pass) {
-      const __m512i left = _mm512_add_epi32(data[at], keys[at + 2 * pass]);
-      const __m512i right = _mm512_add_epi32(data[at + 1], keys[at + 1 + 2 * pass]);
+      const __m512i left = _mm512_add_epi32(first, keys[at + 2 * pass]);
+      const __m512i right = _mm512_add_epi32(second, keys[at + 1 + 2 * pass]);
       const __m512i even = _mm512_maskz_mul_epu32(kAll, left, right);
       const __m512i odd = _mm512_maskz_mul_epu32(kAll, _mm512_maskz_srli_epi64(kAll, left, 32),
                                                  _mm512_maskz_srli_epi64(kAll, right, 32));

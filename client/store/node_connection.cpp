@@ -73,7 +73,7 @@ void Node::reconcile(std::vector<std::uint64_t> held) {
     }
   }
   std::ranges::sort(known);
-  unwanted_.clear();
+
   std::ranges::set_difference(held, known, std::back_inserter(unwanted_));
   if (gone > Bytes{}) {
     log::warning("node {} has restarted or ended the lease: its copies of {} are gone", address_,

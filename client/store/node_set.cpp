@@ -10,7 +10,10 @@ namespace far::store {
 using namespace std::chrono_literals;
 
 NodeSet::NodeSet(NodeContext& context, const State& state, Random random)
-    : context_(context), records_(state.nodes()), random_(std::move(random)) {
+    : context_(context),
+      records_(state.nodes()),
+      random_(std::move(random)),
+      start_ends_(context.now + Node::kGrace) {
   for (const std::string& text : context.options.memnodes) {
     if (std::ranges::count(names_, text, &Name::text) == 0) {
       names_.push_back({.text = text, .due = context.now});
@@ -131,7 +134,7 @@ void NodeSet::forget_unlisted() {
 }
 
 Instant NodeSet::tick() {
-  Instant next = Instant::max();
+  Instant next = starting() ? start_ends_ : Instant::max();
   for (Name& name : names_) {
     if (context_.now >= name.due) {
       name.due = Instant::max();

@@ -36,6 +36,8 @@ class NodeSet {
 
   /// Whether every name and node has been reached or missed at least once.
   bool all_tried() const;
+  /// For a moment after opening, nodes that are untried are waited for, not worked around.
+  bool starting() const { return context_.now < start_ends_ && !all_tried(); }
   std::optional<std::string> why_none_usable() const;
   std::string_view transport() const;
 
@@ -59,6 +61,7 @@ class NodeSet {
   NodeContext& context_;
   std::span<NodeRecord> records_;
   Random random_;
+  Instant start_ends_;
   std::vector<Name> names_;
   std::array<std::unique_ptr<Node>, kMostNodes> nodes_;
   std::vector<Node*> all_;

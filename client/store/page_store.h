@@ -32,7 +32,8 @@ class PageStore {
 
   virtual ~PageStore() = default;
 
-  /// Slots that are leased and free. Only put() lowers it.
+  /// Slots that are leased and free. Besides put(), a node's failure or the return of an empty slab
+  /// lowers it; put() still accepts slots that were offered before.
   virtual Pages free_slots() const = 0;
   /// Pages that put() can buffer now. It recovers as nodes acknowledge writes.
   virtual Pages free_buffers() const = 0;

@@ -56,6 +56,8 @@ struct Slab {
   std::uint16_t generation = 0;
   /// Whether its free slots are on offer.
   bool writable = false;
+  /// No copy is in RAM.
+  bool in_files = false;
   bool touched = false;
   CopySet copies;
   CopySet complete;

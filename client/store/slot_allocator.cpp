@@ -55,12 +55,19 @@ Slab* SlotAllocator::find_slab(Test suits) {
 }
 
 Slab& SlotAllocator::choose_slab() {
+  const auto room = [&](const Slab& slab) {
+    return slab.writable ? slabs_.slab_pages() - Pages{slab.used} : Pages{};
+  };
   // Slabs that are fuller than the average have mostly scattered holes.
-  Slab* chosen = find_slab([&](const Slab& slab) {
-    const Pages room = slabs_.slab_pages() - Pages{slab.used};
-    return slab.writable && room * slabs_.writable_count() >= slabs_.free() &&
+  const auto roomy = [&](const Slab& slab) {
+    return slab.writable && room(slab) * slabs_.writable_count() >= slabs_.free() &&
            !is_in_another_lane(slab.index);
-  });
+  };
+  Slab* chosen = find_slab([&](const Slab& slab) { return !slab.in_files && roomy(slab); });
+  if (chosen == nullptr)
+    chosen = find_slab(
+        [&](const Slab& slab) { return !slab.in_files && room(slab) > slabs_.slab_pages() / 16; });
+  if (chosen == nullptr) chosen = find_slab(roomy);
   if (chosen == nullptr) chosen = find_slab([](const Slab& slab) { return slab.writable; });
   if (chosen == nullptr) chosen = find_slab([](const Slab&) { return true; });
   // The caller was once offered these slots, so the tables have room for them already.

@@ -58,8 +58,14 @@ bool Supply::nodes_have_room() const {
   return identities.size() >= copies_possible();
 }
 
+bool Supply::may_add_slab() const {
+  const bool more_replicas_soon =
+      nodes_.starting() && copies_possible() < context_.options.replicas;
+  return incoming_ < kMostAhead && !more_replicas_soon && nodes_have_room();
+}
+
 bool Supply::add_slab() {
-  if (incoming_ >= kMostAhead || !nodes_have_room()) return false;
+  if (!may_add_slab()) return false;
   Result<Slab*> slab = slabs_.create();
   if (!slab.ok() && !tables_full_) {
     log::warning("cannot grow the tables in {}: {}; no more slabs are leased",
@@ -88,15 +94,17 @@ void Supply::update_demand() {
   allocator_.set_lanes(lanes_);
 }
 
-void Supply::update_full() {
+Instant Supply::update_full() {
   if (nodes_.responsive_count() > 0) {
     last_responsive_ = context_.now;
     full_ = incoming_ == 0 && (tables_full_ || !nodes_have_room());
-    return;
+    return Instant::max();
   }
   const auto may_return = [](const Node* node) { return !node->draining(); };
   const bool hope = nodes_.all().empty() || std::ranges::any_of(nodes_.all(), may_return);
-  full_ = !hope || context_.now - last_responsive_ >= context_.options.outage_limit;
+  const Instant hope_ends = last_responsive_ + context_.options.outage_limit;
+  full_ = !hope || context_.now >= hope_ends;
+  return full_ ? Instant::max() : hope_ends;
 }
 
 bool Supply::has_surplus() const {
@@ -127,9 +135,9 @@ Instant Supply::tick() {
   incoming_ = leases_.awaiting_slabs(true);
   while (is_short() && add_slab()) {
   }
-  stalled_ = incoming_ >= kMostAhead || tables_full_ || !nodes_have_room();
-  update_full();
-  return std::min(return_surplus(), context_.now < demand_ends_ ? demand_ends_ : Instant::max());
+  stalled_ = tables_full_ || !may_add_slab();
+  return std::min({update_full(), return_surplus(),
+                   context_.now < demand_ends_ ? demand_ends_ : Instant::max()});
 }
 
 }  // namespace far::store

@@ -31,9 +31,10 @@ class Supply {
   Pages free_target() const;
   bool is_short() const;
   bool nodes_have_room() const;
+  bool may_add_slab() const;
   bool add_slab();
   void update_demand();
-  void update_full();
+  Instant update_full();
   bool has_surplus() const;
   Instant return_surplus();
 

@@ -69,6 +69,7 @@ void Writer::advance(std::uint32_t index) {
   Batch& batch = batches_[index];
   if (batch.count == 0) return retire(index);
   Slab& slab = slabs_[batch.slab];
+  if (nodes_.starting() && !nodes_.copies(slab, &Node::untried).empty()) return strand(index);
   if (std::exchange(batch.generation, slab.generation) != slab.generation) batch.written = {};
   for (const CopyIndex copy : nodes_.usable_copies(slab) - slab.leaving - batch.written) {
     submit(index, copy);
@@ -76,11 +77,7 @@ void Writer::advance(std::uint32_t index) {
   if (!batch.in_flight.empty()) return;
 
   if ((batch.written & (nodes_.usable_copies(slab) - slab.leaving)).empty()) {
-    --sending_;
-    batch.written = {};
-    stranded_pages_ += Pages{batch.count};
-    push(stranded_, index);
-    return;
+    return strand(index);
   }
   for (const CopyIndex copy : slab.copies - batch.written) slabs_.spoil(slab, copy);
   retire(index);
@@ -110,6 +107,13 @@ void Writer::on_completion(Ticket ticket, bool ok) {
   batch.in_flight.remove(copy);
   if (ok) batch.written.add(copy);
   if (batch.in_flight.empty()) advance(index);
+}
+
+void Writer::strand(std::uint32_t index) {
+  --sending_;
+  batches_[index].written = {};
+  stranded_pages_ += Pages{batches_[index].count};
+  push(stranded_, index);
 }
 
 void Writer::retire(std::uint32_t index) {

@@ -51,6 +51,7 @@ class Writer {
   void drop_unreferenced(Batch& batch);
   void advance(std::uint32_t index);
   void submit(std::uint32_t index, CopyIndex copy);
+  void strand(std::uint32_t index);
   void retire(std::uint32_t index);
 
   SlabTable& slabs_;

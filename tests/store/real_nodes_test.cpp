@@ -2,10 +2,11 @@
 #include <csignal>
 #include <cstdlib>
 #include <deque>
+#include <random>
+#include <thread>
 
-#include "base/mailbox.h"
 #include "base/process.h"
-#include "tests/store/store_user.h"
+#include "tests/store/real_store_user.h"
 #include "tests/support/catch.h"
 
 namespace far::testing {
@@ -51,7 +52,7 @@ class NodeProcess {
   pid_t pid_ = 0;
 };
 
-class RealUser : public StoreUser {
+class RealUser : public RealStoreUser {
  public:
   RealUser(std::size_t node_count, std::size_t replicas) {
     const std::string host = rdma_address() != nullptr ? rdma_address() : "127.0.0.1";
@@ -68,7 +69,6 @@ class RealUser : public StoreUser {
   RealUser& operator=(const RealUser&) = delete;
   ~RealUser() override { store.reset(); }
 
-  Instant now() const override { return Clock::now(); }
   NodeStatus node(std::size_t index) const {
     const StoreStatus status = store->status();
     return *std::ranges::find(status.nodes, nodes[index].address, &NodeStatus::address);
@@ -77,9 +77,6 @@ class RealUser : public StoreUser {
   std::deque<NodeProcess> nodes;
 
  private:
-  std::unique_ptr<NodeStore> open() override { return open_store(options); }
-  void sleep_until(Instant deadline) override { sleep_on(store->descriptors(), deadline); }
-
   TemporaryDirectory directory_;
 };
 
@@ -152,6 +149,30 @@ TEST_CASE("a real node that is told to end hands its pages over first") {
   user.wait_until([&] { return user.node(0).health == NodeHealth::down; });
   CHECK(user.node(0).leased == Bytes{});
   CHECK(user.read(pages));
+}
+
+TEST_CASE("a daemon that is killed at any instruction loses no page") {
+  RealUser user(2, 2);
+  std::mt19937 random(1);
+  for (int life = 0; life < (rdma_address() != nullptr ? 5 : 40); ++life) {
+    process::Pipe checked = process::Pipe::open();
+    const pid_t pid = process::fork_child([&] {
+      process::die_with_parent(SIGKILL);
+      process::keep_across_exec(checked.writer);
+      return process::execute({FAR_STORE_CHURN, std::to_string(checked.writer.get()),
+                               user.options.state_dir, user.nodes[0].address,
+                               user.nodes[1].address})
+          .code;
+    });
+    checked.writer = Fd();
+    // Some die while they create or recover the state, and the others while they write.
+    const bool early = life % 4 == 0;
+    if (!early) process::wait_readable({checked.reader.get()}, 60s);
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 30'000));
+    ::kill(pid, SIGKILL);
+    process::wait_for(pid);
+    if (!early) REQUIRE(process::read_available(checked.reader) == "all pages are right\n");
+  }
 }
 
 TEST_CASE("a store whose node is gone opens, and says why it has none") {

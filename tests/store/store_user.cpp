@@ -79,7 +79,7 @@ std::vector<Stored> StoreUser::put(std::size_t count) {
   std::vector<Digest> digests;
   for (Stored& page : stored) {
     std::byte* bytes = source_.data() + pages.size() * kPageSize;
-    page.content = ++last_content_;
+    page.content = ++last_content;
     fill_page(bytes, page.content);
     pages.push_back(bytes);
     digests.push_back(store->digest(bytes));

@@ -59,6 +59,8 @@ class StoreUser {
   /// Sees every fetch that ends.
   std::function<void(FetchResult)> on_result;
   std::uint64_t wake_ups = 0;
+  /// Each page that is put gets the next.
+  std::uint64_t last_content = 0;
 
  protected:
   virtual std::unique_ptr<NodeStore> open() = 0;
@@ -67,7 +69,6 @@ class StoreUser {
  private:
   Mapping source_ = Mapping::anonymous(to_bytes(kChunkPages));
   Mapping target_ = Mapping::anonymous(to_bytes(kChunkPages));
-  std::uint64_t last_content_ = 0;
 };
 
 }  // namespace far::testing

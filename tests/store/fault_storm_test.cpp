@@ -1,0 +1,201 @@
+#include <algorithm>
+
+#include "base/error.h"
+#include "tests/store/simulated_user.h"
+#include "tests/support/catch.h"
+
+namespace far::testing {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Keeps rewriting and checking a heap, with many fetches in flight, while things go wrong.
+class Storm : public SimulatedUser {
+ public:
+  Storm(std::size_t replicas, std::uint64_t seed) : SimulatedUser(replicas + 2, replicas, seed) {
+    cluster.host_has_rdma = true;
+    for (SimulatedNode& node : cluster.nodes) node.has_rdma = cluster.pick(2) == 0;
+    options.placement = std::array{"round-robin", "free-space", "two-choices"}.at(seed % 3);
+    options.tier_epoch = 2s;
+    options.tier_hot_reads = Pages{8};
+    heap_ = start_with(mib(5));
+    // Sparse slabs keep the copying cheap.
+    std::erase_if(heap_, [&](const Stored& page) {
+      const bool freed = cluster.pick(8) != 0;
+      if (freed) store->release(page.slot);
+      return freed;
+    });
+    attach();
+  }
+
+  void work(std::size_t steps) {
+    for (; steps > 0; --steps) {
+      rewrite_some();
+      fetch_some();
+      const std::uint64_t longest_us = cluster.pick(8) == 0 ? 1'000'000 : 100;
+      wait(std::chrono::microseconds(cluster.pick(longest_us)));
+    }
+  }
+
+  /// A fault that takes no data away.
+  void disturb() {
+    SimulatedNode& node = any_node();
+    const Duration lasts = std::chrono::milliseconds(cluster.pick(4000));
+    switch (cluster.pick(6)) {
+      case 0:
+        return cluster.break_links(node);
+      case 1:
+        SimulatedCluster::stop(node);
+        return cluster.later([this, &node] { cluster.resume(node); }, lasts);
+      case 2:
+        node.slowness = lasts / 2;
+        return cluster.later([&node] { node.slowness = {}; }, lasts);
+      case 3:
+        node.capacity = {};
+        return cluster.later([&node] { node.capacity = mib(64); }, lasts);
+      case 4:
+        node.draining = true;
+        return cluster.later([&node] { node.draining = false; }, lasts);
+      default:
+        start(heap_);
+        return attach();
+    }
+  }
+
+  /// A fault that takes one node's data.
+  void destroy() {
+    SimulatedNode& node = any_node();
+    if (cluster.pick(3) == 0) {
+      cluster.corrupt(node, 20);
+      corrupted_.push_back(&node);
+      return;
+    }
+    cluster.kill(node);
+    node.file_backed = cluster.pick(3) == 0;
+    cluster.later([this, &node] { cluster.restart(node); },
+                  std::chrono::milliseconds(cluster.pick(4000)));
+  }
+
+  /// Lets every fault and every fetch end.
+  void calm_down() {
+    wait(5s);
+    // Damage that no fetch has met yet is still there, and would add to the next fault.
+    for (SimulatedNode* node : std::exchange(corrupted_, {})) cluster.restart(*node);
+    wait(100ms);
+    wait_until([&] { return std::ranges::all_of(fetches_, &std::vector<Stored>::empty); });
+  }
+
+  void finish() {
+    calm_down();
+    if (!read(heap_)) ++failures;
+    release(heap_);
+    store->want_free_slots({});
+    wait(5s);
+    CHECK(store->status().used == Pages{});
+    // A lease that was under way when a daemon died is found by the next connection.
+    start();
+    wait(1s);
+    for (const SimulatedNode& node : cluster.nodes) CHECK(node.leased() == Bytes{});
+  }
+
+  std::uint64_t fetched = 0;
+  std::uint64_t failures = 0;
+
+ private:
+  static constexpr std::size_t kTags = 16;
+  static constexpr std::size_t kLongest = 16;
+
+  SimulatedNode& any_node() { return cluster.nodes[cluster.pick(cluster.nodes.size())]; }
+  std::byte* target(std::size_t tag) const { return targets_.data() + tag * kLongest * kPageSize; }
+
+  std::span<Stored> any_run() {
+    return std::span(heap_).subspan(cluster.pick(heap_.size() - kLongest),
+                                    1 + cluster.pick(kLongest));
+  }
+
+  void attach() {
+    fetches_ = {};
+    store->add_memory(targets_.bytes());
+    store->want_free_slots(Pages{64});
+    on_result = [this](FetchResult result) { check(result); };
+  }
+
+  void check(FetchResult result) {
+    const std::vector<Stored> pages = std::exchange(fetches_.at(result.tag), {});
+    if (pages.empty()) throw Error("a result for no fetch");
+    ++(result.ok ? fetched : failures);
+    for (std::size_t index = 0; result.ok && index < pages.size(); ++index) {
+      if (!page_has(target(result.tag) + index * kPageSize, pages[index].content)) {
+        throw Error("a fetch gave wrong bytes");
+      }
+    }
+  }
+
+  void rewrite_some() {
+    const std::span<Stored> run = any_run();
+    if (std::min(store->free_slots(), store->free_buffers()) < Pages{run.size()}) return;
+    release(run);
+    std::ranges::copy(put(run.size()), run.begin());
+  }
+
+  void fetch_some() {
+    const auto tag = static_cast<std::uint32_t>(cluster.pick(kTags));
+    if (!fetches_.at(tag).empty()) return;
+    std::vector<Slot> slots;
+    for (const Stored& page : any_run()) {
+      fetches_.at(tag).push_back(page);
+      slots.push_back(page.slot);
+    }
+    store->fetch(tag, slots, target(tag), tag % 2 == 0 ? Urgency::demand : Urgency::prefetch);
+  }
+
+  std::vector<Stored> heap_;
+  Mapping targets_ = Mapping::anonymous(to_bytes(Pages{kTags * kLongest}));
+  std::array<std::vector<Stored>, kTags> fetches_;
+  std::vector<SimulatedNode*> corrupted_;
+};
+
+/// FAR_TEST_SEEDS=N runs more.
+std::uint64_t seed_count() {
+  const char* text = std::getenv("FAR_TEST_SEEDS");
+  return text == nullptr ? 6 : std::stoull(text);
+}
+
+TEST_CASE("over a thousand faults within the replica count, no byte is wrong and nothing hangs") {
+  const std::uint64_t seed = GENERATE(range<std::uint64_t>(0, seed_count()));
+  const std::size_t replicas = 1 + seed / 2 % 3;
+  CAPTURE(seed, replicas);
+  Storm storm(replicas, seed);
+  for (int round = 0; round < 30; ++round) {
+    // Those that take data come first: an outage may leave a page on fewer nodes than asked for.
+    for (std::size_t count = 1; count < replicas; ++count) {
+      storm.work(storm.cluster.pick(4));
+      storm.destroy();
+    }
+    for (int count = 0; count < 5; ++count) {
+      storm.work(storm.cluster.pick(20));
+      storm.disturb();
+    }
+    storm.calm_down();
+    storm.wait_until_healthy();
+  }
+  storm.finish();
+  CHECK(storm.fetched > 500);
+  CHECK(storm.failures == 0);
+}
+
+TEST_CASE("beyond the replica count fetches fail, but none is wrong and nothing hangs") {
+  const std::uint64_t seed = GENERATE(range<std::uint64_t>(0, seed_count() / 3));
+  CAPTURE(seed);
+  Storm storm(1 + seed % 2, seed);
+  for (int count = 0; count < 200; ++count) {
+    storm.work(storm.cluster.pick(20));
+    storm.cluster.pick(3) == 0 ? storm.destroy() : storm.disturb();
+  }
+  storm.finish();
+  CHECK(storm.fetched > 100);
+  CHECK(storm.failures > 0);
+}
+
+}  // namespace
+}  // namespace far::testing

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "base/mapping.h"
+#include "client/store/control_plane.h"
+#include "client/store/node_store.h"
+
+namespace far::testing {
+
+/// A memory node. Tests set its fields directly.
+struct SimulatedNode {
+  struct Session {
+    transport::Secret secret{};
+    std::uint64_t epoch = 0;
+    std::map<std::uint64_t, Mapping> slabs;
+  };
+
+  std::string address;
+  std::string zone;
+  Bytes capacity = mib(64);
+  bool file_backed = false;
+  bool has_rdma = false;
+  /// It offers RDMA, but nothing can connect that way.
+  bool rdma_broken = false;
+  /// The control plane answers, and links connect, but every request breaks its link.
+  bool fails_requests = false;
+  bool draining = false;
+  /// Added to the time of everything that it does.
+  Duration slowness{};
+
+  bool alive = true;
+  bool stopped = false;
+  std::uint64_t incarnation = 0;
+  /// Links that were made before this last changed are broken.
+  std::uint64_t link_era = 0;
+  std::map<std::uint64_t, Session> sessions;
+  std::vector<std::function<void()>> held_back;
+
+  Bytes leased() const;
+};
+
+/// Nodes, a network, DNS and a clock for the real store to run on, all decided by one seed.
+/// Everything takes a random time, so requests and replies overtake each other, and a write on a
+/// broken link may land late. It throws Error when the store breaks a rule of the transport.
+class SimulatedCluster {
+ public:
+  /// Stands for every node that add_node() made.
+  static constexpr const char* kName = "nodes.test:7000";
+
+  explicit SimulatedCluster(std::uint64_t seed);
+
+  SimulatedNode& add_node(Bytes capacity = mib(64), const std::string& zone = {});
+  /// Does not wait for nodes. The store must end before the cluster does.
+  std::unique_ptr<NodeStore> open_store(const StoreOptions& options);
+
+  Instant now() const { return now_; }
+  /// Lets time pass, at least a microsecond, until `deadline` or until a store has input.
+  void sleep_until(Instant deadline);
+
+  void kill(SimulatedNode& node);
+  /// It comes back empty.
+  void restart(SimulatedNode& node);
+  /// Like a partition: it neither answers nor refuses, and catches up when it resumes.
+  static void stop(SimulatedNode& node) { node.stopped = true; }
+  void resume(SimulatedNode& node);
+  void break_links(SimulatedNode& node);
+  /// Flips a bit in about one of every `one_in` pages.
+  void corrupt(SimulatedNode& node, std::uint64_t one_in);
+
+  // What the simulated driver and control plane are built from.
+  std::uint64_t pick(std::uint64_t below) { return random_() % below; }
+  void later(std::function<void()> action, Duration extra = {});
+  /// Runs `action` once a message has reached the node, and the node runs.
+  void at_node(SimulatedNode& node, std::function<void()> action);
+  SimulatedNode* find(const std::string& address);
+  void wake() { woken_ = true; }
+
+  std::deque<SimulatedNode> nodes;
+  std::map<std::string, std::vector<std::string>> dns;
+  bool host_has_rdma = false;
+  std::uint64_t requests = 0;
+  std::uint64_t extents = 0;
+
+ private:
+  std::mt19937_64 random_;
+  Instant now_{std::chrono::hours(1)};
+  std::multimap<Instant, std::function<void()>> events_;
+  bool woken_ = false;
+};
+
+std::unique_ptr<transport::Driver> make_simulated_driver(SimulatedCluster& cluster,
+                                                         transport::Kind kind);
+std::unique_ptr<store::ControlPlane> make_simulated_control(SimulatedCluster& cluster);
+
+/// The key that a node gives out for RDMA.
+inline std::uint32_t rdma_key_of(std::uint64_t slab) { return static_cast<std::uint32_t>(~slab); }
+
+}  // namespace far::testing
