@@ -23,15 +23,23 @@ Instant CopyKeeper::tick(bool nodes_changed) {
     rebuilder_.forget_failures();
     for (Slab& slab : slabs_.all()) slabs_.touch(slab);
   }
-  const bool round_due = context_.now >= next_round_;
-  if (round_due || (last_backlog_ > 0 && rebuilder_.backlog() == 0)) {
+  if (troubled_deserve_a_round()) {
     for (const SlabIndex index : troubled_) slabs_.touch(slabs_[index]);
   }
   while (Slab* slab = slabs_.next_touched()) tend(*slab);
-  last_backlog_ = rebuilder_.backlog();
-  if (round_due) next_round_ = context_.now + 1s;
-  if (round_due || nodes_changed || troubled_.empty()) report_health();
+  was_moving_ = moving() > 0;
+  if (nodes_changed || troubled_.empty() || context_.now >= next_report_) report_health();
   return troubled_.empty() ? Instant::max() : next_round_;
+}
+
+/// A cluster may stay degraded, or in one zone, for good, so a round needs some reason to hope.
+bool CopyKeeper::troubled_deserve_a_round() {
+  std::vector<std::uint32_t> with_room;
+  for (const Site& site : nodes_.sites_with_room()) with_room.push_back(site.node);
+  const bool room_changed = std::exchange(nodes_with_room_, with_room) != with_room;
+  if (!room_changed && !(was_moving_ && moving() == 0) && context_.now < next_round_) return false;
+  next_round_ = context_.now + 30s;
+  return true;
 }
 
 CopySet CopyKeeper::staying(const Slab& slab) const {
@@ -73,9 +81,8 @@ void CopyKeeper::drop_surplus(Slab& slab, CopySet good) {
   }
 }
 
-bool CopyKeeper::may_move() const {
-  return rebuilder_.backlog() < kMostMoving &&
-         rebuilder_.backlog() + leases_.awaiting_slabs(false) < kMostMoving;
+std::size_t CopyKeeper::moving() const {
+  return rebuilder_.backlog() + leases_.awaiting_slabs(false);
 }
 
 void CopyKeeper::add_missing(Slab& slab) {
@@ -85,7 +92,7 @@ void CopyKeeper::add_missing(Slab& slab) {
   const bool stranded = usable.empty() && slab.buffered > 0;
   const bool has_source =
       !(usable & slab.complete).empty() || (!usable.empty() && (slab.copies - usable).empty());
-  if (stranded || (has_source && may_move())) {
+  if (stranded || (has_source && moving() < kMostMoving)) {
     leases_.add_copy(slab, nodes_.sites_with_room(), counted);
   }
 }
@@ -98,7 +105,7 @@ bool CopyKeeper::separate_zones(Slab& slab) {
     if (shares_zone(site, seen)) crowded = copy;
     seen.push_back(site);
   }
-  if (crowded && slab.used > 0 && !leases_.any_for(slab) && may_move()) {
+  if (crowded && slab.used > 0 && !leases_.any_for(slab) && moving() < kMostMoving) {
     std::vector<Site> elsewhere = nodes_.sites_with_room();
     std::erase_if(elsewhere, [&](const Site& site) { return shares_zone(site, seen); });
     leases_.add_copy(slab, elsewhere, slab.copies, crowded);
@@ -118,7 +125,8 @@ void CopyKeeper::add_counters(StoreStatus& status) const {
 }
 
 void CopyKeeper::report_health() {
-  if (!nodes_.all_tried()) return;
+  if (nodes_.starting()) return;
+  next_report_ = context_.now + 1s;
   StoreStatus status;
   add_counters(status);
   const bool degraded = status.short_of_replicas > Pages{};

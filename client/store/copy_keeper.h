@@ -30,9 +30,10 @@ class CopyKeeper {
 
   /// The copies that count towards the number of replicas.
   CopySet staying(const Slab& slab) const;
+  bool troubled_deserve_a_round();
   void tend(Slab& slab);
   void drop_surplus(Slab& slab, CopySet good);
-  bool may_move() const;
+  std::size_t moving() const;
   void add_missing(Slab& slab);
   /// Returns whether two of its copies share a zone.
   bool separate_zones(Slab& slab);
@@ -46,7 +47,9 @@ class CopyKeeper {
   Rebuilder& rebuilder_;
   /// Slabs that are not as they should be.
   std::set<SlabIndex> troubled_;
-  std::size_t last_backlog_ = 0;
+  std::vector<std::uint32_t> nodes_with_room_;
+  bool was_moving_ = false;
+  Instant next_report_;
   Instant next_round_;
   bool degraded_ = false;
 };

@@ -87,18 +87,20 @@ void Leases::on_reply(const Reply& reply) {
   context_.slabs.add_copy(slab, lease.node->index(), reply.key, reply.call.rdma);
 }
 
-Instant Leases::tick() {
-  Instant next = Instant::max();
+void Leases::mark_overdue() {
   for (Pending& lease : pending_) {
-    if (lease.overdue) continue;
     const bool same_connection = lease.attempt == lease.node->attempt();
-    if (same_connection && context_.now < lease.due) {
-      next = std::min(next, lease.due);
-      continue;
-    }
+    if (lease.overdue || (same_connection && context_.now < lease.due)) continue;
     lease.overdue = true;
     if (same_connection) lease.node->mark_mute();
     context_.slabs.touch(*lease.slab);
+  }
+}
+
+Instant Leases::next_due() const {
+  Instant next = Instant::max();
+  for (const Pending& lease : pending_) {
+    if (!lease.overdue) next = std::min(next, lease.due);
   }
   return next;
 }

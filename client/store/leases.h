@@ -22,7 +22,6 @@ class Leases {
   /// The slab must be empty, with no lease under way.
   void give_back(Slab& slab);
 
-  bool any() const { return !pending_.empty(); }
   bool any_for(const Slab& slab) const;
   /// Leases under way that are not overdue.
   std::size_t awaited_for(const Slab& slab) const;
@@ -30,8 +29,8 @@ class Leases {
   std::size_t awaiting_slabs(bool empty) const;
 
   void on_reply(const Reply& reply);
-  /// Returns when it is next due.
-  Instant tick();
+  void mark_overdue();
+  Instant next_due() const;
 
  private:
   /// After this, work goes on without the lease, though it is still taken if it comes.

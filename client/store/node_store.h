@@ -113,7 +113,8 @@ class NodeStore : public PageStore {
   virtual Pages leased_slots() const = 0;
 
   /// Starts to move every page off the nodes with this address or name; status() shows how far it
-  /// is. Returns why not, if the node is unknown or the others lack room.
+  /// is. Returns why not, if the node is unknown or down, or the others lack room. A drained node
+  /// gets no more pages until it restarts.
   virtual std::optional<std::string> drain(std::string_view node) = 0;
 
   /// Why no node is connected, naming each; nothing if one is.

@@ -72,6 +72,7 @@ Slab& SlotAllocator::choose_slab() {
   if (chosen == nullptr) chosen = find_slab([](const Slab&) { return true; });
   // The caller was once offered these slots, so the tables have room for them already.
   if (chosen == nullptr) chosen = require(slabs_.create(), "add a slab to the store's tables");
+  if (!chosen->writable) slabs_.touch(*chosen);
   return *chosen;
 }
 

@@ -176,11 +176,11 @@ void Store::tick() {
   const auto due = [&](Instant when) { next_tick_ = std::min(next_tick_, when); };
   const bool nodes_changed = std::exchange(context_.changed, false);
   if (!recovering_) {
-    due(leases_.tick());
+    leases_.mark_overdue();
     due(keeper_.tick(nodes_changed));
     due(tiering_.tick());
     due(supply_.tick());
-    due(leases_.tick());
+    due(leases_.next_due());
     writer_.retry_stranded();
   }
   due(reader_.tick());
@@ -220,6 +220,12 @@ std::optional<std::string> Store::drain(std::string_view node) {
                 [&](const Node* known) { return known->address() != node && known->name != node; });
   if (leaving.empty() || node.empty()) {
     return fmt::format("there is no node {}; far status lists them", printable(node));
+  }
+  if (const auto down = std::ranges::find(leaving, false, &Node::usable); down != leaving.end()) {
+    return fmt::format(
+        "cannot drain {}: it is not connected; its pages are rebuilt from their other replicas "
+        "without being asked",
+        (*down)->address());
   }
   if (const auto why = keeper_.why_no_room_without(leaving)) {
     return fmt::format("cannot drain {}: {}", node, *why);

@@ -177,6 +177,7 @@ TEST_CASE("over a thousand faults within the replica count, no byte is wrong and
       storm.disturb();
     }
     storm.calm_down();
+    storm.wait_until([&] { return storm.store->status().short_of_replicas == Pages{}; }, 20s);
     storm.wait_until_healthy();
   }
   storm.finish();

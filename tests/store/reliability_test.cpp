@@ -255,7 +255,12 @@ TEST_CASE("a drain is refused when the others lack room") {
   CHECK(user.node(0).drain == DrainState::refused);
   CHECK(user.read(pages));
   user.cluster.nodes[1].capacity = mib(64);
-  user.wait_until([&] { return user.node(0).drain == DrainState::done; });
+  user.wait_until([&] { return user.node(0).drain == DrainState::done; }, 5s);
+
+  user.cluster.kill(user.cluster.nodes[1]);
+  user.wait(1s);
+  CHECK(user.store->drain(user.node(1).address).value_or("").find("not connected") !=
+        std::string::npos);
 }
 
 TEST_CASE("nodes follow their DNS name, and one that leaves it keeps serving what it holds") {

@@ -43,8 +43,9 @@ bool mentions(const std::string& text, std::string_view part) {
 
 TEST_CASE("every version of the digest agrees, and depends on the key") {
   const DigestKey key = key_from(1);
-  PageBytes page{};
+  std::vector<std::byte> memory(2 * kPageSize);
   for (std::uint64_t content = 0; content < 20; ++content) {
+    const auto page = std::span(memory).subspan(content);
     fill_page(page.data(), content);
     const Digest portable = digest_functions().back()(key, page.data());
     for (const DigestFunction function : digest_functions()) {
