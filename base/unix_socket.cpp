@@ -79,7 +79,8 @@ Status UnixSocket::send(std::span<const std::byte> message,
     rights->cmsg_type = SCM_RIGHTS;
     std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
   }
-  return Status::of_call(uninterrupted([&] { return ::sendmsg(fd_.get(), &header, MSG_NOSIGNAL); }));
+  return Status::of_call(
+      uninterrupted([&] { return ::sendmsg(fd_.get(), &header, MSG_NOSIGNAL); }));
 }
 
 Result<UnixSocket::Received> UnixSocket::receive(std::span<std::byte> buffer) const {

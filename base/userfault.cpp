@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include <cstdio>
@@ -58,12 +60,28 @@ Status Userfault::probe() {
   return trial.ok() ? trial->handshake(Events::all) : trial.status();
 }
 
+bool Userfault::kernel_is_too_old() {
+  auto fd = Fd::of_call(::syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY));
+  return fd.ok() && Userfault(std::move(*fd)).handshake(Events::none).code == EINVAL;
+}
+
 bool Userfault::is_genuine() const {
   std::array<char, 64> path{};
   std::array<char, 64> target{};
   std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", fd_.get());
   return ::readlink(path.data(), target.data(), target.size() - 1) > 0 &&
          std::string_view(target.data()) == "anon_inode:[userfaultfd]";
+}
+
+std::uint64_t Userfault::identity() const {
+  struct stat facts {};
+  return ::fstat(fd_.get(), &facts) == 0 ? facts.st_ino : 0;
+}
+
+Result<Userfault> Userfault::duplicate() const {
+  auto fd = Fd::of_call(::fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0));
+  if (!fd.ok()) return fd.status();
+  return Userfault(std::move(*fd));
 }
 
 Status Userfault::handshake(Events events) const {

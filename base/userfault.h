@@ -41,7 +41,8 @@ struct Progress {
 };
 
 /// A userfaultfd. Calls act on the address space that made it, whichever process makes them.
-/// EAGAIN means that an event is unread or its thread has yet to run; ESRCH, that the space is gone.
+/// EAGAIN means that an event is unread or its thread has yet to run; ESRCH, that the space is
+/// gone.
 class Userfault {
  public:
   enum class Events { none, all };
@@ -57,8 +58,14 @@ class Userfault {
   /// EINVAL means too old a kernel; EACCES or EPERM, too little privilege.
   static Status probe();
 
+  /// Whether this kernel is known to be unable to move pages. It takes no privilege to ask.
+  static bool kernel_is_too_old();
+
   /// Whether the descriptor really is a userfaultfd. Check one that a program sent.
   bool is_genuine() const;
+  /// The same for every descriptor of one userfaultfd, and for no other.
+  std::uint64_t identity() const;
+  Result<Userfault> duplicate() const;
   Status handshake(Events events) const;
   Status watch(PageRange range, Mode mode) const;
   /// Never blocks. Returns how many messages it read.

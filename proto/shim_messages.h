@@ -15,6 +15,9 @@ namespace far::shim {
 
 inline constexpr std::uint16_t kVersion = 1;
 inline constexpr const char* kDefaultSocket = "/run/far/fard.sock";
+/// Beside the socket is another, open to all, that takes only Resume. It serves a process that has
+/// dropped its privileges since it attached.
+inline constexpr std::string_view kResumeSuffix = ".resume";
 inline constexpr std::size_t kMostSections = 32;
 inline constexpr std::size_t kLongestName = 255;
 inline constexpr std::size_t kLongestConfig = 64 * 1024UL;
@@ -97,7 +100,8 @@ struct Attach {
   PageNumber identity;
 };
 
-/// Opens the connection of a process that fard knows: a forked child, or one that lost its socket.
+/// Opens the connection of a process that fard knows: a forked child, or one that lost its socket,
+/// which sends along its userfaultfd and its Channel's memory.
 struct Resume {
   Header header{.kind = Kind::resume};
   Token token{};

@@ -1,6 +1,3 @@
-if(NOT TARGET far_sites)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/preload/sites far_sites)
-endif()
 
 add_library(sites_probe SHARED probe.cpp)
 target_link_libraries(sites_probe PRIVATE far_sites)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "base/mapping.h"
+
+namespace far {
+
+/// Memory shared with a process that is not trusted. It is sealed, so that the other side cannot
+/// shrink it and turn an access into SIGBUS.
+class SharedMemory {
+ public:
+  SharedMemory() = default;
+  /// Both throw Error.
+  static SharedMemory create(const char* name, Bytes size);
+  static SharedMemory adopt(Fd file, Bytes size);
+
+  const Fd& fd() const { return file_; }
+  template <typename T>
+  T* as() const {
+    return mapping_.as<T>();
+  }
+
+  /// Wakes every thread, of any process, that waits on `word` as a futex.
+  static void wake_waiters(std::atomic<std::uint32_t>& word);
+
+ private:
+  Fd file_;
+  Mapping mapping_;
+};
+
+}  // namespace far

@@ -1,0 +1,62 @@
+#include "client/daemon/kernel_space.h"
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace far {
+
+KernelSpace::~KernelSpace() {
+  disconnect();
+  poller_.remove(userfault_.fd().get());
+}
+
+void KernelSpace::report_as(std::uint32_t process) {
+  process_ = process;
+  // By edges, since messages stay unread while a task is posted.
+  const Status status =
+      poller_.add(userfault_.fd().get(), PollKey{PollKey::Kind::userfault, process}.packed(),
+                  Poller::Trigger::edge);
+  if (!status.ok()) log::error("cannot watch a process, which will hang: {}", describe(status));
+}
+
+void KernelSpace::connect(UnixSocket& socket, const shim::Token& token, const Fd& device) {
+  if (channel() == nullptr) {
+    channel_ = SharedMemory::create("far-channel", Bytes{sizeof(shim::Channel)});
+  }
+  const std::array descriptors{userfault_.fd().get(), channel_.fd().get(), device.get()};
+  require(socket.send(shim::encode(shim::Attached{.token = token}), descriptors),
+          "answer the process");
+  disconnect();
+  require(poller_.add(socket.fd().get(), PollKey{PollKey::Kind::evictor, process_}.packed()),
+          "watch the process");
+  socket_ = std::move(socket);
+}
+
+void KernelSpace::disconnect() {
+  if (connected()) poller_.remove(socket_.fd().get());
+  socket_ = {};
+}
+
+bool KernelSpace::receive_nudges() {
+  // One at a time, so that a program that keeps sending cannot keep the worker here.
+  std::array<std::byte, sizeof(shim::Nudge)> packet{};
+  Result<UnixSocket::Received> received = socket_.receive(packet);
+  shim::Nudge nudge;
+  if (received.ok() ? shim::decode(std::span(packet).first(received->size), nudge)
+                    : received.status().code == EAGAIN) {
+    return true;
+  }
+  disconnect();
+  return false;
+}
+
+void KernelSpace::nudge() {
+  // If the socket is full, the evictor has nudges enough.
+  static_cast<void>(socket_.send(shim::encode(shim::Nudge{})));
+}
+
+std::unique_ptr<AddressSpace> KernelSpace::adopt_child(int descriptor) {
+  return std::make_unique<KernelSpace>(poller_, Userfault(Fd(descriptor)));
+}
+
+}  // namespace far

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <bit>
+
+#include "base/poller.h"
+#include "base/shared_memory.h"
+#include "base/unix_socket.h"
+#include "client/pager/address_space.h"
+#include "proto/shim_messages.h"
+
+namespace far {
+
+/// What a worker's poller reports: a kind, and a process's or a connection's number.
+struct PollKey {
+  enum class Kind : std::uint32_t { wake, userfault, evictor, caller };
+
+  Kind kind = Kind::wake;
+  std::uint32_t number = 0;
+
+  std::uint64_t packed() const { return std::bit_cast<std::uint64_t>(*this); }
+  static PollKey unpack(std::uint64_t key) { return std::bit_cast<PollKey>(key); }
+};
+
+/// A real process: its userfaultfd and, while it has an evictor, its socket and its Channel.
+class KernelSpace final : public AddressSpace {
+ public:
+  KernelSpace(Poller& poller, Userfault userfault, SharedMemory channel = {})
+      : poller_(poller), userfault_(std::move(userfault)), channel_(std::move(channel)) {}
+  ~KernelSpace() override;
+
+  /// Answers the evictor on `socket`, making a Channel if there is none. Throws Error.
+  void connect(UnixSocket& socket, const shim::Token& token, const Fd& device);
+  /// Reads the evictor's nudges. Returns false, and disconnects, on anything else.
+  bool receive_nudges();
+
+  std::uint64_t identity() const override { return userfault_.identity(); }
+  void report_as(std::uint32_t process) override;
+  Result<std::size_t> read(std::span<UserfaultMessage> messages) override {
+    return userfault_.read(messages);
+  }
+  Status watch(PageRange range) override { return userfault_.watch(range, Userfault::Mode::paged); }
+  Progress copy(PageRange target, const std::byte* source) override {
+    return userfault_.copy(target, source);
+  }
+  Status poison(PageNumber page) override { return userfault_.poison(page); }
+  void wake(PageRange range) override { static_cast<void>(userfault_.wake(range)); }
+  Status check_quiet() override { return userfault_.check_quiet(); }
+  std::unique_ptr<AddressSpace> adopt_child(int descriptor) override;
+
+  shim::Channel* channel() override { return channel_.as<shim::Channel>(); }
+  bool connected() const override { return socket_.valid(); }
+  void nudge() override;
+  void wake_requester() override { SharedMemory::wake_waiters(channel()->answered); }
+
+ private:
+  void disconnect();
+
+  Poller& poller_;
+  Userfault userfault_;
+  SharedMemory channel_;
+  UnixSocket socket_;
+  std::uint32_t process_ = 0;
+};
+
+}  // namespace far

@@ -1,0 +1,106 @@
+#include <cstdlib>
+#include <deque>
+
+#include "base/keeper.h"
+#include "base/service.h"
+#include "client/daemon/listener.h"
+#include "client/daemon/options.h"
+
+namespace far {
+namespace {
+
+namespace fs = std::filesystem;
+
+Fd open_userfault_device() {
+  if (Userfault::kernel_is_too_old()) {
+    throw Error("this kernel cannot move pages (UFFDIO_MOVE); far needs Linux 6.8 or later");
+  }
+  if (const Status status = Userfault::probe(); !status.ok()) {
+    throw Error("cannot use /dev/userfaultfd with fork events: {}; run fard as root",
+                describe(status));
+  }
+  return require(Userfault::open_device(), "open /dev/userfaultfd");
+}
+
+fs::path worker_directory(const DaemonOptions& options, std::size_t number) {
+  return fs::path(options.state_dir) / fmt::format("worker-{}", number);
+}
+
+/// A worker that the last daemon had may still have processes.
+std::size_t worker_count(const DaemonOptions& options) {
+  auto count = static_cast<std::size_t>(options.workers);
+  for (std::size_t number = count; number < Worker::kMost; ++number) {
+    if (fs::exists(worker_directory(options, number))) count = number + 1;
+  }
+  return count;
+}
+
+/// No destructor may run: closing a userfaultfd here would take it from the keeper too.
+[[noreturn]] void fail(const std::exception& error) {
+  log::error("{}", error.what());
+  std::_Exit(EXIT_FAILURE);
+}
+
+[[noreturn]] void serve(const DaemonOptions& options, const Signals& signals, Keeper& keeper,
+                        const Fd& device) {
+  const std::size_t count = worker_count(options);
+  JobDirectory directory(count);
+  std::deque<Worker> workers;
+  try {
+    Listener listener(options.socket, 0660, [&](Caller caller) {
+      const std::size_t number =
+          caller.hello ? directory.route(caller.user, std::string(caller.hello->job.view()))
+                       : caller.resume.token[0] % Worker::kMost % count;
+      workers[number].admit(std::move(caller));
+    });
+    std::vector<std::future<void>> opened;
+    for (std::size_t number = 0; number < count; ++number) {
+      WorkerOptions own = options.worker;
+      own.store.state_dir = worker_directory(options, number);
+      opened.push_back(
+          workers.emplace_back(number, own, directory, device).open(keeper.inherited()));
+    }
+    for (std::future<void>& result : opened) result.get();
+    keeper.finish_takeover();
+    for (Worker& worker : workers) worker.start();
+    log::info("serving on {}", options.socket);
+    announce_ready(options.ready_fd, options.socket);
+
+    listener.serve(signals.fd());
+    bool idle = true;
+    for (std::size_t number = 0; number < count; ++number) {
+      const bool emptied = workers[number].stop();
+      if (emptied) fs::remove_all(worker_directory(options, number));
+      idle = idle && emptied;
+    }
+    if (idle) {
+      listener.remove_sockets();
+    } else {
+      log::warning("stopping with programs attached; they wait for the next fard on {}",
+                   options.state_dir);
+    }
+    std::_Exit(EXIT_SUCCESS);
+  } catch (const std::exception& error) {
+    fail(error);
+  }
+}
+
+}  // namespace
+}  // namespace far
+
+int main(int argc, char** argv) {
+  using namespace far;
+  const DaemonOptions options(argc, argv);
+  log::start("fard", options.log_level);
+  try {
+    const Signals signals;
+    const Fd device = open_userfault_device();
+    fs::create_directories(fs::absolute(options.socket).parent_path());
+    if (fs::create_directories(options.state_dir))
+      fs::permissions(options.state_dir, fs::perms::owner_all);
+    Keeper keeper(options.state_dir);
+    serve(options, signals, keeper, device);
+  } catch (const std::exception& error) {
+    fail(error);
+  }
+}

@@ -1,0 +1,58 @@
+#include "client/daemon/options.h"
+
+#include <unistd.h>
+
+#include "base/flags.h"
+#include "base/host_port.h"
+
+namespace far {
+
+DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
+  constexpr int kCoresForEachWorker = 4;
+  constexpr int kDay = 86400;
+  StoreOptions& store = worker.store;
+  workers =
+      std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / kCoresForEachWorker, 1, 4);
+  worker.default_budget =
+      Bytes{static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * kPageSize} / 4;
+  int replicas = 1;
+  int spin_us = 200;
+  int outage_seconds = 60;
+  std::string transport = "auto";
+
+  Flags flags("fard",
+              "Keeps the hot pages of this host's programs local, and the rest on memory nodes.");
+  flags.text({"--socket", "PATH", "Where programs reach it"}, socket);
+  flags.text({"--state-dir", "DIR", "Where its tables outlive it; best on tmpfs"}, state_dir);
+  flags.list(
+      {.name = "--memnode",
+       .value = "HOST:PORT",
+       .help = "A memory node; may be repeated",
+       .required = true},
+      [&](const std::string& node) { store.memnodes.push_back(HostPort::parse(node).text()); });
+  flags.integer({"--replicas", "", "How many nodes hold each page"}, replicas, 1,
+                StoreOptions::kMostReplicas);
+  flags.choice({"--transport", "", "How pages move"}, transport, {"auto", "rdma", "tcp"});
+  flags.choice({"--placement", "", "How a node is picked for a new slab"}, store.placement,
+               {"round-robin", "free-space", "two-choices"});
+  flags.integer(
+      {"--outage-limit", "SECONDS", "How long a page's only node may be away before SIGBUS"},
+      outage_seconds, 1, kDay);
+  flags.size({"--default-local", "", "The budget of a job that names none"}, worker.default_budget);
+  flags.integer({"--workers", "", "How many threads serve faults; each job has one"}, workers, 1,
+                Worker::kMost);
+  flags.integer({"--spin-us", "", "How long to poll for a node's answer before sleeping"}, spin_us,
+                0, 1'000'000);
+  flags.integer({"--ready-fd", "", "Write the socket's path here once serving"}, ready_fd, 0,
+                INT32_MAX);
+  flags.log_level(log_level);
+  flags.parse(argc, argv);
+
+  store.replicas = static_cast<std::size_t>(replicas);
+  store.outage_limit = std::chrono::seconds(outage_seconds);
+  if (transport != "auto")
+    store.transport = transport == "tcp" ? TransportChoice::tcp : TransportChoice::rdma;
+  worker.spin = std::chrono::microseconds(spin_us);
+}
+
+}  // namespace far

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "base/log.h"
+#include "client/daemon/worker.h"
+
+namespace far {
+
+struct DaemonOptions {
+  /// Exits, after explaining, if the flags are wrong.
+  DaemonOptions(int argc, const char* const* argv);
+
+  std::string socket = shim::kDefaultSocket;
+  std::string state_dir = "/run/far/state";
+  int workers = 1;
+  int ready_fd = -1;
+  log::Level log_level = log::Level::info;
+  WorkerOptions worker;
+};
+
+}  // namespace far

@@ -1,0 +1,188 @@
+#include "client/daemon/reception.h"
+
+#include "base/log.h"
+#include "client/daemon/stats_json.h"
+#include "client/pager/footprint.h"
+
+namespace far {
+namespace {
+
+/// Nothing tells whether such a process is alive, and it waits for less than this by default.
+constexpr Duration kLongestUnseenAbsence = std::chrono::minutes(15);
+
+KernelSpace& space_of(Process& process) { return static_cast<KernelSpace&>(*process.space); }
+
+std::unique_ptr<shim::Welcome> welcome_to(const Job& job) {
+  auto welcome = std::make_unique<shim::Welcome>();
+  welcome->local = to_bytes(job.budget);
+  for (std::uint32_t index = 1; index < job.sections.size(); ++index) {
+    const std::optional<SectionMatch>& match = job.sections[index].config.match;
+    if (!match) continue;
+    shim::Rule& rule = welcome->rules.at(welcome->rule_count++);
+    rule = {.min_size = match->min_size, .max_size = match->max_size, .section = index};
+    rule.site.assign(match->site);
+  }
+  return welcome;
+}
+
+Userfault checked_userfault(Fd descriptor) {
+  Userfault userfault(std::move(descriptor));
+  if (!userfault.is_genuine()) throw Error("the message carries no userfaultfd");
+  return userfault;
+}
+
+}  // namespace
+
+void refuse(const UnixSocket& socket, std::string_view reason) {
+  shim::Refusal refusal;
+  refusal.reason.assign(reason);
+  static_cast<void>(socket.send(shim::encode(refusal)));
+}
+
+void Reception::recover(const std::map<int, Userfault>& inherited) {
+  const auto copy_of = [](const Userfault& userfault) {
+    return require(userfault.duplicate(), "take over a process");
+  };
+  recovered_at_ = Clock::now();
+  pager_.replay_journals(
+      [&](int number) -> std::unique_ptr<AddressSpace> {
+        const auto found = inherited.find(number);
+        if (found == inherited.end()) return nullptr;
+        return std::make_unique<KernelSpace>(poller_, copy_of(found->second));
+      },
+      recovered_at_);
+
+  std::map<std::uint64_t, const Userfault*> by_identity;
+  for (const auto& [number, userfault] : inherited) by_identity[userfault.identity()] = &userfault;
+  for (ProcessId id = 1; id <= pager_.roster().processes().size(); ++id) {
+    Process* process = pager_.roster().find(id);
+    if (process == nullptr || process->space) continue;
+    const Userfault* kept = by_identity[process->record.identity];
+    if (process->gone || (kept == nullptr && !process->record.has_channel)) {
+      pager_.drop(*process);
+    } else if (process->record.has_channel) {
+      absent_[id] = kept == nullptr ? Userfault{} : copy_of(*kept);
+    } else {
+      pager_.resume(*process, std::make_unique<KernelSpace>(poller_, copy_of(*kept)));
+    }
+  }
+  sweep_absent();
+}
+
+bool Reception::sweep_absent() {
+  std::erase_if(absent_, [&](const auto& entry) {
+    const auto& [id, userfault] = entry;
+    const bool over = userfault.fd().valid() ? userfault.check_quiet().code == ESRCH
+                                             : Clock::now() - recovered_at_ > kLongestUnseenAbsence;
+    if (over) pager_.drop(*pager_.roster().find(id));
+    return over;
+  });
+  return !absent_.empty();
+}
+
+void Reception::admit(Caller caller) {
+  try {
+    caller.hello ? greet(caller) : resume(caller);
+  } catch (const Error& error) {
+    log::debug("refused user {}: {}", caller.user, error.what());
+    refuse(caller.socket, error.what());
+  }
+}
+
+void Reception::greet(Caller& caller) {
+  Job& job = pager_.roster().open_job(caller.user, *caller.hello, default_budget_);
+  const std::uint32_t number = ++next_holder_;
+  if (caller.socket.send(shim::encode(*welcome_to(job)), std::array{device_.get()}).ok() &&
+      poller_.add(caller.socket.fd().get(), PollKey{PollKey::Kind::caller, number}.packed()).ok()) {
+    holders_[number] = {std::move(caller.socket), &job};
+  } else {
+    pager_.roster().release_job(job);
+  }
+}
+
+void Reception::resume(Caller& caller) {
+  Process* process = pager_.roster().find(caller.resume.token);
+  if (process == nullptr) {
+    throw Error("fard has no record of this process; was its --state-dir emptied or changed?");
+  }
+  if (!process->space) {
+    pager_.resume(*process, returning_space(*process, caller));
+    absent_.erase(process->id);
+  }
+  connect(*process, caller.socket);
+}
+
+std::unique_ptr<KernelSpace> Reception::returning_space(const Process& process, Caller& caller) {
+  // The last daemon died before this process received its Channel.
+  if (Userfault& kept = absent_[process.id]; !caller.descriptors[0].valid() && kept.fd().valid()) {
+    return std::make_unique<KernelSpace>(poller_, std::move(kept));
+  }
+  Userfault userfault = checked_userfault(std::move(caller.descriptors[0]));
+  if (userfault.identity() != process.record.identity) throw Error("that is another's userfaultfd");
+  return std::make_unique<KernelSpace>(
+      poller_, std::move(userfault),
+      SharedMemory::adopt(std::move(caller.descriptors[1]), Bytes{sizeof(shim::Channel)}));
+}
+
+void Reception::connect(Process& process, UnixSocket& socket) {
+  process.record.has_channel = true;
+  order_stores();
+  space_of(process).connect(socket, process.record.token, device_);
+  pager_.on_nudge(process.id);
+}
+
+void Reception::on_caller(std::uint32_t number) {
+  const auto found = holders_.find(number);
+  if (found == holders_.end()) return;
+  Holder& holder = found->second;
+  std::array<std::byte, sizeof(shim::Attach)> buffer{};
+  Result<UnixSocket::Received> received = holder.socket.receive(buffer);
+  if (received.status().code == EAGAIN) return;
+  const auto packet = std::span(buffer).first(received->size);
+  if (shim::AskStats ask; shim::decode(packet, ask)) return send_stats(holder);
+
+  poller_.remove(holder.socket.fd().get());
+  try {
+    if (shim::Attach request; shim::decode(packet, request)) {
+      attach(holder, request, std::move(received->descriptors[0]));
+    }
+  } catch (const Error& error) {
+    refuse(holder.socket, error.what());
+  }
+  pager_.roster().release_job(*holder.job);
+  holders_.erase(found);
+}
+
+void Reception::attach(Holder& holder, const shim::Attach& request, Fd descriptor) {
+  Userfault userfault = checked_userfault(std::move(descriptor));
+  // This works once only, so the descriptor cannot be one that another process is served by.
+  require(userfault.handshake(Userfault::Events::all), "set up the userfaultfd");
+  require(userfault.watch(PageRange::of(request.identity, Pages{1}), Userfault::Mode::paged),
+          "register the process");
+  Process& process = pager_.attach(
+      *holder.job, std::make_unique<KernelSpace>(poller_, std::move(userfault)), request.identity);
+  connect(process, holder.socket);
+  log::debug("job \"{}\" ({}): a process attached", process.job.name, process.job.command);
+}
+
+void Reception::send_stats(const Holder& holder) {
+  for (const auto& process : pager_.roster().processes()) {
+    if (process && &process->job == holder.job) sample_footprint(*process);
+  }
+  auto stats = std::make_unique<shim::Stats>();
+  stats->processes = static_cast<std::uint32_t>(holder.job->processes);
+  stats->json.assign(stats_json(*holder.job, pager_.roster(), store_.transport()));
+  static_cast<void>(holder.socket.send(shim::encode(*stats)));
+}
+
+void Reception::on_evictor(ProcessId id) {
+  Process* process = pager_.roster().find(id);
+  if (process == nullptr || !process->space || !process->space->connected()) return;
+  if (space_of(*process).receive_nudges()) {
+    pager_.on_nudge(id);
+  } else {
+    pager_.on_disconnect(id);
+  }
+}
+
+}  // namespace far

@@ -1,0 +1,145 @@
+#include "client/daemon/worker.h"
+
+#include <random>
+
+#include "base/log.h"
+#include "transport/spinner.h"
+
+namespace far {
+namespace {
+
+constexpr Duration kHousekeepingPeriod = std::chrono::milliseconds(250);
+
+Roster::TokenSource tokens_of(std::size_t worker) {
+  return [worker, entropy = std::make_shared<std::random_device>("/dev/urandom")] {
+    std::uniform_int_distribution<std::uint64_t> any;
+    return shim::Token{any(*entropy) / Worker::kMost * Worker::kMost + worker, any(*entropy)};
+  };
+}
+
+}  // namespace
+
+Worker::Parts::Parts(std::size_t number, const WorkerOptions& options, const Fd& device)
+    : store(open_store(options.store)),
+      tables(options.store.state_dir),
+      pager(tables, *store, tokens_of(number)),
+      reception(poller, pager, *store, device, options.default_budget) {
+  for (const int descriptor : store->descriptors()) {
+    require(poller.add(descriptor, PollKey{}.packed()), "watch the nodes");
+  }
+}
+
+Worker::Worker(std::size_t number, WorkerOptions options, JobDirectory& directory, const Fd& device)
+    : number_(number),
+      options_(std::move(options)),
+      directory_(directory),
+      device_(device),
+      thread_([this] { run(); }) {}
+
+std::future<void> Worker::open(const std::map<int, Userfault>& inherited) {
+  std::packaged_task<void()> task([this, &inherited] {
+    parts_ = std::make_unique<Parts>(number_, options_, device_);
+    require(parts_->poller.add(errands_.descriptor(), PollKey{}.packed()), "start a worker");
+    parts_->reception.recover(inherited);
+    parts_->store->finish_recovery();
+    housekeep(Clock::now());
+    // Programs that are running need this daemon, whatever the state of the nodes.
+    const std::optional<std::string> problem = parts_->store->why_no_node();
+    if (problem && parts_->pager.roster().process_count() == 0) {
+      log::warning("no memory node answers, so pages stay local until one does: {}", *problem);
+    }
+  });
+  std::future<void> result = task.get_future();
+  errands_.post(std::move(task));
+  return result;
+}
+
+void Worker::start() {
+  call([this](Parts&) { serving_ = true; });
+}
+
+void Worker::admit(Caller caller) {
+  call([this, caller = std::move(caller)](Parts& parts) mutable {
+    const std::uint32_t user = caller.user;
+    const std::string job(caller.hello ? caller.hello->job.view() : "");
+    parts.reception.admit(std::move(caller));
+    directory_.arrived(user, job);
+    next_housekeeping_ = std::min(next_housekeeping_, Clock::now() + kHousekeepingPeriod);
+  });
+}
+
+bool Worker::stop() {
+  std::future<bool> emptied = call([this](Parts& parts) {
+    stopping_ = true;
+    dispatch({});
+    parts.reception.sweep_absent();
+    parts.pager.drop_ended();
+    if (parts.pager.roster().process_count() > 0) return false;
+    parts.store->close();
+    return true;
+  });
+  return emptied.get();
+}
+
+void Worker::run() {
+  while (!serving_ && !stopping_) {
+    sleep_on(std::array{errands_.descriptor()}, Instant::max());
+    run_errands();
+  }
+  serve();
+  // The transport's requests would be cancelled with this thread; the process exits around it.
+  for (;;) sleep_on({}, Instant::max());
+}
+
+void Worker::run_errands() {
+  for (std::packaged_task<void()>& errand : errands_.take()) errand();
+}
+
+void Worker::serve() {
+  Pager& pager = parts_->pager;
+  NodeStore& store = *parts_->store;
+  transport::Spinner spinner(options_.spin);
+  while (!stopping_) {
+    const Instant now = Clock::now();
+    if (pager.poll(now)) spinner.worked(now);
+    if (now >= next_housekeeping_) housekeep(now);
+    const Instant due =
+        std::min({pager.next_deadline(), store.next_deadline(), next_housekeeping_});
+    // Waking a sleeping CPU costs more than the network, so a node's answer is waited for awake.
+    const bool awake =
+        due <= now || (store.busy() && spinner.spin(now)) || !store.prepare_to_sleep();
+    dispatch(awake ? Duration{} : due - now);
+    if (errands_.has_messages()) run_errands();
+  }
+}
+
+void Worker::dispatch(Duration patience) {
+  for (const std::uint64_t packed : parts_->poller.wait(patience)) {
+    const PollKey key = PollKey::unpack(packed);
+    switch (key.kind) {
+      case PollKey::Kind::userfault:
+        parts_->pager.on_readable(key.number);
+        break;
+      case PollKey::Kind::evictor:
+        parts_->reception.on_evictor(key.number);
+        break;
+      case PollKey::Kind::caller:
+        parts_->reception.on_caller(key.number);
+        break;
+      case PollKey::Kind::wake:
+        break;
+    }
+  }
+}
+
+void Worker::housekeep(Instant now) {
+  parts_->reception.sweep_absent();
+  std::vector<std::pair<std::uint32_t, std::string>> jobs;
+  for (const auto& [index, job] : parts_->pager.roster().jobs()) {
+    jobs.emplace_back(job->user, job->name);
+  }
+  directory_.update(number_, jobs);
+  next_housekeeping_ = jobs.empty() ? Instant::max() : now + kHousekeepingPeriod;
+}
+
+}  // namespace far

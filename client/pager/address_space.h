@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/userfault.h"
+#include "proto/shim_channel.h"
+
+namespace far {
+
+/// One process as the pager sees it: the calls of Userfault, and a way to reach its shim.
+class AddressSpace {
+ public:
+  virtual ~AddressSpace() = default;
+
+  /// Tells it from every other live one, also after the daemon restarts.
+  virtual std::uint64_t identity() const = 0;
+  /// From now on, report its messages and nudges to the pager under this number.
+  virtual void report_as(std::uint32_t process) = 0;
+  virtual Result<std::size_t> read(std::span<UserfaultMessage> messages) = 0;
+  virtual Status watch(PageRange range) = 0;
+  virtual Progress copy(PageRange target, const std::byte* source) = 0;
+  virtual Status poison(PageNumber page) = 0;
+  virtual void wake(PageRange range) = 0;
+  virtual Status check_quiet() = 0;
+  /// Takes over the child that a fork event announced.
+  virtual std::unique_ptr<AddressSpace> adopt_child(int descriptor) = 0;
+
+  /// Null until the process first connects, and then valid for good.
+  virtual shim::Channel* channel() = 0;
+  /// Whether an evictor is listening.
+  virtual bool connected() const = 0;
+  virtual void nudge() = 0;
+  /// Wakes the thread that waits on Channel::answered.
+  virtual void wake_requester() = 0;
+};
+
+}  // namespace far

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include "client/pager/process.h"
+#include "client/pager/residency.h"
+#include "client/pager/transfers.h"
+#include "client/store/page_store.h"
+
+namespace far {
+
+/// What the parts of one pager share.
+struct Context {
+  Context(Tables& its_tables, PageStore& its_store) : tables(its_tables), store(its_store) {}
+
+  /// Slots that no posted task may need.
+  Pages spare_slots() const { return store.free_slots().beyond(promised_slots); }
+  /// Nothing more can be evicted until slots come free, so pages stay local.
+  bool nodes_full() const { return store.full() && spare_slots() < kChunkPages; }
+
+  /// Whether there is room in the state directory for so many more records. A process whose next
+  /// step needs more waits, and nothing is lost.
+  bool can_record(std::size_t chunks, std::size_t regions) {
+    if (tables.chunks.reserve(chunks).ok() && tables.regions.reserve(regions).ok()) return true;
+    tables_full = true;
+    return false;
+  }
+
+  void release_slot(Process& process, PageEntry& entry) {
+    if (entry.slot == Slot::none) return;
+    if (!entry.local()) process.remote -= Pages{1};
+    const Slot slot = std::exchange(entry.slot, Slot::none);
+    order_stores();
+    store.release(slot);
+  }
+
+  void activate(Process& process) {
+    if (!std::exchange(process.active, true)) active.push_back(&process);
+  }
+
+  Tables& tables;
+  PageStore& store;
+  Residency residency;
+  Transfers transfers;
+  Instant now;
+  Pages promised_slots;
+  bool tables_full = false;
+  std::vector<Process*> active;
+};
+
+/// Whether whole chunks of this share should travel as huge pages, which the evictor moves in and
+/// out in one step. A small share could not spare the chunks that this keeps in hand.
+inline bool uses_huge_pages(const Process& process, const Share& share) {
+  return share.limit >= kChunkPages * 16 && process.evicts() &&
+         process.channel()->has_huge_pages.load(std::memory_order_relaxed) != 0;
+}
+
+/// A chunk of zeros.
+const std::byte* zero_pages();
+
+}  // namespace far

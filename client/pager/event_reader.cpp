@@ -1,0 +1,126 @@
+#include "client/pager/event_reader.h"
+
+#include "base/log.h"
+
+namespace far {
+namespace {
+
+using Kind = UserfaultMessage::Kind;
+
+/// A signal makes a waiting thread fault afresh, so the queue could otherwise grow without end.
+constexpr std::size_t kMostWaiting = 16384;
+
+}  // namespace
+
+bool EventReader::catch_up(Process& process) {
+  apply_journal(process, nullptr);
+  bool news = false;
+  if (process.readable && !process.is_behind()) {
+    Result<std::size_t> count = process.space->read(process.record.journal);
+    // A fork's event stays queued while the daemon is out of descriptors.
+    if (count.ok()) {
+      process.readable = *count == process.record.journal.size();
+      process.journal_next = 0;
+      process.journal_end = *count;
+      news = *count > 0;
+      apply_journal(process, nullptr);
+    }
+  }
+  return (!process.is_behind() && answer_request(process)) || news;
+}
+
+void EventReader::replay(Process& process, const KeptByNumber& kept) {
+  auto& journal = process.record.journal;
+  const auto pending = std::ranges::find_if(
+      journal, [](const UserfaultMessage& message) { return message.kind != Kind::none; });
+  if (pending == journal.end() || pending->kind != Kind::remap) {
+    process.record.remap_prepared = false;
+  }
+  // Half of an event may have gone to a displaced mapping, and a replay cannot tell which half.
+  if (process.has_displaced && pending != journal.end() && pending->kind != Kind::fault) {
+    log::error(
+        "job \"{}\": a process was remapping memory in two threads when the last fard died, "
+        "and cannot be recovered",
+        process.job.name);
+    process.gone = true;
+  }
+  process.journal_end = journal.size();
+  apply_journal(process, &kept);
+  if (process.is_behind()) throw Error("the state directory is full; make room in it");
+}
+
+void EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
+  for (; process.is_behind(); ++process.journal_next) {
+    UserfaultMessage& message = process.record.journal[process.journal_next];
+    if (!apply(process, message, kept)) return;
+    order_stores();
+    message.kind = Kind::none;
+    order_stores();
+    process.record.remap_prepared = false;
+  }
+}
+
+bool EventReader::apply(Process& process, const UserfaultMessage& message,
+                        const KeptByNumber* kept) {
+  switch (message.kind) {
+    case Kind::fault:
+      if (kept == nullptr) on_fault(process, message);
+      return true;
+    case Kind::fork:
+      return on_fork(process, message.child_descriptor(), kept);
+    case Kind::remap:
+      return layout_.on_remap(process, message.remap_source(), message.remap_target());
+    case Kind::remove:
+      layout_.on_remove(process, message.range());
+      return true;
+    case Kind::unmap:
+      return layout_.on_unmap(process, message.range());
+    default:
+      return true;
+  }
+}
+
+void EventReader::on_fault(Process& process, const UserfaultMessage& message) const {
+  if (process.waiting.size() >= kMostWaiting) {
+    for (const Fault& fault : process.waiting) {
+      process.space->wake(PageRange::of(fault.page, Pages{1}));
+    }
+    process.waiting.clear();
+  }
+  process.waiting.push_back({message.faulting_page(), message.faulting_thread(), context_.now});
+}
+
+bool EventReader::on_fork(Process& parent, int descriptor, const KeptByNumber* kept) {
+  if (!context_.can_record(parent.pages.chunk_count(), parent.regions.size() + 2)) return false;
+  if (!context_.tables.processes.reserve(1).ok()) {
+    context_.tables_full = true;
+    return false;
+  }
+  std::unique_ptr<AddressSpace> space =
+      kept == nullptr ? parent.space->adopt_child(descriptor) : (*kept)(descriptor);
+  if (!space || (kept != nullptr && roster_.find_by_identity(space->identity()) != nullptr)) {
+    return true;
+  }
+  Process& child = roster_.add_process(parent.job, std::move(space), parent.record.identity_page);
+  layout_.copy_to_child(parent, child);
+  child.gone = parent.gone && kept != nullptr;
+  order_stores();
+  child.record.complete = true;
+  context_.activate(child);
+  return true;
+}
+
+bool EventReader::answer_request(Process& process) {
+  shim::Channel* channel = process.channel();
+  if (channel == nullptr) return false;
+  const std::uint32_t asked = channel->asked.load();
+  if (asked == channel->answered.load(std::memory_order_relaxed)) return false;
+  const shim::Request request = channel->request;
+  order_stores();
+  if (!layout_.on_request(process, request)) return false;
+  channel->answered.store(asked);
+  process.space->wake_requester();
+  return true;
+}
+
+}  // namespace far

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+
+#include "client/pager/layout.h"
+#include "client/pager/roster.h"
+
+namespace far {
+
+/// Reads a process's messages through its journal, queues its faults and applies its events.
+class EventReader {
+ public:
+  /// Gives the userfaultfd that had this descriptor number in the last daemon, if it was kept.
+  using KeptByNumber = std::function<std::unique_ptr<AddressSpace>(int descriptor)>;
+
+  EventReader(Context& context, Roster& roster, Layout& layout)
+      : context_(context), roster_(roster), layout_(layout) {}
+
+  /// Call only while no task is posted. Returns whether there was anything new.
+  bool catch_up(Process& process);
+  /// Finishes what the last daemon read. Throws Error if the tables lack room.
+  void replay(Process& process, const KeptByNumber& kept);
+
+ private:
+  void apply_journal(Process& process, const KeptByNumber* kept);
+  bool apply(Process& process, const UserfaultMessage& message, const KeptByNumber* kept);
+  void on_fault(Process& process, const UserfaultMessage& message) const;
+  bool on_fork(Process& parent, int descriptor, const KeptByNumber* kept);
+  bool answer_request(Process& process);
+
+  Context& context_;
+  Roster& roster_;
+  Layout& layout_;
+};
+
+}  // namespace far

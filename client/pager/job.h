@@ -1,0 +1,112 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "client/pager/tables.h"
+#include "policies/job_config.h"
+#include "policies/line_cache.h"
+
+namespace far {
+
+/// A part of a budget: one sized section's, or what the unsized sections share.
+struct Share {
+  Pages limit;
+  /// Local pages, and those on their way in.
+  Pages used;
+  /// The part of `used` that is on its way in.
+  Pages incoming;
+  /// The part of `used` that is chosen for eviction.
+  Pages leaving;
+  /// What was turned away for lack of room in this round.
+  Pages wanted;
+  /// A fault was turned away, so prefetches must not take the room that comes free.
+  bool faults_wait = false;
+  /// Nothing here can be evicted, so waiting would not help.
+  bool exhausted = false;
+
+  Pages room() const { return limit.beyond(used); }
+  bool nearly_full() const { return used > limit / 2; }
+};
+
+struct SectionCounters {
+  std::uint64_t faults = 0;
+  std::uint64_t remote_faults = 0;
+  Pages fetched;
+  Pages prefetched;
+  Pages written;
+  Pages evicted;
+  Duration stall{};
+
+  SectionCounters& operator+=(const SectionCounters& other) {
+    faults += other.faults;
+    remote_faults += other.remote_faults;
+    fetched += other.fetched;
+    prefetched += other.prefetched;
+    written += other.written;
+    evicted += other.evicted;
+    stall += other.stall;
+    return *this;
+  }
+};
+
+struct Section {
+  SectionConfig config;
+  Share* share = nullptr;
+  std::unique_ptr<LineCache> cache;
+  /// The pages that `cache` holds.
+  Pages cached;
+  /// Recent faults, which decide how unsized sections divide their share.
+  std::uint64_t demand = 0;
+  SectionCounters counters;
+
+  /// Whether adjacent lines that arrive together may be kept, and evicted, as one.
+  bool merges_lines() const { return config.ways == 0; }
+};
+
+/// Memory of a job that cannot leave, by cause.
+struct StaysLocal {
+  Bytes shared;
+  Bytes file;
+  Bytes locked;
+  Bytes pinned;
+  Bytes read_only;
+
+  Bytes total() const { return shared + file + locked + pinned + read_only; }
+};
+
+/// The processes of one user that share a budget.
+struct Job {
+  /// Throws Error if the record's config is wrong.
+  Job(std::uint32_t record_index, const JobRecord& record);
+
+  Pages used() const;
+  void note_peak() { peak = std::max(peak, used()); }
+
+  std::uint32_t index;
+  std::uint32_t user;
+  std::string name;
+  std::string command;
+  Pages budget;
+  /// The first is the common one.
+  std::deque<Share> shares;
+  std::vector<Section> sections;
+
+  /// Connections that keep it open.
+  std::size_t holders = 0;
+  std::size_t processes = 0;
+  std::size_t processes_ever = 0;
+  /// It is on the list of jobs to choose victims for.
+  bool active = false;
+  Pages peak;
+  Pages lost;
+  StaysLocal stays_local_peak;
+  /// The process with the most that had to stay local: how much, and its size at its largest.
+  StaysLocal worst_stays_local;
+  Bytes worst_process_size;
+};
+
+}  // namespace far

@@ -1,0 +1,218 @@
+#include "client/pager/layout.h"
+
+namespace far {
+namespace {
+
+using RequestKind = shim::Request::Kind;
+
+/// Four times the kernel's default limit on mappings. Further ones stay local.
+constexpr std::size_t kMostRegionsEach = 262144;
+/// A child that goes straight to exec is not worth evicting.
+constexpr Duration kChildGrace = std::chrono::milliseconds(50);
+
+PageRange displaced(PageRange range) {
+  return {range.first + kDisplacement, range.end + kDisplacement};
+}
+
+/// Calls `visit(source, offset)` for each part of `range`, naming the displaced mapping where there
+/// is one.
+template <typename Visit>
+void for_each_occupant(const Process& process, PageRange range, Visit visit) {
+  PageNumber next = range.first;
+  if (process.has_displaced) {
+    for (const Region& region : process.regions.within(displaced(range))) {
+      const PageNumber first = region.range.first - kDisplacement;
+      if (next < first) visit(PageRange{next, first}, next - range.first);
+      visit(region.range, first - range.first);
+      next = first + region.range.size();
+    }
+  }
+  if (next < range.end) visit(PageRange{next, range.end}, next - range.first);
+}
+
+/// Whether the shim has vouched that this discard leaves no survivors.
+bool is_shims_own_discard(const Process& process, PageRange range) {
+  shim::Channel* channel = process.channel();
+  if (channel == nullptr) return false;
+  std::uint64_t first = channel->discard_first.load();
+  return first <= range.first.index && range.end.index <= channel->discard_end.load() &&
+         channel->discard_first.compare_exchange_strong(first, range.end.index);
+}
+
+}  // namespace
+
+void Layout::on_remove(Process& process, PageRange range) {
+  const bool was_unknown = process.unknowns.remove(range);
+  if (!is_shims_own_discard(process, range)) {
+    if (was_unknown) process.unknowns.doubtful.add(range);
+    process.pages.for_each(
+        range, [&](PageRange part, std::span<PageEntry>) { process.unknowns.doubtful.add(part); });
+  }
+  discard(process, range);
+}
+
+bool Layout::on_unmap(Process& process, PageRange range) {
+  if (!context_.can_record(0, process.has_displaced ? process.regions.size() * 2 + 2 : 2)) {
+    return false;
+  }
+  for_each_occupant(process, range, [&](PageRange part, Pages) { erase(process, part); });
+  return true;
+}
+
+bool Layout::on_remap(Process& process, PageRange source, PageNumber target) {
+  if (!has_room_to_move(process, source)) return false;
+  if (!process.record.remap_prepared) {
+    displace(process, PageRange::of(target, source.size()));
+    order_stores();
+    process.record.remap_prepared = true;
+    order_stores();
+  }
+  // The source keeps its regions: an unmap follows, unless MREMAP_DONTUNMAP keeps it for good.
+  for_each_occupant(process, source,
+                    [&](PageRange part, Pages offset) { move(process, part, target + offset); });
+  return true;
+}
+
+bool Layout::on_request(Process& process, const shim::Request& request) {
+  const PageRange range = request.range.within(kUserSpace);
+  if (range.empty()) return true;
+  if (!has_room_to_move(process, range)) return false;
+  if (request.kind <= RequestKind::extend) {
+    track(process, {request.kind, request.section, range});
+    return true;
+  }
+  for (Region region : process.regions.within(range)) {
+    if (request.kind <= RequestKind::keep_on_fork) {
+      region.traits.wipe_on_fork = request.kind == RequestKind::wipe_on_fork;
+    } else {
+      region.traits.dont_fork = request.kind == RequestKind::dont_fork;
+    }
+    process.regions.retag(region);
+  }
+  return true;
+}
+
+void Layout::track(Process& process, const shim::Request& request) {
+  const PageRange range = request.range;
+  RegionTraits traits;
+  if (request.kind == RequestKind::extend) {
+    const RegionRecord* grown = process.regions.find(range.first - Pages{1});
+    if (grown == nullptr) return;
+    traits = grown->traits;
+  } else if (request.section < process.job.sections.size()) {
+    traits.section = static_cast<std::uint8_t>(request.section);
+  }
+  // Pages of a grown part may have been faulted in already, for example by mlock.
+  if (request.kind != RequestKind::extend) {
+    displace(process, range);
+    if (process.regions.size() >= kMostRegionsEach || !process.space->watch(range).ok()) return;
+  }
+  process.regions.assign(range, traits);
+  if (request.kind == RequestKind::track_populated) process.unknowns.unsurveyed.add(range);
+}
+
+void Layout::copy_to_child(const Process& parent, Process& child) {
+  for (const Region& region : parent.regions.within(kUserSpace)) {
+    if (region.traits.dont_fork) continue;
+    child.regions.assign(region.range, region.traits);
+    if (region.traits.wipe_on_fork) continue;
+    parent.pages.for_each(region.range, [&](PageRange part, std::span<PageEntry> entries) {
+      child.unknowns.unsurveyed.add(part);
+      const std::span<PageEntry> copies = child.pages.entries(part);
+      for (std::size_t index = 0; index < entries.size(); ++index) {
+        if (entries[index].slot == Slot::none) continue;
+        copies[index].slot = entries[index].slot;
+        context_.store.retain(entries[index].slot);
+        child.remote += Pages{1};
+      }
+    });
+  }
+  for (const RangeSet* unknown :
+       {&parent.unknowns.doubtful, &parent.unknowns.settling, &parent.unknowns.unsurveyed}) {
+    child.unknowns.unsurveyed.add(*unknown);
+  }
+  child.unknowns.next_survey = context_.now + kChildGrace;
+}
+
+void Layout::drop_displaced(Process& process) {
+  erase(process, kDisplacedSpace);
+  process.has_displaced = false;
+}
+
+void Layout::drop_all(Process& process) { erase(process, {PageNumber{}, kDisplacedSpace.end}); }
+
+bool Layout::has_room_to_move(const Process& process, PageRange range) {
+  // Both the mapping and the one that it overruns may move, and each chunk can straddle two.
+  const std::size_t chunks = std::min<std::size_t>(process.pages.chunk_count(),
+                                                   range.size().count / kChunkPages.count + 2);
+  const std::size_t regions = std::min<std::size_t>(process.regions.size(), range.size().count);
+  return context_.can_record(chunks * 4, regions * 4 + 8);
+}
+
+void Layout::discard(Process& process, PageRange range) {
+  installer_.cancel(process, range);
+  process.pages.for_each(range, [&](PageRange, std::span<PageEntry> entries) {
+    for (PageEntry& entry : entries) {
+      context_.release_slot(process, entry);
+      if (entry.local()) context_.residency.remove(process, entry);
+      entry.set_absent(Ghost::none);
+    }
+  });
+  process.pages.trim(range);
+}
+
+void Layout::erase(Process& process, PageRange range) {
+  discard(process, range);
+  process.regions.erase(range);
+  process.unknowns.remove(range);
+}
+
+void Layout::move(Process& process, PageRange source, PageNumber target) {
+  const auto moved = [&](PageRange part) {
+    return PageRange::of(target + (part.first - source.first), part.size());
+  };
+  installer_.cancel(process, source);
+  for (const Region& region : process.regions.within(source)) {
+    process.regions.assign(moved(region.range), region.traits);
+  }
+
+  RangeSet local;
+  process.pages.for_each(source, [&](PageRange part, std::span<PageEntry> entries) {
+    for_each_run(part, entries, std::mem_fn(&PageEntry::local),
+                 [&](PageRange run) { local.add(moved(run)); });
+    PageNumber page = moved(part).first;
+    for (PageEntry& entry : entries) {
+      if (entry.local()) context_.residency.remove(process, entry);
+      if (entry.slot != Slot::none) {
+        PageEntry& copy = process.pages.entries(PageRange::of(page, Pages{1})).front();
+        context_.release_slot(process, copy);
+        copy.slot = entry.slot;
+        order_stores();
+      }
+      entry = {};
+      ++page;
+    }
+  });
+  process.pages.trim(source);
+
+  const bool was_unknown = process.unknowns.remove(source);
+  if (kDisplacedSpace.contains(target)) return;
+  if (was_unknown || kDisplacedSpace.overlaps(source)) process.unknowns.doubtful.add(moved(source));
+  while (!local.empty()) {
+    const PageRange run = first_chunk_of(local.front());
+    local.remove(run);
+    context_.residency.adopt(process, run, context_.now);
+  }
+}
+
+void Layout::displace(Process& process, PageRange range) {
+  installer_.cancel(process, range);
+  for (const Region& region : process.regions.within(range)) {
+    process.has_displaced = true;
+    discard(process, displaced(region.range));
+    move(process, region.range, displaced(region.range).first);
+    process.regions.erase(region.range);
+  }
+}
+
+}  // namespace far

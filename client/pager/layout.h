@@ -1,0 +1,43 @@
+#pragma once
+
+#include "client/pager/installer.h"
+
+namespace far {
+
+/// Keeps a process's tables in step with its mappings. Each call returns false, having changed
+/// nothing, if the tables lack room; and can be repeated if a kill interrupted it.
+///
+/// Two threads' events can arrive in the wrong order: an address is reused before the unmap or
+/// remap that freed it is reported. A mapping that seems to be overrun is therefore only displaced,
+/// and later events apply to it first, until the kernel has no event under way.
+class Layout {
+ public:
+  Layout(Context& context, Installer& installer) : context_(context), installer_(installer) {}
+
+  void on_remove(Process& process, PageRange range);
+  bool on_unmap(Process& process, PageRange range);
+  bool on_remap(Process& process, PageRange source, PageNumber target);
+  bool on_request(Process& process, const shim::Request& request);
+  /// Gives a forked child its parent's regions and remote pages. The caller has checked for room.
+  void copy_to_child(const Process& parent, Process& child);
+
+  void drop_displaced(Process& process);
+  void drop_all(Process& process);
+
+ private:
+  bool has_room_to_move(const Process& process, PageRange range);
+  void discard(Process& process, PageRange range);
+  void erase(Process& process, PageRange range);
+  void move(Process& process, PageRange source, PageNumber target);
+  void displace(Process& process, PageRange range);
+  void track(Process& process, const shim::Request& request);
+
+  Context& context_;
+  Installer& installer_;
+};
+
+/// Where displaced mappings are kept: above every real address.
+inline constexpr Pages kDisplacement{kUserSpace.end.index};
+inline constexpr PageRange kDisplacedSpace{kUserSpace.end, kUserSpace.end + kDisplacement};
+
+}  // namespace far

@@ -1,0 +1,267 @@
+#include "client/pager/pager.h"
+
+#include "base/log.h"
+#include "client/pager/footprint.h"
+
+namespace far {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kBusyTick = 20ms;
+constexpr Duration kIdleTick = 200ms;
+/// The kernel does not say when the thread behind an event has run, so that must be polled.
+constexpr Duration kInterruptedRetry = 30us;
+constexpr Duration kDisplacedRetry = 500us;
+constexpr Duration kComplaintPeriod = 60s;
+constexpr Pages kSlotsAhead = to_pages(mib(24));
+/// All that a program gets without asking for more, within the limits that the kernel checks.
+constexpr PageRange kOrdinaryAddresses{PageNumber{16}, PageNumber{(1ULL << 35U) - 1}};
+
+bool has_work(const Process& process) {
+  return process.readable || process.is_behind() || process.interrupted || process.has_displaced ||
+         process.task_posted || !process.waiting.empty() || !process.wishes.empty() ||
+         !process.arrived.empty() || !process.huge_arrived.empty() ||
+         (process.evicts() && !process.victims.empty());
+}
+
+bool is_paging(const Job& job) { return std::ranges::any_of(job.shares, &Share::nearly_full); }
+
+}  // namespace
+
+Pager::Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens)
+    : context_(tables, store),
+      roster_(context_, std::move(tokens)),
+      installer_(context_),
+      prefetches_(context_, installer_),
+      faults_(context_, installer_, prefetches_),
+      tasks_(context_, installer_),
+      layout_(context_, installer_),
+      events_(context_, roster_, layout_) {
+  roster_.recover();
+  store.add_memory(context_.transfers.memory());
+}
+
+void Pager::replay_journals(const EventReader::KeptByNumber& kept, Instant now) {
+  context_.now = now;
+  // A replayed fork adds a process, which has no journal of its own.
+  for (ProcessId id = 1; id <= roster_.processes().size(); ++id) {
+    if (Process* process = roster_.find(id)) events_.replay(*process, kept);
+  }
+}
+
+Process& Pager::attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page) {
+  Process& process = roster_.add_process(job, std::move(space), identity_page);
+  process.record.complete = true;
+  context_.activate(process);
+  next_tick_ = {};
+  return process;
+}
+
+void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
+  process.space = std::move(space);
+  process.space->report_as(process.id);
+  if (process.channel() != nullptr) tasks_.inherit(process);
+  process.pages.for_each(kUserSpace, [&](PageRange part, std::span<PageEntry>) {
+    process.unknowns.doubtful.add(part);
+  });
+  for (const Region& region : process.regions.within(kUserSpace)) {
+    if (region.range.size() <= to_pages(gib(16))) process.unknowns.doubtful.add(region.range);
+  }
+  // Faults that the last daemon read are raised again.
+  process.space->wake(kOrdinaryAddresses);
+  process.readable = true;
+  context_.activate(process);
+  next_tick_ = {};
+}
+
+void Pager::drop(Process& process) {
+  sample_footprint(process);
+  if (process.task_posted) tasks_.abandon(process);
+  layout_.drop_all(process);
+  tasks_.forget(process);
+  std::erase(context_.active, &process);
+  roster_.remove_process(process);
+}
+
+void Pager::drop_ended() {
+  for (ProcessId id = 1; id <= roster_.processes().size(); ++id) {
+    Process* process = roster_.find(id);
+    if (process == nullptr || !process->space || process->is_behind()) continue;
+    if (process->space->check_quiet().code == ESRCH) drop(*process);
+  }
+}
+
+void Pager::on_readable(ProcessId id) {
+  Process* process = roster_.find(id);
+  if (process == nullptr || !process->space) return;
+  process->readable = true;
+  context_.activate(*process);
+}
+
+void Pager::on_nudge(ProcessId id) {
+  Process* process = roster_.find(id);
+  if (process == nullptr || !process->space) return;
+  if (!process->task_posted) process->late_since.reset();
+  context_.activate(*process);
+}
+
+void Pager::on_disconnect(ProcessId id) {
+  Process* process = roster_.find(id);
+  if (process == nullptr || !process->space) return;
+  process->late_since.reset();
+  // It has probably ended; the next check finds out.
+  process->interrupted = true;
+  context_.activate(*process);
+  next_tick_ = std::min(next_tick_, context_.now + 1ms);
+}
+
+bool Pager::poll(Instant now) {
+  context_.now = now;
+  progressed_ = false;
+  if (now >= next_tick_) tick();
+  deadline_ = next_tick_;
+
+  // Once before, so that pages which have arrived go in at once; once after, to send requests.
+  poll_store();
+  for (Process* process : context_.active) {
+    if (std::exchange(process->job.active, true)) continue;
+    active_jobs_.push_back(&process->job);
+    for (Share& share : process->job.shares) share.wanted = {}, share.faults_wait = false;
+  }
+  // NOLINTNEXTLINE(modernize-loop-convert): a fork adds to the list.
+  for (std::size_t index = 0; index < context_.active.size(); ++index)
+    pump(*context_.active[index]);
+  for (Process* process : context_.active) {
+    if (!process->wishes.empty()) prefetches_.start_wishes(*process);
+  }
+  const bool was_active = !context_.active.empty();
+  if (was_active && poll_store()) deadline_ = now;
+  post_tasks();
+  retire_idle();
+  if (was_active) next_tick_ = std::min(next_tick_, now + kBusyTick);
+  deadline_ = std::min(deadline_, next_tick_);
+  return progressed_;
+}
+
+bool Pager::poll_store() {
+  const std::size_t count = context_.store.poll(context_.now, results_);
+  for (std::size_t index = 0; index < count; ++index) installer_.on_fetched(results_[index]);
+  progressed_ = progressed_ || count > 0;
+  return count > 0;
+}
+
+void Pager::pump(Process& process) {
+  if (!process.space) return;
+  if (process.task_posted) {
+    tasks_.collect(process);
+    progressed_ = progressed_ || !process.task_posted;
+  }
+  if (!process.task_posted) {
+    progressed_ = events_.catch_up(process) || progressed_;
+    // No page may move while the tables are behind an event that has been read.
+    if (process.is_behind()) return;
+    if (process.readable && progressed_) deadline_ = context_.now;
+  }
+  if (process.interrupted || process.has_displaced) check_quiet(process);
+  if (process.gone) return;
+  const std::size_t pending = process.waiting.size() + process.arrived.size();
+  faults_.serve_waiting(process);
+  if (!process.interrupted) installer_.install_arrived(process);
+  progressed_ = progressed_ || process.waiting.size() + process.arrived.size() < pending;
+
+  if (shim::Channel* channel = process.channel()) {
+    if (process.interrupted || !process.task_posted) {
+      channel->congested.store(process.interrupted ? 1 : 0, std::memory_order_relaxed);
+    }
+  }
+}
+
+void Pager::check_quiet(Process& process) {
+  const Status status = process.space->check_quiet();
+  process.gone = status.code == ESRCH;
+  if (!status.ok()) return;
+  process.interrupted = false;
+  if (process.has_displaced && !process.task_posted) layout_.drop_displaced(process);
+}
+
+void Pager::post_tasks() {
+  for (Job* job : active_jobs_) {
+    job->active = false;
+    const auto room = [&] {
+      Pages total;
+      for (const Share& share : job->shares)
+        total += share.room() + Pages{share.exhausted ? 1U : 0U};
+      return total;
+    };
+    const Pages room_before = room();
+    if (context_.residency.choose_victims(*job, context_.now, chosen_)) {
+      next_tick_ = std::min(next_tick_, context_.now + kDisplacedRetry);
+    }
+    if (room() > room_before) deadline_ = context_.now;
+    if (!wants_slots_ && (is_paging(*job) || !chosen_.empty())) {
+      wants_slots_ = true;
+      context_.store.want_free_slots(kSlotsAhead);
+      deadline_ = context_.now;
+    }
+  }
+  active_jobs_.clear();
+  for (Process* process : chosen_) context_.activate(*process);
+  chosen_.clear();
+  for (Process* process : context_.active) {
+    if (process->space && !process->gone && !process->is_behind()) tasks_.post(*process);
+  }
+}
+
+void Pager::retire_idle() {
+  for (std::size_t index = context_.active.size(); index-- > 0;) {
+    Process& process = *context_.active[index];
+    if (process.gone && !process.is_behind()) {
+      drop(process);
+      deadline_ = context_.now;
+    } else if (!process.space || !has_work(process)) {
+      process.active = false;
+      context_.active.erase(context_.active.begin() + static_cast<std::ptrdiff_t>(index));
+    } else if (process.interrupted && !process.late_since) {
+      deadline_ = std::min(deadline_, context_.now + kInterruptedRetry);
+    }
+  }
+  // The process that is served first gets the room that came free, so they take turns.
+  if (context_.active.size() > 1 && progressed_) {
+    std::ranges::rotate(context_.active, context_.active.begin() + 1);
+    deadline_ = context_.now;
+  }
+}
+
+void Pager::tick() {
+  next_tick_ = roster_.process_count() == 0 ? Instant::max() : context_.now + kIdleTick;
+  installer_.release_stale();
+  bool paging = false;
+  for (const auto& process : roster_.processes()) {
+    if (!process || !process->space) continue;
+    const bool job_pages = is_paging(process->job);
+    paging = paging || job_pages || (process->evicts() && !process->victims.empty());
+    // An exit or an exec raises no event, and a raw fork's child has no socket to close.
+    if (!process->space->connected()) process->gone = process->space->check_quiet().code == ESRCH;
+    if (shim::Channel* channel = process->channel()) {
+      channel->paging.store(job_pages ? 1 : 0, std::memory_order_relaxed);
+    }
+    sample_footprint(*process);
+    tasks_.tend(*process);
+    context_.activate(*process);
+  }
+  if (wants_slots_ != paging) context_.store.want_free_slots(paging ? kSlotsAhead : Pages{});
+  wants_slots_ = paging;
+
+  const bool nodes_full = paging && context_.nodes_full();
+  if ((nodes_full || context_.tables_full) && context_.now >= next_complaint_) {
+    next_complaint_ = context_.now + kComplaintPeriod;
+    log::warning("{}", nodes_full
+                           ? "the memory nodes are full, so pages stay local, beyond their "
+                             "budgets; add a node or raise --capacity"
+                           : "the state directory is full, so programs wait; make room in it");
+  }
+  context_.tables_full = false;
+}
+
+}  // namespace far

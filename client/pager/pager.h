@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "client/pager/event_reader.h"
+#include "client/pager/fault_server.h"
+#include "client/pager/layout.h"
+#include "client/pager/roster.h"
+#include "client/pager/task_runner.h"
+
+namespace far {
+
+/// Pages for the processes of one worker. It never blocks, and takes its clock, its address spaces
+/// and its store from outside, so that any run can be replayed from a seed.
+class Pager {
+ public:
+  /// Reads back what `tables` hold, and retains their slots. Throws Error if they are damaged.
+  Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens);
+  Pager(const Pager&) = delete;
+  Pager& operator=(const Pager&) = delete;
+
+  /// Applies the events that the last daemon read and did not finish. Call once, before the rest.
+  void replay_journals(const EventReader::KeptByNumber& kept, Instant now);
+
+  Roster& roster() { return roster_; }
+  /// Throws Error if there is no room for it.
+  Process& attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page);
+  /// Goes on with a process from before a restart. If its record has a channel, so must `space`.
+  void resume(Process& process, std::unique_ptr<AddressSpace> space);
+  /// Forgets a process that has ended, or that never came back after a restart.
+  void drop(Process& process);
+  /// Drops every process that has ended, without waiting for poll() to notice.
+  void drop_ended();
+
+  void on_readable(ProcessId id);
+  /// Its evictor has connected or spoken.
+  void on_nudge(ProcessId id);
+  void on_disconnect(ProcessId id);
+
+  /// Does what can be done now, and polls the store. Returns whether anything happened.
+  bool poll(Instant now);
+  /// When poll() is due, even if nothing is reported.
+  Instant next_deadline() const { return deadline_; }
+
+ private:
+  bool poll_store();
+  void tick();
+  void pump(Process& process);
+  void check_quiet(Process& process);
+  void post_tasks();
+  void retire_idle();
+
+  Context context_;
+  Roster roster_;
+  Installer installer_;
+  PrefetchQueue prefetches_;
+  FaultServer faults_;
+  TaskRunner tasks_;
+  Layout layout_;
+  EventReader events_;
+
+  std::vector<Job*> active_jobs_;
+  std::vector<Process*> chosen_;
+  std::array<FetchResult, 64> results_{};
+  bool progressed_ = false;
+  bool wants_slots_ = false;
+  Instant next_tick_;
+  Instant deadline_;
+  Instant next_complaint_;
+};
+
+}  // namespace far

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+
+#include "base/units.h"
+
+namespace far {
+
+/// A set of pages, kept as ranges.
+class RangeSet {
+ public:
+  bool empty() const { return ends_.empty(); }
+  /// The lowest range. The set must not be empty.
+  PageRange front() const { return {ends_.begin()->first, ends_.begin()->second}; }
+
+  void add(PageRange range);
+  /// Returns whether any of it was there.
+  bool remove(PageRange range);
+  /// Adds all of `other`.
+  void add(const RangeSet& other);
+
+ private:
+  std::map<PageNumber, PageNumber> ends_;
+};
+
+}  // namespace far

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <queue>
+#include <vector>
+
+#include "base/error.h"
+#include "base/mapping.h"
+
+namespace far {
+
+/// Fixed-size records in a file that outlives the daemon. A Record has an `owner`, which is zero
+/// while it is free: write it last to publish a record, and a kill can leave none half made.
+template <typename Record>
+class RecordFile {
+ public:
+  static constexpr std::uint32_t kVersion = 1;
+
+  RecordFile(const std::filesystem::path& path, std::size_t most_records)
+      : file_(path, Bytes{kHeaderSize + most_records * sizeof(Record)}), most_(most_records) {
+    require(file_.grow_to(Bytes{kHeaderSize}), "write " + path.string());
+    check_header(path);
+    for (std::uint32_t index = 0; index < size(); ++index) {
+      if ((*this)[index].owner == 0) free_.push(index);
+    }
+  }
+
+  std::uint32_t size() const {
+    return static_cast<std::uint32_t>((file_.size().count - kHeaderSize) / sizeof(Record));
+  }
+  Record& operator[](std::uint32_t index) const {
+    return reinterpret_cast<Record*>(file_.elements<std::byte>().data() + kHeaderSize)[index];
+  }
+
+  /// Makes sure that the next `count` calls of allocate() succeed.
+  Status reserve(std::size_t count) {
+    if (free_.size() >= count) return {};
+    const std::size_t before = size();
+    const std::size_t needed = before + count - free_.size();
+    if (needed > most_) return {EFBIG};
+    const std::size_t after = std::min(most_, needed + kGrowth);
+    const Status status = file_.grow_to(Bytes{kHeaderSize + after * sizeof(Record)});
+    if (!status.ok()) return status;
+    for (std::size_t index = before; index < after; ++index) {
+      free_.push(static_cast<std::uint32_t>(index));
+    }
+    return {};
+  }
+
+  /// The index of a record of zeros. Throws Error if there is no room and none was reserved.
+  std::uint32_t allocate() {
+    require(reserve(1), "grow a table in the state directory");
+    const std::uint32_t index = free_.top();
+    free_.pop();
+    std::memset(static_cast<void*>(&(*this)[index]), 0, sizeof(Record));
+    return index;
+  }
+
+  void release(std::uint32_t index) {
+    order_stores();
+    (*this)[index].owner = 0;
+    order_stores();
+    free_.push(index);
+  }
+
+ private:
+  struct Header {
+    std::uint32_t version;
+    std::uint32_t record_size;
+    std::uint64_t magic;
+  };
+  static constexpr std::size_t kHeaderSize = 64;
+  static constexpr std::uint64_t kMagic = 0x7367'6170'2d72'6166;  // "far-pags"
+  static constexpr std::size_t kGrowth = std::max<std::size_t>(1, 256 * 1024 / sizeof(Record));
+
+  void check_header(const std::filesystem::path& path) {
+    Header& header = file_.elements<Header>().front();
+    if (header.magic == 0 && file_.size().count == kHeaderSize) {
+      header = {kVersion, sizeof(Record), 0};
+      order_stores();
+      header.magic = kMagic;
+    }
+    if (header.magic == kMagic && header.version > kVersion) {
+      throw Error("{} has format {}, and this fard reads up to {}; run the newer fard",
+                  path.string(), header.version, kVersion);
+    }
+    if (header.magic != kMagic || header.record_size != sizeof(Record) ||
+        (file_.size().count - kHeaderSize) % sizeof(Record) != 0) {
+      throw Error("{} is damaged; stop the programs that used this state directory, then empty it",
+                  path.string());
+    }
+  }
+
+  MappedFile file_;
+  std::size_t most_;
+  /// Lowest first, which keeps the used part of the file small.
+  std::priority_queue<std::uint32_t, std::vector<std::uint32_t>, std::greater<>> free_;
+};
+
+}  // namespace far

@@ -1,0 +1,194 @@
+#include "client/pager/residency.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace far {
+namespace {
+
+/// Adopted pages have no history, so they are kept in lines of a middling size.
+constexpr Pages kAdoptedLine{64};
+constexpr std::uint64_t kDemandMemory = 4096;
+
+/// Room kept free. Evicting this much at once spreads the cost of waking the evictor thinly.
+Pages slack_of(const Share& share) { return std::min(share.limit / 16, Pages{384}); }
+
+/// The section that holds the most for each of its recent faults.
+Section* least_deserving(Job& job, const Share& share) {
+  Section* worst = nullptr;
+  for (Section& section : job.sections) {
+    if (section.share != &share || section.cached == Pages{}) continue;
+    if (worst == nullptr ||
+        section.cached * (worst->demand + 1) > worst->cached * (section.demand + 1)) {
+      worst = &section;
+    }
+  }
+  return worst;
+}
+
+void age_demand(Job& job) {
+  if (std::ranges::max(job.sections | std::views::transform(&Section::demand)) < kDemandMemory) {
+    return;
+  }
+  for (Section& section : job.sections) section.demand /= 2;
+}
+
+/// Calls `visit` for each part of `range` between multiples of `unit`.
+template <typename Visit>
+void for_each_piece(PageRange range, Pages unit, Visit visit) {
+  while (!range.empty()) {
+    const PageRange piece = range.within(PageRange::of(range.first.rounded_down(unit), unit));
+    visit(piece);
+    range.first = piece.end;
+  }
+}
+
+}  // namespace
+
+LineId Residency::make_line(Process& process, PageRange range, std::uint8_t section) {
+  if (free_.empty()) {
+    free_.push_back(static_cast<LineId>(lines_.size()));
+    lines_.emplace_back();
+  }
+  const LineId id = free_.back();
+  free_.pop_back();
+  const auto pages = static_cast<std::uint16_t>(range.size().count);
+  lines_[id] = {
+      .process = &process, .first = range.first, .span = pages, .pages = pages, .section = section};
+  for (PageEntry& entry : process.pages.entries(range)) {
+    if (entry.slot != Slot::none) process.remote -= Pages{1};
+    entry.set_local(id);
+  }
+  return id;
+}
+
+void Residency::add(Process& process, PageRange range, std::uint8_t section, Arrival arrival,
+                    Instant now) {
+  const Section& home = process.job.sections[section];
+  for_each_piece(range, home.merges_lines() ? kChunkPages : home.config.line, [&](PageRange piece) {
+    const LineId id = make_line(process, piece, section);
+    set_state(id, Line::State::cached);
+    // Relatives have the same addresses, and would otherwise fight over the same sets.
+    constexpr std::uint64_t kProcessSpread = 2654435761;
+    arrival.key = piece.first.index / home.config.line.count + process.id * kProcessSpread;
+    arrival.size = piece.size();
+    home.cache->insert(id, arrival, now);
+  });
+}
+
+void Residency::adopt(Process& process, PageRange range, Instant now) {
+  for (const Region& region : process.regions.within(range)) {
+    const std::uint8_t section = region.traits.section;
+    const Section& home = process.job.sections[section];
+    const Pages unit = region.range.size() == kChunkPages && home.share->limit >= kChunkPages * 16
+                           ? kChunkPages
+                           : std::max(kAdoptedLine, home.config.line);
+    for_each_piece(region.range, unit, [&](PageRange piece) {
+      if (piece.size() <= home.share->room()) {
+        add(process, piece, section, {}, now);
+        return;
+      }
+      const LineId id = make_line(process, piece, section);
+      set_state(id, Line::State::surplus);
+      process.victims.push_back(id);
+    });
+  }
+  process.job.note_peak();
+}
+
+void Residency::remove(Process& process, PageEntry& entry) {
+  const LineId id = entry.line();
+  Line& line = lines_[id];
+  entry.set_absent(line.ghost);
+  if (entry.slot != Slot::none) process.remote += Pages{1};
+  count(line, Pages{1}, false);
+  --line.pages;
+  if (line.pages == 0 && line.state == Line::State::cached) {
+    process.job.sections[line.section].cache->erase(id);
+    free_if_empty(id);
+  }
+}
+
+Pages* Residency::counter_of(const Line& line) {
+  Section& section = line.process->job.sections[line.section];
+  switch (line.state) {
+    case Line::State::cached:
+      return &section.cached;
+    case Line::State::leaving:
+      return &section.share->leaving;
+    case Line::State::pinned:
+      return &line.process->stuck_pinned;
+    case Line::State::locked:
+      return &line.process->stuck_locked;
+    case Line::State::read_only:
+      return &line.process->stuck_read_only;
+    default:
+      return nullptr;
+  }
+}
+
+void Residency::count(const Line& line, Pages pages, bool adding) {
+  const auto adjust = [&](Pages& total) { total = adding ? total + pages : total - pages; };
+  if (Pages* counter = counter_of(line)) adjust(*counter);
+  if (line.state == Line::State::cached || line.state == Line::State::leaving) {
+    adjust(line.process->job.sections[line.section].share->used);
+  }
+}
+
+void Residency::set_state(LineId id, Line::State state) {
+  Line& line = lines_[id];
+  count(line, Pages{line.pages}, false);
+  line.state = state;
+  count(line, Pages{line.pages}, true);
+}
+
+bool Residency::free_if_empty(LineId line) {
+  if (lines_[line].pages != 0) return false;
+  lines_[line].state = Line::State::free;
+  free_.push_back(line);
+  return true;
+}
+
+void Residency::queue(Victim victim, std::vector<Process*>& chosen) {
+  Line& line = lines_[victim.line];
+  Process& process = *line.process;
+  line.ghost = victim.ghost;
+  set_state(victim.line, process.evicts() ? Line::State::leaving : Line::State::surplus);
+  if (process.victims.empty()) chosen.push_back(&process);
+  process.victims.push_back(victim.line);
+}
+
+void Residency::make_room(Job& job, Share& share, std::vector<Process*>& chosen) {
+  const Pages slack = slack_of(share);
+  const Pages wanted = std::min(share.wanted, std::max(share.limit / 2, kChunkPages));
+  const auto short_of = [&](Pages spare) {
+    return share.used - share.leaving + wanted + spare > share.limit;
+  };
+  share.exhausted = false;
+  if (!short_of(slack / 8)) return;
+  age_demand(job);
+  while (short_of(slack)) {
+    Section* section = least_deserving(job, share);
+    const std::optional<Victim> victim =
+        section == nullptr ? std::nullopt : section->cache->take_coldest();
+    if (!victim) {
+      share.exhausted = share.leaving == Pages{};
+      return;
+    }
+    queue(*victim, chosen);
+  }
+}
+
+bool Residency::choose_victims(Job& job, Instant now, std::vector<Process*>& chosen) {
+  bool more_to_come = false;
+  for (Section& section : job.sections) {
+    while (const std::optional<Victim> victim = section.cache->take_displaced(now)) {
+      queue(*victim, chosen);
+    }
+    more_to_come = more_to_come || section.cache->has_displaced();
+  }
+  for (Share& share : job.shares) make_room(job, share, chosen);
+  return more_to_come;
+}
+
+}  // namespace far

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "client/pager/process.h"
+
+namespace far {
+
+/// Local pages of one chunk that are evicted together: those in `range()` whose entries name it.
+struct Line {
+  enum class State : std::uint8_t {
+    free,
+    cached,
+    /// In its process's queue of victims, or in a task, and still counted against the budget.
+    leaving,
+    /// The same, but not counted: it is surplus already, or its process does not answer.
+    surplus,
+    // Stuck, and not counted either.
+    pinned,
+    locked,
+    read_only,
+  };
+
+  PageRange range() const { return PageRange::of(first, Pages{span}); }
+
+  Process* process = nullptr;
+  PageNumber first;
+  Ghost ghost = Ghost::none;
+  std::uint16_t span = 0;
+  std::uint16_t pages = 0;
+  std::uint8_t section = 0;
+  State state = State::free;
+  /// It was busy once, and the evictor has since tried to unshare it.
+  bool unshared = false;
+  /// Why some page of it did not move in the task being committed.
+  shim::Outcome refusal = shim::Outcome::untried;
+};
+
+/// Which pages are local, what they count against, and which leave next.
+class Residency {
+ public:
+  Line& operator[](LineId line) { return lines_[line]; }
+
+  /// Records that the pages of `range`, which lies in one chunk, have arrived.
+  void add(Process& process, PageRange range, std::uint8_t section, Arrival arrival, Instant now);
+  /// Records pages that were found present. Those beyond the budget are the first to leave.
+  void adopt(Process& process, PageRange range, Instant now);
+  /// Records that a local page is no longer there.
+  void remove(Process& process, PageEntry& entry);
+
+  /// Queues enough victims, with their processes, to keep room ahead of need. Returns whether a
+  /// cache still holds lines that are due to leave shortly.
+  bool choose_victims(Job& job, Instant now, std::vector<Process*>& chosen);
+  void set_state(LineId line, Line::State state);
+  /// Frees a line that has been taken off its queue, if it has no pages left.
+  bool free_if_empty(LineId line);
+
+ private:
+  LineId make_line(Process& process, PageRange range, std::uint8_t section);
+  static Pages* counter_of(const Line& line);
+  static void count(const Line& line, Pages pages, bool adding);
+  void queue(Victim victim, std::vector<Process*>& chosen);
+  void make_room(Job& job, Share& share, std::vector<Process*>& chosen);
+
+  std::deque<Line> lines_;
+  std::vector<LineId> free_;
+};
+
+}  // namespace far

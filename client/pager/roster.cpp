@@ -1,0 +1,189 @@
+#include "client/pager/roster.h"
+
+#include "client/pager/layout.h"
+
+namespace far {
+namespace {
+
+void require_sound(bool sound, std::string_view what) {
+  if (sound) return;
+  throw Error(
+      "the state directory is damaged: {}; stop the programs that used it, and then empty it",
+      what);
+}
+
+}  // namespace
+
+Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget) {
+  for (const auto& [index, job] : jobs_) {
+    if (job->user != user || job->name.empty() || job->name != hello.job.view()) continue;
+    ++job->holders;
+    return *job;
+  }
+  const JobConfig config = parse_job_config(
+      hello.config.view(), hello.config_name.view(),
+      {hello.local == Bytes{} ? std::nullopt : std::optional(hello.local), default_budget});
+  if (!context_.tables.jobs.reserve(1).ok()) {
+    throw Error("fard has no room for another job: it takes {}, and needs space in --state-dir",
+                Tables::kMostJobs);
+  }
+  const std::uint32_t index = context_.tables.jobs.allocate();
+  JobRecord& record = context_.tables.jobs[index];
+  record.user = user;
+  record.hello = hello;
+  record.hello.local = to_bytes(config.local);
+  order_stores();
+  record.owner = 1;
+  Job& job = *(jobs_[index] = std::make_unique<Job>(index, record));
+  job.holders = 1;
+  return job;
+}
+
+void Roster::release_job(Job& job) {
+  --job.holders;
+  close_if_unused(job);
+}
+
+void Roster::close_if_unused(Job& job) {
+  if (job.holders > 0 || job.processes > 0) return;
+  const std::uint32_t index = job.index;
+  context_.tables.jobs.release(index);
+  jobs_.erase(index);
+}
+
+Process& Roster::place(ProcessId id, Job& job) {
+  if (processes_.size() < id) processes_.resize(id);
+  ++job.processes;
+  ++job.processes_ever;
+  ++process_count_;
+  return *(processes_[id - 1] = std::make_unique<Process>(context_.tables, id, job));
+}
+
+Process& Roster::add_process(Job& job, std::unique_ptr<AddressSpace> space,
+                             PageNumber identity_page) {
+  const ProcessId id = context_.tables.processes.allocate() + 1;
+  Process& process = place(id, job);
+  process.record.identity = space->identity();
+  process.record.token = tokens_();
+  process.record.identity_page = identity_page;
+  order_stores();
+  process.record.owner = job.index + 1;
+  order_stores();
+  process.space = std::move(space);
+  process.space->report_as(id);
+  return process;
+}
+
+void Roster::remove_process(Process& process) {
+  Job& job = process.job;
+  const std::uint32_t index = process.id - 1;
+  context_.tables.processes.release(index);
+  processes_[index].reset();
+  --process_count_;
+  --job.processes;
+  close_if_unused(job);
+}
+
+Process* Roster::find(ProcessId id) const {
+  return id > 0 && id <= processes_.size() ? processes_[id - 1].get() : nullptr;
+}
+
+Process* Roster::find(const shim::Token& token) const {
+  for (const auto& process : processes_) {
+    if (!process) continue;
+    // No early exit, so that the time taken tells nothing of a token.
+    const shim::Token& known = process->record.token;
+    if (((known[0] ^ token[0]) | (known[1] ^ token[1])) == 0) return process.get();
+  }
+  return nullptr;
+}
+
+Process* Roster::find_by_identity(std::uint64_t identity) const {
+  const auto found = std::ranges::find_if(processes_, [&](const auto& process) {
+    return process && process->record.identity == identity;
+  });
+  return found == processes_.end() ? nullptr : found->get();
+}
+
+void Roster::recover() {
+  RecordFile<JobRecord>& jobs = context_.tables.jobs;
+  for (std::uint32_t index = 0; index < jobs.size(); ++index) {
+    if (jobs[index].owner != 0) jobs_[index] = std::make_unique<Job>(index, jobs[index]);
+  }
+  recover_processes();
+  recover_regions();
+  recover_chunks();
+  // Last, so that a kill cannot leave records whose owner's number is free again.
+  RecordFile<ProcessRecord>& processes = context_.tables.processes;
+  for (std::uint32_t index = 0; index < processes.size(); ++index) {
+    if (processes[index].owner != 0 && !processes[index].complete) processes.release(index);
+  }
+  for (std::uint32_t index = 0; index < jobs.size(); ++index) {
+    if (jobs[index].owner != 0) close_if_unused(*jobs_[index]);
+  }
+}
+
+void Roster::recover_processes() {
+  const RecordFile<ProcessRecord>& records = context_.tables.processes;
+  for (std::uint32_t index = 0; index < records.size(); ++index) {
+    if (records[index].owner == 0 || !records[index].complete) continue;
+    const auto job = jobs_.find(records[index].owner - 1);
+    require_sound(job != jobs_.end(), "a process has no job");
+    place(index + 1, *job->second);
+  }
+}
+
+void Roster::recover_regions() {
+  RecordFile<RegionRecord>& records = context_.tables.regions;
+  std::vector<std::uint32_t> used;
+  for (std::uint32_t index = 0; index < records.size(); ++index) {
+    if (records[index].owner != 0) used.push_back(index);
+  }
+  std::ranges::sort(used, {}, [&](std::uint32_t index) { return records[index].range.first; });
+  for (const std::uint32_t index : used) {
+    const RegionRecord& record = records[index];
+    Process* process = find(record.owner);
+    if (process == nullptr) {
+      require_sound(is_unfinished(record.owner), "a region has no process");
+      records.release(index);
+      continue;
+    }
+    require_sound(!record.range.empty() && record.range.end <= kDisplacedSpace.end &&
+                      record.traits.section < process->job.sections.size(),
+                  "a region makes no sense");
+    process->has_displaced = process->has_displaced || kDisplacedSpace.overlaps(record.range);
+    process->regions.recover(index);
+  }
+}
+
+void Roster::recover_chunks() {
+  RecordFile<ChunkRecord>& records = context_.tables.chunks;
+  for (std::uint32_t index = 0; index < records.size(); ++index) {
+    ChunkRecord& chunk = records[index];
+    if (chunk.owner == 0) continue;
+    Process* process = find(chunk.owner);
+    if (process == nullptr) {
+      require_sound(is_unfinished(chunk.owner), "a page table has no process");
+      records.release(index);
+      continue;
+    }
+    require_sound(chunk.first == chunk.first.rounded_down(kChunkPages) &&
+                      chunk.first < kDisplacedSpace.end && !process->pages.find(chunk.first),
+                  "a page table has a wrong address");
+    process->pages.recover(index);
+    for (PageEntry& entry : chunk.entries) {
+      entry.set_absent(Ghost::none);
+      if (entry.slot == Slot::none) continue;
+      require_sound(context_.store.is_valid(entry.slot), "a page is in a slot that is not leased");
+      context_.store.retain(entry.slot);
+      process->remote += Pages{1};
+    }
+  }
+}
+
+bool Roster::is_unfinished(ProcessId id) const {
+  const RecordFile<ProcessRecord>& records = context_.tables.processes;
+  return id <= records.size() && records[id - 1].owner != 0;
+}
+
+}  // namespace far

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "client/pager/context.h"
+
+namespace far {
+
+/// The jobs and processes of one pager, with their records.
+class Roster {
+ public:
+  using TokenSource = std::function<shim::Token()>;
+
+  Roster(Context& context, TokenSource tokens) : context_(context), tokens_(std::move(tokens)) {}
+
+  /// Rebuilds everything from the tables; no process has an address space yet. Throws Error if
+  /// they are damaged.
+  void recover();
+
+  /// Finds or makes the job, and holds it open. Throws Error for a wrong config.
+  Job& open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget);
+  void release_job(Job& job);
+
+  /// Its record is not yet complete. Throws Error if there is no room for it.
+  Process& add_process(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page);
+  /// Its tables must be empty.
+  void remove_process(Process& process);
+
+  Process* find(ProcessId id) const;
+  Process* find(const shim::Token& token) const;
+  Process* find_by_identity(std::uint64_t identity) const;
+
+  const std::map<std::uint32_t, std::unique_ptr<Job>>& jobs() const { return jobs_; }
+  /// Indexed by record, with gaps.
+  const std::vector<std::unique_ptr<Process>>& processes() const { return processes_; }
+  std::size_t process_count() const { return process_count_; }
+
+ private:
+  Process& place(ProcessId id, Job& job);
+  void recover_processes();
+  void recover_regions();
+  void recover_chunks();
+  /// Whether the record is that of a fork which a kill interrupted.
+  bool is_unfinished(ProcessId id) const;
+  void close_if_unused(Job& job);
+
+  Context& context_;
+  TokenSource tokens_;
+  std::map<std::uint32_t, std::unique_ptr<Job>> jobs_;
+  std::vector<std::unique_ptr<Process>> processes_;
+  std::size_t process_count_ = 0;
+};
+
+}  // namespace far

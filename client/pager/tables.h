@@ -1,0 +1,128 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+
+#include "base/userfault.h"
+#include "client/pager/record_file.h"
+#include "client/store/page_store.h"
+#include "policies/line_cache.h"
+#include "proto/shim_messages.h"
+
+/// What the pager keeps in its state directory. One rule makes it enough for a restart: a page that
+/// is missing from a process has the content of its entry's slot, or zeros if it has none.
+namespace far {
+
+/// A process's record number plus one.
+using ProcessId = std::uint32_t;
+using TransferId = std::uint32_t;
+
+class PageEntry {
+ public:
+  /// For a local page, an old copy, which saves a write if the page turns out unchanged.
+  Slot slot = Slot::none;
+
+  // The rest is only belief, and is forgotten at a restart.
+  bool absent() const { return state() == kAbsent; }
+  bool local() const { return state() == kLocal; }
+  bool incoming() const { return state() == kIncoming; }
+  bool used() const { return slot != Slot::none || !absent(); }
+  Ghost ghost() const { return absent() ? Ghost{value()} : Ghost::none; }
+  LineId line() const { return value(); }
+  TransferId transfer() const { return value(); }
+  /// A thread that faulted on this local page has already been told to try again.
+  bool retried() const { return (belief_ & kRetried) != 0; }
+
+  void set_absent(Ghost ghost) { belief_ = static_cast<std::uint32_t>(ghost) & kValue; }
+  void set_local(LineId line) { belief_ = kLocal | line; }
+  void set_incoming(TransferId transfer) { belief_ = kIncoming | transfer; }
+  void set_retried() { belief_ |= kRetried; }
+
+ private:
+  static constexpr std::uint32_t kAbsent = 0;
+  static constexpr std::uint32_t kLocal = 1U << 30U;
+  static constexpr std::uint32_t kIncoming = 1U << 31U;
+  static constexpr std::uint32_t kRetried = 1U << 29U;
+  static constexpr std::uint32_t kValue = kRetried - 1;
+
+  std::uint32_t state() const { return belief_ & (kLocal | kIncoming); }
+  std::uint32_t value() const { return belief_ & kValue; }
+
+  std::uint32_t belief_ = 0;
+};
+
+struct ChunkRecord {
+  ProcessId owner;
+  std::uint32_t padding;
+  PageNumber first;
+  std::array<PageEntry, kChunkPages.count> entries;
+};
+
+struct RegionTraits {
+  std::uint8_t section = 0;
+  bool wipe_on_fork = false;
+  bool dont_fork = false;
+
+  bool operator==(const RegionTraits&) const = default;
+};
+
+struct RegionRecord {
+  ProcessId owner;
+  RegionTraits traits;
+  PageRange range;
+};
+
+struct ProcessRecord {
+  /// The job's record number plus one.
+  std::uint32_t owner;
+  /// A fork has finished copying its parent's tables.
+  bool complete;
+  /// Its shim holds its userfaultfd and a Channel, which may have a task under way.
+  bool has_channel;
+  /// The remap that is first in the journal has cleared its target.
+  bool remap_prepared;
+  std::uint64_t identity;
+  shim::Token token;
+  PageNumber identity_page;
+  /// The kernel hands each event over once, so it is read straight into here.
+  std::array<UserfaultMessage, 32> journal;
+};
+
+struct JobRecord {
+  /// One while in use.
+  std::uint32_t owner;
+  std::uint32_t user;
+  /// With the budget that the job was given, whatever its source.
+  shim::Hello hello;
+};
+
+struct Tables {
+  static constexpr std::size_t kMostJobs = 4096;
+  /// Each process can hold a reference to a slot, and the store counts those in 16 bits.
+  static constexpr std::size_t kMostProcesses = 16384;
+  static constexpr std::size_t kMostRegions = 1U << 24U;
+  static constexpr std::size_t kMostChunks = 1U << 23U;
+
+  /// An empty `directory` keeps them in memory, for tests.
+  explicit Tables(const std::filesystem::path& directory)
+      : jobs(file(directory, "jobs"), kMostJobs),
+        processes(file(directory, "processes"), kMostProcesses),
+        regions(file(directory, "regions"), kMostRegions),
+        chunks(file(directory, "pages"), kMostChunks) {}
+
+  RecordFile<JobRecord> jobs;
+  RecordFile<ProcessRecord> processes;
+  RecordFile<RegionRecord> regions;
+  RecordFile<ChunkRecord> chunks;
+
+ private:
+  static std::filesystem::path file(const std::filesystem::path& directory, const char* name) {
+    return directory.empty() ? directory : directory / name;
+  }
+};
+
+/// Every address that a program can have.
+inline constexpr PageRange kUserSpace{PageNumber{1}, PageNumber{1ULL << 44U}};
+
+}  // namespace far

@@ -1,0 +1,186 @@
+#include "preload/connection.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <new>
+
+#include "preload/kernel.h"
+#include "preload/rules.h"
+#include "preload/settings.h"
+
+namespace far::shim {
+namespace {
+
+constexpr int kPatienceSeconds = 30;
+
+/// A message too large for the small stack that a program's thread may have.
+template <typename T>
+class Scratch {
+ public:
+  Scratch() {
+    if (std::byte* memory = kernel::map_local(sizeof(T))) value_ = new (memory) T;
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    if (value_ != nullptr) kernel::munmap(value_, sizeof(T));
+  }
+
+  T* get() const { return value_; }
+
+ private:
+  T* value_ = nullptr;
+};
+
+std::string_view cure_for(int code) {
+  if (Userfault::kernel_is_too_old()) {
+    return "this kernel cannot move pages; far needs Linux 6.8 or later";
+  }
+  if (code == EACCES || code == EPERM) {
+    return "an administrator can admit you with: usermod -aG far $USER";
+  }
+  return "start fard, set FAR_SOCKET, or use `far run`";
+}
+
+}  // namespace
+
+bool Connection::fail(std::initializer_list<std::string_view> parts, Failure kind) {
+  failure_ = kind;
+  problem_ = {};
+  problem_.add(parts);
+  socket_ = {};
+  return false;
+}
+
+bool Connection::dial() {
+  if (!settings().mistake.empty()) return fail({settings().mistake.view()});
+  const std::string_view path = settings().socket.view();
+  Result<UnixSocket> socket = UnixSocket::connect(path, kPatienceSeconds);
+  if (!socket.ok()) {
+    const int code = socket.status().code;
+    return fail(
+        {"cannot reach fard at ", path, ": ", describe_errno(code), "; ", cure_for(code)},
+        code == ECONNREFUSED || code == EAGAIN ? Failure::interrupted : Failure::unreachable);
+  }
+  socket_ = std::move(*socket);
+  return true;
+}
+
+bool Connection::read_config(Hello& hello) {
+  const std::string_view name = settings().config_name.view();
+  if (name.empty()) return true;
+  hello.config_name.assign(name);
+  const Fd file(::open(settings().config_path.letters.data(), O_RDONLY | O_CLOEXEC));
+  ssize_t size = file.valid() ? 1 : -1;
+  while (size > 0 && hello.config.size < kLongestConfig) {
+    size = ::read(file.get(), &hello.config.letters[hello.config.size],
+                  kLongestConfig - hello.config.size);
+    if (size > 0) hello.config.size += static_cast<std::uint32_t>(size);
+  }
+  if (size < 0) return fail({"cannot read ", name, ": ", describe_errno(errno)});
+  char extra = 0;
+  if (size > 0 && ::read(file.get(), &extra, 1) > 0) return fail({name, " is over 64 KiB"});
+  return true;
+}
+
+template <typename Reply>
+bool Connection::exchange(std::span<const std::byte> request, std::span<const int> descriptors,
+                          Reply& reply, UnixSocket::Received& received) {
+  const Scratch<std::array<std::byte, sizeof(Welcome) + sizeof(Refusal)>> buffer;
+  if (buffer.get() == nullptr) return fail({"cannot map memory"});
+  const Status sent = socket_.send(request, descriptors);
+  Result<UnixSocket::Received> answer = sent.ok() ? socket_.receive(*buffer.get()) : sent;
+  if (!answer.ok()) {
+    return fail({"fard does not answer: ", describe_errno(answer.status().code)},
+                Failure::interrupted);
+  }
+  received = std::move(*answer);
+  const auto packet = std::span(*buffer.get()).first(received.size);
+  if (decode(packet, reply)) return true;
+  if (packet.empty())
+    return fail({"fard closed the connection; see its log"}, Failure::interrupted);
+
+  Refusal refusal;
+  if (decode(packet, refusal)) return fail({refusal.reason.view()});
+  return fail({"fard speaks another version of the protocol; upgrade the older of the two"});
+}
+
+bool Connection::greet() {
+  const Scratch<Hello> hello;
+  const Scratch<Welcome> welcome;
+  if (hello.get() == nullptr || welcome.get() == nullptr) return fail({"cannot map memory"});
+  hello.get()->local = settings().local;
+  hello.get()->job = settings().job;
+  hello.get()->command.assign(program_invocation_short_name);
+  UnixSocket::Received received;
+  if (!read_config(*hello.get()) || !dial() ||
+      !exchange(encode(*hello.get()), {}, *welcome.get(), received)) {
+    return false;
+  }
+  device_ = std::move(received.descriptors[0]);
+  rules::set(*welcome.get());
+  return true;
+}
+
+bool Connection::attach(PageNumber identity) {
+  Result<Userfault> heap = Userfault::create(device_);
+  if (!heap.ok()) return fail({"cannot make a userfaultfd: ", describe_errno(heap.status().code)});
+  const std::array descriptors{heap->fd().get()};
+  return take_attachment(encode(Attach{.identity = identity}), descriptors);
+}
+
+bool Connection::resume(const Token& token) {
+  if (!dial()) {
+    Sentence path;
+    path.add({settings().socket.view(), kResumeSuffix});
+    Result<UnixSocket> socket = UnixSocket::connect(path.view(), kPatienceSeconds);
+    if (!socket.ok()) {
+      if (socket.status().code == ECONNREFUSED) failure_ = Failure::interrupted;
+      return false;
+    }
+    socket_ = std::move(*socket);
+  }
+  const std::array descriptors{heap_.fd().get(), channel_memory_.get()};
+  return take_attachment(encode(Resume{.token = token}),
+                         std::span(descriptors).first(channel_ == nullptr ? 0 : 2));
+}
+
+bool Connection::take_attachment(std::span<const std::byte> request,
+                                 std::span<const int> descriptors) {
+  Attached attached;
+  UnixSocket::Received received;
+  if (!exchange(request, descriptors, attached, received)) return false;
+  if (channel_ != nullptr) return true;
+
+  token_ = attached.token;
+  heap_ = Userfault(std::move(received.descriptors[0]));
+  channel_memory_ = std::move(received.descriptors[1]);
+  device_ = std::move(received.descriptors[2]);
+  void* memory = kernel::mmap(nullptr, sizeof(Channel), PROT_READ | PROT_WRITE, MAP_SHARED,
+                              channel_memory_.get(), 0);
+  if (memory == MAP_FAILED || kernel::madvise(memory, sizeof(Channel), MADV_DONTFORK) != 0) {
+    return fail({"cannot map the memory shared with fard: ", describe_errno(errno)});
+  }
+  channel_ = static_cast<Channel*>(memory);
+  return true;
+}
+
+Status Connection::wait(long milliseconds, std::uint64_t signal_mask) {
+  pollfd watched{.fd = socket_.fd().get(), .events = POLLIN};
+  timespec patience{milliseconds / 1000, milliseconds % 1000 * 1'000'000};
+  if (::syscall(SYS_ppoll, &watched, 1, &patience, &signal_mask, sizeof signal_mask) <= 0) {
+    return {EAGAIN};
+  }
+  std::array<std::byte, sizeof(Nudge)> packet{};
+  Result<UnixSocket::Received> received = socket_.receive(packet);
+  if (received.ok() && received->size > 0) return {};
+  socket_ = {};
+  return {EPIPE};
+}
+
+void Connection::nudge() const { static_cast<void>(socket_.send(encode(Nudge{}))); }
+
+}  // namespace far::shim

@@ -1,0 +1,91 @@
+#include "preload/kernel.h"
+
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+#include <csignal>
+#include <ctime>
+
+namespace far::kernel {
+
+void* mmap(void* address, std::size_t length, int protection, int flags, int file, long offset) {
+  return reinterpret_cast<void*>(
+      ::syscall(SYS_mmap, address, length, long{protection}, long{flags}, long{file}, offset));
+}
+
+int munmap(void* address, std::size_t length) {
+  return static_cast<int>(::syscall(SYS_munmap, address, length));
+}
+
+void* mremap(void* address, std::size_t length, std::size_t new_length, int flags, void* target) {
+  return reinterpret_cast<void*>(
+      ::syscall(SYS_mremap, address, length, new_length, long{flags}, target));
+}
+
+int madvise(void* address, std::size_t length, int advice) {
+  return static_cast<int>(::syscall(SYS_madvise, address, length, advice));
+}
+
+int madvise(PageRange range, int advice) {
+  return madvise(pointer_to(range.first), range.length(), advice);
+}
+
+std::byte* map_aligned(std::size_t length, std::size_t alignment, int protection, int flags) {
+  std::size_t padded = 0;
+  if (__builtin_add_overflow(length, alignment - kPageSize, &padded)) return nullptr;
+  void* mapped = mmap(nullptr, padded, protection, flags | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(mapped) & (alignment - 1);
+  std::byte* start = static_cast<std::byte*>(mapped) + lead;
+  if (lead > 0) munmap(mapped, lead);
+  if (lead + length < padded) munmap(start + length, padded - lead - length);
+  return start;
+}
+
+std::byte* map_local(std::size_t length, std::size_t alignment) {
+  // Mapped without access first, or a program's mlockall(MCL_FUTURE) would fill it.
+  const std::size_t whole = to_bytes(to_pages(Bytes{length})).count;
+  std::byte* start = map_aligned(whole, alignment, PROT_NONE, MAP_NORESERVE);
+  if (start == nullptr) return nullptr;
+  ::munlock(start, whole);
+  if (::mprotect(start, whole, PROT_READ | PROT_WRITE) == 0) return start;
+  munmap(start, whole);
+  return nullptr;
+}
+
+bool is_resident(PageNumber page) {
+  unsigned char flags = 0;
+  return ::mincore(pointer_to(page), kPageSize, &flags) == 0 && (flags & 1U) != 0;
+}
+
+void wait_while(std::atomic<std::uint32_t>& word, std::uint32_t value, long milliseconds) {
+  const timespec patience{milliseconds / 1000, milliseconds % 1000 * 1'000'000};
+  ::syscall(SYS_futex, &word, FUTEX_WAIT, value, &patience, nullptr, 0);
+}
+
+void wake(std::atomic<std::uint32_t>& word) {
+  ::syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
+}
+
+void sleep_us(long microseconds) {
+  // libc's sleeps are cancellation points, which malloc and mmap must not be.
+  const timespec pause{microseconds / 1'000'000, microseconds % 1'000'000 * 1000};
+  ::syscall(SYS_nanosleep, &pause, nullptr);
+}
+
+std::int64_t now_ms() {
+  timespec now{};
+  ::clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+std::uint64_t set_signal_mask(std::uint64_t mask) {
+  std::uint64_t before = 0;
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sizeof mask);
+  return before;
+}
+
+}  // namespace far::kernel

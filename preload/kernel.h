@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/units.h"
+
+#define FAR_EXPORT extern "C" __attribute__((visibility("default")))
+
+/// The kernel's memory calls, without the interposers of the same names.
+namespace far::kernel {
+
+void* mmap(void* address, std::size_t length, int protection, int flags, int file, long offset);
+int munmap(void* address, std::size_t length);
+void* mremap(void* address, std::size_t length, std::size_t new_length, int flags, void* target);
+int madvise(void* address, std::size_t length, int advice);
+int madvise(PageRange range, int advice);
+
+/// Private zeros that start at a multiple of `alignment`, or null.
+std::byte* map_aligned(std::size_t length, std::size_t alignment, int protection, int flags);
+/// Private zeros for the shim's own use, which take memory only where they are written, or null.
+std::byte* map_local(std::size_t length, std::size_t alignment = kPageSize);
+bool is_resident(PageNumber page);
+
+/// Returns when `word` no longer holds `value`, on a signal, or after `milliseconds`.
+void wait_while(std::atomic<std::uint32_t>& word, std::uint32_t value, long milliseconds = 1000);
+void wake(std::atomic<std::uint32_t>& word);
+void sleep_us(long microseconds);
+std::int64_t now_ms();
+
+/// Sets the calling thread's signal mask and returns the old one. Unlike libc's, it can block the
+/// signals that libc uses itself.
+std::uint64_t set_signal_mask(std::uint64_t mask);
+
+inline std::byte* pointer_to(PageNumber page) {
+  return reinterpret_cast<std::byte*>(page.address());
+}
+inline PageNumber page_of(const void* pointer) {
+  return PageNumber::containing(reinterpret_cast<std::uintptr_t>(pointer));
+}
+inline PageRange pages_of(const void* pointer, std::size_t length) {
+  return PageRange::of(page_of(pointer), to_pages(Bytes{length}));
+}
+
+/// Leaves errno as it found it.
+class ErrnoGuard {
+ public:
+  ErrnoGuard() = default;
+  ErrnoGuard(const ErrnoGuard&) = delete;
+  ErrnoGuard& operator=(const ErrnoGuard&) = delete;
+  ~ErrnoGuard() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+}  // namespace far::kernel

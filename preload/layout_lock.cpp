@@ -1,0 +1,57 @@
+#include "preload/layout_lock.h"
+
+#include <sys/mman.h>
+
+#include "preload/kernel.h"
+
+namespace far::shim {
+namespace {
+
+enum LockState : std::uint32_t { kFree, kHeld, kContended };
+
+constinit ThisProcess unknown_process{};
+constinit ThisProcess* process = &unknown_process;
+
+/// While one event follows another the kernel refuses fard's every copy, so give it a gap.
+void yield_to_daemon() {
+  constexpr int kMostPauses = 20;
+  const Channel* channel = process->channel.load();
+  for (int pauses = 0; channel != nullptr && channel->congested != 0 && pauses < kMostPauses;
+       ++pauses) {
+    kernel::sleep_us(20);
+  }
+}
+
+}  // namespace
+
+bool map_process_page() {
+  void* page =
+      kernel::mmap(nullptr, kPageSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED || kernel::madvise(page, kPageSize, MADV_WIPEONFORK) != 0) return false;
+  process = static_cast<ThisProcess*>(page);
+  process->known = true;
+  return true;
+}
+
+ThisProcess& this_process() { return *process; }
+
+std::uint64_t LayoutLock::acquire() {
+  const kernel::ErrnoGuard keep_errno;
+  const std::uint64_t signal_mask = kernel::set_signal_mask(~0ULL);
+  std::uint32_t expected = kFree;
+  if (!process->lock.compare_exchange_strong(expected, kHeld)) {
+    while (process->lock.exchange(kContended) != kFree) {
+      kernel::wait_while(process->lock, kContended);
+    }
+  }
+  yield_to_daemon();
+  return signal_mask;
+}
+
+void LayoutLock::release(std::uint64_t signal_mask) {
+  const kernel::ErrnoGuard keep_errno;
+  if (process->lock.exchange(kFree) == kContended) kernel::wake(process->lock);
+  kernel::set_signal_mask(signal_mask);
+}
+
+}  // namespace far::shim

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "proto/shim_channel.h"
+
+namespace far::shim {
+
+/// What no forked child may inherit. It is in a page that the kernel wipes on any fork, so that
+/// even the child of a raw system call sees a free lock and no daemon.
+struct ThisProcess {
+  std::atomic<std::uint32_t> lock;
+  /// Null until the heap is attached.
+  std::atomic<Channel*> channel;
+  /// Whether the shim's fork handlers, or its start-up, have run in this process.
+  bool known;
+};
+
+/// Returns false if the page cannot be mapped.
+bool map_process_page();
+ThisProcess& this_process();
+
+/// Puts the program's changes to its address space, and its forks, in one order, which is then the
+/// order of their events. Signals are blocked meanwhile, since handlers do call mmap.
+class LayoutLock {
+ public:
+  LayoutLock() : signal_mask_(acquire()) {}
+  LayoutLock(const LayoutLock&) = delete;
+  LayoutLock& operator=(const LayoutLock&) = delete;
+  ~LayoutLock() { release(signal_mask_); }
+
+  /// For the fork handlers, which cannot hold an object. Returns the signal mask to restore.
+  static std::uint64_t acquire();
+  static void release(std::uint64_t signal_mask);
+
+ private:
+  std::uint64_t signal_mask_;
+};
+
+}  // namespace far::shim

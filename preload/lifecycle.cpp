@@ -1,0 +1,196 @@
+#include "preload/lifecycle.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "preload/arenas.h"
+#include "preload/connection.h"
+#include "preload/evictor.h"
+#include "preload/kernel.h"
+#include "preload/layout_lock.h"
+#include "preload/next_allocator.h"
+#include "preload/settings.h"
+#include "preload/thread_role.h"
+#include "preload/threads.h"
+
+extern "C" {
+// NOLINTBEGIN(bugprone-reserved-identifier)
+pid_t __fork();
+// NOLINTEND(bugprone-reserved-identifier)
+}
+
+namespace far::shim {
+namespace {
+
+using Handler = void (*)();
+using RegisterHandlers = int (*)(Handler, Handler, Handler, void*);
+
+constexpr int kFailureStatus = 125;
+
+constinit pid_t own_pid = 0;
+constinit RegisterHandlers register_fork_handlers = nullptr;
+constinit std::uint64_t signal_mask_before_fork = 0;
+constinit bool parent_was_attached = false;
+constinit std::atomic<bool> rules_requested = false;
+constinit thread_local bool in_fork_wrapper __attribute__((tls_model("initial-exec"))) = false;
+
+/// malloc and mmap are not cancellation points, though some calls that attaching makes are.
+class NoCancellation {
+ public:
+  NoCancellation() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  NoCancellation(const NoCancellation&) = delete;
+  NoCancellation& operator=(const NoCancellation&) = delete;
+  ~NoCancellation() { ::pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+/// Everything that the shim does on a program's thread outside of a plain call.
+struct Errand {
+  kernel::ErrnoGuard keep_errno;
+  NoCancellation no_cancellation;
+  RoleGuard as{Role::starting};
+};
+
+void give_up(std::string_view problem) {
+  if (settings().required) {
+    report({problem});
+    ::_exit(kFailureStatus);
+  }
+  if (phase.exchange(Phase::local) != Phase::local) {
+    report({problem, "; ", program_invocation_short_name, " runs in local memory"});
+  }
+}
+
+/// Makes one call on a connection of its own, allowing for a daemon that is just restarting.
+void try_briefly(bool (Connection::*call)()) {
+  const Errand errand;
+  Connection connection;
+  if (!connection.persist(1, Connection::Failure::interrupted,
+                          [&] { return (connection.*call)(); })) {
+    give_up(connection.problem());
+  }
+}
+
+void start_evictor(bool as_forked_child) {
+  const Errand errand;
+  const evictor::Started& started = evictor::start(as_forked_child);
+  if (started.channel != nullptr) {
+    const LayoutLock lock;
+    tracker::on_attached(*started.channel, started.doorbell);
+    phase = Phase::attached;
+  } else if (as_forked_child) {
+    // fard still serves its faults, as it does for the child of a raw fork.
+    phase = Phase::local;
+    report({started.problem.view(), "; this child's pages come back, but cannot leave again"});
+  } else {
+    give_up(started.problem.view());
+  }
+}
+
+// These are registered before any other, so the first runs last and the others run first.
+void before_fork() {
+  arenas::before_fork();
+  signal_mask_before_fork = LayoutLock::acquire();
+  parent_was_attached = this_process().channel != nullptr;
+}
+
+void after_fork_in_parent() {
+  LayoutLock::release(signal_mask_before_fork);
+  arenas::after_fork_in_parent();
+}
+
+void after_fork_in_child() {
+  // A child of a raw fork's child has its tables at fard, and must not attach a second time.
+  const Phase inherited = phase;
+  if (parent_was_attached) {
+    phase = Phase::attaching;
+  } else if (inherited != Phase::local) {
+    phase = inherited == Phase::attached ? Phase::local : Phase::dormant;
+  }
+  own_pid = ::getpid();
+  this_process().known = true;
+  kernel::set_signal_mask(signal_mask_before_fork);
+  arenas::after_fork_in_child();
+  if (parent_was_attached && !in_fork_wrapper) start_evictor(true);
+}
+
+__attribute__((constructor)) void before_main() {
+  ensure_started();
+  if (phase != Phase::dormant) return;
+  if (!settings().mistake.empty()) return give_up(settings().mistake.view());
+  if (settings().required) {
+    try_briefly(&Connection::dial);
+    load_rules();
+  }
+  // Its malloc would be entered by pthread_create, perhaps under its own lock, at any later time.
+  if (settings().min_heap == Bytes{} || program_defines_malloc()) attach();
+}
+
+__attribute__((destructor)) void after_main() {
+  const kernel::ErrnoGuard keep_errno;
+  if (Channel* channel = this_process().channel) measure_footprint(channel->footprint);
+}
+
+}  // namespace
+
+void start_up() {
+  if (role != Role::program) return;
+  Phase expected = Phase::unstarted;
+  if (!phase.compare_exchange_strong(expected, Phase::starting)) {
+    while (phase == Phase::starting) kernel::sleep_us(50);
+    return;
+  }
+  const Errand errand;
+  own_pid = ::getpid();
+  load_settings();
+  find_next_allocator();
+  evictor::prepare();
+  register_fork_handlers =
+      reinterpret_cast<RegisterHandlers>(::dlsym(RTLD_NEXT, "__register_atfork"));
+  const bool ready =
+      map_process_page() &&
+      register_fork_handlers(before_fork, after_fork_in_parent, after_fork_in_child, nullptr) == 0;
+  if (!ready) return give_up("cannot map a page for the shim");
+  phase = Phase::dormant;
+}
+
+void attach() {
+  // A child of vfork shares its parent's memory, and one of a raw fork has a libc in no known
+  // state.
+  if (role != Role::program || !this_process().known || ::getpid() != own_pid) return;
+  Phase expected = Phase::dormant;
+  if (phase.compare_exchange_strong(expected, Phase::attaching)) start_evictor(false);
+}
+
+void load_rules() {
+  if (settings().config_name.size == 0 || phase != Phase::dormant || role != Role::program ||
+      rules_requested.exchange(true)) {
+    return;
+  }
+  try_briefly(&Connection::greet);
+}
+
+}  // namespace far::shim
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier): what pthread_atfork calls.
+FAR_EXPORT int __register_atfork(void (*before)(), void (*in_parent)(), void (*in_child)(),
+                                 void* library) {
+  far::shim::ensure_started();
+  return far::shim::register_fork_handlers(before, in_parent, in_child, library);
+}
+
+FAR_EXPORT pid_t fork() noexcept {
+  using namespace far::shim;
+  // An allocator inside the executable is locked until its own handler has run, after the shim's.
+  in_fork_wrapper = program_defines_malloc();
+  const pid_t child = __fork();
+  if (std::exchange(in_fork_wrapper, false) && child == 0 && phase == Phase::attaching) {
+    start_evictor(true);
+  }
+  return child;
+}

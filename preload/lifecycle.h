@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "preload/tracker.h"
+
+/// The shim's life in a process: starting, attaching once the heap is large, and forking.
+namespace far::shim {
+
+enum class Phase : std::uint8_t {
+  unstarted,
+  starting,
+  /// Mappings are remembered, but no daemon is involved.
+  dormant,
+  attaching,
+  attached,
+  /// Far memory is not to be had, and the program runs without it.
+  local,
+};
+
+inline constinit std::atomic<Phase> phase = Phase::unstarted;
+
+void start_up();
+void attach();
+
+inline void ensure_started() {
+  if (phase.load(std::memory_order_acquire) <= Phase::starting) start_up();
+}
+
+/// Starts a thread, so call it where the shim's own allocator holds no lock.
+inline void attach_if_due() {
+  if (phase.load(std::memory_order_relaxed) == Phase::dormant && tracker::heap_is_large()) attach();
+}
+
+/// Learns the config's rules, which are needed before the heap is large enough to attach.
+void load_rules();
+
+}  // namespace far::shim

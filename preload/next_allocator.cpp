@@ -1,0 +1,48 @@
+#include "preload/next_allocator.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+namespace far::shim {
+namespace {
+
+constinit bool hidden = false;
+
+template <typename Function>
+void find(Function& function, const char* name) {
+  function = reinterpret_cast<Function>(::dlsym(RTLD_NEXT, name));
+}
+
+const void* module_of(void* address) {
+  dl_find_object found{};
+  return ::_dl_find_object(address, &found) == 0 ? found.dlfo_map_start : nullptr;
+}
+
+/// An executable that is not position-independent lists a function whose address it takes.
+bool is_stub(void* function) {
+  Dl_info place{};
+  void* symbol = nullptr;
+  return ::dladdr1(function, &place, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr ||
+         static_cast<const ElfW(Sym)*>(symbol)->st_shndx == SHN_UNDEF;
+}
+
+}  // namespace
+
+void find_next_allocator() {
+  void* first = ::dlsym(RTLD_DEFAULT, "malloc");
+  hidden = module_of(first) != module_of(&hidden) && !is_stub(first);
+
+  // Allocators define __libc_malloc too, so glibc is recognised by a name that only it has.
+  void* next = ::dlsym(RTLD_NEXT, "malloc");
+  if (module_of(next) == module_of(::dlsym(RTLD_NEXT, "gnu_get_libc_version"))) return;
+  find(next_allocator.free, "free");
+  find(next_allocator.calloc, "calloc");
+  find(next_allocator.realloc, "realloc");
+  find(next_allocator.posix_memalign, "posix_memalign");
+  find(next_allocator.malloc_usable_size, "malloc_usable_size");
+  find(next_allocator.malloc, "malloc");
+}
+
+bool program_defines_malloc() { return hidden; }
+
+}  // namespace far::shim

@@ -1,0 +1,49 @@
+#include "preload/proc_file.h"
+
+#include <fcntl.h>
+
+#include <charconv>
+#include <cstring>
+
+namespace far::shim {
+
+ProcFile::ProcFile(const char* path) : file_(::open(path, O_RDONLY | O_CLOEXEC)) {}
+
+std::optional<std::string_view> ProcFile::next_line() {
+  while (is_open()) {
+    const std::string_view unread(buffer_.data() + start_, end_ - start_);
+    const std::size_t length = unread.find('\n');
+    if (length != std::string_view::npos) {
+      start_ += length + 1;
+      if (!std::exchange(skipping_, false)) return std::string_view(unread.data(), length);
+      continue;
+    }
+    if (unread.size() == buffer_.size()) {
+      start_ = end_ = 0;
+      if (!std::exchange(skipping_, true)) return unread;
+      continue;
+    }
+    std::memmove(buffer_.data(), unread.data(), unread.size());
+    start_ = 0;
+    end_ = unread.size();
+    const ssize_t size = ::read(file_.get(), buffer_.data() + end_, buffer_.size() - end_);
+    if (size == 0 || (size < 0 && errno != EINTR)) break;
+    if (size > 0) end_ += static_cast<std::size_t>(size);
+  }
+  return {};
+}
+
+std::string_view take_word(std::string_view& text) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
+  const std::string_view word(text.data(), std::min(text.size(), text.find_first_of(" \t")));
+  text.remove_prefix(word.size());
+  return word;
+}
+
+std::uint64_t leading_number(std::string_view text, int base) {
+  std::uint64_t number = 0;
+  std::from_chars(text.begin(), text.end(), number, base);
+  return number;
+}
+
+}  // namespace far::shim

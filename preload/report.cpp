@@ -1,0 +1,47 @@
+#include "preload/report.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+#include "base/fd.h"
+#include "preload/thread_role.h"
+
+namespace far::shim {
+
+Sentence& Sentence::add(std::initializer_list<std::string_view> parts) {
+  for (const std::string_view part : parts) {
+    for (const char letter : part) {
+      // Paths and names come from users, and must not be able to forge a line.
+      const bool control = static_cast<unsigned char>(letter) < ' ' || letter == '\x7f';
+      if (size_ < sizeof letters_) letters_[size_++] = control ? '?' : letter;
+    }
+  }
+  return *this;
+}
+
+void report(std::initializer_list<std::string_view> parts) {
+  Sentence line;
+  line.add({"far: "}).add(parts);
+  std::array<char, sizeof line + 1> text{};
+  std::memcpy(text.data(), line.view().data(), line.view().size());
+  text[line.view().size()] = '\n';
+
+  // The evictor has its own descriptors, so it borrows the program's.
+  Fd borrowed;
+  if (role == Role::evictor) {
+    const Fd self(static_cast<int>(::syscall(SYS_pidfd_open, ::getpid(), 0)));
+    borrowed = Fd(static_cast<int>(::syscall(SYS_pidfd_getfd, self.get(), STDERR_FILENO, 0)));
+  }
+  ::syscall(SYS_write, role == Role::evictor ? borrowed.get() : STDERR_FILENO, text.data(),
+            line.view().size() + 1);
+}
+
+std::string_view describe_errno(int code) {
+  const char* text = ::strerrordesc_np(code);
+  return text == nullptr ? "unknown error" : text;
+}
+
+}  // namespace far::shim

@@ -1,0 +1,90 @@
+#include "preload/settings.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "base/size.h"
+
+namespace far::shim {
+namespace {
+
+constinit Settings current;
+
+std::string_view variable(const char* name) {
+  const char* value = ::secure_getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+void complain(const char* name, std::string_view problem) {
+  if (current.mistake.empty()) current.mistake.add({name, "=", variable(name), " ", problem});
+}
+
+template <std::size_t Capacity>
+void read_text(const char* name, Text<Capacity>& target, std::string_view fallback = "") {
+  if (!target.assign(variable(name).empty() ? fallback : variable(name))) {
+    complain(name, "is too long");
+  }
+}
+
+Bytes read_size(const char* name, Bytes fallback) {
+  if (variable(name).empty()) return fallback;
+  const std::optional<Bytes> size = parse_size(variable(name));
+  if (!size) complain(name, "is not a size such as 512M or 1.5G");
+  return size.value_or(fallback);
+}
+
+std::int64_t read_seconds(const char* name, std::uint32_t seconds) {
+  const std::string_view text = variable(name);
+  if (text.empty()) return seconds;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
+  if (error != std::errc{} || end != text.end()) complain(name, "is not a number of seconds");
+  return seconds;
+}
+
+bool read_switch(const char* name) {
+  const auto is_among = [&](std::initializer_list<const char*> words) {
+    return std::ranges::any_of(
+        words, [&](const char* word) { return ::strcasecmp(variable(name).data(), word) == 0; });
+  };
+  if (is_among({"", "0", "no", "false", "off"})) return false;
+  if (!is_among({"1", "yes", "true", "on"})) complain(name, "is neither 1 nor 0");
+  return true;
+}
+
+void read_config_path() {
+  const std::string_view path = variable("FAR_CONFIG");
+  if (path.empty()) return;
+  current.config_name.assign(path);
+  auto& letters = current.config_path.letters;
+  std::size_t size = 0;
+  if (path.front() != '/' && ::getcwd(letters.data(), letters.size() - 1) != nullptr) {
+    size = std::string_view(letters.data()).size();
+    letters[size++] = '/';
+  }
+  if (size + path.size() >= letters.size()) return complain("FAR_CONFIG", "is too long");
+  std::ranges::copy(path, letters.begin() + size);
+  current.config_path.size = static_cast<std::uint32_t>(size + path.size());
+}
+
+}  // namespace
+
+void load_settings() {
+  constexpr std::uint32_t kDefaultWaitSeconds = 300;
+  read_text("FAR_SOCKET", current.socket, kDefaultSocket);
+  read_text("FAR_JOB", current.job);
+  read_config_path();
+  current.local = read_size("FAR_LOCAL", Bytes{});
+  if (current.local == Bytes{} && !variable("FAR_LOCAL").empty()) {
+    complain("FAR_LOCAL", "leaves no memory; give at least 1M");
+  }
+  current.min_heap = read_size("FAR_MIN_HEAP", mib(16));
+  current.wait_seconds = read_seconds("FAR_WAIT", kDefaultWaitSeconds);
+  current.required = read_switch("FAR_REQUIRE");
+}
+
+const Settings& settings() { return current; }
+
+}  // namespace far::shim

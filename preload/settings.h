@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "base/units.h"
+#include "preload/report.h"
+#include "proto/shim_messages.h"
+
+namespace far::shim {
+
+/// The FAR_ variables, copied at start-up, because programs overwrite their environment.
+struct Settings {
+  Text<kLongestName> socket;
+  Text<kLongestName> job;
+  /// As typed, for messages, and as an absolute path, since the program may change directory.
+  Text<kLongestName> config_name;
+  Text<4095> config_path;
+  Bytes local;
+  Bytes min_heap;
+  /// How long to wait for a daemon that has gone.
+  std::int64_t wait_seconds = 0;
+  bool required = false;
+  /// What is wrong with them, if anything.
+  Sentence mistake;
+};
+
+void load_settings();
+const Settings& settings();
+
+}  // namespace far::shim

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/units.h"
+
+/// The memory that one process shares with fard. It has the version of the shim's messages.
+/// The program can write all of it at any time, so fard copies a field before it checks it.
+namespace far::shim {
+
+/// What a program's thread tells fard about its address space. The thread fills it in, discards
+/// the doorbell page, and sleeps until `answered` catches up. The discard raises an event, so a
+/// request needs no descriptor and keeps its place among the kernel's events.
+struct Request {
+  enum class Kind : std::uint32_t {
+    /// A new mapping, with no pages yet.
+    track = 1,
+    /// A mapping that may have pages.
+    track_populated,
+    /// The mapping that ends where `range` starts has grown.
+    extend,
+    wipe_on_fork,
+    keep_on_fork,
+    dont_fork,
+    do_fork,
+  };
+
+  Kind kind{};
+  std::uint32_t section = 0;
+  PageRange range;
+};
+
+inline constexpr std::size_t kTaskChunks = 2;
+inline constexpr std::size_t kTaskPages = kTaskChunks * kChunkPages.count;
+inline constexpr std::size_t kTaskBytes = kTaskPages * kPageSize;
+
+/// What became of one page that fard asked to evict.
+enum class Outcome : std::uint8_t {
+  /// An event was under way.
+  untried = 0,
+  moved,
+  missing,
+  /// Pinned, or shared by a fork. The evictor unshares it afterwards.
+  busy,
+  locked,
+  read_only,
+};
+
+/// Work for the evictor thread. While it is posted or running fard reads no events, so the kernel
+/// refuses every move that an unread event could have made stale.
+struct Task {
+  enum class State : std::uint32_t { idle = 0, posted, running, done };
+  enum class Kind : std::uint32_t {
+    /// Evict `runs` to the outbox, packed in order, and then make the `installs`.
+    exchange = 1,
+    /// Write a byte to the outbox for each page of `runs`, whose low bit says that it is present.
+    survey,
+  };
+  /// Fills one whole chunk with a huge page, from the inbox or with zeros.
+  struct Install {
+    PageNumber first;
+    std::uint32_t zeros = 0;
+    std::uint32_t pages_done = 0;
+  };
+
+  std::atomic<State> state;
+  Kind kind;
+  /// Evict whole chunks as huge pages, and keep those for later installs.
+  std::uint32_t recycle;
+  std::uint32_t run_count;
+  std::uint32_t install_count;
+  std::array<Install, kTaskChunks> installs;
+  std::array<PageRange, kTaskPages> runs;
+  std::array<Outcome, kTaskPages> outcomes;
+};
+
+/// Resident memory that is outside the heap, as the kernel counts it.
+struct Footprint {
+  std::atomic<std::uint64_t> anonymous_bytes;
+  std::atomic<std::uint64_t> shared_bytes;
+  std::atomic<std::uint64_t> file_bytes;
+  std::atomic<std::uint64_t> locked_bytes;
+  std::atomic<std::uint64_t> pinned_bytes;
+};
+
+struct Channel {
+  // Set by the shim before it first nudges.
+  std::atomic<std::uint32_t> evictor_thread;
+  std::atomic<std::uint32_t> has_huge_pages;
+
+  Request request;
+  std::atomic<std::uint32_t> asked;
+  /// A futex.
+  std::atomic<std::uint32_t> answered;
+
+  /// The pages of the shim's latest MADV_DONTNEED, which is known to leave no survivors.
+  std::atomic<std::uint64_t> discard_first;
+  std::atomic<std::uint64_t> discard_end;
+  /// The shim echoes this once every discard that fard had heard of has finished.
+  std::atomic<std::uint32_t> settle_asked;
+  std::atomic<std::uint32_t> settled;
+
+  /// The job is near its budget, so free memory is worth giving back at once.
+  std::atomic<std::uint32_t> paging;
+  /// Events keep interrupting fard's work. The shim pauses briefly before it raises another.
+  std::atomic<std::uint32_t> congested;
+  Footprint footprint;
+
+  Task task;
+  alignas(kPageSize) std::array<std::byte, kTaskBytes> outbox;
+  std::array<std::byte, kTaskBytes> inbox;
+};
+
+}  // namespace far::shim
