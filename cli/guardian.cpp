@@ -154,6 +154,11 @@ DaemonPlan DaemonPlan::from(const RunOptions& options) {
   DaemonPlan plan;
   plan.fard_command = {daemon_path("fard"), "--log-level", level, "--transport", options.transport};
   plan.fard_command.push_back(fmt::format("--replicas={}", options.replicas));
+  if (options.outage_limit_s > 0) {
+    plan.fard_command.push_back(fmt::format("--outage-limit={}", options.outage_limit_s));
+  }
+  // A job is served by one worker.
+  plan.fard_command.emplace_back("--workers=1");
   for (const std::string& node : options.memnodes) plan.fard_command.push_back("--memnode=" + node);
 
   if (!options.spill_dir.empty()) plan.spill_dir = fs::absolute(options.spill_dir);

@@ -1,15 +1,23 @@
 #include "cli/installation.h"
 
+#include <pwd.h>
 #include <sys/utsname.h>
 
 #include "base/error.h"
 #include "base/userfault.h"
-#include "proto/shim_messages.h"
 
 namespace far::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view kContainerStep =
+    "start a container with --device /dev/userfaultfd --cap-add SYS_PTRACE";
+
+std::string user_name() {
+  const passwd* user = ::getpwuid(::geteuid());
+  return user == nullptr ? "USER" : user->pw_name;
+}
 
 fs::path own_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
 
@@ -42,23 +50,27 @@ fs::path shim_path() {
 void require_private_daemon_possible(const std::string& host_failure) {
   const Status status = Userfault::probe();
   if (status.ok()) return;
-  if (status.code == EINVAL) {
+  if (Userfault::kernel_is_too_old()) {
     throw Error(
         "Linux {} cannot move pages: far needs 6.8 or later. On Debian 12, run once as root: "
         "apt-get install linux-image-6.12-amd64 && reboot",
         kernel_release());
   }
-  if (status.code == EACCES || status.code == EPERM) {
+  if (status.code != EACCES && status.code != EPERM) {
     throw Error(
-        "{}, and a private fard needs root (/dev/userfaultfd and CAP_SYS_PTRACE): {}. Use sudo, or "
-        "have an administrator run once: {} --socket {} --state-dir /run/far/state --memnode "
-        "HOST:PORT",
-        host_failure, describe(status), daemon_path("fard").string(), shim::kDefaultSocket);
+        "cannot use /dev/userfaultfd on Linux {}: {}. far needs Linux 6.8 or later with "
+        "CONFIG_USERFAULTFD; {}",
+        kernel_release(), describe(status), kContainerStep);
+  }
+  if (::geteuid() == 0) {
+    throw Error("{}, and a private fard may not use /dev/userfaultfd with fork events: {}; {}",
+                host_failure, describe(status), kContainerStep);
   }
   throw Error(
-      "cannot use /dev/userfaultfd on Linux {}: {}. far needs Linux 6.8 or later with "
-      "CONFIG_USERFAULTFD; start a container with --device /dev/userfaultfd --cap-add SYS_PTRACE",
-      kernel_release(), describe(status));
+      "{}, and a private fard needs root. Use sudo, or have an administrator admit you: groupadd "
+      "-f far && usermod -aG far {}; and, unless it runs already, start the host's fard: sg far -c "
+      "'{} --memnode HOST:PORT'",
+      host_failure, user_name(), daemon_path("fard").string());
 }
 
 }  // namespace far::cli

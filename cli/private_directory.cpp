@@ -68,8 +68,10 @@ fs::path PrivateDirectory::socket() const { return path_ / kInner / "fard.sock";
 fs::path PrivateDirectory::share_socket() const {
   fs::path shared = path_ / secret_;
   fs::permissions(socket(), fs::perms::all);
-  fs::remove(shared);
-  fs::create_hard_link(socket(), shared);
+  // In one step, because to a program a missing socket means that no daemon will come.
+  const fs::path fresh = path_ / kInner / "link";
+  fs::create_hard_link(socket(), fresh);
+  fs::rename(fresh, shared);
   return shared;
 }
 

@@ -47,9 +47,10 @@ std::optional<std::string> choose_host_daemon(const RunOptions& options) {
                printable(cause));
     return std::nullopt;
   }
-  if (options.replicas > 1 || options.transport != "auto") {
+  if (options.replicas > 1 || options.transport != "auto" || options.outage_limit_s > 0) {
     log::warning(
-        "the fard at {} has its own --replicas and --transport; to choose them here, add --memnode",
+        "the fard at {} has its own --replicas, --transport and --outage-limit; to choose them "
+        "here, add --memnode",
         socket);
   }
   return fs::absolute(socket);
@@ -68,6 +69,7 @@ std::map<std::string, std::string> shim_variables(const RunOptions& options,
                                                {"FAR_REQUIRE", "1"}};
   if (options.local) variables["FAR_LOCAL"] = std::to_string(options.local->count);
   if (options.min_heap) variables["FAR_MIN_HEAP"] = std::to_string(options.min_heap->count);
+  if (options.wait_s >= 0) variables["FAR_WAIT"] = std::to_string(options.wait_s);
   // A pipe cannot be read twice, and need not be: the job is open already.
   if (fs::is_regular_file(options.config)) variables["FAR_CONFIG"] = fs::canonical(options.config);
   return variables;

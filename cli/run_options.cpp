@@ -14,6 +14,7 @@ namespace far::cli {
 namespace {
 
 constexpr int kMostReplicas = 4;
+constexpr int kDaySeconds = 24 * 60 * 60;
 /// Where no budget is given, only the daemon knows it, and checks the sections' sizes against it.
 constexpr Bytes kAmpleBudget = gib(1 << 16);
 
@@ -56,6 +57,9 @@ void RunOptions::declare(Flags& flags) {
   flags.size({"--min-heap", "", "Leave a process with a smaller heap alone (default 16 MiB)",
               "FAR_MIN_HEAP"},
              min_heap);
+  flags.integer(
+      {"--wait", "SECONDS", "How long to wait for fard to come back (default 300)", "FAR_WAIT"},
+      wait_s, 0, INT32_MAX);
   flags.text({"--stats", "FILE", "Write the job's figures here, as JSON", "FAR_STATS"}, stats);
   flags.text({"--socket", "PATH", fmt::format("The host's fard (default {})", shim::kDefaultSocket),
               "FAR_SOCKET"},
@@ -74,6 +78,9 @@ void RunOptions::declare(Flags& flags) {
   flags.text(
       {"--spill-dir", "DIR", "Start a private node that keeps pages on this disk", "FAR_SPILL_DIR"},
       spill_dir);
+  flags.integer({"--outage-limit", "SECONDS",
+                 "How long a private fard waits for a node (default 60)", "FAR_OUTAGE_LIMIT"},
+                outage_limit_s, 1, kDaySeconds);
   flags.log_level(log_level);
   flags.trailing_command(command);
 }

@@ -13,6 +13,8 @@ struct RunOptions {
   std::string config;
   std::string name;
   std::optional<Bytes> min_heap;
+  /// Negative leaves it to libfar.so.
+  int wait_s = -1;
   std::string stats;
   std::string socket;
 
@@ -20,6 +22,8 @@ struct RunOptions {
   std::vector<std::string> memnodes;
   std::string transport = "auto";
   int replicas = 1;
+  /// Zero leaves it to fard.
+  int outage_limit_s = 0;
   std::string spill_dir;
   log::Level log_level = log::Level::warning;
 

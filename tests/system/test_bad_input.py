@@ -130,7 +130,8 @@ def test_without_root_far_run_gives_the_administrators_step(far, public):
     run = far.plain([public / "bin/far", "run", "echo", "started"], check=False, **NOBODY)
     assert (run.returncode, run.stdout) == (125, "")
     assert "needs root" in run.stderr
-    assert f"{public}/bin/fard --socket" in run.stderr
+    assert "usermod -aG far nobody" in run.stderr
+    assert f"{public}/bin/fard --memnode" in run.stderr
 
 
 def test_without_permission_for_the_socket_a_program_says_so(far, public):

@@ -112,12 +112,12 @@ def test_the_command_gets_the_jobs_settings_and_keeps_its_own_preloads(far):
     (far.directory / "far.toml").write_text("")
     own = LIBFAR.with_name("libpaging_plugin.so")
     variables = {"LD_PRELOAD": own, "FAR_CONFIG": "far.toml", "FAR_LOCAL": "1G"}
-    flags = ["--name", "my job", "--min-heap", "1.5m"]
+    flags = ["--name", "my job", "--min-heap", "1.5m", "--wait", "7"]
     run = far.run(["env", "-0"], local="8M", flags=flags, env=variables)
     seen = dict(entry.split("=", 1) for entry in run.stdout.split("\0") if entry)
     assert seen["LD_PRELOAD"] == f"{LIBFAR}:{own}"
     assert seen["FAR_CONFIG"] == str(far.directory.resolve() / "far.toml")
-    assert (seen["FAR_JOB"], seen["FAR_REQUIRE"]) == ("my job", "1")
+    assert (seen["FAR_JOB"], seen["FAR_REQUIRE"], seen["FAR_WAIT"]) == ("my job", "1", "7")
     assert (int(seen["FAR_LOCAL"]), int(seen["FAR_MIN_HEAP"])) == (8 * MIB, 1.5 * MIB)
 
 
@@ -222,6 +222,24 @@ def test_nothing_is_left_when_far_run_is_killed(far, kill):
     job, belongings = start_pager(far)
     kill(job.pid, signal.SIGKILL)
     wait_until(belongings.are_gone, "the command, the daemons and their files are gone")
+
+
+def test_a_killed_far_run_returns_its_leases(far):
+    node = far.node()
+    job, belongings = start_pager(far, ["--memnode", node.address])
+    job.kill()
+    wait_until(belongings.are_gone, "the command and fard are gone")
+    assert "closed its session" in node.log()
+
+
+def test_a_lost_page_is_explained_on_the_commands_standard_error(far):
+    node = far.node()
+    job, _ = start_pager(far, ["--memnode", node.address, "--outage-limit=1"])
+    node.kill()
+    run = far.finish(job, input="\n", check=False, timeout=40)
+    assert run.returncode == -signal.SIGBUS
+    assert node.address in run.stderr
+    assert "far: warning:" in run.stderr
 
 
 def test_the_next_run_clears_up_when_every_process_was_killed(far):
