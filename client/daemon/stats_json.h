@@ -3,11 +3,11 @@
 #include <string>
 #include <string_view>
 
-#include "client/pager/roster.h"
+#include "client/daemon/snapshot.h"
 
 namespace far {
 
 /// The object that `far run --stats` writes.
-std::string stats_json(const Job& job, const Roster& roster, std::string_view transport);
+std::string stats_json(const JobSnapshot& job, std::string_view transport);
 
 }  // namespace far

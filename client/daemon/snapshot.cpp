@@ -1,0 +1,132 @@
+#include "client/daemon/snapshot.h"
+
+#include <map>
+
+#include "base/text.h"
+
+namespace far {
+namespace {
+
+struct Cause {
+  const char* words;
+  Bytes StaysLocal::*size;
+};
+
+constexpr std::array kCauses{
+    Cause{"in shared mappings", &StaysLocal::shared}, Cause{"in file mappings", &StaysLocal::file},
+    Cause{"locked", &StaysLocal::locked}, Cause{"pinned", &StaysLocal::pinned},
+    Cause{"read-only or executable", &StaysLocal::read_only}};
+
+std::vector<std::string> warnings_of(const Job& job) {
+  std::vector<std::string> warnings;
+  const StaysLocal& worst = job.worst_stays_local;
+  if (worst.total() > job.worst_process_size / 4) {
+    std::string causes;
+    for (const Cause& cause : kCauses) {
+      if (worst.*cause.size < worst.total() / 10) continue;
+      causes += fmt::format("{}{} is {}", causes.empty() ? "" : ", ",
+                            format_size(worst.*cause.size), cause.words);
+    }
+    warnings.push_back(fmt::format("over a quarter of a process of {} has to stay local: {}",
+                                   format_size(job.worst_process_size), causes));
+  }
+  if (job.lost > Pages{}) {
+    warnings.push_back(fmt::format("{} of memory could not be fetched, and raised SIGBUS",
+                                   format_size(to_bytes(job.lost))));
+  }
+  return warnings;
+}
+
+JobSnapshot copy_of(const Job& job, Pages remote) {
+  JobSnapshot copy{.index = job.index,
+                   .user = job.user,
+                   .name = job.name,
+                   .command = job.command,
+                   .budget = job.budget,
+                   .local = job.used(),
+                   .peak = job.peak,
+                   .remote = remote,
+                   .lost = job.lost,
+                   .processes = job.processes,
+                   .processes_ever = job.processes_ever,
+                   .stays_local_peak = job.stays_local_peak,
+                   .warnings = warnings_of(job)};
+  for (const Section& section : job.sections) {
+    copy.counters += section.counters;
+    copy.sections.push_back({.name = section.config.name,
+                             .line = section.config.line,
+                             .sized = section.config.size.has_value(),
+                             .limit = section.share->limit,
+                             .local = section.cached,
+                             .counters = section.counters});
+  }
+  return copy;
+}
+
+std::map<const Job*, Pages> remote_by_job(const Roster& roster) {
+  std::map<const Job*, Pages> remote;
+  for (const auto& process : roster.processes()) {
+    if (process) remote[&process->job] += process->remote;
+  }
+  return remote;
+}
+
+/// A drain is done only when every worker's is.
+DrainState merged(DrainState one, DrainState other) {
+  if (one == other) return one;
+  const bool refused = one == DrainState::refused || other == DrainState::refused;
+  return refused ? DrainState::refused : DrainState::moving;
+}
+
+void merge(NodeStatus& total, const NodeStatus& part) {
+  if (total.health == NodeHealth::up || part.health == NodeHealth::down) total.health = part.health;
+  if (total.problem.empty()) total.problem = part.problem;
+  total.drain = merged(total.drain, part.drain);
+  total.free = std::min(total.free, part.free);
+  total.leased += part.leased;
+  total.used += part.used;
+  total.read += part.read;
+  total.written += part.written;
+  total.link_failures += part.link_failures;
+  total.bad_pages += part.bad_pages;
+}
+
+}  // namespace
+
+JobSnapshot take_snapshot(const Job& job, const Roster& roster) {
+  return copy_of(job, remote_by_job(roster)[&job]);
+}
+
+WorkerSnapshot take_snapshot(const Roster& roster, const NodeStore& store) {
+  WorkerSnapshot snapshot{.transport = std::string(store.transport()), .store = store.status()};
+  std::map<const Job*, Pages> remote = remote_by_job(roster);
+  for (const auto& [index, job] : roster.jobs()) {
+    snapshot.jobs.push_back(copy_of(*job, remote[job.get()]));
+  }
+  return snapshot;
+}
+
+StoreStatus merged_store_status(const std::vector<WorkerSnapshot>& workers) {
+  StoreStatus total;
+  for (const WorkerSnapshot& worker : workers) {
+    const StoreStatus& part = worker.store;
+    for (const NodeStatus& node : part.nodes) {
+      const auto known = std::ranges::find_if(total.nodes, [&](const NodeStatus& other) {
+        return other.address == node.address && (!node.address.empty() || other.name == node.name);
+      });
+      known == total.nodes.end() ? total.nodes.push_back(node) : merge(*known, node);
+    }
+    total.used += part.used;
+    total.free += part.free;
+    total.buffered += part.buffered;
+    total.short_of_replicas += part.short_of_replicas;
+    total.unreachable += part.unreachable;
+    total.failed_fetches += part.failed_fetches;
+    total.failovers += part.failovers;
+    total.repaired += part.repaired;
+    total.copied += part.copied;
+  }
+  return total;
+}
+
+}  // namespace far

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "client/pager/roster.h"
+#include "client/store/node_store.h"
+
+/// Plain copies of a worker's figures. They are taken on its thread, and may then go to any other.
+namespace far {
+
+struct SectionSnapshot {
+  std::string name;
+  Pages line;
+  /// Whether `limit` is its own, and not shared with the other unsized sections.
+  bool sized = false;
+  Pages limit;
+  Pages local;
+  SectionCounters counters;
+};
+
+struct JobSnapshot {
+  /// Its record's number, which a restart keeps. No two live jobs of one worker share it.
+  std::uint32_t index = 0;
+  std::uint32_t user = 0;
+  /// Both are users' text, and need not be UTF-8. The name may be empty.
+  std::string name;
+  std::string command;
+  Pages budget;
+  Pages local;
+  Pages peak;
+  Pages remote;
+  Pages lost;
+  std::size_t processes = 0;
+  std::size_t processes_ever = 0;
+  /// The sum over the sections.
+  SectionCounters counters;
+  StaysLocal stays_local_peak;
+  std::vector<std::string> warnings;
+  std::vector<SectionSnapshot> sections;
+};
+
+struct WorkerSnapshot {
+  std::vector<JobSnapshot> jobs;
+  std::string transport;
+  StoreStatus store;
+};
+
+JobSnapshot take_snapshot(const Job& job, const Roster& roster);
+WorkerSnapshot take_snapshot(const Roster& roster, const NodeStore& store);
+
+/// The whole host's. Each node appears once, with the sum of what the workers have there, and the
+/// worst of what they see.
+StoreStatus merged_store_status(const std::vector<WorkerSnapshot>& workers);
+
+}  // namespace far
