@@ -83,7 +83,8 @@ class Child:
         os.close(self._pidfd)
 
     def send(self, number: signal.Signals) -> None:
-        os.kill(self.pid, number)
+        if self._process.returncode is None:
+            os.kill(self.pid, number)
 
     def has_ended(self, within: float) -> bool:
         return bool(select.select([self._pidfd], [], [], within)[0])

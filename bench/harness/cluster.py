@@ -41,8 +41,13 @@ class Cluster:
         return sum(daemon.cpu_seconds() for daemon in [self.fard, *self.nodes])
 
     def table_bytes(self) -> int:
-        files = sum(path.stat().st_blocks * 512 for path in self._state.rglob("*"))
+        """Leaves out the buffers of pages in transit, whose size does not follow the heap's."""
+        tables = (path for path in self._state.rglob("*") if path.name != "buffers")
+        files = sum(path.stat().st_blocks * 512 for path in tables)
         return files + max(0, self.fard.anonymous_bytes() - self._anonymous_at_start)
+
+    def resident_bytes(self) -> int:
+        return kernel_figure(f"/proc/{self.fard.pid}/status", "VmRSS")
 
     def kill_and_restart_fard(self) -> None:
         self.fard.send(signal.SIGKILL)
@@ -56,6 +61,8 @@ class Cluster:
 
     def _start_node(self, capacity: int) -> None:
         node = self._start("far-memnode", "--listen=127.0.0.1:0", f"--capacity={capacity}")
+        # SIGTERM would make it wait to be drained.
+        self._stack.callback(node.send, signal.SIGKILL)
         self._addresses.append(node.read_line())
         self.nodes.append(node)
 

@@ -35,9 +35,10 @@ def start_swap(size: int, limit: int) -> None:
 
 
 def swap_rate(setup: Setup, workload: Workload) -> float:
-    enter_cgroup = ("sh", "-c", f'echo $$ >{CGROUP}/cgroup.procs && exec "$@"', "sh")
+    # When write-back lags, the kernel would kill the program. Exempt, it waits, as under far.
+    enter = f'echo -1000 >/proc/self/oom_score_adj && echo $$ >{CGROUP}/cgroup.procs && exec "$@"'
     before = kernel_figure("/proc/vmstat", "pswpin")
-    outcome = run_native(replace(setup, prefix=enter_cgroup), workload)
+    outcome = run_native(replace(setup, prefix=("sh", "-c", enter, "sh")), workload)
     if kernel_figure("/proc/vmstat", "pswpin") == before:
         raise BenchError("no page came back from swap")
     return float(outcome.result["steps_per_second"])

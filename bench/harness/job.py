@@ -34,11 +34,11 @@ class Job(Child):
 
 
 def check_stats(stats: Record, local: int, transport: str, *, paged: bool) -> None:
-    if stats["processes"] == 0:
-        raise BenchError("the program never attached to fard")
     if stats["lost_pages"]:
         raise BenchError(f"{stats['lost_pages']} pages were lost")
     if not paged:
+        if stats["processes"] == 0:
+            raise BenchError("the program never attached to fard")
         return
     if not (stats["written_bytes"] and stats["fetched_bytes"]):
         raise BenchError("no page went to a node and came back")

@@ -30,6 +30,7 @@ class Outcome:
     daemon_cpu_seconds: float = 0
     """In the timed parts."""
     table_bytes: int = 0
+    fard_resident_bytes: int = 0
 
     @property
     def result(self) -> Record:
@@ -71,8 +72,8 @@ def run_far(
         cpu_before = cluster.cpu_seconds()
         parts = [job.read_record() for _ in range(workload.timed_parts)]
         cpu = cluster.cpu_seconds() - cpu_before
-        tables = cluster.table_bytes()
-        return Outcome(parts, job.stats(paged=share < 1), cpu, tables)
+        tables, resident = cluster.table_bytes(), cluster.resident_bytes()
+        return Outcome(parts, job.stats(paged=share < 1), cpu, tables, resident)
 
 
 def budget(size: int, share: float) -> int:

@@ -1,6 +1,7 @@
 // Workloads in which most accesses miss, and no prefetcher can help.
 
 #include <poll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <future>
@@ -60,6 +61,12 @@ Report measure_random_reads(Data data, const Options& options) {
   return report;
 }
 
+Bytes peak_resident() {
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return kib(usage.ru_maxrss);
+}
+
 bool input_has_ended() {
   pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
   return ::poll(&input, 1, 0) > 0;
@@ -101,6 +108,7 @@ void stalls(const Options& options) {
   Report()
       .timing({steps, previous - start})
       .number("longest_stall_seconds", to_seconds(longest))
+      .count("peak_resident_bytes", peak_resident().count)
       .print();
 }
 

@@ -66,7 +66,6 @@ def test_faults_answered_locally_do_not_lower_the_latency_of_a_miss():
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"processes": 0}, "never attached"),
         ({"lost_pages": 1}, "lost"),
         ({"written_bytes": 0}, "no page"),
         ({"fetched_bytes": 0}, "no page"),
@@ -76,7 +75,6 @@ def test_faults_answered_locally_do_not_lower_the_latency_of_a_miss():
 )
 def test_a_run_that_did_not_page_as_asked_gives_no_figure(change, complaint):
     good = {
-        "processes": 1,
         "lost_pages": 0,
         "written_bytes": MIB,
         "fetched_bytes": MIB,
@@ -86,6 +84,12 @@ def test_a_run_that_did_not_page_as_asked_gives_no_figure(change, complaint):
     check_stats(good, 128 * MIB, "rdma", paged=True)
     with pytest.raises(BenchError, match=complaint):
         check_stats(good | change, 128 * MIB, "rdma", paged=True)
+
+
+def test_a_program_that_fits_must_still_have_attached():
+    check_stats({"processes": 1, "lost_pages": 0}, MIB, "tcp", paged=False)
+    with pytest.raises(BenchError, match="never attached"):
+        check_stats({"processes": 0, "lost_pages": 0}, MIB, "tcp", paged=False)
 
 
 @pytest.mark.parametrize(

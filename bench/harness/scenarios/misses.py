@@ -62,3 +62,4 @@ def large_heap(setup: Setup) -> Iterator[Figure]:
         yield Figure(label, "µs", *times, "512 MiB", Target("≤", 1.2))
     percent = 100 * large.table_bytes / size
     yield Figure("fard's tables", "% of the heap", percent, target=Target("<", 1))
+    yield Figure("All of fard's resident memory", "MiB", large.fard_resident_bytes / MIB)

@@ -3,7 +3,6 @@
 import filecmp
 import random
 import sys
-from base64 import encodebytes
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -63,26 +62,34 @@ def shell_loop(setup: Setup) -> Iterator[Figure]:
     yield against_native("1,000 small programs, far run", far, native, 1.3)
 
 
-def write_random_lines(path: Path, size: int) -> None:
+def write_random_lines(path: Path, size: int, width: int) -> None:
     source = random.Random(1)
-    # Base64 turns each 57 bytes into a line of 77.
-    lines_in_block = 10_000
-    with path.open("wb") as file:
+    digits_in_bytes = width // 2
+    with path.open("w") as file:
         while file.tell() < size:
-            file.write(encodebytes(source.randbytes(57 * lines_in_block)))
+            print(source.randbytes(digits_in_bytes * 10_000).hex("\n", digits_in_bytes), file=file)
 
 
-def sort(setup: Setup) -> Iterator[Figure]:
+def sort_lines(setup: Setup, size: int, width: int) -> Figure:
     with TemporaryDirectory(dir=setup.scratch) as name:
         lines, expected, found = (Path(name) / file for file in ("lines", "native", "far"))
-        write_random_lines(lines, setup.size(200 * MIB))
+        write_random_lines(lines, size, width)
         # A buffer that holds the whole input keeps sort from using temporary files.
         command: Command = [TIMED, "sort", "--buffer-size=2G", lines, "--output"]
         native = native_run(setup, [*command, expected])
         far = far_run(setup, [*command, found], native["peak_rss"], share=0.5)
         if not filecmp.cmp(expected, found, shallow=False):
             raise BenchError("sort's output differs from the native run's")
-    yield against_native("GNU sort, 50% local", far, native, 1.3)
+    return against_native(f"GNU sort, lines of {width} digits, 50% local", far, native, 1.3)
+
+
+def sort(setup: Setup) -> Iterator[Figure]:
+    """sort streams through its index of lines, but reads their text at random.
+
+    So it matters whether the text fits in the budget, as it does when lines are short.
+    """
+    yield sort_lines(setup, (4 if setup.smoke else 48) * MIB, width=12)
+    yield sort_lines(setup, (12 if setup.smoke else 32) * MIB, width=80)
 
 
 def numpy(setup: Setup) -> Iterator[Figure]:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from ..cluster import Cluster
 from ..figures import Figure, Target
-from ..job import Job
-from ..setup import GIB, MIB, Setup
+from ..job import BUDGET_ALLOWANCE, Job
+from ..setup import GIB, MIB, BenchError, Setup
 from ..workload import Workload, run_far
 
 
@@ -29,6 +29,7 @@ def replicas(setup: Setup) -> Iterator[Figure]:
 
 def longest_stall_ms(setup: Setup, size: int, disturb: Callable[[Cluster], None]) -> float:
     setup = with_own_nodes(setup)
+    size = 64 * MIB if setup.smoke else size
     with (
         Cluster(setup, size, nodes=3, replicas=2) as cluster,
         Job(cluster, Workload("stalls", size).command(setup), size // 4) as job,
@@ -36,9 +37,12 @@ def longest_stall_ms(setup: Setup, size: int, disturb: Callable[[Cluster], None]
         job.read_record()
         disturb(cluster)
         job.end_input()
-        stall = job.read_record()["longest_stall_seconds"]
-        job.stats()
-    return float(1000 * stall)
+        result = job.read_record()
+        job.finish()
+    # The kernel's figure is the proof here, since fard's counters do not survive a restart.
+    if result["peak_resident_bytes"] > size // 4 + BUDGET_ALLOWANCE:
+        raise BenchError(f"{result['peak_resident_bytes'] // MIB} MiB of {size // MIB} was local")
+    return float(1000 * result["longest_stall_seconds"])
 
 
 def signal_busiest_node(cluster: Cluster, number: signal.Signals, watch_seconds: float) -> None:
@@ -55,14 +59,14 @@ def stall_figure(label: str, stall_ms: float, bound_ms: float) -> Figure:
 
 def node_killed(setup: Setup) -> Iterator[Figure]:
     stall = longest_stall_ms(
-        setup, setup.size(), lambda cluster: signal_busiest_node(cluster, signal.SIGKILL, 1.5)
+        setup, 512 * MIB, lambda cluster: signal_busiest_node(cluster, signal.SIGKILL, 1.5)
     )
     yield stall_figure("Longest stall, a node killed", stall, 200)
 
 
 def node_stopped(setup: Setup) -> Iterator[Figure]:
     stall = longest_stall_ms(
-        setup, setup.size(), lambda cluster: signal_busiest_node(cluster, signal.SIGSTOP, 3)
+        setup, 512 * MIB, lambda cluster: signal_busiest_node(cluster, signal.SIGSTOP, 3)
     )
     yield stall_figure("Longest stall, a node stopped", stall, 2000)
 
@@ -74,5 +78,5 @@ def restart(setup: Setup) -> Iterator[Figure]:
             cluster.kill_and_restart_fard()
             time.sleep(1)
 
-    stall = longest_stall_ms(setup, 64 * MIB if setup.smoke else 5 * GIB, kill_repeatedly)
+    stall = longest_stall_ms(setup, 5 * GIB, kill_repeatedly)
     yield stall_figure("Longest stall, fard killed holding 5 GiB", stall, 1000)
