@@ -138,6 +138,14 @@ Status Userfault::wake(PageRange range) const {
   return Status::of_call(::ioctl(fd_.get(), UFFDIO_WAKE, &request));
 }
 
+Status Userfault::check_registered(PageRange range) const {
+  // This call is not for anonymous memory, which the kernel says only once it has found the
+  // mapping.
+  uffdio_continue request{.range = kernel_range(range)};
+  const Status status = Status::of_call(::ioctl(fd_.get(), UFFDIO_CONTINUE, &request));
+  return status.code == EINVAL ? Status{} : status;
+}
+
 Status Userfault::check_quiet() const {
   // Lifting write protection that was never set does nothing, but meets the same checks as a copy.
   constexpr PageRange kAnywhere = PageRange::of(PageNumber{256}, Pages{1});

@@ -78,6 +78,8 @@ class Userfault {
   Status wake(PageRange range) const;
   /// Success if the space is alive and no event is under way; changes nothing.
   Status check_quiet() const;
+  /// Success if all of `range` is one registered mapping, and ENOENT if not; changes nothing.
+  Status check_registered(PageRange range) const;
 
   const Fd& fd() const { return fd_; }
 

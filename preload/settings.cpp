@@ -1,12 +1,16 @@
 #include "preload/settings.h"
 
 #include <strings.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <charconv>
-#include <cstdlib>
+#include <cstring>
 
 #include "base/size.h"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" void* __libc_stack_end;
 
 namespace far::shim {
 namespace {
@@ -14,8 +18,18 @@ namespace {
 constinit Settings current;
 
 std::string_view variable(const char* name) {
-  const char* value = ::secure_getenv(name);
-  return value == nullptr ? "" : value;
+  if (::getauxval(AT_SECURE) != 0) return "";
+  // The first malloc can come before libc has set `environ`. It follows argc and argv on the stack.
+  auto* start = static_cast<char**>(__libc_stack_end);
+  char** entries =
+      environ != nullptr ? environ : start + reinterpret_cast<std::uintptr_t>(*start) + 2;
+  const std::size_t length = std::strlen(name);
+  for (; *entries != nullptr; ++entries) {
+    if (std::strncmp(*entries, name, length) == 0 && (*entries)[length] == '=') {
+      return *entries + length + 1;
+    }
+  }
+  return "";
 }
 
 void complain(const char* name, std::string_view problem) {

@@ -44,7 +44,9 @@ Status Staging::open(PageNumber area, const Userfault& heap, const Fd& device) {
 void Staging::run(Channel& channel) {
   Task& task = channel.task;
   if (task.kind == Task::Kind::survey) return survey(channel);
-  interrupted_ = false;
+  // The program's mlockall locks this area too, and the kernel would move locked pages into it.
+  untidy_ = untidy_ || is_locked(landing_.first);
+  interrupted_ = untidy_;
   std::size_t position = 0;
   for (const PageRange run : std::span(task.runs).first(task.run_count)) {
     const auto outcomes = std::span(task.outcomes).subspan(position, run.size().count);

@@ -45,6 +45,7 @@ class KernelSpace final : public AddressSpace {
   Status poison(PageNumber page) override { return userfault_.poison(page); }
   void wake(PageRange range) override { static_cast<void>(userfault_.wake(range)); }
   Status check_quiet() override { return userfault_.check_quiet(); }
+  Status check_registered(PageRange range) override { return userfault_.check_registered(range); }
   std::unique_ptr<AddressSpace> adopt_child(int descriptor) override;
 
   shim::Channel* channel() override { return channel_.as<shim::Channel>(); }

@@ -24,6 +24,7 @@ class AddressSpace {
   virtual Status poison(PageNumber page) = 0;
   virtual void wake(PageRange range) = 0;
   virtual Status check_quiet() = 0;
+  virtual Status check_registered(PageRange range) = 0;
   /// Takes over the child that a fork event announced.
   virtual std::unique_ptr<AddressSpace> adopt_child(int descriptor) = 0;
 

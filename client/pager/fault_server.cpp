@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "client/pager/layout.h"
+
 namespace far {
 namespace {
 
@@ -53,15 +55,24 @@ bool FaultServer::serve(Process& process, const Fault& fault) {
     }
     context_.residency.remove(process, *entry);
   }
-  return context_.can_record(1, 0) && serve_miss(process, fault);
+  return context_.can_record(1, 2) && serve_miss(process, fault);
 }
 
 bool FaultServer::serve_miss(Process& process, const Fault& fault) {
   const RegionRecord* region = process.regions.find(fault.page);
-  const std::uint8_t section = region == nullptr ? 0 : region->traits.section;
+  if (region == nullptr) {
+    const Status status = track_growth(process, fault.page);
+    if (status.code == EAGAIN) return false;
+    if (!status.ok()) {
+      process.space->wake(PageRange::of(fault.page, Pages{1}));
+      return true;
+    }
+    region = process.regions.find(fault.page);
+  }
+  const std::uint8_t section = region->traits.section;
   const Section& home = process.job.sections[section];
   const PageRange single = PageRange::of(fault.page, Pages{1});
-  const PageRange bounds = region == nullptr ? single : region->range;
+  const PageRange bounds = region->range;
   const PageEntry entry = process.pages.entries(single).front();
 
   const auto wish = std::ranges::find_if(
@@ -69,9 +80,8 @@ bool FaultServer::serve_miss(Process& process, const Fault& fault) {
   const bool wished = wish != process.wishes.end();
   PageRange range = wished ? wish->range : block_around(fault.page, home.config.line);
   if (!wished && !entry.used() && home.merges_lines() && entry.ghost() == Ghost::none) {
-    const PageRange fill =
-        run_around(process, first_touch_range(process, fault.page, home).within(bounds), fault.page,
-                   std::not_fn(&PageEntry::used));
+    const PageRange fill = run_around(process, first_touch_range(process, fault.page, home, bounds),
+                                      fault.page, std::not_fn(&PageEntry::used));
     if (fill.size() > range.size()) range = fill;
   }
   range = run_around(process, range.within(bounds), fault.page, std::mem_fn(&PageEntry::absent));
@@ -80,7 +90,6 @@ bool FaultServer::serve_miss(Process& process, const Fault& fault) {
   const std::optional<TransferId> id = installer_.start(process, range, section, Urgency::demand);
   if (!id) return false;
   Transfer& transfer = context_.transfers[*id];
-  transfer.untracked = region == nullptr;
   transfer.prefetched = wished;
   transfer.ghost = entry.ghost();
   const bool remote = !transfer.zeros;
@@ -93,8 +102,8 @@ bool FaultServer::serve_miss(Process& process, const Fault& fault) {
   return true;
 }
 
-PageRange FaultServer::first_touch_range(Process& process, PageNumber page,
-                                         const Section& section) {
+PageRange FaultServer::first_touch_range(Process& process, PageNumber page, const Section& section,
+                                         PageRange bounds) {
   // Each fault costs as much as zeroing dozens of pages, so a run doubles as the program follows
   // it.
   const Share& share = *section.share;
@@ -105,7 +114,12 @@ PageRange FaultServer::first_touch_range(Process& process, PageNumber page,
     size = std::max(size, Pages{context_.residency[entry->line()].span} * 4);
   }
   size = std::min({size, kChunkPages, std::max(share.limit / 16, Pages{1})});
-  return block_around(page, Pages{std::bit_floor(size.count)});
+  size = Pages{std::bit_floor(size.count)};
+  // Past the mapping's end may be a reservation without access, where pages could never leave.
+  const auto block = [&] { return block_around(page, size).within(bounds); };
+  while (size > Pages{1} && process.space->check_registered(block()).code == ENOENT)
+    size = size / 2;
+  return block();
 }
 
 bool FaultServer::admit(Process& process, const Fault& fault, Share& share, Pages size) const {

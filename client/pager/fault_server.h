@@ -20,7 +20,8 @@ class FaultServer {
   static bool reveal_token(Process& process);
   void join(TransferId id, const Fault& fault);
   bool admit(Process& process, const Fault& fault, Share& share, Pages size) const;
-  PageRange first_touch_range(Process& process, PageNumber page, const Section& section);
+  PageRange first_touch_range(Process& process, PageNumber page, const Section& section,
+                              PageRange bounds);
 
   Context& context_;
   Installer& installer_;

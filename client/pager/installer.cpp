@@ -209,10 +209,6 @@ void Installer::advance(Transfer& transfer, Pages pages, bool landed) {
     if (process.space) process.space->wake(part);
     return;
   }
-  if (transfer.untracked && context_.can_record(0, 2)) {
-    const RegionRecord* before = process.regions.find(part.first - Pages{1});
-    process.regions.assign(part, before == nullptr ? RegionTraits{} : before->traits);
-  }
   context_.residency.add(process, part, transfer.section,
                          {.prefetched = transfer.prefetched, .ghost = transfer.ghost},
                          context_.now);

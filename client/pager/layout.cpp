@@ -41,6 +41,28 @@ bool is_shims_own_discard(const Process& process, PageRange range) {
 
 }  // namespace
 
+Status track_growth(Process& process, PageNumber page) {
+  const PageRange alone = PageRange::of(page, Pages{1});
+  const auto check = [&](PageRange range) {
+    const Status status = process.space->check_registered(range);
+    process.interrupted = process.interrupted || status.code == EAGAIN;
+    return status;
+  };
+  // Within one mapping, the fork advice is the same throughout.
+  if (const RegionRecord* below = process.regions.find_below(page)) {
+    const PageNumber chunk_end = page.rounded_down(kChunkPages) + kChunkPages;
+    for (const PageNumber end : {chunk_end, alone.end}) {
+      const PageRange grown{below->range.end, end};
+      const Status status = check({grown.first - Pages{1}, end});
+      if (status.ok()) process.regions.assign(grown, below->traits);
+      if (status.code != ENOENT) return status;
+    }
+  }
+  const Status status = check(alone);
+  if (status.ok()) process.regions.assign(alone, {});
+  return status;
+}
+
 void Layout::on_remove(Process& process, PageRange range) {
   const bool was_unknown = process.unknowns.remove(range);
   if (!is_shims_own_discard(process, range)) {
@@ -80,6 +102,11 @@ bool Layout::on_request(Process& process, const shim::Request& request) {
   if (request.kind <= RequestKind::extend) {
     track(process, {request.kind, request.section, range});
     return true;
+  }
+  // Later growth takes its advice from the region below, so the range must start with one.
+  if (process.regions.find(range.first) == nullptr &&
+      track_growth(process, range.first).code == EAGAIN) {
+    return false;
   }
   for (Region region : process.regions.within(range)) {
     if (request.kind <= RequestKind::keep_on_fork) {

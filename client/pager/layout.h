@@ -36,6 +36,10 @@ class Layout {
   Installer& installer_;
 };
 
+/// A raw mremap that grows a mapping raises no event for the new part. This gives `page`, which has
+/// no region, one if it is registered. Fails with EAGAIN or ENOENT, as check_registered() does.
+Status track_growth(Process& process, PageNumber page);
+
 /// Where displaced mappings are kept: above every real address.
 inline constexpr Pages kDisplacement{kUserSpace.end.index};
 inline constexpr PageRange kDisplacedSpace{kUserSpace.end, kUserSpace.end + kDisplacement};

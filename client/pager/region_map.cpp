@@ -23,6 +23,11 @@ const RegionRecord* RegionMap::find(PageNumber page) const {
   return at != records_.end() && at->first <= page ? &file_[at->second] : nullptr;
 }
 
+const RegionRecord* RegionMap::find_below(PageNumber page) const {
+  const auto after = records_.upper_bound(page);
+  return after == records_.begin() ? nullptr : &file_[std::prev(after)->second];
+}
+
 std::vector<Region> RegionMap::within(PageRange range) const {
   std::vector<Region> regions;
   if (range.empty()) return regions;

@@ -22,6 +22,8 @@ class RegionMap {
   void recover(std::uint32_t index);
 
   const RegionRecord* find(PageNumber page) const;
+  /// The nearest region that starts at or below `page`.
+  const RegionRecord* find_below(PageNumber page) const;
   /// The regions that overlap `range`, cut to fit it.
   std::vector<Region> within(PageRange range) const;
   std::optional<PageRange> first_within(PageRange range) const;

@@ -32,8 +32,6 @@ struct Transfer {
   bool marker = false;
   /// No page has a slot, so the buffer is unused.
   bool zeros = false;
-  /// No region is known there: a raw mremap grew a mapping, which raises no event.
-  bool untracked = false;
   /// The page has no good copy, and is to be poisoned.
   bool lost = false;
   Ghost ghost = Ghost::none;
