@@ -101,6 +101,23 @@ def test_with_lines_of_many_pages(far, fard, tmp_path, case, section):
     assert_passes(far, [COMPAT, BUDGET, case], env=env)
 
 
+@pytest.mark.parametrize(
+    "case",
+    cases(
+        "advice/collapsing",
+        "advice/huge_page",
+        "advice/lock_all",
+        "advice/writes_after_a_free",
+        "fork/children_share",
+        "kernel/direct_read",
+        "mapping/fixed_mapping",
+        "mapping/remap_moves_to_grow",
+    ),
+)
+def test_with_a_budget_large_enough_for_huge_pages(far, fard, case):
+    assert_passes(far, [COMPAT, "32M", case], env=far.shim(fard, "32M", FAR_MIN_HEAP=0))
+
+
 def test_the_kernel_reads_and_writes_far_memory_for_nobody(far):
     fard = far.fard()
     os.chmod(fard.address, 0o666)

@@ -1,9 +1,9 @@
 """What the daemon does, and reports, about programs that fork, reserve, stop or keep pages local."""
 
-import os
 import resource
 import select
 import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -53,9 +53,9 @@ def test_tables_grow_with_memory_used_not_reserved(far):
 
 
 def test_exit_and_exec_give_remote_memory_back(far):
-    # Each run leaves tens of MiB remote, so the node fills up unless they are freed.
-    fard = far.fard([far.node(capacity="256M")])
-    for _ in range(10):
+    # Each run leaves over 40 MiB remote, so the node fills up unless they are freed.
+    fard = far.fard([far.node(capacity="160M")])
+    for _ in range(5):
         run_case(far, "fork/exec_while_another_thread_faults", fard=fard)
 
 
@@ -69,7 +69,7 @@ def test_memory_that_stays_local_is_reported_by_cause(far, cause):
 
 
 def test_a_heap_that_can_leave_draws_no_warning(far):
-    assert run_case(far, "mapping/ten_thousand_regions/libc").stats["warnings"] == []
+    assert run_case(far, "fork/new_program").stats["warnings"] == []
 
 
 @pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGKILL], ids=["stopped", "killed"])
@@ -106,17 +106,17 @@ def test_remote_pages_never_read_as_zeros_once_the_daemon_is_gone(far, reader):
 
 def test_a_page_that_is_lost_raises_sigbus(far):
     node = far.node()
-    process = start_paused(far, far.fard([node]), "read_after_a_pause")
+    process = start_paused(far, far.fard([node], ["--outage-limit", 1]), "read_after_a_pause")
     node.kill()
     assert far.finish(process, "\n", check=False).returncode == -signal.SIGBUS
 
 
-def test_forks_do_not_hang_when_the_daemon_is_out_of_descriptors(far):
-    fard = far.fard()
-    process = start_paused(far, fard, "forty_children_after_a_pause")
-    _, hard = resource.prlimit(fard.pid, resource.RLIMIT_NOFILE)
-    in_use = len(os.listdir(f"/proc/{fard.pid}/fd"))
-    resource.prlimit(fard.pid, resource.RLIMIT_NOFILE, (in_use + 24, hard))
-    served, verdict = far.finish(process, "\n").stdout.splitlines()
-    assert 0 < int(served.split()[1]) < 40
-    assert verdict == "passed"
+def test_forks_do_not_hang_when_the_daemon_is_short_of_descriptors(far, monkeypatch):
+    node = far.node()
+    with monkeypatch.context() as patch:
+        limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (128, 128))
+        patch.setattr(far, "start", partial(far.start, preexec_fn=limit))
+        fard = far.fard([node])
+    run = far.finish(start_case(far, fard, "daemon/forty_children_at_once"))
+    assert run.stdout == "passed\n"
+    assert "short of descriptors" in run.stderr

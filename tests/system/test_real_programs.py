@@ -15,7 +15,7 @@ import pytest
 from harness import KIB, MIB, PATIENCE, ROOT, program
 
 FULL = os.environ.get("FAR_FULL") == "1"
-SIZE_MIB = 1024 if FULL else 96
+SIZE_MIB = 1024 if FULL else 48
 TIMEOUT = PATIENCE * (20 if FULL else 1)
 SOURCES = ROOT / "tests" / "programs" / "real"
 LIBRARIES = Path("/usr/lib") / sysconfig.get_config_var("MULTIARCH")

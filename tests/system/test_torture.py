@@ -51,7 +51,7 @@ def test_a_hang_is_a_failure(far):
 
 
 @pytest.mark.parametrize(
-    ("seed", "local", "config"), [(1, "16M", None), (2, "48M", None), (3, "16M", SECTIONS)]
+    ("seed", "local", "config"), [(1, "16M", None), (2, "32M", None), (3, "16M", SECTIONS)]
 )
 def test_far_memory_agrees_with_the_model(far, seed, local, config):
     run = far.run([TORTURE, "--seed", seed, "--seconds", 6], local=local, config=config)

@@ -1,8 +1,6 @@
 // Cases in which something goes wrong between the program and the daemon, or stays local.
 
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <filesystem>
 #include <string>
@@ -92,29 +90,22 @@ DRIVEN_CASE(raw_child_reads_after_a_pause) {
   check(region, kFirst);
 }
 
-/// A fork may fail and a child may be ended, but none may hang or read wrong bytes.
-DRIVEN_CASE(forty_children_after_a_pause) {
+DRIVEN_CASE(forty_children_at_once) {
   const Memory region = remote_region(kSize, kFirst);
+  const Gate started;
   const Gate all_started;
-  wait_for_the_test();
-  std::vector<pid_t> children;
-  for (int attempt = 0; attempt < 40; ++attempt) {
-    const pid_t child = fork();
-    if (child > 0) children.push_back(child);
-    if (child != 0) continue;
-    all_started.wait();
-    _exit(holds(region.first(8 * kPage), kFirst) ? 0 : 99);
+  std::array<pid_t, 40> children{};
+  for (pid_t& child : children) {
+    child = start_child([&] {
+      started.open();
+      all_started.wait();
+      check(region.first(8 * kPage), kFirst);
+    });
+    started.wait();
   }
   for (std::size_t opened = 0; opened < children.size(); ++opened) all_started.open();
-  int served = 0;
-  for (const pid_t child : children) {
-    const int status = wait_for(child);
-    EXPECT(!WIFEXITED(status) || WEXITSTATUS(status) != 99);
-    served += status == 0 ? 1 : 0;
-  }
-  say("served %d", served);
+  for (const pid_t child : children) expect_success(child);
   check(region, kFirst);
-  in_child([&] { check(region, kFirst); });
 }
 
 /// Keeps `memory` local under pressure for long enough that the daemon must notice.

@@ -267,6 +267,22 @@ CASE(wipe_on_fork_follows_a_remap_and_ends_with_the_mapping) {
   check(moved, kFirst);
 }
 
+CASE_BOTH_WAYS(fork_advice_is_exact_where_a_remap_grew) {
+  const Memory region = map_far(3 * kMiB);
+  const Memory middle = region.subspan(kMiB, kMiB);
+  EXPECT(calls.unmap(region.subspan(kMiB)) == 0);
+  EXPECT(!calls.remap(region.first(kMiB), region.size(), 0).empty());
+  EXPECT(kLibc.advise(region.first(kMiB), MADV_WIPEONFORK) == 0);
+  EXPECT(kLibc.advise(region.last(kMiB), MADV_WIPEONFORK) == 0);
+  fill(region, kFirst);
+  push_out(region);
+  in_child([&] {
+    check(region.first(kMiB), kZeros);
+    check(middle, kFirst.from(kMiB));
+    check(region.last(kMiB), kZeros);
+  });
+}
+
 CASE_BOTH_WAYS(dont_fork_leaves_a_hole_in_the_child) {
   const Memory region = remote_region(kSize, kFirst);
   const Memory hidden = region.subspan(kMiB, 4 * kPage);

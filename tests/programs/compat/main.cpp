@@ -37,8 +37,8 @@ Paging parse_paging(const char* text) {
   char* suffix = nullptr;
   const std::size_t budget = std::strtoul(text, &suffix, 10) * kMiB;
   const bool in_transit = suffix == std::string_view("M,in-transit");
-  if (budget == 0 || budget > kLarge / 2 || (!in_transit && suffix != std::string_view("M"))) {
-    fail("compat: \"%s\" is not native, or a budget from 1M to 16M such as 8M,in-transit", text);
+  if (budget == 0 || budget > kLarge || (!in_transit && suffix != std::string_view("M"))) {
+    fail("compat: \"%s\" is not native, or a budget from 1M to 32M such as 8M,in-transit", text);
   }
   return {budget, in_transit};
 }

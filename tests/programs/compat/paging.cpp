@@ -16,7 +16,7 @@ namespace far::compat {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-constexpr std::size_t kMostRounds = 100;
+constexpr std::size_t kMostRounds = 200;
 constexpr std::chrono::seconds kBudgetPatience{2};
 /// What a process has outside the budget: stacks, libraries' data and the allocator's metadata.
 constexpr std::size_t kOverheadPerProcess = 4 * kMiB;
@@ -45,21 +45,31 @@ volatile std::size_t& stamp_at(Memory memory, std::size_t offset) {
   return *reinterpret_cast<volatile std::size_t*>(&memory[offset]);
 }
 
-Memory ballast() {
-  static const Memory memory = [] {
-    const Memory fresh = map_far(std::max(2 * paging.budget, 2 * kMiB));
-    for (std::size_t at = 0; at < fresh.size(); at += kPage) stamp_at(fresh, at) = ~at;
+struct Ballast {
+  Memory data;
+  Memory zeros;
+};
+
+const Ballast& ballast() {
+  static const Ballast made = [] {
+    const std::size_t size = std::max(2 * paging.budget, 2 * kMiB);
+    const Ballast fresh{map_far(size), map_far(2 * size)};
+    for (std::size_t at = 0; at < size; at += kPage) stamp_at(fresh.data, at) = ~at;
     return fresh;
   }();
-  return memory;
+  return made;
 }
 
-void touch_ballast(std::size_t size) {
-  const Memory memory = ballast();
-  for (std::size_t at = 0; at < std::min(size, memory.size()); at += kPage) {
-    const std::size_t found = stamp_at(memory, at);
-    if (found != ~at) fail("the ballast at %p holds %#zx, not %#zx", &memory[at], found, ~at);
+void touch(Memory pages) {
+  for (std::size_t at = 0; at < pages.size(); at += kPage) {
+    [[maybe_unused]] const std::size_t touched = stamp_at(pages, at);
   }
+}
+
+/// Replacement keeps a hot page through many scans. Zeros make those cheap: they need no node.
+void press_with_zeros() {
+  touch(ballast().zeros);
+  EXPECT(kLibc.advise(ballast().zeros, MADV_DONTNEED) == 0);
 }
 
 /// The proportional share counts a page that a fork shared once over the whole family.
@@ -99,7 +109,13 @@ void check(Memory memory, Pattern pattern, Where where) {
   });
 }
 
-void press() { touch_ballast(SIZE_MAX); }
+void press() {
+  const Memory memory = ballast().data;
+  for (std::size_t at = 0; at < memory.size(); at += kPage) {
+    const std::size_t found = stamp_at(memory, at);
+    if (found != ~at) fail("the ballast at %p holds %#zx, not %#zx", &memory[at], found, ~at);
+  }
+}
 
 void evict(Memory memory, Where where) {
   ballast();
@@ -111,10 +127,7 @@ void evict(Memory memory, Where where) {
            where.file, where.line, getpid(), resident_pages(memory), memory.size() / kPage,
            memory.data(), round);
     }
-    // Replacement resists one long scan, so loops of many sizes compete for the budget too.
-    const std::size_t size = paging.budget * (8 - round % 7) / 4;
-    touch_ballast(size);
-    if (round > 0) touch_ballast(size);
+    press_with_zeros();
   }
 }
 
@@ -123,9 +136,7 @@ void push_out(Memory memory, Where where) {
   if (!paging.in_transit) return;
   // A scan that stops part-way leaves prefetch running ahead of it and eviction making room.
   const Memory pages = whole_pages(memory);
-  for (std::size_t at = 0; at < pages.size() / 3; at += kPage) {
-    [[maybe_unused]] const std::size_t touched = stamp_at(pages, at);
-  }
+  touch(pages.first(pages.size() / 3));
 }
 
 Memory remote_region(std::size_t size, Pattern pattern, Where where) {

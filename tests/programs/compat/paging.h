@@ -16,7 +16,7 @@ struct Paging {
 };
 inline Paging paging;
 
-/// Several times any budget that the cases run with, so that a check of the budget can fail.
+/// Several times the usual budget, so that a check of the budget can fail.
 inline constexpr std::size_t kLarge = 32 * kMiB;
 
 /// The caller's place. Debian 12's clang, and so clang-tidy, has no std::source_location.
@@ -48,7 +48,8 @@ void check(Memory memory, Pattern pattern, Where where = Where::current());
 
 /// Touches the ballast, twice the budget of other far memory, once.
 void press();
-/// Presses until mincore says that none of `memory` is local, and fails if that never happens.
+/// Touches ballast until mincore says that none of `memory` is local, and fails if that never
+/// happens.
 void evict(Memory memory, Where where = Where::current());
 /// Evicts, and then sets the pages moving again if `paging.in_transit`.
 void push_out(Memory memory, Where where = Where::current());

@@ -2,11 +2,11 @@
 # Usage: redis.sh MIB. Fills Redis, changes it during BGSAVE, reloads the dump, and prints digests.
 set -euo pipefail
 
-keys=$(($1 * 1024 / 4))
+keys=$(($1 * 1024 / 16))
 rm -f dump.rdb
 # The delay makes the save last long enough for the writes to overlap it.
 redis-server --port 0 --unixsocket redis.sock --save '' --enable-debug-command local \
-  --rdbcompression no --rdb-key-save-delay 20 >redis.log &
+  --rdbcompression no --rdb-key-save-delay 300 >redis.log &
 
 ask() { redis-cli -e -s redis.sock "$@"; }
 persistence_says() { [[ $(ask info persistence) == *"$1"* ]]; }
@@ -15,7 +15,7 @@ persistence_says() { [[ $(ask info persistence) == *"$1"* ]]; }
 write() {
   ask eval "for i = $1, $keys, $2 do
       local word = redis.sha1hex(i .. ':$3')
-      redis.call('set', 'text:' .. i, string.rep(word, 50 + (i + $3) % 80))
+      redis.call('set', 'text:' .. i, string.rep(word, 200 + (i + $3) % 320))
       redis.call('hset', 'hash:' .. i % 100, i, word)
     end" 0 >/dev/null
 }

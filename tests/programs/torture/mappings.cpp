@@ -236,7 +236,8 @@ void Worker::advise() {
 }
 
 void Worker::advise_on_fork() {
-  // The kernel raises no event for these, so they are promised only through libc.
+  // The kernel raises no event for these, so only a shim that is connected can report them.
+  if (!libc_is_usable_) return;
   calls_ = kLibc;
   const Range range = any_range(kPage);
   const bool wipes = !one_in(3);
