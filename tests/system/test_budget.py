@@ -13,8 +13,10 @@ ALLOWANCE = 32 * MIB
 def sort_commands(directory):
     generator = random.Random(1)
     with (directory / "input").open("w") as lines:
-        for _ in range(400):
-            lines.writelines(generator.randbytes(500).hex() + "\n" for _ in range(1100))
+        # Shuffled blocks, one in ten of them shuffled within. A whole shuffle takes minutes.
+        for block in generator.sample(range(400), 400):
+            texts = [f"{block:03}{generator.randbytes(500).hex()}\n" for _ in range(1100)]
+            lines.writelines(sorted(texts) if block % 10 else texts)
     sort = ["sort", "--buffer-size=2G", "--parallel=2"]
     return [*sort, "input"], [*sort, "/dev/null"]
 

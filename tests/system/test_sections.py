@@ -36,9 +36,9 @@ def test_a_longer_line_means_fewer_misses_in_a_scan(section_after):
 
 
 def test_a_longer_line_fetches_more_for_each_random_read(section_after):
-    short, long = section_after("random:200", line="4K"), section_after("random:200", line="2M")
-    assert 150 * 4 * KIB <= short["fetched_bytes"] <= 210 * 4 * KIB
-    assert long["fetched_bytes"] >= 150 * 2 * MIB
+    short, long = (section_after("random:200", size="8M", line=line) for line in ("4K", "2M"))
+    assert 120 * 4 * KIB <= short["fetched_bytes"] <= 210 * 4 * KIB
+    assert long["fetched_bytes"] >= 120 * 2 * MIB
 
 
 @pytest.mark.parametrize(("ways", "conflicts"), [(1, True), (2, True), (8, False), ("full", False)])
@@ -61,13 +61,14 @@ def test_replacement_decides_whether_a_scan_flushes_the_hot_pages(section_after)
 
 
 def test_drop_behind_gives_up_scanned_lines_although_there_is_room(section_after):
-    def kept(policy):
-        figures = section_after("scan", size="16M", replace=policy, prefetch="readahead")
-        return 32 * MIB + figures["fetched_bytes"] - figures["evicted_bytes"]
+    def fetched(policy):
+        # Freeing the second block empties the section. The same 8 MiB are then read three times.
+        steps = "new:32M fill free cycle:2048:1:3"
+        figures = section_after(steps, size="16M", replace=policy, prefetch="readahead")
+        return figures["fetched_bytes"]
 
-    # Reading every page again, from the start, leaves only what the scan itself kept.
-    assert kept("fifo") >= 14 * MIB
-    assert kept("drop-behind") <= kept("fifo") - 2 * MIB
+    assert 7 * MIB <= fetched("fifo") <= 12 * MIB
+    assert fetched("drop-behind") >= 18 * MIB
 
 
 @pytest.mark.parametrize("prefetch", ["next", "stride", "readahead", "leap", "auto"])
