@@ -25,9 +25,10 @@ set_target_properties(
 target_compile_options(
   far_preload PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-builtin-malloc
                       -fno-builtin-calloc -ffunction-sections)
+# Each segment costs every small program a mapping and some faults, hence noseparate-code.
 target_link_options(
   far_preload PRIVATE -static-libgcc
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,defs,-z,now,-z,nodelete"
-  "LINKER:--gc-sections,--as-needed")
+  "LINKER:--gc-sections,--as-needed,-z,noseparate-code")
 target_link_libraries(far_preload PRIVATE far_shim_messages far_sites ${jemalloc})
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")

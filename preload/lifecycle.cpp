@@ -119,16 +119,27 @@ void after_fork_in_child() {
   if (parent_was_attached && !in_fork_wrapper) start_evictor(true);
 }
 
+// Most programs that a script starts end within a millisecond, so this does no more than it must.
 __attribute__((constructor)) void before_main() {
-  ensure_started();
-  if (phase != Phase::dormant) return;
-  if (!settings().mistake.empty()) return give_up(settings().mistake.view());
-  if (settings().required) {
-    try_briefly(&Connection::dial);
+  if (phase == Phase::unstarted) {
+    load_settings();
+  } else if (phase != Phase::dormant) {
+    return;
+  }
+  if (!settings().mistake.empty()) {
+    ensure_started();
+    return give_up(settings().mistake.view());
+  }
+  if (settings().required) try_briefly(&Connection::dial);
+  if (settings().required && settings().config_name.size > 0) {
+    ensure_started();
     load_rules();
   }
   // Its malloc would be entered by pthread_create, perhaps under its own lock, at any later time.
-  if (settings().min_heap == Bytes{} || program_defines_malloc()) attach();
+  if (settings().min_heap == Bytes{} || program_defines_malloc()) {
+    ensure_started();
+    attach();
+  }
 }
 
 __attribute__((destructor)) void after_main() {

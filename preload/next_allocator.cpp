@@ -3,10 +3,10 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <cstdlib>
+
 namespace far::shim {
 namespace {
-
-constinit bool hidden = false;
 
 template <typename Function>
 void find(Function& function, const char* name) {
@@ -29,9 +29,6 @@ bool is_stub(void* function) {
 }  // namespace
 
 void find_next_allocator() {
-  void* first = ::dlsym(RTLD_DEFAULT, "malloc");
-  hidden = module_of(first) != module_of(&hidden) && !is_stub(first);
-
   // Allocators define __libc_malloc too, so glibc is recognised by a name that only it has.
   void* next = ::dlsym(RTLD_NEXT, "malloc");
   if (module_of(next) == module_of(::dlsym(RTLD_NEXT, "gnu_get_libc_version"))) return;
@@ -43,6 +40,10 @@ void find_next_allocator() {
   find(next_allocator.malloc, "malloc");
 }
 
-bool program_defines_malloc() { return hidden; }
+bool program_defines_malloc() {
+  // The loader has already bound this name, to the first definition that it found.
+  auto* first = reinterpret_cast<void*>(&::malloc);
+  return module_of(first) != module_of(&next_allocator) && !is_stub(first);
+}
 
 }  // namespace far::shim

@@ -86,6 +86,7 @@ void read_config_path() {
 }  // namespace
 
 void load_settings() {
+  if (current.socket.size > 0) return;
   constexpr std::uint32_t kDefaultWaitSeconds = 300;
   read_text("FAR_SOCKET", current.socket, kDefaultSocket);
   read_text("FAR_JOB", current.job);

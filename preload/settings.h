@@ -13,9 +13,6 @@ namespace far::shim {
 struct Settings {
   Text<kLongestName> socket;
   Text<kLongestName> job;
-  /// As typed, for messages, and as an absolute path, since the program may change directory.
-  Text<kLongestName> config_name;
-  Text<4095> config_path;
   Bytes local;
   Bytes min_heap;
   /// How long to wait for a daemon that has gone.
@@ -23,8 +20,12 @@ struct Settings {
   bool required = false;
   /// What is wrong with them, if anything.
   Sentence mistake;
+  /// As typed, for messages, and as an absolute path, since the program may change directory.
+  Text<kLongestName> config_name;
+  Text<4095> config_path;
 };
 
+/// Only the first call has any effect.
 void load_settings();
 const Settings& settings();
 

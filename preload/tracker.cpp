@@ -147,7 +147,11 @@ void on_remapped(PageRange before, PageRange after, bool source_kept) {
 
 void on_fork_advice(PageRange range, Request::Kind kind) {
   const kernel::ErrnoGuard keep_errno;
-  if (channel() != nullptr) request(kind, range);
+  if (channel() != nullptr) return request(kind, range);
+  // fard may have tables for this child of a raw fork, and will go on leaving the range out of its
+  // children's. Pages that are present reach them all the same.
+  const bool shares_again = kind == Request::Kind::keep_on_fork || kind == Request::Kind::do_fork;
+  if (shares_again && doorbell_page != PageNumber{}) kernel::madvise(range, MADV_POPULATE_READ);
 }
 
 void on_shared_mapping(Bytes size) {

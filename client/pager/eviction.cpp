@@ -92,8 +92,11 @@ bool Eviction::commit(Process& process) {
     installer_.on_moved_in(task.installs[index], Pages{result.installs[index].pages_done});
   }
   task.installs.clear();
-  if (std::min(context_.store.free_slots(), context_.store.free_buffers()) < task.pages ||
-      !context_.can_record(task.lines.empty() ? task.runs.size() : 0, 0)) {
+  // Nothing was set aside for a task that an earlier daemon posted.
+  const bool inherited = task.lines.empty();
+  if (context_.store.free_buffers() < task.pages ||
+      (inherited &&
+       (context_.store.free_slots() < task.pages || !context_.can_record(task.runs.size(), 0)))) {
     return false;
   }
 
