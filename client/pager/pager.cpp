@@ -236,7 +236,8 @@ void Pager::retire_idle() {
 void Pager::tick() {
   next_tick_ = roster_.process_count() == 0 ? Instant::max() : context_.now + kIdleTick;
   installer_.release_stale();
-  bool paging = false;
+  // A task inherited at a restart needs slots, though nothing counts against a budget yet.
+  bool paging = context_.promised_slots > Pages{};
   for (const auto& process : roster_.processes()) {
     if (!process || !process->space) continue;
     const bool job_pages = is_paging(process->job);
