@@ -2,11 +2,13 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include <charconv>
 #include <cstdio>
 
 #include "preload/kernel.h"
+#include "preload/layout_lock.h"
 #include "preload/proc_file.h"
 
 namespace far::shim {
@@ -51,6 +53,14 @@ std::uint64_t own_thread() {
   return leading_number(file.next_line().value_or(""));
 }
 
+Bytes resident_part_of_channel() {
+  std::array<unsigned char, sizeof(Channel) / kPageSize> flags{};
+  ::mincore(this_process().channel, sizeof(Channel), flags.data());
+  Pages resident;
+  for (const unsigned char page : flags) resident += Pages{page & 1U};
+  return to_bytes(resident);
+}
+
 }  // namespace
 
 void measure_footprint(Footprint& footprint) {
@@ -59,7 +69,7 @@ void measure_footprint(Footprint& footprint) {
     const std::string_view key = take_word(*line);
     const Bytes size = kib(leading_number(take_word(*line)));
     if (key == "RssAnon:") footprint.anonymous_bytes = size.count;
-    if (key == "RssShmem:") footprint.shared_bytes = size.beyond(Bytes{sizeof(Channel)}).count;
+    if (key == "RssShmem:") footprint.shared_bytes = size.beyond(resident_part_of_channel()).count;
     if (key == "RssFile:") footprint.file_bytes = size.count;
     if (key == "VmLck:") footprint.locked_bytes = size.count;
     if (key == "VmPin:") footprint.pinned_bytes = size.count;

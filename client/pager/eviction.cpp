@@ -118,7 +118,7 @@ bool Eviction::commit(Process& process) {
   contents_.clear();
   digests_.clear();
 
-  for (const LineId id : task.lines) settle_line(process, id);
+  for (auto id = task.lines.rbegin(); id != task.lines.rend(); ++id) settle_line(process, *id);
   context_.promised_slots -= task.pages;
   return true;
 }
@@ -158,7 +158,9 @@ void Eviction::settle_line(Process& process, LineId id) {
   const Outcome refusal = std::exchange(line.refusal, Outcome::untried);
   if (refusal == Outcome::untried ||
       (refusal == Outcome::busy && !std::exchange(line.unshared, true))) {
-    process.victims.push_back(id);
+    // Unsharing copied its pages. Were it to wait its turn, a child would copy all that it
+    // inherited.
+    process.victims.push_front(id);
     return;
   }
   context_.residency.set_state(id, stuck_state(refusal));
