@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MIB, await_pause, paging, program, status_bytes, wait_until
+from harness import MIB, await_pause, paging, status_bytes, wait_until
 
 # What a process may use beyond its budget.
 ALLOWANCE = 32 * MIB
@@ -160,12 +160,10 @@ def test_idle_daemons_use_under_one_percent_of_a_core(far):
         assert seconds_used(pid) - before[name] < 0.03, name
 
 
-def test_a_job_fails_at_the_start_when_its_node_does_not_answer(far):
+def test_far_run_says_so_before_it_starts_when_no_node_answers(far):
     node = far.node()
     node.kill()
-    run = far.plain(
-        [program("far"), "run", "--memnode", node.address, "touch", "started"], check=False
-    )
-    assert run.returncode == 125
-    assert node.address in run.stderr
-    assert not (far.directory / "started").exists()
+    run = far.run(["sh", "-c", "echo started >&2"], flags=["--memnode", node.address])
+    *warnings, last = run.stderr.splitlines()
+    assert last == "started"
+    assert any(node.address in line and "pages stay local" in line for line in warnings)
