@@ -1,0 +1,69 @@
+{{- $name := include "far.name" . }}
+{{- $labels := include "far.labels" (list . "fard") }}
+{{- $own := .Values.fard }}
+{{- $devices := ternary (deepCopy .Values.rdma.resources) dict .Values.rdma.enabled }}
+{{- if $own.userfaultfdResource }}
+{{- $_ := set $devices $own.userfaultfdResource 1 }}
+{{- end }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ $name }}-fard
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- $labels | nindent 6 }}
+  updateStrategy:
+    type: {{ $own.updateStrategy }}
+  template:
+    metadata:
+      labels: {{- $labels | nindent 8 }}
+    spec:
+      {{- include "far.pod" (list . $own) | nindent 6 }}
+      containers:
+        - name: fard
+          {{- include "far.container" . | nindent 10 }}
+          command: [fard]
+          args:
+            - --socket=/run/far/fard.sock
+            - --state-dir=/run/far-state/tables
+            - --memnode={{ $name }}-memnode.{{ .Release.Namespace }}.svc:{{ .Values.memnode.port }}
+            - --replicas={{ .Values.replicas }}
+            - --metrics=[$(POD_IP)]:{{ $own.metricsPort }}
+            {{- range $own.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - name: metrics
+              containerPort: {{ $own.metricsPort }}
+          resources: {{ merge (dict "limits" $devices) $own.resources | toJson }}
+          securityContext:
+            runAsUser: 0
+            runAsGroup: {{ int64 .Values.socketGroup }}
+            readOnlyRootFilesystem: true
+            {{- if $own.userfaultfdResource }}
+            allowPrivilegeEscalation: false
+            seccompProfile: {{ toJson .Values.seccompProfile }}
+            capabilities:
+              drop: [ALL]
+              # Fork events need the first, and registering memory with a card the second.
+              add: [SYS_PTRACE{{ if .Values.rdma.enabled }}, IPC_LOCK{{ end }}]
+            {{- else }}
+            privileged: true
+            {{- end }}
+          volumeMounts:
+            - name: socket
+              mountPath: /run/far
+            - name: state
+              mountPath: /run/far-state
+      volumes:
+        - name: socket
+          hostPath:
+            path: /run/far
+            type: DirectoryOrCreate
+        # On the machine's tmpfs, to outlive this pod, and outside the folder that other pods mount.
+        - name: state
+          hostPath:
+            path: /run/far-state
+            type: DirectoryOrCreate

@@ -1,0 +1,107 @@
+{{- $name := printf "%s-memnode" (include "far.name" .) }}
+{{- $labels := include "far.labels" (list . "far-memnode") }}
+{{- $own := .Values.memnode }}
+{{- if not .Values.insecure }}
+{{- fail "far has no TLS, so pages would cross the cluster's network unencrypted; if you trust that network, add --set insecure=true" }}
+{{- end }}
+{{- if lt (int $own.count) (int .Values.replicas) }}
+{{- fail (printf "memnode.count: %v nodes cannot hold %v replicas of a page; add nodes, or lower replicas" $own.count .Values.replicas) }}
+{{- end }}
+{{- $capacity := include "far.mebibytes" (list "memnode.capacity" $own.capacity) | int64 }}
+{{- $memory := include "far.mebibytes" (list "memnode.overhead" $own.overhead) | add $capacity }}
+{{- /* A day is the longest --drain-limit. */}}
+{{- $drain := div (mul $capacity $own.drainSecondsPerGiB) 1024 | add 60 | min 86400 }}
+{{- $needs := dict "memory" (printf "%dMi" $memory) }}
+{{- $devices := ternary .Values.rdma.resources dict .Values.rdma.enabled }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  clusterIP: None
+  # fard judges a node's health itself, and must still find one that is draining.
+  publishNotReadyAddresses: true
+  selector: {{- $labels | nindent 4 }}
+  ports:
+    - name: control
+      port: {{ $own.port }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  # A lone node's pages have nowhere to go.
+  maxUnavailable: {{ ternary 1 0 (gt (int $own.count) 1) }}
+  selector:
+    matchLabels: {{- $labels | nindent 6 }}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- $labels | nindent 4 }}
+spec:
+  serviceName: {{ $name }}
+  replicas: {{ $own.count }}
+  # Lets every host find a new node before the next one is told to drain.
+  minReadySeconds: 45
+  selector:
+    matchLabels: {{- $labels | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- $labels | nindent 8 }}
+    spec:
+      {{- include "far.pod" (list . $own) | nindent 6 }}
+      terminationGracePeriodSeconds: {{ add $drain 30 }}
+      affinity:
+        # Two replicas on one machine would be lost together.
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {{- $labels | nindent 18 }}
+      containers:
+        - name: far-memnode
+          {{- include "far.container" . | nindent 10 }}
+          command: [far-memnode]
+          args:
+            - --listen=[$(POD_IP)]:{{ $own.port }}
+            - --capacity={{ $capacity }}M
+            - --drain-limit={{ $drain }}
+            - --metrics=[$(POD_IP)]:{{ $own.metricsPort }}
+            - --insecure
+            {{- range $own.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - name: control
+              containerPort: {{ $own.port }}
+            - name: metrics
+              containerPort: {{ $own.metricsPort }}
+          # Within its request it is evicted last. A CPU limit would stall its hosts' programs.
+          resources:
+            requests: {{ merge (dict "cpu" $own.cpu) $needs | toJson }}
+            limits: {{ merge dict $needs $devices | toJson }}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            seccompProfile: {{ toJson .Values.seccompProfile }}
+            runAsGroup: 65532
+            {{- if .Values.rdma.enabled }}
+            # Kubernetes gives an added capability only to root.
+            runAsUser: 0
+            capabilities:
+              drop: [ALL]
+              add: [IPC_LOCK]
+            {{- else }}
+            runAsUser: 65532
+            runAsNonRoot: true
+            capabilities:
+              drop: [ALL]
+            {{- end }}

@@ -1,0 +1,83 @@
+# There is no TLS: pages travel unencrypted, and whoever reaches a node can lease its memory.
+# The chart installs only once you accept that by setting this.
+insecure: false
+
+image:
+  # Where you pushed the image that deploy/Containerfile builds.
+  repository: far
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# How many nodes hold each page.
+replicas: 2
+
+# Namespaces whose pods may use far memory. Each gets a claim named far-socket.
+clientNamespaces: []
+# The socket's group, which a pod lists in its supplementalGroups.
+socketGroup: 7470
+
+# Runtimes' default profiles forbid io_uring. Better than this is a Localhost profile that is the
+# default plus io_uring_setup, io_uring_enter and io_uring_register.
+seccompProfile:
+  type: Unconfined
+
+fard:
+  # A device plugin's resource that provides /dev/userfaultfd. Without one, only a privileged
+  # container may open the device.
+  userfaultfdResource: ""
+  # A new container has no keeper, so the child of a raw fork would read zeros. OnDelete lets you
+  # drain a machine first; RollingUpdate is safe where no program makes such forks.
+  updateStrategy: OnDelete
+  metricsPort: 9470
+  extraArgs: []
+  # No limits: every program on the machine waits while fard is throttled or killed.
+  resources:
+    requests:
+      cpu: 500m
+      memory: 256Mi
+  priorityClassName: system-node-critical
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - operator: Exists
+
+memnode:
+  # One more than `replicas`, so that a draining node's pages have somewhere to go.
+  count: 3
+  # What each lends. Sizes are binary: 512M, 1.5g, 16Gi.
+  capacity: 4Gi
+  # Requested on top of the capacity.
+  overhead: 256Mi
+  cpu: "1"
+  # A terminating node gets a minute, and this much for each GiB of capacity, to be drained.
+  drainSecondsPerGiB: 10
+  port: 7470
+  metricsPort: 9471
+  extraArgs: []
+  priorityClassName: ""
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+
+rdma:
+  enabled: false
+  # From your RDMA device plugin, such as {rdma/hca_shared_devices_a: 1}.
+  resources: {}
+  # RDMA connects by the card's own address. No NetworkPolicy covers the host's network.
+  hostNetwork: true
+
+networkPolicy:
+  enabled: true
+  # Who may read the metrics ports.
+  metricsFrom:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+
+podMonitor:
+  # Needs the Prometheus operator.
+  enabled: false
+  interval: 15s
+  labels: {}
