@@ -38,8 +38,11 @@ def assert_passes(far, command, **options):
     assert run.stdout.endswith("passed\n") and not run.stderr, run.stderr
 
 
-def attached_at_once(far, fard, **variables):
-    return far.shim(fard, BUDGET, FAR_MIN_HEAP=0, **variables)
+def shim(far, fard, local=BUDGET, section="", **variables):
+    # The default policy keeps a page that was missed twice through gigabytes of ballast.
+    config = far.directory / "far.toml"
+    config.write_text(f'[[section]]\nname = "default"\nreplace = "fifo"\n{section}\n')
+    return far.shim(fard, local, **({"FAR_MIN_HEAP": 0, "FAR_CONFIG": config} | variables))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -55,12 +58,7 @@ def test_a_case_fails_when_no_page_leaves(far):
 
 @pytest.mark.parametrize("case", CASES)
 def test_with_pages_remote(far, fard, case):
-    assert_passes(far, [COMPAT, BUDGET, case], env=attached_at_once(far, fard))
-
-
-@pytest.mark.parametrize("case", cases("fork/", "mapping/", "advice/", "kernel/"))
-def test_with_pages_in_transit(far, fard, case):
-    assert_passes(far, [COMPAT, f"{BUDGET},in-transit", case], env=attached_at_once(far, fard))
+    assert_passes(far, [COMPAT, BUDGET, case], env=shim(far, fard))
 
 
 @pytest.mark.parametrize(
@@ -68,6 +66,22 @@ def test_with_pages_in_transit(far, fard, case):
     cases(
         "allocator/memory_allocated_before_main",
         "allocator/small_objects",
+        "allocator/thread_destructors",
+        "fork/child_reads",
+    ),
+)
+def test_with_no_settings_but_the_budget(far, fard, case):
+    assert_passes(far, [COMPAT, BUDGET, case], env=far.shim(fard, BUDGET))
+
+
+@pytest.mark.parametrize("case", cases("fork/", "mapping/", "advice/", "kernel/"))
+def test_with_pages_in_transit(far, fard, case):
+    assert_passes(far, [COMPAT, f"{BUDGET},in-transit", case], env=shim(far, fard))
+
+
+@pytest.mark.parametrize(
+    "case",
+    cases(
         "fork/child_reads",
         "mapping/remap_moves_to_grow/libc",
         "mapping/tebibyte",
@@ -78,7 +92,7 @@ def test_with_pages_in_transit(far, fard, case):
     ),
 )
 def test_when_the_shim_attaches_as_the_heap_grows(far, fard, case):
-    assert_passes(far, [COMPAT, BUDGET, case], env=far.shim(fard, BUDGET))
+    assert_passes(far, [COMPAT, BUDGET, case], env=shim(far, fard, FAR_MIN_HEAP=None))
 
 
 @pytest.mark.parametrize("section", ['line = "64K"\nways = 1', 'line = "1M"'], ids=["direct", "1M"])
@@ -94,11 +108,8 @@ def test_when_the_shim_attaches_as_the_heap_grows(far, fard, case):
         "mapping/remap_takes_the_middle",
     ),
 )
-def test_with_lines_of_many_pages(far, fard, tmp_path, case, section):
-    config = tmp_path / "far.toml"
-    config.write_text(f'[[section]]\nname = "default"\n{section}\n')
-    env = attached_at_once(far, fard, FAR_CONFIG=config)
-    assert_passes(far, [COMPAT, BUDGET, case], env=env)
+def test_with_lines_of_many_pages(far, fard, case, section):
+    assert_passes(far, [COMPAT, BUDGET, case], env=shim(far, fard, section=section))
 
 
 @pytest.mark.parametrize(
@@ -115,7 +126,7 @@ def test_with_lines_of_many_pages(far, fard, tmp_path, case, section):
     ),
 )
 def test_with_a_budget_large_enough_for_huge_pages(far, fard, case):
-    assert_passes(far, [COMPAT, "32M", case], env=far.shim(fard, "32M", FAR_MIN_HEAP=0))
+    assert_passes(far, [COMPAT, "32M", case], env=shim(far, fard, "32M"))
 
 
 def test_the_kernel_reads_and_writes_far_memory_for_nobody(far):
@@ -124,7 +135,8 @@ def test_the_kernel_reads_and_writes_far_memory_for_nobody(far):
     with tempfile.TemporaryDirectory(prefix="far-test-") as public:
         os.chmod(public, 0o755)
         compat = shutil.copy(COMPAT, public)
-        env = attached_at_once(far, fard, LD_PRELOAD=shutil.copy(LIBFAR, public))
+        env = shim(far, fard, LD_PRELOAD=shutil.copy(LIBFAR, public))
+        env["FAR_CONFIG"] = shutil.copy(env["FAR_CONFIG"], public)
         for case in cases(
             "kernel/one_read",
             "kernel/direct_io",

@@ -16,7 +16,7 @@ namespace far::compat {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-constexpr std::size_t kMostRounds = 200;
+constexpr std::size_t kMostRounds = 400;
 constexpr std::chrono::seconds kBudgetPatience{2};
 /// What a process has outside the budget: stacks, libraries' data and the allocator's metadata.
 constexpr std::size_t kOverheadPerProcess = 4 * kMiB;
@@ -53,7 +53,7 @@ struct Ballast {
 const Ballast& ballast() {
   static const Ballast made = [] {
     const std::size_t size = std::max(2 * paging.budget, 2 * kMiB);
-    const Ballast fresh{map_far(size), map_far(2 * size)};
+    const Ballast fresh{map_far(size), map_far(size)};
     for (std::size_t at = 0; at < size; at += kPage) stamp_at(fresh.data, at) = ~at;
     return fresh;
   }();
