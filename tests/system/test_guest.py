@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -54,6 +55,12 @@ def test_a_full_disk_refuses_slabs_and_loses_nothing(current):
     assert run.returncode == 0, run.stderr
     run.assert_paged(8 * MIB)
     assert "No space left on device" in run.stderr
+
+
+def test_a_job_three_times_its_cgroups_limit_finishes_by_spilling(current):
+    assert current["confined"].returncode == 128 + signal.SIGKILL
+    assert current["spilled"].returncode == 0, current["spilled"].stderr
+    current["spilled"].assert_paged(256 * MIB)
 
 
 def test_where_io_uring_is_forbidden_far_says_how_to_allow_it(current):

@@ -10,11 +10,13 @@ record() {
   shift
   FAR_STATS=$to.json "$@" >"$to.out" 2>"$to.err"
   echo $? >"$to.status"
+  echo "${to##*/} ended after $SECONDS s"
 }
 
 sort_over_each_transport() {
-  local node transport sort='sort --buffer-size=1G /tmp/input | b2sum'
-  head -c 18M /dev/urandom | base64 -w 1000 >/tmp/input
+  local node transport sort='sort --buffer-size=64M --parallel=1 /tmp/input | b2sum'
+  # In falling order: under emulation, the random misses of a shuffled input take minutes.
+  seq -f '%01000.0f' 24000 -1 1 >/tmp/input
   record native sh -c "$sort"
   read -r node < <(far-memnode --listen 192.0.2.1:0 --insecure --capacity 256M --ready-fd 1 \
     2>"$results/node.log")
@@ -34,6 +36,23 @@ spill_to_a_small_disk() {
   record full-disk far run --local 8M --spill-dir /tmp/disk -- paging new:48M fill scan
 }
 
+# The disk is a file of the host's, so that what is written to it leaves the guest's memory.
+spill_from_a_small_cgroup() {
+  local group=/sys/fs/cgroup/small job=(paging new:288M fill scan)
+  truncate -s 512M "$results/disk"
+  mkfs.ext4 -q -O ^has_journal -E nodiscard "$results/disk"
+  modprobe -a loop ext4
+  mkdir /tmp/large $group
+  mount -o loop "$results/disk" /tmp/large
+  echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+  echo 96M >$group/memory.max
+  (
+    echo $BASHPID >$group/cgroup.procs
+    record confined "${job[@]}"
+    record spilled far run --local 24M --spill-dir /tmp/large -- "${job[@]}"
+  ) 2>/dev/null
+}
+
 forbid_io_uring() {
   echo 2 >/proc/sys/kernel/io_uring_disabled
   record no-io-uring far run -- echo started
@@ -44,6 +63,7 @@ case $1 in
     sort_over_each_transport
     listen_beyond_loopback
     spill_to_a_small_disk
+    spill_from_a_small_cgroup
     forbid_io_uring
     ;;
   old)
