@@ -1,4 +1,4 @@
-"""What the daemon does, and reports, about programs that fork, reserve, stop or keep pages local."""
+"""What the daemon does and reports when programs fork, reserve, stop or keep pages local."""
 
 import resource
 import select
