@@ -143,7 +143,8 @@ void* allocate_aligned(std::size_t alignment, std::size_t size) {
     errno = EINVAL;
     return nullptr;
   }
-  return allocate(size, std::bit_ceil(alignment), Content::any);
+  // Other allocators align their smallest blocks less than naturally.
+  return allocate(std::max(size, kNaturalAlignment), std::bit_ceil(alignment), Content::any);
 }
 
 }  // namespace

@@ -110,10 +110,11 @@ void Listener::receive(std::uint64_t number) {
                                          FAR_VERSION));
       return forget(found);
     }
-    if (pending.socket.fd().get() > highest_descriptor_) {
-      refuse(pending.socket, "fard is short of descriptors; raise its LimitNOFILE");
-      return forget(found);
-    }
+  }
+  // One that brings its descriptors back must be let in. A new child can do without an evictor.
+  if (!caller.descriptors[0].valid() && pending.socket.fd().get() > highest_descriptor_) {
+    refuse(pending.socket, "fard is short of descriptors; raise its LimitNOFILE");
+    return forget(found);
   }
   poller_.remove(pending.socket.fd().get());
   caller.socket = std::move(pending.socket);
