@@ -331,4 +331,31 @@ JobConfig parse_job_config(std::string_view text, std::string_view file_name,
   return config;
 }
 
+bool sets_budget(std::string_view text) {
+  try {
+    return find(read_config_document(text, ""), "local") != nullptr;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Bytes least_budget(std::string_view text, Bytes least, Bytes enough) {
+  const auto fits = [&](Pages budget) {
+    try {
+      parse_job_config(text, "", {.given = to_bytes(budget)});
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  Pages low = to_pages(least);
+  if (fits(low)) return least;
+  Pages high = to_pages(enough);
+  while (low + Pages{1} < high) {
+    const Pages middle = (low + high) / 2;
+    (fits(middle) ? high : low) = middle;
+  }
+  return to_bytes(high);
+}
+
 }  // namespace far

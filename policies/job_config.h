@@ -59,4 +59,9 @@ inline constexpr std::size_t kLongestText = 64 * 1024UL;
 /// with `file_name` and the line.
 JobConfig parse_job_config(std::string_view text, std::string_view file_name, BudgetSources budget);
 
+/// Whether the config has a `local`. One that cannot be read has none.
+bool sets_budget(std::string_view text);
+/// The smallest budget from `least` up that the config's sections fit in. They fit in `enough`.
+Bytes least_budget(std::string_view text, Bytes least, Bytes enough);
+
 }  // namespace far
