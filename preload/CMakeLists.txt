@@ -13,8 +13,8 @@ add_custom_command(
 
 add_library(
   far_preload SHARED
-  arenas.cpp bootstrap.cpp chunk_map.cpp connection.cpp evictor.cpp jemalloc_glue.cpp kernel.cpp
-  large_blocks.cpp layout_lock.cpp lifecycle.cpp malloc_family.cpp mmap_family.cpp
+  arenas.cpp bootstrap.cpp cgroup.cpp chunk_map.cpp connection.cpp evictor.cpp jemalloc_glue.cpp
+  kernel.cpp large_blocks.cpp layout_lock.cpp lifecycle.cpp malloc_family.cpp mmap_family.cpp
   next_allocator.cpp proc_file.cpp report.cpp rules.cpp settings.cpp staging.cpp thread_cache.cpp
   threads.cpp tracker.cpp ${jemalloc})
 far_export_headers(far_preload)

@@ -7,6 +7,7 @@
 
 #include <new>
 
+#include "preload/cgroup.h"
 #include "preload/kernel.h"
 #include "preload/rules.h"
 #include "preload/settings.h"
@@ -113,6 +114,8 @@ bool Connection::greet() {
   const Scratch<Welcome> welcome;
   if (hello.get() == nullptr || welcome.get() == nullptr) return fail({"cannot map memory"});
   hello.get()->local = settings().local;
+  if (settings().local == Bytes{})
+    hello.get()->cgroup = CgroupWatch().measure().value_or(CgroupUse{});
   hello.get()->job = settings().job;
   hello.get()->command.assign(program_invocation_short_name);
   UnixSocket::Received received;

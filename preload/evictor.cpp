@@ -11,6 +11,7 @@
 #include <cstring>
 
 #include "preload/bootstrap.h"
+#include "preload/cgroup.h"
 #include "preload/connection.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
@@ -29,6 +30,8 @@ constexpr unsigned kSetIdSignal = 33;
 constexpr std::uint64_t kAllButSetId = ~(1ULL << (kSetIdSignal - 1));
 constexpr long kUpkeepMs = 200;
 constexpr long kSettlingMs = 5;
+/// While tasks keep coming the heap is changing, and so may the rest be.
+constexpr long kBusyCgroupMs = 25;
 
 // These outlive a fork, and serve the child's evictor too.
 constinit std::span<std::byte> stack;
@@ -58,13 +61,16 @@ class Evictor {
   void run_task();
   void follow_settling();
   void upkeep();
+  void report_cgroup();
   void reconnect();
 
   Connection connection_;
   Staging staging_;
   ThreadWatch threads_;
+  CgroupWatch cgroup_;
   std::optional<std::uint32_t> settling_round_;
   std::int64_t next_upkeep_ms_ = 0;
+  std::int64_t next_cgroup_ms_ = kernel::now_ms() + kBusyCgroupMs;
   bool worked_since_upkeep_ = false;
 };
 
@@ -107,6 +113,7 @@ void Evictor::serve() {
     }
     follow_settling();
     if (kernel::now_ms() >= next_upkeep_ms_) upkeep();
+    if (kernel::now_ms() >= next_cgroup_ms_) report_cgroup();
   }
 }
 
@@ -141,6 +148,12 @@ void Evictor::upkeep() {
   if (std::exchange(next_upkeep_ms_, kernel::now_ms() + kUpkeepMs) == 0) return;
   measure_footprint(connection_.channel().footprint);
   if (is_last_thread()) ::syscall(SYS_exit, 0);
+}
+
+void Evictor::report_cgroup() {
+  next_cgroup_ms_ = kernel::now_ms() + kBusyCgroupMs;
+  CgroupReport& report = connection_.channel().cgroup;
+  if (report.unwanted == 0) cgroup_.publish(report);
 }
 
 void Evictor::reconnect() {

@@ -9,6 +9,9 @@ namespace far::shim {
 
 ProcFile::ProcFile(const char* path) : file_(::open(path, O_RDONLY | O_CLOEXEC)) {}
 
+ProcFile::ProcFile(const Fd& directory, const char* name)
+    : file_(::openat(directory.get(), name, O_RDONLY | O_CLOEXEC)) {}
+
 std::optional<std::string_view> ProcFile::next_line() {
   while (is_open()) {
     const std::string_view unread(buffer_.data() + start_, end_ - start_);

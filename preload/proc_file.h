@@ -13,6 +13,7 @@ namespace far::shim {
 class ProcFile {
  public:
   explicit ProcFile(const char* path);
+  ProcFile(const Fd& directory, const char* name);
 
   bool is_open() const { return file_.valid(); }
   /// Valid until the next call.

@@ -86,6 +86,19 @@ struct Footprint {
   std::atomic<std::uint64_t> pinned_bytes;
 };
 
+/// The latest CgroupUse of the process.
+struct CgroupReport {
+  enum class State : std::uint32_t { blank = 0, fresh, read };
+
+  std::atomic<State> state;
+  /// Set by fard: the job has a budget of its own.
+  std::atomic<std::uint32_t> unwanted;
+  std::atomic<std::uint64_t> id;
+  std::atomic<std::uint64_t> limit_bytes;
+  std::atomic<std::uint64_t> anonymous_bytes;
+  std::atomic<std::uint64_t> other_bytes;
+};
+
 struct Channel {
   // Set by the shim before it first nudges.
   std::atomic<std::uint32_t> evictor_thread;
@@ -108,6 +121,7 @@ struct Channel {
   /// Events keep interrupting fard's work. The shim pauses briefly before it raises another.
   std::atomic<std::uint32_t> congested;
   Footprint footprint;
+  CgroupReport cgroup;
 
   Task task;
   alignas(kPageSize) std::array<std::byte, kTaskBytes> outbox;

@@ -18,6 +18,8 @@ inline constexpr const char* kDefaultSocket = "/run/far/fard.sock";
 /// Beside the socket is another, open to all, that takes only Resume. It serves a process that has
 /// dropped its privileges since it attached.
 inline constexpr std::string_view kResumeSuffix = ".resume";
+/// And another that serves proto/daemon.proto.
+inline constexpr std::string_view kApiSuffix = ".api";
 inline constexpr std::size_t kMostSections = 32;
 inline constexpr std::size_t kLongestName = 255;
 inline constexpr std::size_t kLongestConfig = 64 * 1024UL;
@@ -32,6 +34,8 @@ enum class Kind : std::uint16_t {
   nudge,
   ask_stats,
   stats,
+  reserve,
+  reserved,
 };
 
 struct Header {
@@ -56,12 +60,23 @@ struct Text {
   std::string_view view() const { return {letters.data(), std::min<std::size_t>(size, Capacity)}; }
 };
 
+/// What a process sees of the nearest cgroup that limits its memory; all zeros if none does.
+struct CgroupUse {
+  /// The same from every namespace.
+  std::uint64_t id = 0;
+  Bytes limit;
+  /// What the kernel cannot reclaim: anonymous memory, the heap included, and the rest.
+  Bytes anonymous;
+  Bytes other;
+};
+
 /// Opens or joins a job, which lasts while a connection or a process holds it. Whoever opens it
 /// sets its budget and sections; an empty `job` is a new job with no name.
 struct Hello {
   Header header{.kind = Kind::hello};
-  /// Zero leaves it to the config, and then to the daemon's default.
+  /// Zero leaves it to the config, and then to the cgroup's limit or the host's budget.
   Bytes local;
+  CgroupUse cgroup;
   Text<kLongestName> job;
   Text<kLongestName> command;
   /// Only for error messages: fard opens no path on a program's behalf.
@@ -128,6 +143,18 @@ struct Stats {
   std::uint32_t processes = 0;
   /// The object that `far run --stats` writes.
   Text<kLongestConfig> json;
+};
+
+/// Follows Welcome, and asks that `size` stay leased while the job lasts. Repeat it until it is met.
+struct Reserve {
+  Header header{.kind = Kind::reserve};
+  Bytes size;
+};
+
+struct Reserved {
+  Header header{.kind = Kind::reserved};
+  /// What is still to be leased.
+  Bytes missing;
 };
 
 inline constexpr std::size_t kLongestMessage = sizeof(Hello);
