@@ -69,6 +69,8 @@ class Guardian {
       process::die_with_parent(orphan_signal);
       process::keep_across_exec(ready.writer);
       signals_.undo();
+      // If far runs in a systemd service, its daemons must not speak for that.
+      ::unsetenv("NOTIFY_SOCKET");
       require(process::execute(command), "run " + command.front());
       return kOwnFailureStatus;
     });

@@ -99,6 +99,7 @@ void Leases::age(Duration elapsed) {
     if (session.silence <= limits_.lease) continue;
     const std::string host_name = session.host_name;
     const Bytes freed = end_session(id);
+    ++expired_sessions_;
     log::warning("host \"{}\" has been silent for {} s: its leases expired, which freed {}",
                  host_name, limits_.lease.count(), format_size(freed));
   }
@@ -112,6 +113,18 @@ void Leases::start_draining() {
 Leases::State Leases::state() const {
   const std::lock_guard lock(mutex_);
   return state_;
+}
+
+Leases::Figures Leases::figures() const {
+  const std::lock_guard lock(mutex_);
+  Figures figures{.state = state_,
+                  .sessions = sessions_.size(),
+                  .expired_sessions = expired_sessions_,
+                  .refused_leases = refused_leases_,
+                  .tcp = servers_.tcp->traffic()};
+  if (servers_.rdma) figures.rdma = servers_.rdma->traffic();
+  for (const auto& [id, session] : sessions_) figures.slabs += session.slabs.size();
+  return figures;
 }
 
 Leases::Session& Leases::authenticate(const Credentials& credentials) {
@@ -130,6 +143,7 @@ Leases::Session& Leases::authenticate(const Credentials& credentials) {
 void Leases::add_slab(std::uint64_t id, Session& session, std::uint64_t slab, Bytes size) {
   if (state_.draining) throw Refusal(Cause::no_room, "the node is draining");
   if (state_.leased + size > state_.capacity) {
+    ++refused_leases_;
     throw Refusal(Cause::no_room,
                   fmt::format("the node is full: {} of its {} are leased",
                               format_size(state_.leased), format_size(state_.capacity)));
@@ -142,6 +156,7 @@ void Leases::add_slab(std::uint64_t id, Session& session, std::uint64_t slab, By
     servers_.tcp->expose(id, slab, memory->bytes());
     session.slabs.emplace(slab, Slab{std::move(memory)});
   } catch (const Error& error) {
+    ++refused_leases_;
     // Hosts keep asking, and one line says it all.
     if (!std::exchange(allocation_failing_, true)) log::warning("{}", error.what());
     throw Refusal(Cause::no_room, error.what());

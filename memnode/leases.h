@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -56,6 +57,15 @@ class Leases {
     Bytes leased;
     bool draining = false;
   };
+  struct Figures {
+    State state;
+    std::size_t sessions = 0;
+    std::size_t slabs = 0;
+    std::uint64_t expired_sessions = 0;
+    std::uint64_t refused_leases = 0;
+    transport::Server::Traffic tcp;
+    std::optional<transport::Server::Traffic> rdma;
+  };
 
   Leases(Limits limits, std::unique_ptr<Backing> backing, DataServers servers);
 
@@ -72,6 +82,8 @@ class Leases {
   void age(Duration elapsed);
   void start_draining();
   State state() const;
+  /// Waits for the threads of the data servers.
+  Figures figures() const;
 
  private:
   struct Slab {
@@ -97,6 +109,8 @@ class Leases {
   Limits limits_;
   State state_;
   bool allocation_failing_ = false;
+  std::uint64_t expired_sessions_ = 0;
+  std::uint64_t refused_leases_ = 0;
   // In this order, the servers stop before the slabs go, and the slabs before their backing.
   std::unique_ptr<Backing> backing_;
   std::map<std::uint64_t, Session> sessions_;

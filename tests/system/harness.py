@@ -166,14 +166,14 @@ class Far:
     def node(self, capacity="2G", flags=(), listen="127.0.0.1:0"):
         return self._daemon("far-memnode", ["--listen", listen, "--capacity", capacity, *flags])
 
-    def fard(self, nodes=None, flags=(), name=None):
+    def fard(self, nodes=None, flags=(), name=None, wrapper=()):
         """Starts fard, by default with a new node. The same `name` gives the same directory."""
         home = self._state_directory / (name or self._new_path("fard").name)
         (home / "state").mkdir(parents=True, exist_ok=True, mode=0o700)
         words = ["--socket", home / "fard.sock", "--state-dir", home / "state", *flags]
         for node in nodes or [self.node()]:
             words += ["--memnode", node.address]
-        return self._daemon("fard", words)
+        return self._daemon("fard", words, wrapper)
 
     def close(self):
         for process in reversed(self._processes):
@@ -192,12 +192,12 @@ class Far:
         self._names += 1
         return self.directory / f"{self._names}-{name}"
 
-    def _daemon(self, name, flags):
+    def _daemon(self, name, flags, wrapper=()):
         log_path = self._new_path(f"{name}.log")
         self._logs.append(log_path)
         reader, writer = os.pipe()
         with open(reader, "rb") as ready, log_path.open("w") as log:
-            command = [program(name), *flags, "--ready-fd", writer]
+            command = [*wrapper, program(name), *flags, "--ready-fd", writer]
             process = self.start(command, stdout=log, stderr=log, pass_fds=[writer])
             os.close(writer)
             address = read_line(ready)

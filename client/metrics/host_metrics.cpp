@@ -1,0 +1,141 @@
+#include "client/metrics/host_metrics.h"
+
+namespace far {
+namespace {
+
+using Labels = Metrics::Labels;
+
+constexpr std::size_t kMostJobs = 64;
+constexpr std::size_t kMostSections = 256;
+
+void add_section(Metrics& metrics, const Labels& labels, const SectionSnapshot& section) {
+  const auto add = [&](std::string_view name, std::string_view help, auto value) {
+    metrics.add({name, help}, labels, value);
+  };
+  const SectionCounters& counters = section.counters;
+  add("far_section_local_bytes", "Heap in local memory", section.local);
+  add("far_section_remote_bytes", "Heap that is only on the nodes", section.remote);
+  add("far_section_budget_bytes", "Its size, or what the unsized sections share", section.limit);
+  add("far_section_faults_total", "Page faults, first touches included", counters.faults);
+  add("far_section_stall_seconds_total", "Time that faults waited", counters.stall);
+  add("far_section_fetched_bytes_total", "Read from the nodes", counters.fetched);
+  add("far_section_prefetched_bytes_total", "Read before a fault asked", counters.prefetched);
+  add("far_section_prefetch_used_bytes_total", "Prefetched, and then seen in use",
+      counters.prefetch_used);
+  add("far_section_written_bytes_total", "Evicted and written back", counters.written);
+  add("far_section_write_avoided_bytes_total", "Evicted unchanged or zero, and so not written",
+      counters.evicted - counters.written);
+  metrics.add_histogram({"far_section_miss_seconds", "How long faults waited for a node"}, labels,
+                        Latencies::kBounds, counters.misses.counts, counters.misses.sum);
+}
+
+void add_job(Metrics& metrics, const JobSnapshot& job, std::size_t worker) {
+  // A job with no name is told from its namesakes by its place in the tables.
+  const Labels labels{{"user", std::to_string(job.user)},
+                      {"name", job.name.empty() ? job.command : job.name},
+                      {"id", job.name.empty() ? fmt::format("{}.{}", worker, job.index) : ""}};
+  const auto add = [&](std::string_view name, std::string_view help, auto value) {
+    metrics.add({name, help}, labels, value);
+  };
+  add("far_job_budget_bytes", "The job's budget", job.budget);
+  add("far_job_local_bytes", "Heap in local memory", job.local);
+  add("far_job_remote_bytes", "Heap that is only on the nodes", job.remote);
+  add("far_job_processes", "Processes that are attached", job.processes);
+  add("far_job_lost_pages_total", "Pages that could not be fetched", job.lost.count);
+  Labels longer = labels;
+  longer.emplace_back("command", job.command);
+  metrics.add({"far_job_info", "The command that opened the job"}, longer, 1);
+  for (const SectionSnapshot& section : job.sections) {
+    longer.back() = {"section", section.name};
+    add_section(metrics, longer, section);
+  }
+}
+
+void add_node(Metrics& metrics, const NodeStatus& node) {
+  const Labels labels{{"node", node.address.empty() ? node.name : node.address}};
+  const auto add = [&](std::string_view name, std::string_view help, auto value) {
+    metrics.add({name, help}, labels, value);
+  };
+  add("far_node_up", "Whether the node is connected and answers in time",
+      node.health == NodeHealth::up ? 1 : 0);
+  add("far_node_draining", "Whether pages are being moved off the node",
+      node.drain == DrainState::moving ? 1 : 0);
+  add("far_node_capacity_bytes", "The most that the node lends", node.capacity);
+  add("far_node_free_bytes", "What the node has left, for all hosts", node.free);
+  add("far_node_leased_bytes", "What this host leases there", node.leased);
+  add("far_node_used_bytes", "The part of the leases that holds pages", node.used);
+  add("far_node_read_bytes_total", "Read from the node", node.read);
+  add("far_node_written_bytes_total", "Written to the node", node.written);
+  add("far_node_link_failures_total", "Connections to the node that broke", node.link_failures);
+  add("far_node_bad_pages_total", "Pages that came back with a wrong digest", node.bad_pages);
+}
+
+void add_store(Metrics& metrics, const StoreStatus& store) {
+  const auto add = [&](std::string_view name, std::string_view help, auto value) {
+    metrics.add({name, help}, {}, value);
+  };
+  add("far_pages_short_of_replicas", "Pages with fewer reachable copies than asked for",
+      store.short_of_replicas.count);
+  add("far_pages_unreachable", "Pages with no reachable copy", store.unreachable.count);
+  add("far_write_buffer_bytes", "Evicted, and not yet on every replica", store.buffered);
+  add("far_failed_fetches_total", "Fetches that found no good copy", store.failed_fetches);
+  add("far_failovers_total", "Reads that went to another replica", store.failovers);
+  add("far_repaired_pages_total", "Bad copies that were rewritten", store.repaired.count);
+  add("far_copied_bytes_total", "Copied between nodes by rebuilds, drains and tiering",
+      store.copied);
+  for (const NodeStatus& node : store.nodes) add_node(metrics, node);
+}
+
+}  // namespace
+
+void add_job_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& workers) {
+  std::vector<std::pair<const JobSnapshot*, std::size_t>> jobs;
+  for (std::size_t worker = 0; worker < workers.size(); ++worker) {
+    for (const JobSnapshot& job : workers[worker].jobs) jobs.emplace_back(&job, worker);
+  }
+  std::ranges::stable_sort(jobs, std::greater{}, [](const auto& entry) {
+    return entry.first->local + entry.first->remote;
+  });
+  std::size_t shown = 0;
+  std::size_t sections = 0;
+  for (const auto& [job, worker] : jobs) {
+    sections += job->sections.size();
+    if (shown == kMostJobs || sections > kMostSections) break;
+    add_job(metrics, *job, worker);
+    ++shown;
+  }
+  metrics.add({"far_jobs_omitted", "Jobs that are left out of the series by job"}, {},
+              jobs.size() - shown);
+}
+
+void add_host_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& workers) {
+  JobSnapshot all;
+  std::size_t jobs = 0;
+  for (const WorkerSnapshot& worker : workers) {
+    jobs += worker.jobs.size();
+    all.counters += worker.ended.counters;
+    all.lost += worker.ended.lost;
+    for (const JobSnapshot& job : worker.jobs) {
+      all.counters += job.counters;
+      all.lost += job.lost;
+      all.local += job.local;
+      all.remote += job.remote;
+      all.processes += job.processes;
+    }
+  }
+  const auto add = [&](std::string_view name, std::string_view help, auto value) {
+    metrics.add({name, help}, {}, value);
+  };
+  add("far_jobs", "Jobs that are open", jobs);
+  add("far_processes", "Processes that are attached", all.processes);
+  add("far_local_bytes", "Heap in local memory", all.local);
+  add("far_remote_bytes", "Heap that is only on the nodes", all.remote);
+  add("far_faults_total", "Page faults, first touches included", all.counters.faults);
+  add("far_stall_seconds_total", "Time that faults waited", all.counters.stall);
+  add("far_lost_pages_total", "Pages that could not be fetched", all.lost.count);
+  metrics.add_histogram({"far_miss_seconds", "How long faults waited for a node"}, {},
+                        Latencies::kBounds, all.counters.misses.counts, all.counters.misses.sum);
+  add_store(metrics, merged_store_status(workers));
+}
+
+}  // namespace far

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "base/metrics.h"
+#include "client/daemon/snapshot.h"
+
+namespace far {
+
+/// Series by job and section, for the largest jobs only, so that their number is bounded.
+void add_job_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& workers);
+/// Sums over all jobs, those that have ended included, and series by node.
+void add_host_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& workers);
+
+}  // namespace far
