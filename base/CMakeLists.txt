@@ -20,4 +20,15 @@ far_library(far_daemon_base SOURCES keeper.cpp poller.cpp shared_memory.cpp USES
 
 far_library(far_process SOURCES process.cpp USES far_base)
 
+far_library(far_host SOURCES host_facts.cpp terminal.cpp USES far_base)
+
 far_library(far_resolver SOURCES resolver.cpp USES far_base)
+
+find_library(CIVETWEB civetweb REQUIRED)
+find_library(CIVETWEB_CPP civetweb-cpp REQUIRED)
+pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
+far_library(far_status SOURCES metrics.cpp status_server.cpp supervisor.cpp
+            USES far_base Threads::Threads)
+target_link_libraries(far_status
+  PRIVATE ${CIVETWEB_CPP} ${CIVETWEB} PkgConfig::PROMETHEUS PkgConfig::SYSTEMD)

@@ -228,6 +228,10 @@ Flags& Flags::subcommand(const std::string& name, const std::string& description
 
 bool Flags::was_chosen() const { return parts_->app->parsed(); }
 
+std::string Flags::chosen_subcommand() const {
+  return parts_->app->get_subcommands().at(0)->get_name();
+}
+
 void Flags::parse(int argc, const char* const* argv) {
   // CLI11 never sees what follows "--": it would take words such as "[a,b]" apart.
   const auto* const end = argv + argc;

@@ -61,6 +61,7 @@ class Flags {
   /// A program that has subcommands must be given one.
   Flags& subcommand(const std::string& name, const std::string& description);
   bool was_chosen() const;
+  std::string chosen_subcommand() const;
 
   /// Exits with 0 after --help or --version, and with kUsageStatus after explaining a mistake.
   void parse(int argc, const char* const* argv);

@@ -1,5 +1,7 @@
 #include "base/unix_socket.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -21,6 +23,10 @@ Result<sockaddr_un> address_of(std::string_view path) {
   return address;
 }
 
+int code_of(UnixSocket::Type type) {
+  return type == UnixSocket::Type::stream ? SOCK_STREAM : SOCK_SEQPACKET;
+}
+
 template <typename Call>
 long uninterrupted(Call call) {
   long returned = call();
@@ -30,10 +36,10 @@ long uninterrupted(Call call) {
 
 }  // namespace
 
-Result<UnixSocket> UnixSocket::connect(std::string_view path, int patience_s) {
+Result<UnixSocket> UnixSocket::connect(std::string_view path, int patience_s, Type type) {
   auto address = address_of(path);
   if (!address.ok()) return address.status();
-  auto fd = Fd::of_call(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  auto fd = Fd::of_call(::socket(AF_UNIX, code_of(type) | SOCK_CLOEXEC, 0));
   if (!fd.ok()) return fd.status();
   const timeval patience{.tv_sec = patience_s};
   for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) {
@@ -46,10 +52,10 @@ Result<UnixSocket> UnixSocket::connect(std::string_view path, int patience_s) {
   return UnixSocket(std::move(*fd));
 }
 
-Result<UnixSocket> UnixSocket::listen(std::string_view path, mode_t mode) {
+Result<UnixSocket> UnixSocket::listen(std::string_view path, mode_t mode, Type type) {
   auto address = address_of(path);
   if (!address.ok()) return address.status();
-  auto fd = Fd::of_call(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  auto fd = Fd::of_call(::socket(AF_UNIX, code_of(type) | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (!fd.ok()) return fd.status();
   if (::bind(fd->get(), reinterpret_cast<const sockaddr*>(&*address), sizeof *address) < 0 ||
       ::chmod(address->sun_path, mode) < 0 || ::listen(fd->get(), SOMAXCONN) < 0) {
@@ -104,6 +110,15 @@ Result<UnixSocket::Received> UnixSocket::receive(std::span<std::byte> buffer) co
   }
   if ((header.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) != 0) return Status{EMSGSIZE};
   return received;
+}
+
+bool UnixSocket::hung_up() const {
+  pollfd watched{.fd = fd_.get()};
+  return ::poll(&watched, 1, 0) > 0;
+}
+
+Result<Fd> UnixSocket::duplicate() const {
+  return Fd::of_call(::fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0));
 }
 
 Result<UnixSocket::Peer> UnixSocket::peer() const {

@@ -60,10 +60,12 @@ Status Userfault::probe() {
   return trial.ok() ? trial->handshake(Events::all) : trial.status();
 }
 
-bool Userfault::kernel_is_too_old() {
+Status Userfault::probe_unprivileged() {
   auto fd = Fd::of_call(::syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY));
-  return fd.ok() && Userfault(std::move(*fd)).handshake(Events::none).code == EINVAL;
+  return fd.ok() ? Userfault(std::move(*fd)).handshake(Events::none) : fd.status();
 }
+
+bool Userfault::kernel_is_too_old() { return probe_unprivileged().code == EINVAL; }
 
 bool Userfault::is_genuine() const {
   std::array<char, 64> path{};

@@ -58,6 +58,8 @@ class Userfault {
   /// EINVAL means too old a kernel; EACCES or EPERM, too little privilege.
   static Status probe();
 
+  /// Succeeds if this kernel can move pages. A seccomp filter may forbid the question.
+  static Status probe_unprivileged();
   /// Whether this kernel is known to be unable to move pages. It takes no privilege to ask.
   static bool kernel_is_too_old();
 

@@ -95,11 +95,14 @@ Command::Command(const Launch& launch) {
   process::release_input_and_output();
 }
 
-Command::Outcome Command::wait(int watched, const std::function<void()>& on_readable) const {
+Command::Outcome Command::wait(JobConnection& job, int watched,
+                               const std::function<void()>& on_readable) const {
   for (;;) {
-    const int ready = process::wait_readable({link_.fd().get(), signals_.descriptor(), watched});
+    const int ready = process::wait_readable(
+        {link_.fd().get(), signals_.descriptor(), watched, job.fd().get()}, job.patience());
     if (ready == link_.fd().get()) break;
     if (ready == watched) on_readable();
+    job.tend();
     pass_on_signals();
   }
   const auto outcome = hear<Outcome>(link_);

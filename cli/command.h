@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/process.h"
+#include "cli/job_connection.h"
 
 namespace far::cli {
 
@@ -31,8 +32,9 @@ class Command {
 
   explicit Command(const Launch& launch);
 
-  /// Passes signals on until the command ends, and calls `on_readable` whenever `watched` is.
-  Outcome wait(int watched, const std::function<void()>& on_readable) const;
+  /// Passes signals on, and keeps `job` open, until the command ends. Calls `on_readable` whenever
+  /// `watched` is.
+  Outcome wait(JobConnection& job, int watched, const std::function<void()>& on_readable) const;
 
  private:
   void pass_on_signals() const;

@@ -1,9 +1,9 @@
 #include "cli/installation.h"
 
 #include <pwd.h>
-#include <sys/utsname.h>
 
 #include "base/error.h"
+#include "base/host_facts.h"
 #include "base/userfault.h"
 
 namespace far::cli {
@@ -28,12 +28,6 @@ fs::path existing(const fs::path& path) {
   return path;
 }
 
-std::string kernel_release() {
-  utsname names{};
-  ::uname(&names);
-  return names.release;
-}
-
 }  // namespace
 
 fs::path daemon_path(const std::string& name) { return existing(own_folder() / name); }
@@ -54,13 +48,13 @@ void require_private_daemon_possible(const std::string& host_failure) {
     throw Error(
         "Linux {} cannot move pages: far needs 6.8 or later. On Debian 12, run once as root: "
         "apt-get install linux-image-6.12-amd64 && reboot",
-        kernel_release());
+        host::kernel_release());
   }
   if (status.code != EACCES && status.code != EPERM) {
     throw Error(
         "cannot use /dev/userfaultfd on Linux {}: {}. far needs Linux 6.8 or later with "
         "CONFIG_USERFAULTFD; {}",
-        kernel_release(), describe(status), kContainerStep);
+        host::kernel_release(), describe(status), kContainerStep);
   }
   if (::geteuid() == 0) {
     throw Error("{}, and a private fard may not use /dev/userfaultfd with fork events: {}; {}",

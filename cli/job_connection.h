@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "base/clock.h"
 #include "base/unix_socket.h"
 #include "proto/shim_messages.h"
 
@@ -23,6 +25,12 @@ class JobConnection {
   /// Throws Error, with fard's reason where it refuses.
   JobConnection(std::string socket_path, const shim::Hello& hello);
 
+  /// Returns once fard has leased `size` for the job. Throws Error.
+  void reserve(Bytes size);
+  /// Takes hold of the job again after fard restarts, without waiting for it. Call it when fd() is
+  /// readable, and after patience().
+  void tend();
+  std::optional<Duration> patience() const;
   /// Opens the job again if fard has restarted. Throws Error.
   JobStats ask_stats();
   /// The job is held while any process has a copy of this.
@@ -30,12 +38,17 @@ class JobConnection {
 
  private:
   void open();
+  template <typename Answer>
+  std::unique_ptr<Answer> receive() const;
   template <typename Answer, typename Request>
   std::unique_ptr<Answer> ask(const Request& request) const;
 
   std::string socket_path_;
   const shim::Hello& hello_;
   UnixSocket socket_;
+  bool awaits_welcome_ = false;
+  bool restarted_ = false;
+  Instant next_attempt_;
 };
 
 }  // namespace far::cli

@@ -1,5 +1,9 @@
+#include "base/error.h"
 #include "base/flags.h"
 #include "base/log.h"
+#include "base/process.h"
+#include "cli/control_options.h"
+#include "cli/installation.h"
 #include "cli/run.h"
 
 int main(int argc, char** argv) {
@@ -7,11 +11,17 @@ int main(int argc, char** argv) {
   far::cli::RunOptions run_options;
   far::Flags& run = flags.subcommand("run", "Run a command in far memory");
   run_options.declare(run);
+  far::cli::ControlOptions control_options;
+  control_options.declare(flags);
   flags.parse(argc, argv);
 
   far::log::start("far", far::log::Level::info);
   try {
     if (run.was_chosen()) return far::cli::run(run_options);
+    // The other commands need gRPC, which is too slow to load for every `far run`.
+    std::vector<std::string> command(argv, argv + argc);
+    command.front() = far::cli::daemon_path("far-control");
+    far::require(far::process::execute(command), "run " + command.front());
   } catch (const std::exception& error) {
     far::log::error("{}", error.what());
   }

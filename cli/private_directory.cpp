@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/process.h"
+#include "proto/shim_messages.h"
 
 namespace far::cli {
 namespace {
@@ -67,11 +68,14 @@ fs::path PrivateDirectory::socket() const { return path_ / kInner / "fard.sock";
 
 fs::path PrivateDirectory::share_socket() const {
   fs::path shared = path_ / secret_;
-  fs::permissions(socket(), fs::perms::all);
-  // In one step, because to a program a missing socket means that no daemon will come.
-  const fs::path fresh = path_ / kInner / "link";
-  fs::create_hard_link(socket(), fresh);
-  fs::rename(fresh, shared);
+  for (const std::string_view suffix : {std::string_view(), shim::kApiSuffix}) {
+    const fs::path own = socket() += suffix;
+    fs::permissions(own, fs::perms::all);
+    // In one step, because to a program a missing socket means that no daemon will come.
+    const fs::path fresh = path_ / kInner / "link";
+    fs::create_hard_link(own, fresh);
+    fs::rename(fresh, fs::path(shared) += suffix);
+  }
   return shared;
 }
 

@@ -101,6 +101,7 @@ int run_job(const RunOptions& options, const shim::Hello& hello, const Report& r
   std::optional<std::string> socket = choose_host_daemon(options);
   if (!socket) socket = daemons.emplace(options).await_socket();
   JobConnection job(*socket, hello);
+  if (options.reserve) job.reserve(*options.reserve);
 
   const Command command({.words = options.command,
                          .variables = shim_variables(options, hello, *socket),
@@ -109,7 +110,8 @@ int run_job(const RunOptions& options, const shim::Hello& hello, const Report& r
   const auto relay_log = [&] {
     if (daemons) daemons->relay_log();
   };
-  const Command::Outcome outcome = command.wait(daemons ? daemons->log().get() : -1, relay_log);
+  const Command::Outcome outcome =
+      command.wait(job, daemons ? daemons->log().get() : -1, relay_log);
   if (daemons && outcome.job_goes_on) daemons->leave_running();
   relay_log();
   const bool may_be_shared = !daemons && !options.name.empty();

@@ -53,6 +53,8 @@ void RunOptions::declare(Flags& flags) {
                  name = text;
                });
   flags.size({"--local", "", "The most heap to keep in this machine's memory", "FAR_LOCAL"}, local);
+  flags.size({"--reserve", "", "Lease this much far memory first, or fail", "FAR_RESERVE"},
+             reserve);
   flags.text({"--config", "FILE", "The job's sections, in TOML", "FAR_CONFIG"}, config);
   flags.size({"--min-heap", "", "Leave a process with a smaller heap alone (default 16 MiB)",
               "FAR_MIN_HEAP"},

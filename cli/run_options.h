@@ -10,6 +10,7 @@ namespace far::cli {
 
 struct RunOptions {
   std::optional<Bytes> local;
+  std::optional<Bytes> reserve;
   std::string config;
   std::string name;
   std::optional<Bytes> min_heap;

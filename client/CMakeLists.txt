@@ -1,3 +1,5 @@
 add_subdirectory(store)
 add_subdirectory(pager)
 add_subdirectory(daemon)
+add_subdirectory(metrics)
+add_subdirectory(api)

@@ -23,3 +23,4 @@ function(far_rpc name)
 endfunction()
 
 far_rpc(node)
+far_rpc(daemon)

@@ -145,7 +145,8 @@ struct Stats {
   Text<kLongestConfig> json;
 };
 
-/// Follows Welcome, and asks that `size` stay leased while the job lasts. Repeat it until it is met.
+/// Follows Welcome, and asks that `size` stay leased while the job lasts. Repeat it until it is
+/// met.
 struct Reserve {
   Header header{.kind = Kind::reserve};
   Bytes size;

@@ -3,8 +3,11 @@
 
 #include "base/keeper.h"
 #include "base/service.h"
+#include "base/supervisor.h"
+#include "client/api/api.h"
 #include "client/daemon/listener.h"
 #include "client/daemon/options.h"
+#include "client/metrics/daemon_status.h"
 
 namespace far {
 namespace {
@@ -45,9 +48,11 @@ std::size_t worker_count(const DaemonOptions& options) {
                         const Fd& device) {
   const std::size_t count = worker_count(options);
   JobDirectory directory(count);
+  BudgetLedger ledger(options.host_local);
   std::deque<Worker> workers;
   try {
     Listener listener(options.socket, 0660, [&](Caller caller) {
+      if (caller.hello) name_after_cgroup(*caller.hello);
       const std::size_t number =
           caller.hello ? directory.route(caller.user, std::string(caller.hello->job.view()))
                        : caller.resume.token[0] % Worker::kMost % count;
@@ -56,17 +61,24 @@ std::size_t worker_count(const DaemonOptions& options) {
     std::vector<std::future<void>> opened;
     for (std::size_t number = 0; number < count; ++number) {
       WorkerOptions own = options.worker;
+      own.ledger = &ledger;
       own.store.state_dir = worker_directory(options, number);
       opened.push_back(
           workers.emplace_back(number, own, directory, device).open(keeper.inherited()));
     }
     for (std::future<void>& result : opened) result.get();
+    DaemonStatus status(workers, options.host_local);
+    std::optional<StatusServer> status_server;
+    if (options.metrics) status_server.emplace(*options.metrics, status);
+    const api::Api api(options.socket, workers);
     keeper.finish_takeover();
     for (Worker& worker : workers) worker.start();
     log::info("serving on {}", options.socket);
     announce_ready(options.ready_fd, options.socket);
+    const Supervisor supervisor(status);
 
     listener.serve(signals.fd());
+    Supervisor::announce_stopping();
     bool idle = true;
     for (std::size_t number = 0; number < count; ++number) {
       const bool emptied = workers[number].stop();
@@ -75,6 +87,7 @@ std::size_t worker_count(const DaemonOptions& options) {
     }
     if (idle) {
       listener.remove_sockets();
+      api.remove_socket();
     } else {
       log::warning("stopping with programs attached; they wait for the next fard on {}",
                    options.state_dir);

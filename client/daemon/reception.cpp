@@ -1,6 +1,7 @@
 #include "client/daemon/reception.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "client/daemon/stats_json.h"
 #include "client/pager/footprint.h"
 
@@ -9,6 +10,8 @@ namespace {
 
 /// Nothing tells whether such a process is alive, and it waits for less than this by default.
 constexpr Duration kLongestUnseenAbsence = std::chrono::minutes(15);
+/// `far run` tries again ten times a second.
+constexpr Duration kLongestHolderAbsence = std::chrono::seconds(3);
 
 KernelSpace& space_of(Process& process) { return static_cast<KernelSpace&>(*process.space); }
 
@@ -44,6 +47,11 @@ void Reception::recover(const std::map<int, Userfault>& inherited) {
     return require(userfault.duplicate(), "take over a process");
   };
   recovered_at_ = Clock::now();
+  for (const auto& [index, job] : pager_.roster().jobs()) {
+    if (!job->record.held) continue;
+    ++job->holders;
+    awaited_.push_back(job.get());
+  }
   pager_.replay_journals(
       [&](int number) -> std::unique_ptr<AddressSpace> {
         const auto found = inherited.find(number);
@@ -80,6 +88,28 @@ bool Reception::sweep_absent() {
   return !absent_.empty();
 }
 
+void Reception::tend_jobs() {
+  if (Clock::now() - recovered_at_ > kLongestHolderAbsence) {
+    for (Job* job : std::exchange(awaited_, {})) release(*job);
+  }
+  for (const auto& [index, job] : pager_.roster().jobs()) job->save_figures();
+  update_reservations();
+}
+
+void Reception::update_reservations() {
+  Reservations::Wishes wishes;
+  for (const auto& [number, holder] : holders_) {
+    if (holder.reserving == Pages{}) continue;
+    wishes[holder.job] = std::max(wishes[holder.job], holder.reserving);
+  }
+  reservations_.update(wishes);
+}
+
+void Reception::release(Job& job) {
+  job.record.held = job.holders > 1;
+  pager_.roster().release_job(job);
+}
+
 void Reception::admit(Caller caller) {
   try {
     caller.hello ? greet(caller) : resume(caller);
@@ -90,13 +120,15 @@ void Reception::admit(Caller caller) {
 }
 
 void Reception::greet(Caller& caller) {
-  Job& job = pager_.roster().open_job(caller.user, *caller.hello, default_budget_);
+  Job& job = budgets_.open_job(caller.user, *caller.hello);
+  job.record.held = true;
+  if (std::erase(awaited_, &job) > 0) release(job);
   const std::uint32_t number = ++next_holder_;
   if (caller.socket.send(shim::encode(*welcome_to(job)), std::array{device_.get()}).ok() &&
       poller_.add(caller.socket.fd().get(), PollKey{PollKey::Kind::caller, number}.packed()).ok()) {
     holders_[number] = {std::move(caller.socket), &job};
   } else {
-    pager_.roster().release_job(job);
+    release(job);
   }
 }
 
@@ -135,11 +167,12 @@ void Reception::on_caller(std::uint32_t number) {
   const auto found = holders_.find(number);
   if (found == holders_.end()) return;
   Holder& holder = found->second;
-  std::array<std::byte, sizeof(shim::Attach)> buffer{};
+  std::array<std::byte, std::max(sizeof(shim::Attach), sizeof(shim::Reserve))> buffer{};
   Result<UnixSocket::Received> received = holder.socket.receive(buffer);
   if (received.status().code == EAGAIN) return;
   const auto packet = std::span(buffer).first(received->size);
   if (shim::AskStats ask; shim::decode(packet, ask)) return send_stats(holder);
+  if (shim::Reserve ask; shim::decode(packet, ask)) return reserve(holder, ask.size);
 
   poller_.remove(holder.socket.fd().get());
   try {
@@ -149,7 +182,7 @@ void Reception::on_caller(std::uint32_t number) {
   } catch (const Error& error) {
     refuse(holder.socket, error.what());
   }
-  pager_.roster().release_job(*holder.job);
+  release(*holder.job);
   holders_.erase(found);
 }
 
@@ -173,6 +206,22 @@ void Reception::send_stats(const Holder& holder) {
   stats->processes = static_cast<std::uint32_t>(holder.job->processes);
   stats->json.assign(stats_json(take_snapshot(*holder.job, pager_.roster()), store_.transport()));
   static_cast<void>(holder.socket.send(shim::encode(*stats)));
+}
+
+void Reception::reserve(Holder& holder, Bytes size) {
+  holder.reserving = to_pages(std::min(size, to_bytes(kUserSpace.size())));
+  update_reservations();
+  if (const std::optional<std::string> why = reservations_.why_unmet()) {
+    holder.reserving = {};
+    update_reservations();
+    return refuse(holder.socket, fmt::format("cannot reserve {}: {}", format_size(size), *why));
+  }
+  const shim::Reserved answer{.missing = to_bytes(reservations_.missing())};
+  if (answer.missing == Bytes{}) {
+    Pages& reserved = holder.job->record.reserved;
+    reserved = std::max(reserved, std::exchange(holder.reserving, {}));
+  }
+  static_cast<void>(holder.socket.send(shim::encode(answer)));
 }
 
 void Reception::on_evictor(ProcessId id) {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "client/pager/recall.h"
 
 namespace far {
 namespace {
@@ -37,38 +38,51 @@ std::vector<std::string> warnings_of(const Job& job) {
   return warnings;
 }
 
-JobSnapshot copy_of(const Job& job, Pages remote) {
-  JobSnapshot copy{.index = job.index,
+struct Whereabouts {
+  Pages remote;
+  bool all_home = true;
+};
+
+JobSnapshot copy_of(const Job& job, Whereabouts away) {
+  JobSnapshot copy{.id = job.record.id,
+                   .index = job.index,
                    .user = job.user,
                    .name = job.name,
                    .command = job.command,
                    .budget = job.budget,
                    .local = job.used(),
                    .peak = job.peak,
-                   .remote = remote,
+                   .remote = away.remote,
                    .lost = job.lost,
+                   .reserved = job.record.reserved,
+                   .recalled = job.record.recalled,
+                   .home = job.record.recalled && away.all_home,
                    .processes = job.processes,
                    .processes_ever = job.processes_ever,
                    .stays_local_peak = job.stays_local_peak,
                    .warnings = warnings_of(job)};
   for (const Section& section : job.sections) {
     copy.counters += section.counters;
-    copy.sections.push_back({.name = section.config.name,
-                             .line = section.config.line,
-                             .sized = section.config.size.has_value(),
-                             .limit = section.share->limit,
-                             .local = section.cached,
-                             .counters = section.counters});
+    copy.sections.push_back(
+        {.name = section.config.name,
+         .line = section.config.line,
+         .sized = section.config.size.has_value(),
+         .limit = section.config.size.value_or(std::min(section.share->limit, job.budget)),
+         .local = section.cached,
+         .counters = section.counters});
   }
   return copy;
 }
 
-std::map<const Job*, Pages> remote_by_job(const Roster& roster) {
-  std::map<const Job*, Pages> remote;
+std::map<const Job*, Whereabouts> whereabouts_by_job(const Roster& roster) {
+  std::map<const Job*, Whereabouts> jobs;
   for (const auto& process : roster.processes()) {
-    if (process) remote[&process->job] += process->remote;
+    if (!process) continue;
+    Whereabouts& job = jobs[&process->job];
+    job.remote += process->remote;
+    job.all_home = job.all_home && is_home(*process);
   }
-  return remote;
+  return jobs;
 }
 
 /// A drain is done only when every worker's is.
@@ -94,16 +108,37 @@ void merge(NodeStatus& total, const NodeStatus& part) {
 }  // namespace
 
 JobSnapshot take_snapshot(const Job& job, const Roster& roster) {
-  return copy_of(job, remote_by_job(roster)[&job]);
+  return copy_of(job, whereabouts_by_job(roster)[&job]);
 }
 
 WorkerSnapshot take_snapshot(const Roster& roster, const NodeStore& store) {
   WorkerSnapshot snapshot{.transport = std::string(store.transport()), .store = store.status()};
-  std::map<const Job*, Pages> remote = remote_by_job(roster);
+  snapshot.ended = roster.ended();
+  std::map<const Job*, Whereabouts> jobs = whereabouts_by_job(roster);
   for (const auto& [index, job] : roster.jobs()) {
-    snapshot.jobs.push_back(copy_of(*job, remote[job.get()]));
+    snapshot.jobs.push_back(copy_of(*job, jobs[job.get()]));
   }
   return snapshot;
+}
+
+void count_remote_by_section(const Roster& roster, WorkerSnapshot& snapshot) {
+  const auto is_remote = [](const PageEntry& entry) {
+    return entry.slot != Slot::none && !entry.local();
+  };
+  for (JobSnapshot& job : snapshot.jobs) job.sections.front().remote = job.remote;
+  for (const auto& process : roster.processes()) {
+    if (!process || process->job.sections.size() == 1) continue;
+    auto& sections =
+        std::ranges::find(snapshot.jobs, process->job.index, &JobSnapshot::index)->sections;
+    for (const Region& region : process->regions.within(kUserSpace)) {
+      if (region.traits.section == 0) continue;
+      process->pages.for_each(region.range, [&](PageRange, std::span<PageEntry> entries) {
+        const Pages remote{static_cast<std::uint64_t>(std::ranges::count_if(entries, is_remote))};
+        sections[region.traits.section].remote += remote;
+        sections.front().remote -= remote;
+      });
+    }
+  }
 }
 
 StoreStatus merged_store_status(const std::vector<WorkerSnapshot>& workers) {

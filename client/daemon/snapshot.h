@@ -17,10 +17,14 @@ struct SectionSnapshot {
   bool sized = false;
   Pages limit;
   Pages local;
+  /// Only after count_remote_by_section().
+  Pages remote;
   SectionCounters counters;
 };
 
 struct JobSnapshot {
+  /// What commands call it; a restart keeps it.
+  std::uint32_t id = 0;
   /// Its record's number, which a restart keeps. No two live jobs of one worker share it.
   std::uint32_t index = 0;
   std::uint32_t user = 0;
@@ -32,6 +36,10 @@ struct JobSnapshot {
   Pages peak;
   Pages remote;
   Pages lost;
+  Pages reserved;
+  bool recalled = false;
+  /// It is recalled, and the nodes hold nothing of it.
+  bool home = false;
   std::size_t processes = 0;
   std::size_t processes_ever = 0;
   /// The sum over the sections.
@@ -45,10 +53,13 @@ struct WorkerSnapshot {
   std::vector<JobSnapshot> jobs;
   std::string transport;
   StoreStatus store;
+  EndedJobs ended;
 };
 
 JobSnapshot take_snapshot(const Job& job, const Roster& roster);
 WorkerSnapshot take_snapshot(const Roster& roster, const NodeStore& store);
+/// Reads the page tables of every section but the default ones: 2 MiB for each GiB of heap.
+void count_remote_by_section(const Roster& roster, WorkerSnapshot& snapshot);
 
 /// The whole host's. Each node appears once, with the sum of what the workers have there, and the
 /// worst of what they see.

@@ -1,5 +1,7 @@
 #include "client/daemon/worker.h"
 
+#include <pthread.h>
+
 #include <random>
 
 #include "base/log.h"
@@ -7,8 +9,6 @@
 
 namespace far {
 namespace {
-
-constexpr Duration kHousekeepingPeriod = std::chrono::milliseconds(250);
 
 Roster::TokenSource tokens_of(std::size_t worker) {
   return [worker, entropy = std::make_shared<std::random_device>("/dev/urandom")] {
@@ -23,7 +23,8 @@ Worker::Parts::Parts(std::size_t number, const WorkerOptions& options, const Fd&
     : store(open_store(options.store)),
       tables(options.store.state_dir),
       pager(tables, *store, tokens_of(number)),
-      reception(poller, pager, *store, device, options.default_budget) {
+      budgets(number, *options.ledger, pager.roster()),
+      reception(poller, pager, *store, device, budgets) {
   for (const int descriptor : store->descriptors()) {
     require(poller.add(descriptor, PollKey{}.packed()), "watch the nodes");
   }
@@ -64,7 +65,7 @@ void Worker::admit(Caller caller) {
     const std::string job(caller.hello ? caller.hello->job.view() : "");
     parts.reception.admit(std::move(caller));
     directory_.arrived(user, job);
-    next_housekeeping_ = std::min(next_housekeeping_, Clock::now() + kHousekeepingPeriod);
+    next_housekeeping_ = std::min(next_housekeeping_, Clock::now() + parts.budgets.period());
   });
 }
 
@@ -74,6 +75,7 @@ bool Worker::stop() {
     dispatch({});
     parts.reception.sweep_absent();
     parts.pager.drop_ended();
+    parts.reception.tend_jobs();
     if (parts.pager.roster().process_count() > 0) return false;
     parts.store->close();
     return true;
@@ -82,6 +84,7 @@ bool Worker::stop() {
 }
 
 void Worker::run() {
+  ::pthread_setname_np(::pthread_self(), "far-worker");
   while (!serving_ && !stopping_) {
     sleep_on(std::array{errands_.descriptor()}, Instant::max());
     run_errands();
@@ -134,12 +137,14 @@ void Worker::dispatch(Duration patience) {
 
 void Worker::housekeep(Instant now) {
   parts_->reception.sweep_absent();
+  parts_->reception.tend_jobs();
+  parts_->budgets.review();
   std::vector<std::pair<std::uint32_t, std::string>> jobs;
   for (const auto& [index, job] : parts_->pager.roster().jobs()) {
     jobs.emplace_back(job->user, job->name);
   }
   directory_.update(number_, jobs);
-  next_housekeeping_ = jobs.empty() ? Instant::max() : now + kHousekeepingPeriod;
+  next_housekeeping_ = jobs.empty() ? Instant::max() : now + parts_->budgets.period();
 }
 
 }  // namespace far

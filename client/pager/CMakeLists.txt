@@ -1,6 +1,7 @@
 far_library(
   far_pager
   SOURCES event_reader.cpp eviction.cpp fault_server.cpp footprint.cpp installer.cpp job.cpp
-          layout.cpp page_table.cpp pager.cpp prefetch_queue.cpp range_set.cpp region_map.cpp
+          layout.cpp page_table.cpp pager.cpp prefetch_queue.cpp range_set.cpp recall.cpp
+          region_map.cpp
           residency.cpp roster.cpp survey.cpp task_runner.cpp transfers.cpp
   USES far_base far_policies far_shim_messages)

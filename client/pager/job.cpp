@@ -1,9 +1,53 @@
 #include "client/pager/job.h"
 
 namespace far {
+namespace {
 
-Job::Job(std::uint32_t record_index, const JobRecord& record)
+constexpr Pages kNoLimit = kUserSpace.size();
+
+/// Either way between a section's counters and their saved form.
+template <typename From, typename To>
+void copy_counters(const From& from, To& to) {
+  to.faults = from.faults;
+  to.remote_faults = from.remote_faults;
+  to.fetched = from.fetched;
+  to.prefetched = from.prefetched;
+  to.written = from.written;
+  to.evicted = from.evicted;
+  to.stall = from.stall;
+}
+
+void restore_figures(Job& job) {
+  const SavedFigures& saved = job.record.figures;
+  job.peak = saved.peak;
+  job.lost = saved.lost;
+  job.processes_ever = saved.processes_ended;
+  for (std::size_t number = 0; number < job.sections.size(); ++number) {
+    copy_counters(saved.sections[number], job.sections[number].counters);
+  }
+}
+
+void divide(Job& job, Bytes size) {
+  shim::Hello& hello = job.record.hello;
+  const JobConfig config =
+      parse_job_config(hello.config.view(), hello.config_name.view(), {.given = size});
+  job.budget = config.local;
+  hello.local = to_bytes(job.budget);
+  Share& common = job.shares.front();
+  common.limit = job.budget;
+  for (std::size_t number = 0; number < job.sections.size(); ++number) {
+    const std::optional<Pages> own = config.sections[number].size;
+    if (!own) continue;
+    job.sections[number].config.size = job.sections[number].share->limit = *own;
+    common.limit = common.limit.beyond(*own);
+  }
+}
+
+}  // namespace
+
+Job::Job(std::uint32_t record_index, JobRecord& its_record)
     : index(record_index),
+      record(its_record),
       user(record.user),
       name(record.hello.job.view()),
       command(record.hello.command.view()) {
@@ -21,6 +65,39 @@ Job::Job(std::uint32_t record_index, const JobRecord& record)
     sections.push_back(
         {.config = section, .share = &share, .cache = make_line_cache(section, share.limit)});
   }
+  restore_figures(*this);
+  if (record.recalled) recall();
+}
+
+void Job::recall() {
+  record.recalled = true;
+  for (Share& share : shares) share.limit = kNoLimit;
+}
+
+void Job::save_figures() {
+  SavedFigures& saved = record.figures;
+  saved.peak = peak;
+  saved.lost = lost;
+  saved.processes_ended = processes_ever - processes;
+  for (std::size_t number = 0; number < sections.size(); ++number) {
+    copy_counters(sections[number].counters, saved.sections[number]);
+  }
+}
+
+void Job::set_budget(Bytes size) {
+  divide(*this, size);
+  record.follows = record.recalled = false;
+}
+
+void Job::resize(Bytes size) {
+  divide(*this, size);
+  if (record.recalled) recall();
+}
+
+Pages Job::resident() const {
+  Pages total;
+  for (const Share& share : shares) total += share.used - share.incoming;
+  return total;
 }
 
 Pages Job::used() const {

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "client/pager/latencies.h"
 #include "client/pager/tables.h"
+#include "policies/budgets.h"
 #include "policies/job_config.h"
 #include "policies/line_cache.h"
 
@@ -37,18 +39,23 @@ struct SectionCounters {
   std::uint64_t remote_faults = 0;
   Pages fetched;
   Pages prefetched;
+  /// Hits are invisible, so this is the part that a stream was seen to pass.
+  Pages prefetch_used;
   Pages written;
   Pages evicted;
   Duration stall{};
+  Latencies misses;
 
   SectionCounters& operator+=(const SectionCounters& other) {
     faults += other.faults;
     remote_faults += other.remote_faults;
     fetched += other.fetched;
     prefetched += other.prefetched;
+    prefetch_used += other.prefetch_used;
     written += other.written;
     evicted += other.evicted;
     stall += other.stall;
+    misses += other.misses;
     return *this;
   }
 };
@@ -81,12 +88,27 @@ struct StaysLocal {
 /// The processes of one user that share a budget.
 struct Job {
   /// Throws Error if the record's config is wrong.
-  Job(std::uint32_t record_index, const JobRecord& record);
+  Job(std::uint32_t record_index, JobRecord& its_record);
 
+  /// Gives it a budget of its own, which no longer follows a cgroup or the host, and which a
+  /// restart keeps. Throws Error, and changes nothing, if its sections do not fit.
+  void set_budget(Bytes size);
+  /// The same, for a budget that goes on following.
+  void resize(Bytes size);
+  /// Lifts every limit, until the next set_budget().
+  void recall();
+  /// Copies the counters to the record, for the next daemon.
+  void save_figures();
   Pages used() const;
   void note_peak() { peak = std::max(peak, used()); }
+  /// What is used, less what has yet to arrive.
+  Pages resident() const;
+  void note_range() {
+    local_range = {std::min(local_range.least, resident()), std::max(local_range.most, used())};
+  }
 
   std::uint32_t index;
+  JobRecord& record;
   std::uint32_t user;
   std::string name;
   std::string command;
@@ -102,6 +124,7 @@ struct Job {
   /// It is on the list of jobs to choose victims for.
   bool active = false;
   Pages peak;
+  HeapRange local_range;
   Pages lost;
   StaysLocal stays_local_peak;
   /// The process with the most that had to stay local: how much, and its size at its largest.

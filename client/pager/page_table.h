@@ -19,6 +19,11 @@ class PageTable {
   std::size_t chunk_count() const { return ordered_.size(); }
   /// Null if the page's chunk has no record, in which case the page is absent and zero.
   PageEntry* find(PageNumber page) const;
+  /// The start of the first recorded chunk that starts at or after `page`.
+  std::optional<PageNumber> first_chunk_from(PageNumber page) const {
+    const auto found = ordered_.lower_bound(page);
+    return found == ordered_.end() ? std::nullopt : std::optional(found->first);
+  }
   /// The entries of `range`, which lies in one chunk. They stay in place until trim().
   std::span<PageEntry> entries(PageRange range);
   /// Frees the records in `range` that say nothing.

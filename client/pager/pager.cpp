@@ -21,7 +21,7 @@ constexpr PageRange kOrdinaryAddresses{PageNumber{16}, PageNumber{(1ULL << 35U) 
 bool has_work(const Process& process) {
   return process.readable || process.is_behind() || process.interrupted || process.has_displaced ||
          process.task_posted || !process.waiting.empty() || !process.wishes.empty() ||
-         !process.arrived.empty() || !process.huge_arrived.empty() ||
+         !process.arrived.empty() || !process.huge_arrived.empty() || process.sweep.cursor ||
          (process.evicts() && !process.victims.empty());
 }
 
@@ -92,6 +92,20 @@ void Pager::drop_ended() {
   }
 }
 
+void Pager::set_budget(Job& job, Bytes size) {
+  job.set_budget(size);
+  for (Section& section : job.sections) context_.residency.reshape(section, context_.now);
+  for (const auto& process : roster_.processes()) {
+    if (process && &process->job == &job) process->sweep = {};
+  }
+  next_tick_ = deadline_ = {};
+}
+
+void Pager::recall(Job& job) {
+  job.recall();
+  next_tick_ = deadline_ = {};
+}
+
 void Pager::on_readable(ProcessId id) {
   Process* process = roster_.find(id);
   if (process == nullptr || !process->space) return;
@@ -133,6 +147,7 @@ bool Pager::poll(Instant now) {
   for (std::size_t index = 0; index < context_.active.size(); ++index)
     pump(*context_.active[index]);
   for (Process* process : context_.active) {
+    if (process->job.record.recalled && recall_.advance(*process)) deadline_ = now;
     if (!process->wishes.empty()) prefetches_.start_wishes(*process);
   }
   const bool was_active = !context_.active.empty();
@@ -188,6 +203,7 @@ void Pager::check_quiet(Process& process) {
 void Pager::post_tasks() {
   for (Job* job : active_jobs_) {
     job->active = false;
+    if (job->record.follows) job->note_range();
     const auto room = [&] {
       Pages total;
       for (const Share& share : job->shares)

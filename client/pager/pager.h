@@ -6,6 +6,7 @@
 #include "client/pager/event_reader.h"
 #include "client/pager/fault_server.h"
 #include "client/pager/layout.h"
+#include "client/pager/recall.h"
 #include "client/pager/roster.h"
 #include "client/pager/task_runner.h"
 
@@ -33,6 +34,12 @@ class Pager {
   /// Drops every process that has ended, without waiting for poll() to notice.
   void drop_ended();
 
+  /// Gives a running job a new budget, and ends its recall. Throws Error, and changes nothing, if
+  /// its sections do not fit.
+  void set_budget(Job& job, Bytes size);
+  /// Starts to bring all of a job's pages home, where they stay until set_budget().
+  void recall(Job& job);
+
   void on_readable(ProcessId id);
   /// Its evictor has connected or spoken.
   void on_nudge(ProcessId id);
@@ -42,6 +49,17 @@ class Pager {
   bool poll(Instant now);
   /// When poll() is due, even if nothing is reported.
   Instant next_deadline() const { return deadline_; }
+
+  /// What is in use. All of it comes back once every process has ended.
+  struct Holdings {
+    std::size_t lines = 0;
+    std::size_t transfers = 0;
+    Pages promised_slots;
+  };
+  Holdings holdings() const {
+    return {context_.residency.lines_in_use(), context_.transfers.in_use(),
+            context_.promised_slots};
+  }
 
  private:
   bool poll_store();
@@ -59,6 +77,7 @@ class Pager {
   TaskRunner tasks_;
   Layout layout_;
   EventReader events_;
+  Recall recall_{context_};
 
   std::vector<Job*> active_jobs_;
   std::vector<Process*> chosen_;

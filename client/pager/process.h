@@ -58,6 +58,17 @@ struct Unknowns {
   }
 };
 
+/// How far a recall is with one process.
+struct RecallSweep {
+  /// Set while it walks the table.
+  std::optional<PageNumber> cursor;
+  bool met_slot = false;
+  /// These are of the last walk that ended.
+  bool found_nothing = false;
+  Pages remote_before;
+  Instant next;
+};
+
 /// Everything that the pager knows of one address space.
 struct Process {
   Process(Tables& tables, ProcessId process_id, Job& its_job)
@@ -112,6 +123,7 @@ struct Process {
   bool task_posted = false;
   PostedTask task;
   Unknowns unknowns;
+  RecallSweep sweep;
 
   Pages remote;
   Pages stuck_pinned;

@@ -33,6 +33,12 @@ void age_demand(Job& job) {
   for (Section& section : job.sections) section.demand /= 2;
 }
 
+std::uint64_t key_of(const Line& line, const Section& home) {
+  // Relatives have the same addresses, and would otherwise fight over the same sets.
+  constexpr std::uint64_t kProcessSpread = 2654435761;
+  return line.first.index / home.config.line.count + line.process->id * kProcessSpread;
+}
+
 /// Calls `visit` for each part of `range` between multiples of `unit`.
 template <typename Visit>
 void for_each_piece(PageRange range, Pages unit, Visit visit) {
@@ -68,12 +74,22 @@ void Residency::add(Process& process, PageRange range, std::uint8_t section, Arr
   for_each_piece(range, home.merges_lines() ? kChunkPages : home.config.line, [&](PageRange piece) {
     const LineId id = make_line(process, piece, section);
     set_state(id, Line::State::cached);
-    // Relatives have the same addresses, and would otherwise fight over the same sets.
-    constexpr std::uint64_t kProcessSpread = 2654435761;
-    arrival.key = piece.first.index / home.config.line.count + process.id * kProcessSpread;
+    lines_[id].ahead = arrival.prefetched;
+    arrival.key = key_of(lines_[id], home);
     arrival.size = piece.size();
     home.cache->insert(id, arrival, now);
   });
+}
+
+void Residency::reshape(Section& section, Instant now) {
+  if (section.config.ways == 0) return;
+  const std::unique_ptr<LineCache> old =
+      std::exchange(section.cache, make_line_cache(section.config, section.share->limit));
+  while (const std::optional<Victim> coldest = old->take_coldest()) {
+    const Line& line = lines_[coldest->line];
+    section.cache->insert(coldest->line, {.key = key_of(line, section), .size = Pages{line.span}},
+                          now);
+  }
 }
 
 void Residency::adopt(Process& process, PageRange range, Instant now) {
@@ -180,6 +196,7 @@ void Residency::make_room(Job& job, Share& share, std::vector<Process*>& chosen)
 }
 
 bool Residency::choose_victims(Job& job, Instant now, std::vector<Process*>& chosen) {
+  if (job.record.recalled) return false;
   bool more_to_come = false;
   for (Section& section : job.sections) {
     while (const std::optional<Victim> victim = section.cache->take_displaced(now)) {

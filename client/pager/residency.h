@@ -33,6 +33,8 @@ struct Line {
   State state = State::free;
   /// It was busy once, and the evictor has since tried to unshare it.
   bool unshared = false;
+  /// It was prefetched, and its stream has yet to pass it.
+  bool ahead = false;
   /// Why some page of it did not move in the task being committed.
   shim::Outcome refusal = shim::Outcome::untried;
 };
@@ -41,6 +43,7 @@ struct Line {
 class Residency {
  public:
   Line& operator[](LineId line) { return lines_[line]; }
+  std::size_t lines_in_use() const { return lines_.size() - free_.size(); }
 
   /// Records that the pages of `range`, which lies in one chunk, have arrived.
   void add(Process& process, PageRange range, std::uint8_t section, Arrival arrival, Instant now);
@@ -52,6 +55,8 @@ class Residency {
   /// Queues enough victims, with their processes, to keep room ahead of need. Returns whether a
   /// cache still holds lines that are due to leave shortly.
   bool choose_victims(Job& job, Instant now, std::vector<Process*>& chosen);
+  /// Gives a section with sets as many as its share's limit now calls for.
+  void reshape(Section& section, Instant now);
   void set_state(LineId line, Line::State state);
   /// Frees a line that has been taken off its queue, if it has no pages left.
   bool free_if_empty(LineId line);

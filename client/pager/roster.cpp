@@ -30,6 +30,7 @@ Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes defaul
   const std::uint32_t index = context_.tables.jobs.allocate();
   JobRecord& record = context_.tables.jobs[index];
   record.user = user;
+  record.id = static_cast<std::uint32_t>(tokens_()[1]);
   record.hello = hello;
   record.hello.local = to_bytes(config.local);
   order_stores();
@@ -46,6 +47,8 @@ void Roster::release_job(Job& job) {
 
 void Roster::close_if_unused(Job& job) {
   if (job.holders > 0 || job.processes > 0) return;
+  for (const Section& section : job.sections) ended_.counters += section.counters;
+  ended_.lost += job.lost;
   const std::uint32_t index = job.index;
   context_.tables.jobs.release(index);
   jobs_.erase(index);
@@ -119,7 +122,7 @@ void Roster::recover() {
     if (processes[index].owner != 0 && !processes[index].complete) processes.release(index);
   }
   for (std::uint32_t index = 0; index < jobs.size(); ++index) {
-    if (jobs[index].owner != 0) close_if_unused(*jobs_[index]);
+    if (jobs[index].owner != 0 && !jobs[index].held) close_if_unused(*jobs_[index]);
   }
 }
 

@@ -89,12 +89,39 @@ struct ProcessRecord {
   std::array<UserfaultMessage, 32> journal;
 };
 
+/// What `far run --stats` has counted, as of a moment ago.
+struct SavedFigures {
+  struct OfSection {
+    std::uint64_t faults;
+    std::uint64_t remote_faults;
+    Pages fetched;
+    Pages prefetched;
+    Pages written;
+    Pages evicted;
+    Duration stall;
+  };
+
+  Pages peak;
+  Pages lost;
+  std::uint64_t processes_ended;
+  std::array<OfSection, shim::kMostSections> sections;
+};
+
 struct JobRecord {
   /// One while in use.
   std::uint32_t owner;
   std::uint32_t user;
+  /// Nobody gave it a budget, so it follows its cgroup's limit or shares the host's.
+  bool follows;
   /// With the budget that the job was given, whatever its source.
   shim::Hello hello;
+  /// Random, so that a command cannot reach a later job by mistake.
+  std::uint32_t id;
+  bool recalled;
+  /// A connection held it open, and may come back after a restart.
+  bool held;
+  Pages reserved;
+  SavedFigures figures;
 };
 
 struct Tables {

@@ -116,6 +116,8 @@ class NodeStore : public PageStore {
   /// is. Returns why not, if the node is unknown or down, or the others lack room. A drained node
   /// gets no more pages until it restarts.
   virtual std::optional<std::string> drain(std::string_view node) = 0;
+  /// What drain() would return, without starting.
+  virtual std::optional<std::string> why_not_drain(std::string_view node) const = 0;
 
   /// Why no node is connected, naming each; nothing if one is.
   virtual std::optional<std::string> why_no_node() const = 0;

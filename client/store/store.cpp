@@ -37,6 +37,12 @@ const StoreOptions& checked(const StoreOptions& options) {
   return options;
 }
 
+std::vector<Node*> called(std::vector<Node*> nodes, std::string_view name) {
+  std::erase_if(nodes,
+                [&](const Node* node) { return node->address() != name && node->name != name; });
+  return nodes;
+}
+
 }  // namespace
 
 Store::Store(const StoreOptions& options, Environment environment)
@@ -215,9 +221,13 @@ void Store::reserve(Pages total) {
 }
 
 std::optional<std::string> Store::drain(std::string_view node) {
-  std::vector<Node*> leaving = nodes_.all();
-  std::erase_if(leaving,
-                [&](const Node* known) { return known->address() != node && known->name != node; });
+  if (auto why = why_not_drain(node)) return why;
+  for (Node* known : called(nodes_.all(), node)) known->drain();
+  return std::nullopt;
+}
+
+std::optional<std::string> Store::why_not_drain(std::string_view node) const {
+  const std::vector<Node*> leaving = called(nodes_.all(), node);
   if (leaving.empty() || node.empty()) {
     return fmt::format("there is no node {}; far status lists them", printable(node));
   }
@@ -230,7 +240,6 @@ std::optional<std::string> Store::drain(std::string_view node) {
   if (const auto why = keeper_.why_no_room_without(leaving)) {
     return fmt::format("cannot drain {}: {}", node, *why);
   }
-  for (Node* known : leaving) known->drain();
   return std::nullopt;
 }
 

@@ -54,6 +54,7 @@ class Store final : public NodeStore {
   void reserve(Pages total) override;
   Pages leased_slots() const override { return slabs_.used() + slabs_.free(); }
   std::optional<std::string> drain(std::string_view node) override;
+  std::optional<std::string> why_not_drain(std::string_view node) const override;
   std::optional<std::string> why_no_node() const override { return nodes_.why_none_usable(); }
   StoreStatus status() const override;
 

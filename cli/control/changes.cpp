@@ -1,0 +1,144 @@
+#include <strings.h>
+
+#include <thread>
+
+#include "base/clock.h"
+#include "base/host_facts.h"
+#include "base/terminal.h"
+#include "cli/control/commands.h"
+#include "cli/control/daemon_client.h"
+#include "cli/control/table.h"
+
+namespace far::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kPollPeriod = 100ms;
+constexpr Duration kLinePeriod = 2s;
+constexpr std::chrono::seconds kLongestStandstill = 60s;
+
+/// Shows on standard error how much is left: in place on a terminal, and otherwise now and then.
+class ProgressLine {
+ public:
+  explicit ProgressLine(std::string_view action) : action_(shown(action)) {}
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (in_place_) std::fputs(kErase, stderr);
+  }
+
+  void show(std::uint64_t left) {
+    most_ = std::max(most_, left);
+    if (most_ == 0 || (!in_place_ && Clock::now() < next_line_)) return;
+    next_line_ = Clock::now() + kLinePeriod;
+    fmt::print(stderr, "{}{}: {} of {} left ({}% done){}", in_place_ ? kErase : "", action_,
+               size_text(left), size_text(most_), (most_ - left) * 100 / most_,
+               in_place_ ? "" : "\n");
+  }
+
+ private:
+  static constexpr const char* kErase = "\r\033[K";
+
+  std::string action_;
+  bool in_place_ = is_terminal(STDERR_FILENO);
+  std::uint64_t most_ = 0;
+  Instant next_line_;
+};
+
+/// How many bytes are still to move; nothing once the work is done.
+using Remainder = std::optional<std::uint64_t>;
+
+/// fard does the work, and goes on with it if this program ends or fard restarts.
+void follow(const DaemonClient& daemon, const std::string& action,
+            const std::function<Remainder(const v1::HostStatus&)>& measure) {
+  ProgressLine progress(action);
+  Remainder last;
+  for (Instant moved = Clock::now();; std::this_thread::sleep_for(kPollPeriod)) {
+    const bool gives_up = Clock::now() - moved > kLongestStandstill;
+    try {
+      const Remainder left = measure(daemon.status());
+      if (!left) return;
+      progress.show(*left);
+      if (std::exchange(last, left) != left) {
+        moved = Clock::now();
+      } else if (gives_up) {
+        throw Error(
+            "{}: {} is left, and nothing has moved for {} s; fard keeps trying. See far status",
+            action, size_text(*left), kLongestStandstill.count());
+      }
+    } catch (const Unreachable&) {
+      if (gives_up) throw;
+    }
+  }
+}
+
+void require_room_at_home(const v1::HostStatus& host, const std::string& wanted) {
+  const std::optional<Bytes> room = host::available_memory();
+  for (const v1::JobStatus& job : host.jobs()) {
+    const bool named = job.name() == wanted || ::strcasecmp(job.id().c_str(), wanted.c_str()) == 0;
+    if (!named || !room || job.remote_bytes() <= room->count) continue;
+    throw Error("job {} has {} on the nodes, and this machine has {} available; free some memory",
+                wanted, size_text(job.remote_bytes()), size_text(room->count));
+  }
+}
+
+Remainder left_to_recall(const v1::HostStatus& host, const std::string& id) {
+  const auto job = std::ranges::find(host.jobs(), id, &v1::JobStatus::id);
+  if (job == host.jobs().end()) throw Error("job {} ended before its pages were home", id);
+  if (!job->recalled()) throw Error("job {} was given a budget, which ended the recall", id);
+  return job->home() ? Remainder{} : job->remote_bytes();
+}
+
+Remainder left_to_drain(const v1::HostStatus& host, const std::string& name) {
+  using Node = v1::MemoryNodeStatus;
+  Remainder left;
+  for (const Node& node : host.nodes()) {
+    if ((node.address() != name && node.name() != name) || node.drain() == Node::DONE) continue;
+    if (node.drain() == Node::REFUSED) {
+      throw Error("the drain of {} waits: {}", node.address(), node.problem());
+    }
+    if (node.drain() == Node::NONE && node.health() == Node::UP) {
+      throw Error("{} restarted, which ended its drain; drain it again", node.address());
+    }
+    left = left.value_or(0) + node.used_bytes();
+  }
+  return left;
+}
+
+}  // namespace
+
+int set(const ControlOptions& options) {
+  const v1::JobStatus job =
+      DaemonClient(options.socket_or_default()).set_budget(options.job, options.local);
+  fmt::print("job {} may keep {} local\n", shown(title_of(job)),
+             size_text(job.local_budget_bytes()));
+  for (const v1::SectionStatus& section : job.sections()) {
+    if (section.size_bytes() == 0) continue;
+    fmt::print("section {} has {}\n", shown(section.name()), size_text(section.size_bytes()));
+  }
+  return 0;
+}
+
+int recall(const ControlOptions& options) {
+  const DaemonClient daemon(options.socket_or_default());
+  require_room_at_home(daemon.status(), options.job);
+  const v1::JobStatus job = daemon.recall(options.job);
+  follow(daemon, "recalling " + title_of(job),
+         [&](const v1::HostStatus& host) { return left_to_recall(host, job.id()); });
+  fmt::print("job {} is home, and stays there until: far set {} --local SIZE\n",
+             shown(title_of(job)), job.id());
+  return 0;
+}
+
+int drain(const ControlOptions& options) {
+  const DaemonClient daemon(options.socket_or_default());
+  daemon.drain(options.node);
+  follow(daemon, "draining " + options.node,
+         [&](const v1::HostStatus& host) { return left_to_drain(host, options.node); });
+  fmt::print("{} holds no pages of this host, and gets none until it restarts\n",
+             shown(options.node));
+  return 0;
+}
+
+}  // namespace far::cli

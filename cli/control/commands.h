@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cli/control_options.h"
+
+/// Each returns an exit status, or throws Error.
+namespace far::cli {
+
+int status(const ControlOptions& options);
+int top(const ControlOptions& options);
+int set(const ControlOptions& options);
+int recall(const ControlOptions& options);
+int drain(const ControlOptions& options);
+int doctor(const ControlOptions& options);
+
+}  // namespace far::cli

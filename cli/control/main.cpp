@@ -1,0 +1,31 @@
+#include <clocale>
+#include <cstdlib>
+#include <map>
+
+#include "base/error.h"
+#include "cli/control/commands.h"
+#include "cli/control/daemon_client.h"
+#include "cli/control/table.h"
+
+int main(int argc, char** argv) {
+  using namespace far::cli;
+  const std::map<std::string, int (*)(const ControlOptions&)> commands{
+      {"status", status}, {"top", top},     {"set", set},
+      {"recall", recall}, {"drain", drain}, {"doctor", doctor}};
+
+  far::Flags flags("far", "The commands of far that talk to fard.");
+  ControlOptions options;
+  options.declare(flags);
+  flags.parse(argc, argv);
+
+  std::setlocale(LC_CTYPE, "C.UTF-8");
+  silence_grpc();
+  try {
+    const int outcome = commands.at(flags.chosen_subcommand())(options);
+    far::require(far::Status::of_call(std::fflush(stdout)), "write the output");
+    return outcome;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "far: {}\n", shown(error.what()));
+    return EXIT_FAILURE;
+  }
+}

@@ -1,0 +1,188 @@
+#include <csignal>
+#include <map>
+#include <thread>
+
+#include "base/process.h"
+#include "base/service.h"
+#include "base/terminal.h"
+#include "cli/control/commands.h"
+#include "cli/control/daemon_client.h"
+#include "cli/control/table.h"
+
+namespace far::cli {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+struct Sample {
+  Instant taken = Clock::now();
+  v1::HostStatus host;
+};
+
+/// For each second. `stall` is summed over threads, so it may be above one.
+struct Rates {
+  double misses = 0;
+  double fetched = 0;
+  double written = 0;
+  double stall = 0;
+};
+
+Rates rates_between(const v1::Counters& before, const v1::Counters& after, double seconds) {
+  // A restart of fard can set a counter back a little.
+  const auto rate = [&](auto counter) {
+    const auto earlier = static_cast<double>((before.*counter)());
+    return std::max(static_cast<double>((after.*counter)()) - earlier, 0.0) / seconds;
+  };
+  return {rate(&v1::Counters::remote_faults), rate(&v1::Counters::fetched_bytes),
+          rate(&v1::Counters::written_bytes), rate(&v1::Counters::stall_seconds)};
+}
+
+Lines with_rates(Lines cells, const Rates& rates) {
+  cells.insert(cells.end(), {fmt::format("{:.0f}", rates.misses),
+                             size_text(static_cast<std::uint64_t>(rates.fetched)),
+                             size_text(static_cast<std::uint64_t>(rates.written)),
+                             fmt::format("{:.0f}%", rates.stall * 100)});
+  return cells;
+}
+
+void add_job(Table& table, const v1::JobStatus& before, const v1::JobStatus& job, double seconds) {
+  table.add(with_rates({title_of(job), size_text(job.local_bytes()),
+                        job.recalled() ? "recalled" : size_text(job.local_budget_bytes()),
+                        size_text(job.remote_bytes())},
+                       rates_between(before.counters(), job.counters(), seconds)));
+  for (int number = 0; number < job.sections_size(); ++number) {
+    const v1::SectionStatus& section = job.sections(number);
+    const v1::Counters& earlier = number < before.sections_size()
+                                      ? before.sections(number).counters()
+                                      : v1::Counters::default_instance();
+    table.add(
+        with_rates({"  " + section.name(), size_text(section.local_bytes()),
+                    section.size_bytes() == 0 ? "shared" : size_text(section.size_bytes()), ""},
+                   rates_between(earlier, section.counters(), seconds)));
+  }
+}
+
+std::string headline(const v1::HostStatus& host) {
+  std::uint64_t local = 0;
+  std::uint64_t remote = 0;
+  for (const v1::JobStatus& job : host.jobs()) {
+    local += job.local_bytes();
+    remote += job.remote_bytes();
+  }
+  const auto up =
+      std::ranges::count(host.nodes(), v1::MemoryNodeStatus::UP, &v1::MemoryNodeStatus::health);
+  return fmt::format("jobs: {}   local: {}   remote: {}   nodes up: {} of {}", host.jobs_size(),
+                     size_text(local), size_text(remote), up, host.nodes_size());
+}
+
+/// The jobs that stall most come first.
+Lines render(const Sample& earlier, const Sample& latest, std::size_t widest_name) {
+  const double seconds = std::chrono::duration<double>(latest.taken - earlier.taken).count();
+  std::map<std::string, const v1::JobStatus*> known;
+  for (const v1::JobStatus& job : earlier.host.jobs()) known[job.id()] = &job;
+  const auto before = [&](const v1::JobStatus* job) -> const v1::JobStatus& {
+    const auto found = known.find(job->id());
+    return found == known.end() ? v1::JobStatus::default_instance() : *found->second;
+  };
+  std::multimap<double, const v1::JobStatus*, std::greater<>> by_stall;
+  for (const v1::JobStatus& job : latest.host.jobs()) {
+    by_stall.emplace(rates_between(before(&job).counters(), job.counters(), seconds).stall, &job);
+  }
+
+  constexpr Table::Align kRight = Table::Align::right;
+  Table table({{.title = "JOB/SECTION", .widest = widest_name},
+               {"LOCAL", kRight},
+               {"BUDGET", kRight},
+               {"REMOTE", kRight},
+               {"MISS/s", kRight},
+               {"IN/s", kRight},
+               {"OUT/s", kRight},
+               {"STALL", kRight}});
+  for (const auto& [stall, job] : by_stall) add_job(table, before(job), *job, seconds);
+  Lines lines = table.lines();
+  lines.insert(lines.begin(), {headline(latest.host), degradation_of(latest.host)});
+  return lines;
+}
+
+/// The last two samples. It rides out a restart of fard.
+class View {
+ public:
+  explicit View(const std::string& socket) : daemon_(socket) {
+    latest_.host = daemon_.status();
+    earlier_ = {latest_.taken - std::chrono::seconds(1), latest_.host};
+  }
+
+  void update() {
+    try {
+      earlier_ = std::exchange(latest_, Sample{.host = daemon_.status()});
+      problem_.clear();
+    } catch (const Unreachable& error) {
+      problem_ = shown(error.what());
+    }
+  }
+
+  Lines lines(std::size_t widest_name) const {
+    return problem_.empty() ? render(earlier_, latest_, widest_name) : Lines{problem_};
+  }
+
+ private:
+  DaemonClient daemon_;
+  Sample earlier_;
+  Sample latest_;
+  std::string problem_;
+};
+
+void draw(const View& view) {
+  constexpr std::size_t kForFigures = 68;
+  constexpr std::size_t kNarrowestName = 12;
+  const FullScreen::Size size = FullScreen::size();
+  Lines lines = view.lines(std::max(size.columns, kForFigures + kNarrowestName) - kForFigures);
+  if (lines.size() > size.rows) {
+    lines[size.rows - 1] = fmt::format("and {} more lines", lines.size() - size.rows + 1);
+  }
+  for (std::string& line : lines) line = shown(line, size.columns);
+  FullScreen::draw(lines);
+}
+
+/// Returns false if the user has had enough.
+bool show_until(Instant deadline, const View& view, const FullScreen& screen,
+                const Signals& signals) {
+  for (;;) {
+    draw(view);
+    const int ready = process::wait_readable({signals.fd().get(), screen.keyboard()},
+                                             std::max(deadline - Clock::now(), Duration{}));
+    if (ready < 0) return true;
+    if (ready == signals.fd().get() ? signals.wait() != SIGWINCH : screen.asks_to_quit()) {
+      return false;
+    }
+  }
+}
+
+void run_on_terminal(const ControlOptions& options, Duration interval) {
+  const Signals signals{SIGINT, SIGTERM, SIGHUP, SIGWINCH};
+  View view(options.socket_or_default());
+  const FullScreen screen;
+  while (show_until(Clock::now() + interval, view, screen, signals)) view.update();
+}
+
+void run_in_batch(const ControlOptions& options, Duration interval) {
+  View view(options.socket_or_default());
+  for (std::int64_t done = 0; options.count == 0 || done < options.count; ++done) {
+    std::this_thread::sleep_for(interval);
+    view.update();
+    for (const std::string& line : view.lines(SIZE_MAX)) fmt::print("{}\n", line);
+    fmt::print("\n");
+    require(Status::of_call(std::fflush(stdout)), "write the output");
+  }
+}
+
+}  // namespace
+
+int top(const ControlOptions& options) {
+  const Duration interval = std::chrono::milliseconds(options.interval_ms);
+  const bool live = is_terminal(STDOUT_FILENO) && options.count == 0;
+  live ? run_on_terminal(options, interval) : run_in_batch(options, interval);
+  return 0;
+}
+
+}  // namespace far::cli

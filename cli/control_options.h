@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/flags.h"
+
+namespace far::cli {
+
+/// The flags of every command but `far run`.
+struct ControlOptions {
+  /// Empty where neither the flag nor the variable is given.
+  std::string socket;
+  bool json = false;
+  std::string job;
+  Bytes local;
+  std::string node;
+  std::vector<std::string> memnodes;
+  int interval_ms = 1000;
+  /// Zero goes on until it is stopped.
+  int count = 0;
+
+  void declare(Flags& far);
+  std::string socket_or_default() const;
+};
+
+}  // namespace far::cli

@@ -1,0 +1,174 @@
+#include "client/api/control.h"
+
+#include <fmt/format.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace far::api {
+namespace {
+
+using Kind = Refusal::Kind;
+
+constexpr std::chrono::seconds kPatience{5};
+
+/// The work may still run after this gives up, so it must own all that it refers to.
+template <typename Answer>
+Answer await(std::future<Answer> answer) {
+  if (answer.wait_for(kPatience) == std::future_status::ready) return answer.get();
+  throw Refusal(Kind::unavailable,
+                fmt::format("a worker of fard gave no answer in {} s, and may yet do what was "
+                            "asked; see fard's log",
+                            kPatience.count()));
+}
+
+void check_length(const std::string& text, std::string_view what) {
+  if (!text.empty() && text.size() <= shim::kLongestName) return;
+  throw Refusal(Kind::invalid, fmt::format("name a {} in 1 to {} bytes; far status lists them",
+                                           what, shim::kLongestName));
+}
+
+/// Each worker has checked its own slabs against all the free space, which they have to share.
+void check_room_for_all(const std::vector<WorkerSnapshot>& workers, const std::string& leaving) {
+  const auto leaves = [&](const NodeStatus& node) {
+    return node.address == leaving || node.name == leaving;
+  };
+  Bytes needed;
+  std::size_t movers = 0;
+  for (const WorkerSnapshot& worker : workers) {
+    const Bytes before = needed;
+    for (const NodeStatus& node : worker.store.nodes) {
+      if (leaves(node) && node.used > Bytes{} && node.drain == DrainState::none) {
+        needed += node.leased;
+      }
+    }
+    if (needed > before) ++movers;
+  }
+  Bytes room;
+  for (const NodeStatus& node : merged_store_status(workers).nodes) {
+    if (!leaves(node) && node.health != NodeHealth::down && node.drain == DrainState::none) {
+      room += node.free;
+    }
+  }
+  if (movers < 2 || needed <= room) return;
+  throw Refusal(Kind::impossible,
+                fmt::format("cannot drain {}: the other nodes lack room for {} of its slabs; add a "
+                            "node or free some memory",
+                            leaving, format_size(needed - room)));
+}
+
+void refuse_if_any(const std::vector<std::optional<std::string>>& objections) {
+  for (const std::optional<std::string>& why : objections) {
+    if (why) throw Refusal(Kind::impossible, *why);
+  }
+}
+
+}  // namespace
+
+std::string format_job_id(std::uint32_t id) { return fmt::format("{:08x}", id); }
+
+bool Control::is_operator(std::uint32_t user) { return user == 0 || user == ::geteuid(); }
+
+template <typename Work>
+auto Control::ask_all(const Work& work) const {
+  using Answer = std::invoke_result_t<Work, Worker::Parts&>;
+  std::vector<std::future<Answer>> pending;
+  pending.reserve(workers_.size());
+  for (Worker& worker : workers_) pending.push_back(worker.call(work));
+  std::vector<Answer> answers;
+  answers.reserve(pending.size());
+  for (std::future<Answer>& answer : pending) answers.push_back(await(std::move(answer)));
+  return answers;
+}
+
+std::vector<WorkerSnapshot> Control::snapshots() const {
+  std::vector<WorkerSnapshot> workers = ask_all(
+      [](Worker::Parts& parts) { return take_snapshot(parts.pager.roster(), *parts.store); });
+  if (is_operator(user_)) return workers;
+  for (WorkerSnapshot& worker : workers) {
+    std::erase_if(worker.jobs, [&](const JobSnapshot& job) { return job.user != user_; });
+  }
+  return workers;
+}
+
+HostSnapshot Control::status() const {
+  std::vector<WorkerSnapshot> workers = snapshots();
+  HostSnapshot host{.store = merged_store_status(workers)};
+  for (WorkerSnapshot& worker : workers) {
+    std::ranges::move(worker.jobs, std::back_inserter(host.jobs));
+  }
+  std::ranges::sort(host.jobs, {},
+                    [](const JobSnapshot& job) { return std::tie(job.user, job.name, job.id); });
+  return host;
+}
+
+Control::Place Control::find(const std::string& job) const {
+  check_length(job, "job");
+  std::vector<Place> by_id;
+  std::vector<Place> by_name;
+  const std::vector<WorkerSnapshot> workers = snapshots();
+  for (std::size_t worker = 0; worker < workers.size(); ++worker) {
+    for (const JobSnapshot& known : workers[worker].jobs) {
+      const Place place{worker, known.id, known.user};
+      if (::strcasecmp(job.c_str(), format_job_id(known.id).c_str()) == 0) by_id.push_back(place);
+      if (known.name == job) by_name.push_back(place);
+    }
+  }
+  // Ids come first, so that no user can put a job out of reach by naming another after it.
+  const std::vector<Place>& found = by_id.empty() ? by_name : by_id;
+  if (found.size() == 1) return found.front();
+  if (found.empty()) {
+    throw Refusal(Kind::not_found,
+                  fmt::format(R"({} no job "{}"; far status lists them)",
+                              is_operator(user_) ? "there is" : "you have", printable(job)));
+  }
+  throw Refusal(Kind::invalid,
+                fmt::format(R"({} users have a job "{}"; give its id, from far status)",
+                            found.size(), printable(job)));
+}
+
+JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, Job&)> apply) const {
+  const Place place = find(job);
+  const auto work = [place, apply = std::move(apply)](Worker::Parts& parts) {
+    const Roster& roster = parts.pager.roster();
+    for (const auto& [index, known] : roster.jobs()) {
+      if (known->record.id != place.id || known->user != place.user) continue;
+      apply(parts.pager, *known);
+      return take_snapshot(*known, roster);
+    }
+    throw Refusal(Kind::not_found, fmt::format("job {} has ended", format_job_id(place.id)));
+  };
+  return await(workers_[place.worker].call(work));
+}
+
+JobSnapshot Control::set_budget(const std::string& job, Bytes size) const {
+  try {
+    JobSnapshot changed =
+        change(job, [size](Pager& pager, Job& found) { pager.set_budget(found, size); });
+    log::info("user {} set the budget of job {} to {}", user_, format_job_id(changed.id),
+              format_size(size));
+    return changed;
+  } catch (const Error& error) {
+    throw Refusal(Kind::impossible, fmt::format("the budget stays as it was: {}", error.what()));
+  }
+}
+
+JobSnapshot Control::recall(const std::string& job) const {
+  JobSnapshot changed = change(job, [](Pager& pager, Job& found) { pager.recall(found); });
+  log::info("user {} recalled job {}", user_, format_job_id(changed.id));
+  return changed;
+}
+
+void Control::drain(const std::string& node) const {
+  if (!is_operator(user_)) {
+    throw Refusal(Kind::forbidden, "only root and fard's own user may drain a node; use sudo");
+  }
+  check_length(node, "node");
+  refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->why_not_drain(node); }));
+  check_room_for_all(snapshots(), node);
+  refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->drain(node); }));
+  log::info("user {} started to drain {}", user_, node);
+}
+
+}  // namespace far::api

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <deque>
+
+#include "client/daemon/snapshot.h"
+#include "client/daemon/worker.h"
+
+namespace far::api {
+
+/// Why a request was not carried out.
+struct Refusal : std::runtime_error {
+  enum class Kind : std::uint8_t { not_found, invalid, forbidden, impossible, unavailable };
+
+  Refusal(Kind its_kind, const std::string& reason) : std::runtime_error(reason), kind(its_kind) {}
+
+  Kind kind;
+};
+
+struct HostSnapshot {
+  std::vector<JobSnapshot> jobs;
+  StoreStatus store;
+};
+
+/// As commands spell it.
+std::string format_job_id(std::uint32_t id);
+
+/// What one user may see and do, across all workers. Any thread may call it. Each call waits for
+/// the workers, and throws Refusal.
+class Control {
+ public:
+  Control(std::deque<Worker>& workers, std::uint32_t user) : workers_(workers), user_(user) {}
+
+  /// Root and the daemon's own user.
+  static bool is_operator(std::uint32_t user);
+
+  HostSnapshot status() const;
+  /// `job` is an id or a name.
+  JobSnapshot set_budget(const std::string& job, Bytes size) const;
+  JobSnapshot recall(const std::string& job) const;
+  void drain(const std::string& node) const;
+
+ private:
+  struct Place {
+    std::size_t worker = 0;
+    std::uint32_t id = 0;
+    std::uint32_t user = 0;
+  };
+
+  /// Without the jobs that this user may not see.
+  std::vector<WorkerSnapshot> snapshots() const;
+  Place find(const std::string& job) const;
+  JobSnapshot change(const std::string& job, std::function<void(Pager&, Job&)> apply) const;
+  /// Runs `work` on every worker at once.
+  template <typename Work>
+  auto ask_all(const Work& work) const;
+
+  std::deque<Worker>& workers_;
+  std::uint32_t user_;
+};
+
+}  // namespace far::api

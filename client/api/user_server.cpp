@@ -1,0 +1,156 @@
+#include "client/api/user_server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+
+#include "proto/daemon.grpc.pb.h"
+
+namespace far::api {
+namespace {
+
+constexpr int kMostThreads = 16;
+constexpr int kMostCallsOnConnection = 16;
+constexpr int kLongestRequest = 4096;
+
+void fill(v1::Counters& out, const SectionCounters& counters) {
+  out.set_faults(counters.faults);
+  out.set_remote_faults(counters.remote_faults);
+  out.set_fetched_bytes(to_bytes(counters.fetched).count);
+  out.set_prefetched_bytes(to_bytes(counters.prefetched).count);
+  out.set_written_bytes(to_bytes(counters.written).count);
+  out.set_evicted_bytes(to_bytes(counters.evicted).count);
+  out.set_stall_seconds(std::chrono::duration<double>(counters.stall).count());
+}
+
+void fill(v1::SectionStatus& out, const SectionSnapshot& section) {
+  out.set_name(section.name);
+  out.set_line_bytes(to_bytes(section.line).count);
+  out.set_size_bytes(section.sized ? to_bytes(section.limit).count : 0);
+  out.set_local_bytes(to_bytes(section.local).count);
+  fill(*out.mutable_counters(), section.counters);
+}
+
+void fill(v1::JobStatus& out, const JobSnapshot& job) {
+  out.set_id(format_job_id(job.id));
+  out.set_name(job.name);
+  out.set_command(job.command);
+  out.set_user(job.user);
+  out.set_processes(static_cast<std::uint32_t>(job.processes));
+  out.set_local_budget_bytes(to_bytes(job.budget).count);
+  out.set_local_bytes(to_bytes(job.local).count);
+  out.set_peak_local_bytes(to_bytes(job.peak).count);
+  out.set_remote_bytes(to_bytes(job.remote).count);
+  out.set_reserved_bytes(to_bytes(job.reserved).count);
+  out.set_lost_pages(job.lost.count);
+  out.set_recalled(job.recalled);
+  out.set_home(job.home);
+  fill(*out.mutable_counters(), job.counters);
+  for (const SectionSnapshot& section : job.sections) fill(*out.add_sections(), section);
+  for (const std::string& warning : job.warnings) out.add_warnings(warning);
+}
+
+void fill(v1::MemoryNodeStatus& out, const NodeStatus& node) {
+  using Out = v1::MemoryNodeStatus;
+  constexpr std::array kHealths{Out::CONNECTING, Out::UP, Out::SUSPECT, Out::DOWN};
+  constexpr std::array kDrains{Out::NONE, Out::MOVING, Out::DONE, Out::REFUSED};
+  out.set_address(node.address);
+  out.set_name(node.name);
+  out.set_zone(node.zone);
+  out.set_transport(node.transport);
+  out.set_health(kHealths.at(static_cast<std::size_t>(node.health)));
+  out.set_drain(kDrains.at(static_cast<std::size_t>(node.drain)));
+  out.set_problem(node.problem);
+  out.set_file_backed(node.file_backed);
+  out.set_capacity_bytes(node.capacity.count);
+  out.set_free_bytes(node.free.count);
+  out.set_leased_bytes(node.leased.count);
+  out.set_used_bytes(node.used.count);
+  out.set_read_bytes(node.read.count);
+  out.set_written_bytes(node.written.count);
+}
+
+void fill(v1::HostStatus& out, const HostSnapshot& host) {
+  out.set_daemon_version(FAR_VERSION);
+  for (const JobSnapshot& job : host.jobs) fill(*out.add_jobs(), job);
+  for (const NodeStatus& node : host.store.nodes) fill(*out.add_nodes(), node);
+  out.set_degraded(host.store.short_of_replicas + host.store.unreachable > Pages{});
+  out.set_pages_short_of_replicas(host.store.short_of_replicas.count);
+  out.set_unreachable_pages(host.store.unreachable.count);
+}
+
+template <typename Work>
+grpc::Status answer(Work work) {
+  constexpr std::array kCodes{grpc::NOT_FOUND, grpc::INVALID_ARGUMENT, grpc::PERMISSION_DENIED,
+                              grpc::FAILED_PRECONDITION, grpc::UNAVAILABLE};
+  try {
+    work();
+    return grpc::Status::OK;
+  } catch (const Refusal& refusal) {
+    return {kCodes.at(static_cast<std::size_t>(refusal.kind)), refusal.what()};
+  } catch (const std::exception& error) {
+    return {grpc::INTERNAL, error.what()};
+  }
+}
+
+class Service final : public v1::Daemon::Service {
+ public:
+  explicit Service(const Control& control) : control_(control) {}
+
+  grpc::Status GetStatus(grpc::ServerContext*, const v1::GetStatusRequest*,
+                         v1::HostStatus* reply) override {
+    return answer([&] { fill(*reply, control_.status()); });
+  }
+
+  grpc::Status SetBudget(grpc::ServerContext*, const v1::SetBudgetRequest* request,
+                         v1::JobStatus* reply) override {
+    return answer(
+        [&] { fill(*reply, control_.set_budget(request->job(), Bytes{request->local_bytes()})); });
+  }
+
+  grpc::Status Recall(grpc::ServerContext*, const v1::RecallRequest* request,
+                      v1::JobStatus* reply) override {
+    return answer([&] { fill(*reply, control_.recall(request->job())); });
+  }
+
+  grpc::Status Drain(grpc::ServerContext*, const v1::DrainRequest* request,
+                     v1::DrainReply*) override {
+    return answer([&] { control_.drain(request->node()); });
+  }
+
+ private:
+  Control control_;
+};
+
+}  // namespace
+
+struct UserServer::Parts {
+  explicit Parts(const Control& control) : service(control) {}
+
+  Service service;
+  std::unique_ptr<grpc::Server> server;
+};
+
+UserServer::UserServer(const Control& control) : parts_(std::make_unique<Parts>(control)) {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+
+  grpc::ServerBuilder builder;
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostThreads));
+  builder.SetMaxReceiveMessageSize(kLongestRequest);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsOnConnection);
+  builder.RegisterService(&parts_->service);
+  parts_->server = builder.BuildAndStart();
+  if (!parts_->server) throw Error("cannot start a gRPC server");
+  parts_->server->GetHealthCheckService()->SetServingStatus(v1::Daemon::service_full_name(), true);
+}
+
+UserServer::~UserServer() { parts_->server->Shutdown(std::chrono::system_clock::now()); }
+
+void UserServer::serve(Fd connection) {
+  grpc::AddInsecureChannelFromFd(parts_->server.get(), connection.release());
+}
+
+}  // namespace far::api
