@@ -99,9 +99,9 @@ bool Layout::on_request(Process& process, const shim::Request& request) {
   const PageRange range = request.range.within(kUserSpace);
   if (range.empty()) return true;
   if (!has_room_to_move(process, range)) return false;
-  // The old mapping's event is late. Were mmap to return now, an unmap of the new mapping could
-  // overtake that event, and be taken for it.
-  if (request.kind < RequestKind::extend && process.regions.first_within(range) &&
+  // The old mapping's event is late. Were the call to return now, an unmap or a discard of the new
+  // mapping could overtake that event, and hit the old one's pages.
+  if (request.kind <= RequestKind::extend && process.regions.first_within(range) &&
       process.space->check_quiet().code == EAGAIN) {
     process.interrupted = true;
     return false;
