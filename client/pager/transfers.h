@@ -51,6 +51,11 @@ class Transfers {
 
   Transfer& operator[](TransferId id) { return transfers_[id]; }
   TransferId count() const { return static_cast<TransferId>(transfers_.size()); }
+  std::size_t in_use() const {
+    std::size_t used = transfers_.size();
+    for (const Stock& stock : stocks_) used -= stock.free.size();
+    return used;
+  }
   std::span<std::byte> memory() const { return memory_.bytes(); }
 
   /// Part of each size is kept for demand, so that prefetches cannot hold up a miss.
