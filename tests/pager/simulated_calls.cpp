@@ -1,0 +1,283 @@
+#include "tests/pager/simulated_program.h"
+
+// The calls that change a simulated program's address space.
+namespace far::testing {
+namespace {
+
+using Kind = UserfaultMessage::Kind;
+using RequestKind = shim::Request::Kind;
+
+constexpr std::size_t kMostAlive = 4;
+constexpr PageRange kDoorbell = PageRange::of(PageNumber{1U << 19U}, Pages{1});
+
+UserfaultMessage message_about(Kind kind, PageRange range) {
+  return {.kind = kind, .words = {range.first.address(), range.end.address()}};
+}
+
+}  // namespace
+
+void SimulatedProgram::begin_call(Thread& thread, bool libc) {
+  PageRange range = random_range();
+  if (world_.one_in(2))
+    range = PageRange::of(likely_address(), range.size()).within(kernel.whole());
+  const bool reused = claims(range).front().vacating > 0;
+  if (reused) range = kernel.first_area_of(range.within(PageRange::of(range.first, Pages{8})));
+  const PageRange area = kernel.first_area_of(range);
+  if (!is_unclaimed(range)) return;
+  if (!kernel[range.first].mapped() && libc) return map(thread, area);
+
+  const std::uint64_t call = world_.pick(world_.scenario.steady ? 5 : 12);
+  if (call < 2 && libc) return map(thread, range);
+  if ((call == 2 || (reused && call < 6)) && may_vacate(range)) return vacate(thread, range);
+  if (!kernel[range.first].mapped()) return;
+  if (call == 3 || call == 4) return discard(thread, area, libc);
+  if (call >= 5 && call <= 8) return remap(thread, area, libc);
+  if (call == 9) return grow(thread, area, libc);
+  if (call == 10 && libc) return advise(thread, area);
+  if (call == 11 && world_.one_in(2)) return fork(thread, libc);
+}
+
+PageNumber SimulatedProgram::likely_address() {
+  // An address that has just been freed is the one that the kernel gives out next.
+  const auto freed = std::ranges::find_if(claims_, &Claim::vacating);
+  if (freed == claims_.end()) return random_range().first;
+  return kernel.whole().first + Pages{static_cast<std::uint64_t>(freed - claims_.begin())};
+}
+
+void SimulatedProgram::claim(PageRange range) {
+  for (Claim& claim : claims(range)) claim.changing = true;
+  // What a child finds where another thread's call raced with the fork is not defined.
+  for (SimulatedProgram* child : unborn_children_) child->claim(range);
+}
+
+void SimulatedProgram::release(Thread& thread, PageRange range) {
+  thread.then([=, this] {
+    for (Claim& claim : claims(range)) claim.changing = false;
+  });
+}
+
+void SimulatedProgram::deliver(Thread& thread,
+                               const std::function<std::shared_ptr<SimulatedEvent>()>& event) {
+  const auto begun = std::make_shared<std::shared_ptr<SimulatedEvent>>();
+  thread.then([=, this] { kernel.queue_event(*begun = event()); });
+  thread.steps.emplace_back([=] { return (*begun)->read; });
+  thread.then([this] { kernel.end_event(); });
+}
+
+void SimulatedProgram::raise(Thread& thread, const UserfaultMessage& message) {
+  deliver(thread, [event = kernel.begin_event(message)] { return event; });
+}
+
+void SimulatedProgram::request(Thread& thread, shim::Request request) {
+  shim::Channel& channel = evictor->channel();
+  thread.then([=, this, &channel] {
+    world_.trace(kernel.identity, "request", request.range);
+    channel.request = request;
+    ++channel.asked;
+  });
+  deliver(thread, [this] { return kernel.begin_event(message_about(Kind::remove, kDoorbell)); });
+  thread.steps.emplace_back([&channel] { return channel.answered == channel.asked; });
+}
+
+bool SimulatedProgram::may_vacate(PageRange range) {
+  // The pager cannot tell apart two calls that free one address, if both events are late. Only
+  // mmap, which waits for the first event, may come between them.
+  for (PageNumber page = range.first; page < range.end; ++page) {
+    const Claim& claim = claims(PageRange::of(page, Pages{1})).front();
+    if (claim.vacating > 0 && (!claim.mapped_again || claim.vacating_gap)) return false;
+  }
+  return true;
+}
+
+bool SimulatedProgram::is_vacating(PageRange range) {
+  return std::ranges::any_of(claims(range), &Claim::vacating);
+}
+
+void SimulatedProgram::vacate(Thread& thread, PageRange range) {
+  world_.trace(kernel.identity, "munmap", range);
+  const bool registered = std::ranges::any_of(
+      kernel[range], [](const SimulatedPage& page) { return page.area.registered; });
+  for (SimulatedProgram* child : unborn_children_) child->claim(range);
+  if (!registered) return;
+  world_.saw("an address is freed again before its first event ends", is_vacating(range));
+  for (PageNumber page = range.first; page < range.end; ++page) {
+    Claim& claim = claims(PageRange::of(page, Pages{1})).front();
+    ++claim.vacating;
+    claim.mapped_again = false;
+    claim.vacating_gap = !kernel[page].mapped() || kernel[page].unannounced;
+    kernel[page] = {};
+  }
+  if (world_.one_in(3)) thread.preempted_until = world_.within(std::chrono::milliseconds(5));
+  raise(thread, message_about(Kind::unmap, range));
+  thread.then([=, this] {
+    for (Claim& claim : claims(range))
+      claim.vacating_gap = --claim.vacating > 0 && claim.vacating_gap;
+  });
+}
+
+void SimulatedProgram::map(Thread& thread, PageRange range) {
+  if (!is_gap(range) && !may_vacate(range)) return;
+  world_.saw("mmap reuses an address before its event", is_vacating(range));
+  world_.saw("MAP_FIXED replaces a mapping", !is_gap(range));
+  vacate(thread, range);
+  world_.trace(kernel.identity, "mmap", range);
+  claim(range);
+  for (Claim& claim : claims(range)) claim.mapped_again = true;
+  // Where touches are few, this is what gives the calls remote pages to lose.
+  const bool populated = !world_.scenario.steady && world_.pick(80) > world_.scenario.touch_percent;
+  const Area area{.number = static_cast<std::uint8_t>(1 + world_.pick(2))};
+  for (SimulatedPage& page : kernel[range]) {
+    const std::uint64_t content = populated ? world_.unique_number() : 0;
+    page = {.area = area, .present = populated, .content = content, .expected = content};
+  }
+  request(thread, {populated ? RequestKind::track_populated : RequestKind::track,
+                   static_cast<std::uint32_t>(world_.pick(4)), range});
+  release(thread, range);
+}
+
+void SimulatedProgram::discard(Thread& thread, PageRange range, bool libc) {
+  if (kernel[range.first].area.locked) return;
+  // Raw growth raises no event, so the discard would hit what a late mremap took from there.
+  for (PageNumber page = range.first; page < range.end; ++page) {
+    const Claim& claim = claims(PageRange::of(page, Pages{1})).front();
+    if (kernel[page].unannounced && claim.vacating > 0 && !claim.mapped_again) return;
+  }
+  const bool lazily = !libc && world_.one_in(2);
+  world_.trace(kernel.identity, lazily ? "MADV_FREE" : "MADV_DONTNEED", range);
+  claim(range);
+  if (libc) {
+    evictor->channel().discard_first = range.first.index;
+    evictor->channel().discard_end = range.end.index;
+  }
+  const std::uint64_t number = world_.unique_number();
+  discards_.insert(number);
+  raise(thread, message_about(Kind::remove, range));
+  thread.then([this, &thread] {
+    using namespace std::chrono_literals;
+    if (world_.one_in(2)) thread.preempted_until = world_.within(world_.one_in(8) ? 300ms : 2ms);
+  });
+  thread.then([=, this] {
+    world_.trace(kernel.identity, "pages go", range);
+    for (SimulatedPage& page : kernel[range]) {
+      world_.saw("a discard takes a page that was just copied in",
+                 !lazily && page.present && page.content != page.expected);
+      if (!lazily) page = {.area = page.area, .unannounced = page.unannounced};
+      page.freed = lazily;
+    }
+    discards_.erase(number);
+  });
+  release(thread, range);
+}
+
+void SimulatedProgram::grow(Thread& thread, PageRange range, bool libc) {
+  const PageNumber end = kernel.first_area_of({range.first, kernel.whole().end}).end;
+  const PageRange more = PageRange::of(end, Pages{1 + world_.pick(32)});
+  const PageRange last{end - Pages{1}, end};
+  const Area area = kernel[last.first].area;
+  if (!is_gap(more) || !is_unclaimed(last) || area.locked || (!libc && uses_fork_advice_)) return;
+  world_.trace(kernel.identity, "grow", more);
+  world_.saw("a mapping grows with no event", !libc);
+  claim({last.first, more.end});
+  for (SimulatedPage& page : kernel[more]) page = {.area = area, .unannounced = true};
+  for (Claim& claim : claims(more)) claim.mapped_again = libc;
+  if (libc) request(thread, {RequestKind::extend, 0, more});
+  release(thread, {last.first, more.end});
+}
+
+void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
+  const Area area = kernel[source.first].area;
+  const bool keep_source = world_.one_in(4);
+  const bool grows = !keep_source && !area.locked && (libc || !uses_fork_advice_);
+  const Pages size = source.size() + Pages{grows && world_.one_in(3) ? world_.pick(32) : 0};
+  const PageRange target = PageRange::of(likely_address(), size);
+  if (target.end > kernel.whole().end || target.overlaps(source) || !is_unclaimed(target) ||
+      !may_vacate(source) || !(is_gap(target) || may_vacate(target))) {
+    return;
+  }
+  // A late event would also apply to a mapping that has moved into a gap inside its range.
+  if (std::ranges::any_of(claims(target), &Claim::vacating_gap)) return;
+  world_.saw("mremap reuses an address before its event", is_vacating(target));
+  world_.saw("MREMAP_FIXED replaces a mapping", !is_gap(target));
+  vacate(thread, target);
+  world_.trace(kernel.identity, "mremap from", source);
+  world_.trace(kernel.identity, "mremap to", target);
+  claim(target);
+  std::ranges::fill(kernel[target], SimulatedPage{.area = area, .unannounced = true});
+  std::ranges::copy(kernel[source], kernel[target].begin());
+  raise(thread, {.kind = Kind::remap,
+                 .words = {source.first.address(), target.first.address(), source.length()}});
+  if (world_.saw("MREMAP_DONTUNMAP keeps its source", keep_source)) {
+    claim(source);
+    for (SimulatedPage& page : kernel[source]) {
+      page = {.area = area, .unannounced = page.unannounced};
+      page.area.locked = false;
+    }
+    release(thread, source);
+  } else {
+    vacate(thread, source);
+  }
+  const PageRange more{target.first + source.size(), target.end};
+  if (libc && !more.empty()) request(thread, {RequestKind::extend, 0, more});
+  release(thread, target);
+}
+
+void SimulatedProgram::advise(Thread& thread, PageRange range) {
+  if (!uses_fork_advice_) return;
+  constexpr std::array kAdvice{RequestKind::wipe_on_fork, RequestKind::keep_on_fork,
+                               RequestKind::dont_fork, RequestKind::do_fork};
+  const RequestKind advice = kAdvice.at(world_.pick(kAdvice.size()));
+  world_.trace(kernel.identity, "fork advice", range);
+  claim(range);
+  for (SimulatedPage& page : kernel[range]) {
+    if (advice <= RequestKind::keep_on_fork) {
+      page.area.wipe_on_fork = advice == RequestKind::wipe_on_fork;
+    } else {
+      page.area.dont_fork = advice == RequestKind::dont_fork;
+    }
+  }
+  request(thread, {advice, 0, range});
+  release(thread, range);
+}
+
+void SimulatedProgram::fork(Thread& thread, bool libc) {
+  const auto is_alive = [](const auto& program) { return program->kernel.alive; };
+  if (static_cast<std::size_t>(std::ranges::count_if(all_, is_alive)) >= kMostAlive) return;
+  SimulatedProgram& child = *all_.emplace_back(std::make_unique<SimulatedProgram>(world_, all_));
+  world_.trace(kernel.identity, "fork", PageRange::of(PageNumber{child.kernel.identity}, Pages{}));
+  world_.saw(libc ? "fork through libc" : "raw fork");
+  world_.saw("fork in mid-task", evictor && evictor->in_task());
+  for (const SimulatedPage& page : kernel[kernel.whole()].subspan(1)) {
+    if (page.present || page.expected == 0) continue;
+    world_.saw("fork wipes a remote page", page.area.wipe_on_fork);
+    world_.saw("fork leaves out a remote page", page.area.dont_fork);
+  }
+  child.kernel.copy_from_parent(kernel);
+  child.uses_fork_advice_ = uses_fork_advice_;
+  for (std::size_t index = 0; index < claims_.size(); ++index) {
+    child.claims_[index].changing = claims_[index].changing || claims_[index].vacating > 0;
+  }
+  child.unborn = true;
+  unborn_children_.push_back(&child);
+  raise(thread, {.kind = Kind::fork, .words = {child.kernel.identity}});
+  thread.then([=, this, &child] {
+    std::erase(unborn_children_, &child);
+    child.start_as_child(libc);
+  });
+}
+
+void SimulatedProgram::start_as_child(bool libc) {
+  unborn = false;
+  started_ = !libc;
+  if (!libc) return;
+  Thread& thread = threads_.front();
+  thread.last_progress = world_.now();
+  thread.steps.emplace_back(
+      [this, &thread] { return kernel.reach(thread.number, SimulatedKernel::kIdentityPage); });
+  thread.then([this] {
+    token = kernel[SimulatedKernel::kIdentityPage].content;
+    if (token == 0) throw Error("process {} found no token", kernel.identity);
+    wants_connection = true;
+  });
+}
+
+}  // namespace far::testing

@@ -1,0 +1,294 @@
+#include "tests/pager/simulated_daemon.h"
+
+namespace far::testing {
+namespace {
+
+StoreOptions store_options(const std::filesystem::path& state) {
+  return {.state_dir = state,
+          .memnodes = {SimulatedCluster::kName},
+          .outage_limit = std::chrono::seconds(5),
+          .slab_size = mib(2),
+          .write_buffer = mib(4)};
+}
+
+template <typename Record>
+bool is_empty(const RecordFile<Record>& file) {
+  for (std::uint32_t index = 0; index < file.size(); ++index) {
+    if (file[index].owner != 0) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+class SimulatedDaemon::Space final : public AddressSpace {
+ public:
+  Space(SimulatedDaemon& daemon, SimulatedProgram& its_program)
+      : program(its_program), daemon_(daemon), kernel_(program.kernel) {}
+
+  std::uint64_t identity() const override { return kernel_.identity; }
+  void report_as(std::uint32_t) override {}
+  Result<std::size_t> read(std::span<UserfaultMessage> messages) override {
+    return call([&] { return kernel_.read(messages); });
+  }
+  Status watch(PageRange range) override {
+    return call([&] { return kernel_.watch(range); });
+  }
+  Progress copy(PageRange target, const std::byte* source) override {
+    return call([&] { return kernel_.copy(target, source); });
+  }
+  Status poison(PageNumber page) override {
+    return call([&] { return kernel_.poison(page); });
+  }
+  void wake(PageRange range) override {
+    call([&] { return kernel_.wake(range), true; });
+  }
+  Status check_quiet() override {
+    return call([&] { return kernel_.check_quiet(); });
+  }
+  Status check_registered(PageRange range) override {
+    return call([&] { return kernel_.check_registered(range); });
+  }
+  std::unique_ptr<AddressSpace> adopt_child(int descriptor) override {
+    return daemon_.space_of(static_cast<std::uint64_t>(descriptor));
+  }
+  shim::Channel* channel() override {
+    return program.evictor ? &program.evictor->channel() : nullptr;
+  }
+  bool connected() const override { return has_socket; }
+  void nudge() override {
+    call([&] { return program.evictor->nudged = true; });
+  }
+  void wake_requester() override { daemon_.interlude_(); }
+
+  SimulatedProgram& program;
+  bool has_socket = false;
+
+ private:
+  template <typename Call>
+  std::invoke_result_t<Call> call(Call system_call) {
+    daemon_.interlude_();
+    std::unique_lock lock(daemon_.world_.kernel_lock);
+    const auto result = system_call();
+    lock.unlock();
+    daemon_.interlude_();
+    return result;
+  }
+
+  SimulatedDaemon& daemon_;
+  SimulatedKernel& kernel_;
+};
+
+/// Holds the pager to the store's contract, and lets a kill fall between its table updates.
+class SimulatedDaemon::WatchedStore final : public PageStore {
+ public:
+  WatchedStore(PageStore& store, Interlude& interlude) : store_(store), interlude_(interlude) {}
+
+  Pages free_slots() const override { return store_.free_slots(); }
+  Pages free_buffers() const override { return store_.free_buffers(); }
+  void want_free_slots(Pages slots) override { store_.want_free_slots(slots); }
+  bool full() const override { return store_.full(); }
+  Digest digest(const std::byte* page) override { return store_.digest(page); }
+  bool holds(Slot slot, const Digest& digest) const override {
+    return store_.holds(held(slot), digest);
+  }
+  void put(std::span<const std::byte* const> pages, std::span<const Digest> digests,
+           std::span<Slot> slots) override {
+    interlude_();
+    store_.put(pages, digests, slots);
+    for (const Slot slot : slots) {
+      if (++references[slot] != 1) throw Error("the store gave out a slot that is in use");
+    }
+    interlude_();
+  }
+  bool is_valid(Slot slot) const override { return store_.is_valid(slot); }
+  void retain(Slot slot) override {
+    if (!recovering) interlude_();
+    ++references[recovering ? slot : held(slot)];
+    store_.retain(slot);
+  }
+  void release(Slot slot) override {
+    if (--references[held(slot)] == 0) references.erase(slot);
+    store_.release(slot);
+    interlude_();
+  }
+  void add_memory(std::span<std::byte> memory) override { store_.add_memory(memory); }
+  void remove_memory(std::span<std::byte> memory) override { store_.remove_memory(memory); }
+  void fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
+             Urgency urgency) override {
+    for (const Slot slot : slots) held(slot);
+    store_.fetch(tag, slots, target, urgency);
+  }
+  std::size_t poll(Instant now, std::span<FetchResult> results) override {
+    return store_.poll(now, results);
+  }
+  std::string_view transport() const override { return store_.transport(); }
+
+  std::unordered_map<Slot, std::size_t> references;
+  bool recovering = true;
+
+ private:
+  Slot held(Slot slot) const {
+    if (!references.contains(slot)) throw Error("the pager used a slot that it does not hold");
+    return slot;
+  }
+
+  PageStore& store_;
+  Interlude& interlude_;
+};
+
+SimulatedDaemon::SimulatedDaemon(World& world, Programs& programs,
+                                 const std::filesystem::path& state, Interlude interlude)
+    : world_(world),
+      programs_(programs),
+      interlude_(std::move(interlude)),
+      store_(world.cluster.open_store(store_options(state))),
+      watched_store_(std::make_unique<WatchedStore>(*store_, interlude_)),
+      tables_(state),
+      pager_(tables_, *watched_store_, [&world] { return shim::Token{world.unique_number()}; }) {
+  watched_store_->recovering = false;
+  const auto hello = std::make_unique<shim::Hello>();
+  hello->job.assign("simulated");
+  hello->config.assign(world.scenario.config);
+  job_ = &pager_.roster().open_job(0, *hello, world.scenario.budget);
+  recover();
+  store_->finish_recovery();
+}
+
+SimulatedDaemon::~SimulatedDaemon() = default;
+
+std::unique_ptr<SimulatedDaemon::Space> SimulatedDaemon::space_of(std::uint64_t identity) {
+  for (const auto& program : programs_) {
+    if (program->kernel.identity == identity) return std::make_unique<Space>(*this, *program);
+  }
+  throw Error("the pager names process {}, which never was", identity);
+}
+
+void SimulatedDaemon::recover() {
+  for (const auto& process : pager_.roster().processes()) {
+    if (!process) continue;
+    for (const UserfaultMessage& message : process->record.journal) {
+      world_.saw("a fork is replayed", message.kind == UserfaultMessage::Kind::fork);
+      world_.saw("a remap is replayed", message.kind == UserfaultMessage::Kind::remap);
+      world_.saw("an unmap is replayed", message.kind == UserfaultMessage::Kind::unmap);
+    }
+  }
+  pager_.replay_journals([&](int number) { return space_of(static_cast<std::uint64_t>(number)); },
+                         world_.now());
+  for (ProcessId id = 1; id <= pager_.roster().processes().size(); ++id) {
+    Process* process = pager_.roster().find(id);
+    if (process == nullptr) continue;
+    std::unique_ptr<Space> space = space_of(process->record.identity);
+    if (world_.saw("a process cannot be recovered", process->gone)) space->program.kill();
+    if (process->space) continue;
+    if (process->gone) {
+      pager_.drop(*process);
+    } else if (process->record.has_channel) {
+      absent_[id] = process->record.identity;
+      space->program.wants_connection = true;
+    } else {
+      pager_.resume(*process, std::move(space));
+    }
+  }
+}
+
+void SimulatedDaemon::connect(SimulatedProgram& program) {
+  Process* process = pager_.roster().find(shim::Token{program.token});
+  if (program.token == 0) {
+    process =
+        &pager_.attach(*job_, space_of(program.kernel.identity), SimulatedKernel::kIdentityPage);
+    program.token = process->record.token[0];
+  }
+  if (process == nullptr || process->record.identity != program.kernel.identity) {
+    throw Error("the token of process {} is not its own", program.kernel.identity);
+  }
+  if (!process->space) {
+    pager_.resume(*process, space_of(program.kernel.identity));
+    world_.saw("a task is inherited", process->task_posted);
+    absent_.erase(process->id);
+  }
+  process->record.has_channel = true;
+  static_cast<Space&>(*process->space).has_socket = true;
+  program.on_connected();
+  pager_.on_nudge(process->id);
+}
+
+bool SimulatedDaemon::dispatch() {
+  bool woken = false;
+  // NOLINTNEXTLINE(modernize-loop-convert): a program may fork meanwhile.
+  for (std::size_t index = 0; index < programs_.size(); ++index) {
+    SimulatedProgram& program = *programs_[index];
+    // An evictor finds that its socket has closed only between tasks.
+    const bool can_dial = program.kernel.alive && !(program.evictor && program.evictor->in_task());
+    if (!program.wants_connection || !can_dial || !world_.one_in(8)) continue;
+    connect(program);
+    woken = true;
+  }
+  for (const auto& process : pager_.roster().processes()) {
+    if (!process || !process->space) continue;
+    auto& space = static_cast<Space&>(*process->space);
+    if (std::exchange(space.program.kernel.became_readable, false)) {
+      pager_.on_readable(process->id);
+      woken = true;
+    }
+    if (space.has_socket && std::exchange(space.program.evictor->nudged_daemon, false)) {
+      pager_.on_nudge(process->id);
+      woken = true;
+    }
+    if (!space.program.kernel.alive && std::exchange(space.has_socket, false)) {
+      pager_.on_disconnect(process->id);
+      woken = true;
+    }
+  }
+  return woken;
+}
+
+bool SimulatedDaemon::step() {
+  for (auto at = absent_.begin(); at != absent_.end();) {
+    const bool over = !space_of(at->second)->program.kernel.alive;
+    if (over) pager_.drop(*pager_.roster().find(at->first));
+    at = over ? absent_.erase(at) : std::next(at);
+  }
+  const bool woken = dispatch();
+  const Instant due = std::min(pager_.next_deadline(), store_->next_deadline());
+  if (!woken && world_.now() < due && store_->prepare_to_sleep()) return false;
+  return pager_.poll(world_.now()) || woken;
+}
+
+void SimulatedDaemon::note_sightings() {
+  const std::scoped_lock lock(world_.kernel_lock);
+  world_.saw("the nodes are full", store_->full() && store_->free_slots() < kChunkPages);
+  for (const Section& section : job_->sections) {
+    world_.saw("pages are written", section.counters.written > Pages{});
+    world_.saw("pages are fetched", section.counters.fetched > Pages{});
+    world_.saw("pages are prefetched", section.counters.prefetched > Pages{});
+  }
+  for (const auto& process : pager_.roster().processes()) {
+    world_.saw("an evictor is late", process && process->late_since);
+    world_.saw("a mapping is displaced", process && process->has_displaced);
+  }
+}
+
+void SimulatedDaemon::check_nothing_is_held() {
+  const auto require_free = [](bool free, std::string_view what) {
+    if (!free) throw Error("every process has ended, but some {} is still held", what);
+  };
+  require_free(pager_.roster().process_count() == 0, "process");
+  require_free(watched_store_->references.empty(), "slot reference");
+  require_free(store_->status().used == store_->status().buffered, "slot");
+  const Pager::Holdings holdings = pager_.holdings();
+  require_free(holdings.lines == 0, "line");
+  require_free(holdings.transfers == 0, "transfer");
+  require_free(holdings.promised_slots == Pages{}, "promised slot");
+  for (const Share& share : job_->shares) {
+    require_free(std::max({share.used, share.incoming, share.leaving}) == Pages{}, "share");
+  }
+  for (const Section& section : job_->sections) {
+    require_free(section.cached == Pages{} && !section.cache->take_coldest(), "cached line");
+  }
+  pager_.roster().release_job(*std::exchange(job_, nullptr));
+  require_free(is_empty(tables_.jobs) && is_empty(tables_.processes), "job or process record");
+  require_free(is_empty(tables_.regions) && is_empty(tables_.chunks), "region or chunk record");
+}
+
+}  // namespace far::testing

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+
+#include "client/pager/pager.h"
+#include "tests/pager/simulated_program.h"
+
+namespace far::testing {
+
+/// Thrown through the pager, which then gets no further than it would after SIGKILL.
+struct Killed {};
+
+/// One life of fard: the real pager and store, driven as its worker and reception drive them.
+class SimulatedDaemon {
+ public:
+  /// Called before and after whatever the pager asks of the kernel or the store. Other threads may
+  /// run in it, and it may throw Killed.
+  using Interlude = std::function<void()>;
+
+  /// Takes over whatever `state` holds.
+  SimulatedDaemon(World& world, Programs& programs, const std::filesystem::path& state,
+                  Interlude interlude);
+  ~SimulatedDaemon();
+
+  /// Polls only if a worker would have woken. Returns whether anything happened.
+  bool step();
+  /// Throws Error unless everything is free, as it must be once every process has ended.
+  void check_nothing_is_held();
+  /// Adds what only the daemon can see to the world's sightings.
+  void note_sightings();
+
+ private:
+  class Space;
+  class WatchedStore;
+
+  std::unique_ptr<Space> space_of(std::uint64_t identity);
+  void recover();
+  void connect(SimulatedProgram& program);
+  bool dispatch();
+
+  World& world_;
+  Programs& programs_;
+  Interlude interlude_;
+  std::unique_ptr<NodeStore> store_;
+  std::unique_ptr<WatchedStore> watched_store_;
+  Tables tables_;
+  Pager pager_;
+  Job* job_ = nullptr;
+  /// Known from before the restart, and not yet back.
+  std::map<ProcessId, std::uint64_t> absent_;
+};
+
+}  // namespace far::testing

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <thread>
+
+#include "base/mapping.h"
+#include "proto/shim_channel.h"
+#include "tests/pager/simulated_kernel.h"
+
+namespace far::testing {
+
+/// The shim's evictor, which makes one system call at each step. It can run its tasks on a real
+/// thread, and then only the Channel's own atomics order what it writes there.
+class SimulatedEvictor {
+ public:
+  /// `discards` holds a number for each discard of the process that has not finished.
+  SimulatedEvictor(World& world, SimulatedKernel& kernel, const std::set<std::uint64_t>& discards);
+  SimulatedEvictor(const SimulatedEvictor&) = delete;
+  SimulatedEvictor& operator=(const SimulatedEvictor&) = delete;
+  ~SimulatedEvictor();
+
+  shim::Channel& channel() const { return *memory_.as<shim::Channel>(); }
+  /// Call with the kernel's lock. Returns whether it did anything.
+  bool step();
+  /// Whether it is between a nudge and the end of that task.
+  bool in_task() const { return in_task_; }
+  bool real_thread_is_busy() const;
+
+  bool nudged = false;
+  bool nudged_daemon = false;
+
+ private:
+  static constexpr std::uint32_t kThread = 1000;
+
+  void run_real_thread();
+  std::unique_lock<std::mutex> enter_kernel();
+  /// Returns false once there is no task to go on with.
+  bool advance_task();
+  void survey();
+  void evict_part();
+  shim::Outcome refusal_of(PageNumber page, int code);
+  void install(std::size_t index);
+  bool unshare();
+  bool follow_settling();
+
+  World& world_;
+  SimulatedKernel& kernel_;
+  const std::set<std::uint64_t>& discards_;
+  Mapping memory_ = Mapping::anonymous(Bytes{sizeof(shim::Channel)});
+  bool in_task_ = false;
+  std::deque<PageNumber> busy_;
+  std::optional<std::uint32_t> settling_round_;
+  std::set<std::uint64_t> suspects_;
+
+  /// How far the running task has got.
+  struct Cursor {
+    std::size_t next_run = 0;
+    std::size_t next_install = 0;
+    std::size_t position = 0;
+    PageRange rest;
+    Pages reach = kChunkPages;
+    bool interrupted = false;
+  };
+  std::optional<Cursor> cursor_;
+
+  std::atomic<std::uint32_t> tasks_given_ = 0;
+  std::atomic<std::uint32_t> tasks_ended_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::jthread real_thread_;
+};
+
+}  // namespace far::testing

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/userfault.h"
+#include "tests/pager/world.h"
+
+namespace far::testing {
+
+/// Adjacent pages for which this is equal are one mapping.
+struct Area {
+  /// Zero where nothing is mapped.
+  std::uint8_t number = 0;
+  bool registered = false;
+  bool read_only = false;
+  bool locked = false;
+  bool wipe_on_fork = false;
+  bool dont_fork = false;
+
+  bool operator==(const Area&) const = default;
+};
+
+struct SimulatedPage {
+  bool mapped() const { return area.number != 0; }
+
+  Area area;
+  /// It came of growth, so the pager may have no region for it.
+  bool unannounced = false;
+  bool present = false;
+  bool poisoned = false;
+  bool pinned = false;
+  bool shared_by_fork = false;
+  /// After MADV_FREE it may turn to zeros, until it is written.
+  bool freed = false;
+  /// One number stands for all of a page's bytes.
+  std::uint64_t content = 0;
+  /// The model: what it would hold with no pager.
+  std::uint64_t expected = 0;
+};
+
+void write_content(std::byte* page, std::uint64_t content);
+/// Throws Error for bytes that write_content() cannot have made.
+std::uint64_t read_content(const std::byte* page);
+
+struct SimulatedEvent {
+  UserfaultMessage message;
+  bool read = false;
+};
+
+/// One address space and its userfaultfd, with the behaviour that Linux shows.
+class SimulatedKernel {
+ public:
+  static constexpr PageNumber kIdentityPage{1U << 20U};
+
+  explicit SimulatedKernel(World& world);
+  void copy_from_parent(SimulatedKernel& parent);
+
+  PageRange whole() const { return PageRange::of(kIdentityPage, Pages{pages_.size()}); }
+  SimulatedPage& operator[](PageNumber page) { return pages_.at((page - kIdentityPage).count); }
+  std::span<SimulatedPage> operator[](PageRange range);
+  /// The part of `range` that is in the same mapping, or gap, as its first page.
+  PageRange first_area_of(PageRange range);
+
+  /// Returns whether the page is present, or poisoned. If not, the thread is left in a fault.
+  bool reach(std::uint32_t thread, PageNumber page);
+  bool is_in_fault(std::uint32_t thread) const;
+  void signal(std::uint32_t thread);
+  /// An event counts as under way from its change until its thread runs again, and is queued at
+  /// some time in between.
+  std::shared_ptr<SimulatedEvent> begin_event(const UserfaultMessage& message);
+  void queue_event(std::shared_ptr<SimulatedEvent> event);
+  void end_event();
+  void end();
+
+  std::size_t read(std::span<UserfaultMessage> messages);
+  Status watch(PageRange range);
+  Progress copy(PageRange target, const std::byte* source);
+  Status poison(PageNumber page);
+  void wake(PageRange range);
+  Status check_quiet() const;
+  /// ENOENT unless `range` lies in one registered mapping.
+  Status check_registered(PageRange range);
+  Progress move_out(PageRange source, std::span<std::uint64_t> contents);
+  Progress move_in(PageRange target, std::span<const std::uint64_t> contents);
+
+  const std::uint64_t identity;
+  bool alive = true;
+  /// An edge, as the daemon's poller reports it.
+  bool became_readable = false;
+
+ private:
+  struct WaitingThread {
+    std::uint32_t thread = 0;
+    PageNumber page;
+    bool read = false;
+  };
+
+  Progress fill(PageRange target, std::span<const std::uint64_t> contents);
+
+  World& world_;
+  std::vector<SimulatedPage> pages_;
+  std::vector<WaitingThread> faults_;
+  std::deque<std::shared_ptr<SimulatedEvent>> queued_;
+  /// Unread events, in the order of their changes.
+  std::deque<const SimulatedEvent*> unread_;
+  std::size_t events_under_way_ = 0;
+};
+
+}  // namespace far::testing

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <functional>
+
+#include "tests/pager/simulated_evictor.h"
+
+namespace far::testing {
+
+class SimulatedProgram;
+using Programs = std::deque<std::unique_ptr<SimulatedProgram>>;
+
+/// A process under the shim. Its threads make random calls, a step at a time, and throw Error if
+/// they read what the model does not expect, or wait for too long.
+class SimulatedProgram {
+ public:
+  /// A fork adds its child to `all`.
+  SimulatedProgram(World& world, Programs& all);
+
+  /// Gives each thread a chance to run. Returns whether any did.
+  bool step();
+  /// Has a thread read every page.
+  void read_everything();
+  bool is_idle() const;
+  void stop_until(Instant until) { stopped_until_ = until; }
+  void kill();
+  /// The pages that count against the budget.
+  Pages movable_pages();
+  void on_connected();
+
+  SimulatedKernel kernel;
+  /// Null until the first connection, and for good in the child of a raw fork.
+  std::unique_ptr<SimulatedEvictor> evictor;
+  /// Zero until it has attached, or has read its identity page.
+  std::uint64_t token = 0;
+  bool wants_connection = false;
+  /// Its parent has not yet returned from fork.
+  bool unborn = false;
+
+ private:
+  /// Returns false to be called again.
+  using Step = std::function<bool()>;
+  struct Thread {
+    void then(std::function<void()> action);
+
+    std::uint32_t number = 0;
+    std::deque<Step> steps;
+    Instant preempted_until;
+    Instant last_progress;
+    PageNumber cursor;
+  };
+  /// Keeps threads from racing with each other in ways that have no one right outcome.
+  struct Claim {
+    std::uint8_t users = 0;
+    bool changing = false;
+    /// Calls that have freed this address, and whose events are still under way.
+    std::uint8_t vacating = 0;
+    /// One of those found nothing here that the pager knew of.
+    bool vacating_gap = false;
+    bool mapped_again = false;
+  };
+
+  bool step_thread(Thread& thread);
+  void begin_operation(Thread& thread);
+  PageRange random_range();
+  std::span<Claim> claims(PageRange range);
+  bool is_unclaimed(PageRange range);
+  bool is_gap(PageRange range);
+
+  void touch(Thread& thread, PageNumber page, bool write);
+  void touch_some(Thread& thread);
+  void check(PageNumber page, bool write);
+  void change_protection(Thread& thread, PageRange range);
+
+  // In simulated_calls.cpp. A call through libc holds the shim's lock, and makes its requests.
+  void begin_call(Thread& thread, bool libc);
+  void claim(PageRange range);
+  void release(Thread& thread, PageRange range);
+  void raise(Thread& thread, const UserfaultMessage& message);
+  void deliver(Thread& thread, const std::function<std::shared_ptr<SimulatedEvent>()>& event);
+  void request(Thread& thread, shim::Request request);
+  PageNumber likely_address();
+  bool is_vacating(PageRange range);
+  bool may_vacate(PageRange range);
+  void vacate(Thread& thread, PageRange range);
+  void map(Thread& thread, PageRange range);
+  void discard(Thread& thread, PageRange range, bool libc);
+  void grow(Thread& thread, PageRange range, bool libc);
+  void remap(Thread& thread, PageRange source, bool libc);
+  void advise(Thread& thread, PageRange range);
+  void fork(Thread& thread, bool libc);
+  void start_as_child(bool libc);
+
+  World& world_;
+  Programs& all_;
+  std::array<Thread, 4> threads_;
+  std::vector<Claim> claims_;
+  std::set<std::uint64_t> discards_;
+  std::vector<SimulatedProgram*> unborn_children_;
+  /// It then makes no raw call that grows a mapping, whose advice the pager would have to guess.
+  bool uses_fork_advice_ = world_.one_in(2);
+  bool started_ = false;
+  bool layout_locked_ = false;
+  Instant stopped_until_;
+  Instant evictor_preempted_until_;
+};
+
+}  // namespace far::testing

@@ -1,0 +1,179 @@
+#include "tests/pager/simulation.h"
+
+#include <cstdlib>
+
+#include "base/log.h"
+#include "tests/support/catch.h"
+
+// FAR_SEED=N replays one seed, and FAR_TRACE=1 prints its steps. FAR_SEEDS=N tries N in each test.
+namespace far::testing {
+namespace {
+
+constexpr const char* kSections = R"(
+[[section]]
+name = "default"
+prefetch = "leap"
+
+[[section]]
+name = "direct"
+size = "256K"
+line = "32K"
+ways = 1
+replace = "fifo"
+prefetch = "next"
+
+[[section]]
+name = "two-way"
+size = "128K"
+line = "8K"
+ways = 2
+prefetch = "stride"
+
+[[section]]
+name = "stream"
+line = "16K"
+prefetch = "readahead"
+)";
+
+constexpr const char* kHugeLines = R"(
+[[section]]
+name = "default"
+line = "2M"
+
+[[section]]
+name = "small"
+)";
+
+std::optional<std::uint64_t> number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text == nullptr ? std::nullopt : std::optional(std::stoull(text));
+}
+
+void start_log() {
+  log::start("fard", std::getenv("FAR_TRACE") != nullptr ? log::Level::debug : log::Level::error);
+}
+
+/// Runs the scenario from `seeds` seeds, and from more until each of `races` has happened, since
+/// any change to the pager changes what a seed does.
+void explore(Scenario scenario, std::uint64_t seeds, std::vector<std::string_view> races) {
+  constexpr std::uint64_t kMostSeeds = 60;
+  start_log();
+  const bool varies_config = scenario.config.empty();
+  Sightings sightings;
+  const auto run = [&](std::uint64_t seed) {
+    INFO("replay with FAR_SEED=" << seed);
+    if (varies_config) scenario.config = seed % 2 == 0 ? kSections : "";
+    REQUIRE_NOTHROW(simulate(scenario, seed, sightings));
+  };
+  if (const std::optional<std::uint64_t> only = number_in("FAR_SEED")) return run(*only);
+
+  seeds = number_in("FAR_SEEDS").value_or(seeds);
+  races.insert(races.end(), {"pages are written", "pages are fetched"});
+  for (std::uint64_t seed = 1; seed <= seeds || (!races.empty() && seed <= kMostSeeds); ++seed) {
+    run(seed);
+    std::erase_if(races, [&](std::string_view race) { return sightings.contains(race); });
+  }
+  for (const std::string_view race : races) FAIL_CHECK("this never happened: " << race);
+}
+
+TEST_CASE("every read is right, whatever races with the pager") {
+  explore({}, 6,
+          {"pages are prefetched",
+           "a fault is read before an event",
+           "events are read out of order",
+           "a signal ends a fault",
+           "COPY stops part-way",
+           "COPY meets an event",
+           "COPY spans mappings",
+           "COPY finds a page",
+           "MOVE meets an event",
+           "MOVE finds a hole",
+           "MOVE refuses a forked page",
+           "MOVE refuses a pinned page",
+           "MOVE refuses a locked page",
+           "MOVE refuses a read-only page",
+           "a discard takes a page that was just copied in",
+           "a survey finds a survivor of MADV_FREE",
+           "settling waits for a discard",
+           "MAP_FIXED replaces a mapping",
+           "MREMAP_FIXED replaces a mapping",
+           "MREMAP_DONTUNMAP keeps its source",
+           "a mapping grows with no event",
+           "fork through libc",
+           "raw fork",
+           "fork in mid-task",
+           "fork wipes a remote page",
+           "fork leaves out a remote page",
+           "a process ends in mid-task"});
+}
+
+TEST_CASE("calls whose events overtake each other lose nothing") {
+  const bool kills_daemon = GENERATE(false, true);
+  explore({.address_space = kChunkPages * 2,
+           .longest_range = Pages{100},
+           .operations = 2500,
+           .touch_percent = 15,
+           .kills_daemon = kills_daemon},
+          3,
+          {"events are read out of order", "mmap reuses an address before its event",
+           "mremap reuses an address before its event", "a mapping is displaced",
+           "an address is freed again before its first event ends"});
+}
+
+TEST_CASE("the budget holds at every instant") { explore({.steady = true}, 2, {}); }
+
+TEST_CASE("a stopped process loses nothing") {
+  explore({.stops = true}, 2, {"an evictor is late"});
+}
+
+TEST_CASE("programs go on when the nodes are full") {
+  explore({.node_capacity = mib(2)}, 2, {"the nodes are full"});
+}
+
+TEST_CASE("a lost page gives SIGBUS and never wrong bytes") {
+  explore({.loses_node = true}, 2, {"a lost page gives SIGBUS"});
+}
+
+TEST_CASE("the daemon may be killed at any instant") {
+  explore({.stops = true, .kills_daemon = true}, 4,
+          {"the daemon dies between polls", "the daemon dies in mid-poll",
+           "the daemon dies while it recovers", "a task is inherited", "a fork is replayed",
+           "a remap is replayed", "an unmap is replayed"});
+}
+
+TEST_CASE("the daemon may be killed while the nodes are full") {
+  explore({.node_capacity = mib(2), .kills_daemon = true}, 2,
+          {"the nodes are full", "a task is inherited"});
+}
+
+TEST_CASE("huge pages move in and out whole") {
+  explore({.budget = mib(32),
+           .config = kHugeLines,
+           .address_space = kChunkPages * 32,
+           .longest_range = kChunkPages * 6,
+           .node_capacity = mib(256),
+           .operations = 400,
+           .stops = true,
+           .kills_daemon = true,
+           .huge_pages = true},
+          2, {"a huge page moves in", "a huge page is refused"});
+}
+
+TEST_CASE("the Channel orders a real evictor thread") {
+  explore({.operations = 400, .real_evictor_threads = true}, 2, {});
+}
+
+TEST_CASE("a seed replays identically") {
+  start_log();
+  const Scenario scenario{
+      .config = kSections, .operations = 500, .stops = true, .kills_daemon = true};
+  Sightings first;
+  Sightings second;
+  const std::uint64_t fingerprint = simulate(scenario, 1, first);
+  CHECK(simulate(scenario, 1, second) == fingerprint);
+  CHECK(first == second);
+  CHECK(simulate(scenario, 2, second) != fingerprint);
+}
+
+}  // namespace
+}  // namespace far::testing
