@@ -59,7 +59,7 @@ void JobConnection::reserve(Bytes size) {
   Bytes least{UINT64_MAX};
   for (Instant moved = Clock::now();; std::this_thread::sleep_for(std::chrono::milliseconds(2))) {
     const Bytes missing = ask<shim::Reserved>(request)->missing;
-    if (missing == Bytes{}) return;
+    if (missing == Bytes{}) break;
     if (missing < least) {
       least = missing;
       moved = Clock::now();
@@ -68,6 +68,16 @@ void JobConnection::reserve(Bytes size) {
                   format_size(size), kPatienceSeconds);
     }
   }
+  reserved_ = size;
+}
+
+/// A fard that is stopped with no process attached returns every lease.
+void JobConnection::reserve_again() {
+  try {
+    reserve(reserved_);
+  } catch (const Error& error) {
+    log::warning("the job goes on without its reserve: {}", error.what());
+  }
 }
 
 void JobConnection::tend() {
@@ -75,6 +85,7 @@ void JobConnection::tend() {
   if (socket_.valid() && process::wait_readable({fd().get()}, Duration{}) >= 0) {
     try {
       receive<shim::Welcome>();
+      if (reserved_ > Bytes{}) reserve_again();
     } catch (const Error&) {
       socket_ = {};
       restarted_ = true;

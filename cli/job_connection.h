@@ -38,6 +38,7 @@ class JobConnection {
 
  private:
   void open();
+  void reserve_again();
   template <typename Answer>
   std::unique_ptr<Answer> receive() const;
   template <typename Answer, typename Request>
@@ -46,6 +47,7 @@ class JobConnection {
   std::string socket_path_;
   const shim::Hello& hello_;
   UnixSocket socket_;
+  Bytes reserved_;
   bool awaits_welcome_ = false;
   bool restarted_ = false;
   Instant next_attempt_;

@@ -50,6 +50,7 @@ def test_sections_follow_a_new_budget_or_refuse_it(far):
     job.go_to_next_pause()
     assert job.resident() > 90 * MIB, "the section has no more sets than before"
 
+    command(far, fard, "set", "job", "--local", "1000000T")
     command(far, fard, "set", "job", "--local", "24M")
     wait_until(lambda: job.resident() < 24 * MIB, "the job has shrunk")
     job.finish()
@@ -108,7 +109,9 @@ def test_a_recall_lasts_over_a_restart_and_until_far_set(far):
 def test_a_busy_job_keeps_its_bytes_through_recalls_and_new_budgets(far):
     fard = far.fard()
     script = 'while [ ! -e done ]; do "$0" new:48M fill fill:2 scan random:500 || exit; done'
-    words = far.command_line(["sh", "-c", script, program("paging")], "8M", None, ["--name=j"], fard)
+    words = far.command_line(
+        ["sh", "-c", script, program("paging")], "8M", None, ["--name=j"], fard
+    )
     process = far.start(words)
     wait_until(lambda: status(far, fard)["jobs"], "the job is open")
     for _ in range(5):
@@ -168,6 +171,10 @@ def test_a_reserve_is_leased_first_kept_over_a_restart_and_given_back(far):
     fard.kill()
     fard = far.fard([node], name="host")
     assert only_job(far, fard)["reserved_bytes"] == 192 * MIB
+    fard.process.terminate()
+    fard.process.wait()
+    fard = far.fard([node], name="host")
+    wait_until(lambda: node_status(far, fard, node)["leased_bytes"] == 192 * MIB, "it is leased")
     job.finish()
     wait_until(lambda: node_status(far, other_host, node)["free_bytes"] == 256 * MIB, "it is back")
 

@@ -84,7 +84,11 @@ def test_a_jobs_name_stays_text(far):
     name = 'é"\x1b[2J\n\x9b\u202e{}%s\udcff'
     job = start_job(far, fard, name, "pause")
     escaped = r'é"\x1b[2J\x0a\xc2\x9b\xe2\x80\xae{}%s\xff'
-    for words in (["status"], ["top", "--count=1", "--interval-ms=50"], ["set", name, "--local=1G"]):
+    for words in (
+        ["status"],
+        ["top", "--count=1", "--interval-ms=50"],
+        ["set", name, "--local=1G"],
+    ):
         assert escaped in command(far, fard, *words).stdout
     text = command(far, fard, "status", "--json").stdout
     assert text.isascii()
