@@ -4,7 +4,7 @@ project(far VERSION 0.1.0 LANGUAGES C CXX)
 include(cmake/settings.cmake)
 enable_testing()
 
-foreach(folder base proto policies transport preload client memnode cli bench)
+foreach(folder base proto policies transport preload client memnode cli deploy bench)
   add_subdirectory(${folder})
 endforeach()
 

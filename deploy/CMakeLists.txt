@@ -1,0 +1,27 @@
+# What `cmake --install` lays down, in three components that become three .deb packages.
+# The folders are fixed, because `far run` finds the rest from its own place.
+
+install(TARGETS far_preload LIBRARY DESTINATION lib COMPONENT libfar)
+install(TARGETS far far-control fard RUNTIME DESTINATION bin COMPONENT far)
+install(TARGETS far-memnode RUNTIME DESTINATION bin COMPONENT memnode)
+
+install(CODE "set(version ${PROJECT_VERSION})
+              set(scratch \"${CMAKE_CURRENT_BINARY_DIR}\")
+              set(programs \"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\")
+              include(\"${CMAKE_CURRENT_SOURCE_DIR}/install_helpers.cmake\")" ALL_COMPONENTS)
+install(CODE "far_install_unit(fard.service fard.conf)
+              far_install_manual(far 1)
+              far_install_manual(fard 8)" COMPONENT far)
+install(CODE "far_install_unit(far-memnode.service memnode.conf)
+              far_install_manual(far-memnode 8)" COMPONENT memnode)
+install(FILES systemd/far.sysusers DESTINATION lib/sysusers.d RENAME far.conf COMPONENT far)
+
+set(completions share/bash-completion/completions)
+install(FILES completion/far.bash DESTINATION ${completions} RENAME far COMPONENT far)
+install(FILES completion/far.bash DESTINATION ${completions} RENAME fard COMPONENT far)
+install(FILES completion/far.bash DESTINATION ${completions} RENAME far-memnode COMPONENT memnode)
+
+install(DIRECTORY examples grafana helm prometheus DESTINATION share/far COMPONENT far)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/far COMPONENT far)
+
+include(debian/packages.cmake)

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Completes far, fard and far-memnode from their own --help, so it knows whatever they do.
+
+_far_words() {
+  local help value
+  local -a command=("${COMP_WORDS[0]}")
+  if [[ ${COMP_WORDS[0]##*/} == far ]] && ((COMP_CWORD > 1)); then
+    command+=("${COMP_WORDS[1]}")
+  fi
+  help=$("${command[@]}" --help 2>/dev/null) || return
+
+  value=$(awk -v flag="$2" '$1 == flag && /^  [^ ]+ [^ ]/ { print $2 }' <<<"$help")
+  case $value in
+    *'|'*) compgen -W "${value//|/ }" -- "$1" ;;
+    FILE | PATH) compgen -f -- "$1" ;;
+    DIR) compgen -d -- "$1" ;;
+    '') compgen -W "$(grep -oP '^  (-h,)?\K(--)?[a-z][-a-z]*' <<<"$help")" -- "$1" ;;
+  esac
+}
+
+_far() {
+  local index current=$2 previous=$3
+  for ((index = 1; index < COMP_CWORD; ++index)); do
+    if [[ ${COMP_WORDS[index]} == -- ]]; then
+      # What follows is another command, which bash-completion knows how to complete.
+      if declare -F _command_offset >/dev/null; then _command_offset $((index + 1)); fi
+      return
+    fi
+  done
+  mapfile -t COMPREPLY < <(_far_words "$current" "$previous")
+}
+
+complete -o filenames -F _far far fard far-memnode
