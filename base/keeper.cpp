@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -76,6 +77,8 @@ void keep(const Fd& daemon, const Fd& directory, int lock) {
   while (!wait_readable(daemon, -1)) {
   }
 
+  // That leaves a descriptor free for listing the rest.
+  ::close(daemon.get());
   std::vector<Userfault> kept = take_over_table(lock);
   // If the daemon died while taking over, the older keeper still has everything.
   if (kept.empty() || UnixSocket::connect(kSocketName, kPatienceSeconds).ok()) return;
@@ -117,6 +120,11 @@ Keeper::Keeper(const std::filesystem::path& state_dir)
                          "open " + state_dir.string())),
       lock_(lock_directory(directory_, state_dir)) {
   constexpr std::string_view kAction = "start the keeper process";
+  // The keeper has limits of its own, and must be able to work in the daemon's fullest table.
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
   Fd self = require(Fd::of_call(::syscall(SYS_pidfd_open, ::getpid(), 0)), kAction);
   const long child = ::syscall(SYS_clone, CLONE_FILES | SIGCHLD, nullptr, nullptr, nullptr, 0);
   require(Status::of_call(child), kAction);

@@ -14,7 +14,8 @@ namespace far {
 class Keeper {
  public:
   /// Takes the state directory's lock, starts this daemon's keeper and collects from the last one.
-  /// Call it before any thread starts. Throws Error, also if another daemon has the directory.
+  /// Raises the limit on descriptors as far as it goes. Call it before any thread starts. Throws
+  /// Error, also if another daemon has the directory.
   explicit Keeper(const std::filesystem::path& state_dir);
 
   /// By the numbers that they had in the last daemon.

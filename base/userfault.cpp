@@ -106,7 +106,7 @@ Result<std::size_t> Userfault::read(std::span<UserfaultMessage> messages) const 
   const iovec buffer{messages.data(), messages.size_bytes()};
   ssize_t size = ::preadv2(fd_.get(), &buffer, 1, -1, RWF_NOWAIT);
   if (size < 0 && errno == EOPNOTSUPP) {
-    // Linux has no RWF_NOWAIT here before 6.10.
+    // Linux has no RWF_NOWAIT here before 6.10, nor for a forked child's userfaultfd.
     ::fcntl(fd_.get(), F_SETFL, O_NONBLOCK);
     size = ::readv(fd_.get(), &buffer, 1);
   }

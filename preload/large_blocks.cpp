@@ -35,7 +35,8 @@ std::byte* map_and_mark(std::size_t length, std::size_t alignment, std::uint32_t
 
 /// Moves the mapping to a new place that starts a chunk.
 void* move(void* block, std::size_t length, std::size_t new_length) {
-  std::byte* target = kernel::map_aligned(new_length, kChunkSize, PROT_NONE, MAP_NORESERVE);
+  // Writable, so that a lack of memory shows here, before mremap has unmapped anything.
+  std::byte* target = kernel::map_aligned(new_length, kChunkSize, PROT_READ | PROT_WRITE, 0);
   if (target == nullptr) return MAP_FAILED;
   void* moved = chunk_map::set(target, {}) ? kernel::mremap(block, length, new_length,
                                                             MREMAP_MAYMOVE | MREMAP_FIXED, target)

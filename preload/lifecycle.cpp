@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <pty.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -19,6 +20,9 @@
 extern "C" {
 // NOLINTBEGIN(bugprone-reserved-identifier)
 pid_t __fork();
+void _IO_list_lock();
+void _IO_list_unlock();
+void _IO_list_resetlock();
 // NOLINTEND(bugprone-reserved-identifier)
 }
 
@@ -34,6 +38,7 @@ constinit pid_t own_pid = 0;
 constinit RegisterHandlers register_fork_handlers = nullptr;
 constinit std::uint64_t signal_mask_before_fork = 0;
 constinit bool parent_was_attached = false;
+constinit bool under_way = false;
 constinit std::atomic<bool> rules_requested = false;
 constinit thread_local bool in_fork_wrapper __attribute__((tls_model("initial-exec"))) = false;
 
@@ -57,7 +62,8 @@ struct Errand {
 };
 
 void give_up(std::string_view problem) {
-  if (settings().required) {
+  // A program that is under way is better off without far memory than dead.
+  if (settings().required && !under_way) {
     report({problem});
     ::_exit(kFailureStatus);
   }
@@ -94,6 +100,8 @@ void start_evictor(bool as_forked_child) {
 
 // These are registered before any other, so the first runs last and the others run first.
 void before_fork() {
+  // fork takes this next, and a thread that holds it may be waiting for one that is in malloc.
+  _IO_list_lock();
   arenas::before_fork();
   signal_mask_before_fork = LayoutLock::acquire();
   parent_was_attached = this_process().channel != nullptr;
@@ -102,6 +110,7 @@ void before_fork() {
 void after_fork_in_parent() {
   LayoutLock::release(signal_mask_before_fork);
   arenas::after_fork_in_parent();
+  _IO_list_unlock();
 }
 
 void after_fork_in_child() {
@@ -116,11 +125,12 @@ void after_fork_in_child() {
   this_process().known = true;
   kernel::set_signal_mask(signal_mask_before_fork);
   arenas::after_fork_in_child();
+  _IO_list_resetlock();
   if (parent_was_attached && !in_fork_wrapper) start_evictor(true);
 }
 
 // Most programs that a script starts end within a millisecond, so this does no more than it must.
-__attribute__((constructor)) void before_main() {
+void check_at_start() {
   if (phase == Phase::unstarted) {
     load_settings();
   } else if (phase != Phase::dormant) {
@@ -140,6 +150,29 @@ __attribute__((constructor)) void before_main() {
     ensure_started();
     attach();
   }
+}
+
+__attribute__((constructor)) void before_main() {
+  check_at_start();
+  under_way = true;
+}
+
+/// An allocator inside the executable is locked until its own fork handler has run, after the
+/// shim's, so the child's evictor is started once `call` has returned.
+template <typename Call>
+int fork_by(Call call) {
+  in_fork_wrapper = program_defines_malloc();
+  const pid_t parent = in_fork_wrapper ? ::getpid() : 0;
+  const int result = call();
+  if (std::exchange(in_fork_wrapper, false) && ::getpid() != parent && phase == Phase::attaching) {
+    start_evictor(true);
+  }
+  return result;
+}
+
+template <typename Function>
+Function* next(const char* name) {
+  return reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name));
 }
 
 __attribute__((destructor)) void after_main() {
@@ -195,13 +228,14 @@ FAR_EXPORT int __register_atfork(void (*before)(), void (*in_parent)(), void (*i
   return far::shim::register_fork_handlers(before, in_parent, in_child, library);
 }
 
-FAR_EXPORT pid_t fork() noexcept {
+FAR_EXPORT pid_t fork() noexcept { return far::shim::fork_by(__fork); }
+
+FAR_EXPORT int daemon(int keep_directory, int keep_streams) noexcept {
   using namespace far::shim;
-  // An allocator inside the executable is locked until its own handler has run, after the shim's.
-  in_fork_wrapper = program_defines_malloc();
-  const pid_t child = __fork();
-  if (std::exchange(in_fork_wrapper, false) && child == 0 && phase == Phase::attaching) {
-    start_evictor(true);
-  }
-  return child;
+  return fork_by([&] { return next<decltype(daemon)>("daemon")(keep_directory, keep_streams); });
+}
+
+FAR_EXPORT int forkpty(int* master, char* name, const termios* mode, const winsize* size) noexcept {
+  using namespace far::shim;
+  return fork_by([&] { return next<decltype(forkpty)>("forkpty")(master, name, mode, size); });
 }

@@ -26,19 +26,19 @@ bool read_setting(const char* name, T& value) {
 }  // namespace
 
 bool ThreadCache::bind() {
+  // jemalloc may call calloc when it first sees a thread. That block comes from its own arena.
+  arena_flags_[0] = MALLOCX_TCACHE_NONE;
   std::optional<unsigned> arena = arenas::pick(0);
-  if (!arena) return false;
+  arena_flags_[0] = arena ? MALLOCX_ARENA(*arena) : 0;
   const kernel::ErrnoGuard keep_errno;
-  // jemalloc may call calloc when it first sees a thread, so that call must find an arena.
-  arena_flags_[0] = MALLOCX_ARENA(*arena);
-  return far_je_mallctl("thread.arena", nullptr, nullptr, &*arena, sizeof *arena) == 0 &&
+  return arena && far_je_mallctl("thread.arena", nullptr, nullptr, &*arena, sizeof *arena) == 0 &&
          read_setting("thread.allocatedp", allocated_) &&
          read_setting("thread.deallocatedp", freed_);
 }
 
 std::optional<int> ThreadCache::allocation_flags(std::uint32_t section) {
   if (arena_flags_[0] == 0 && !bind()) return {};
-  if (section == 0) return arena_flags_[0];
+  if (section == 0 || !is_bound()) return arena_flags_[0];
   if (arena_flags_[section] == 0) {
     const std::optional<unsigned> arena = arenas::pick(section);
     if (!arena) return {};

@@ -91,7 +91,7 @@ void hand_over(const Area& area, std::string_view flags) {
 /// Raw system calls may have changed what was remembered, so it is checked against the kernel's
 /// list. Without /proc, it stays local.
 void hand_over_remembered() {
-  ProcFile smaps("/proc/self/smaps");
+  ProcFile smaps("/proc/thread-self/smaps");
   Area area;
   while (std::optional<std::string_view> line = smaps.next_line()) {
     const std::string_view first = take_word(*line);

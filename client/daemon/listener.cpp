@@ -31,11 +31,9 @@ UnixSocket listen_at(const std::filesystem::path& path, mode_t mode) {
 }
 
 /// A program's fork hangs while the daemon has no descriptor to spare, so some are kept back.
-int raise_descriptor_limit() {
+int highest_descriptor() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
   return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX) / 4 * 3);
 }
 
@@ -47,7 +45,7 @@ Listener::Listener(std::filesystem::path path, mode_t mode, Deliver deliver)
       main_(listen_at(path_, mode)),
       resume_(listen_at(resume_path(), 0666)),
       next_number_(kFirstPending),
-      highest_descriptor_(raise_descriptor_limit()),
+      highest_descriptor_(highest_descriptor()),
       packet_(shim::kLongestMessage) {
   require(poller_.add(main_.fd().get(), kMain), "watch the socket");
   require(poller_.add(resume_.fd().get(), kResume), "watch the socket");
