@@ -132,7 +132,8 @@ void on_remapped(PageRange before, PageRange after, bool source_kept) {
   const kernel::ErrnoGuard keep_errno;
   if (channel() != nullptr) {
     const PageRange grown{after.first + before.size(), after.end};
-    if (!grown.empty()) request(Request::Kind::extend, grown);
+    // After a move, even an empty request keeps the caller until any late event has been read.
+    if (!grown.empty() || after.first != before.first) request(Request::Kind::extend, grown);
     return;
   }
   const auto known = std::span(remembered).first(remembered_count);

@@ -97,15 +97,16 @@ bool Layout::on_remap(Process& process, PageRange source, PageNumber target) {
 
 bool Layout::on_request(Process& process, const shim::Request& request) {
   const PageRange range = request.range.within(kUserSpace);
-  if (range.empty()) return true;
-  if (!has_room_to_move(process, range)) return false;
-  // The old mapping's event is late. Were the call to return now, an unmap or a discard of the new
+  // An old mapping's event is late. Were the call to return now, an unmap or a discard of the new
   // mapping could overtake that event, and hit the old one's pages.
-  if (request.kind <= RequestKind::extend && process.regions.first_within(range) &&
-      process.space->check_quiet().code == EAGAIN) {
+  const bool overruns =
+      request.kind <= RequestKind::extend && !range.empty() && process.regions.first_within(range);
+  if ((overruns || process.has_displaced) && process.space->check_quiet().code == EAGAIN) {
     process.interrupted = true;
     return false;
   }
+  if (range.empty()) return true;
+  if (!has_room_to_move(process, range)) return false;
   if (request.kind <= RequestKind::extend) {
     track(process, {request.kind, request.section, range});
     return true;

@@ -19,7 +19,9 @@ constexpr Pages kSlotsAhead = to_pages(mib(24));
 constexpr PageRange kOrdinaryAddresses{PageNumber{16}, PageNumber{(1ULL << 35U) - 1}};
 
 bool has_work(const Process& process) {
-  return process.readable || process.is_behind() || process.interrupted || process.has_displaced ||
+  const shim::Channel* channel = process.channel();
+  return (channel != nullptr && channel->asked != channel->answered) || process.readable ||
+         process.is_behind() || process.interrupted || process.has_displaced ||
          process.task_posted || !process.waiting.empty() || !process.wishes.empty() ||
          !process.arrived.empty() || !process.huge_arrived.empty() || process.sweep.cursor ||
          (process.evicts() && !process.victims.empty());
@@ -176,6 +178,8 @@ void Pager::pump(Process& process) {
     progressed_ = events_.catch_up(process) || progressed_;
     // No page may move while the tables are behind an event that has been read.
     if (process.is_behind()) return;
+    // A request that an event held back may have no further event to bring the pager here.
+    if (process.interrupted) deadline_ = std::min(deadline_, context_.now + kInterruptedRetry);
     if (process.readable && progressed_) deadline_ = context_.now;
   }
   if (process.interrupted || process.has_displaced) check_quiet(process);
