@@ -5,9 +5,11 @@
 #include "base/host_port.h"
 #include "base/log.h"
 #include "base/service.h"
+#include "base/supervisor.h"
 #include "base/text.h"
 #include "memnode/control_plane.h"
 #include "memnode/leases.h"
+#include "memnode/status.h"
 
 namespace far::memnode {
 namespace {
@@ -21,6 +23,7 @@ constexpr Duration kDrainStep = std::chrono::milliseconds(20);
 struct Options {
   HostPort listen;
   Bytes capacity;
+  std::optional<HostPort> metrics;
   bool insecure = false;
   std::string backing;
   std::string zone;
@@ -42,6 +45,9 @@ Options read_options(int argc, char** argv) {
                [&](const std::string& text) { options.listen = HostPort::parse(text).resolved(); });
   flags.size({.name = "--capacity", .help = "The most to lend", .required = true},
              options.capacity);
+  flags.custom(
+      {"--metrics", "HOST:PORT", "Serve /metrics, /healthz and /readyz here"},
+      [&](const std::string& text) { options.metrics = HostPort::parse(text).resolved(); });
   flags.boolean({.name = "--insecure", .help = "Listen beyond loopback, with no encryption"},
                 options.insecure);
   flags.text({"--backing", "FILE", "Keep slabs in this file, not in RAM"}, options.backing);
@@ -71,6 +77,12 @@ std::optional<std::string> find_mistake(const Options& options) {
         "--listen: {} is beyond loopback, where pages would travel unencrypted and anyone could "
         "lease memory; on a network that you trust, add --insecure",
         options.listen.text());
+  }
+  if (options.metrics && !options.metrics->is_loopback() && !options.insecure) {
+    return fmt::format(
+        "--metrics: {} is beyond loopback, where anyone could read them; on a network that you "
+        "trust, add --insecure",
+        options.metrics->text());
   }
   return std::nullopt;
 }
@@ -124,14 +136,20 @@ void serve(const Options& options) {
   Leases leases({options.capacity, static_cast<std::size_t>(options.most_sessions), facts.lease},
                 std::move(backing), std::move(servers));
   ControlPlane control(options.listen, facts, leases);
+  NodeStatus status(leases, options.zone);
+  std::optional<StatusServer> status_server;
+  if (options.metrics) status_server.emplace(*options.metrics, status);
 
   const std::string address = HostPort{options.listen.host, control.port()}.text();
   log::info("lending {} on {}; pages move on TCP port {}{}", format_size(options.capacity), address,
             facts.tcp_port,
             facts.rdma_port == 0 ? "" : fmt::format(" and RDMA port {}", facts.rdma_port));
   announce_ready(options.ready_fd, address);
+  const Supervisor supervisor(status);
 
-  if (serve_until_signal(signals, leases) == SIGTERM) {
+  const int signal = serve_until_signal(signals, leases);
+  Supervisor::announce_stopping();
+  if (signal == SIGTERM) {
     control.report_draining();
     drain(signals, leases, seconds(options.drain_limit_s));
   }

@@ -4,8 +4,20 @@
 
 #include "base/flags.h"
 #include "base/host_port.h"
+#include "base/size.h"
+#include "base/text.h"
 
 namespace far {
+namespace {
+
+Bytes read_host_budget(const std::string& text) {
+  const Bytes size = parse_size(text).value_or(Bytes{});
+  if (size >= kLeastShare) return size;
+  throw Error("\"{}\" is not a size of at least {}, such as 512M or 16G", text,
+              format_size(kLeastShare));
+}
+
+}  // namespace
 
 DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   constexpr int kCoresForEachWorker = 4;
@@ -13,8 +25,7 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   StoreOptions& store = worker.store;
   workers =
       std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / kCoresForEachWorker, 1, 4);
-  worker.default_budget =
-      Bytes{static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * kPageSize} / 4;
+  host_local = Bytes{static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * kPageSize} / 2;
   int replicas = 1;
   int spin_us = 200;
   int outage_seconds = 60;
@@ -38,7 +49,11 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   flags.integer(
       {"--outage-limit", "SECONDS", "How long a page's only node may be away before SIGBUS"},
       outage_seconds, 1, kDay);
-  flags.size({"--default-local", "", "The budget of a job that names none"}, worker.default_budget);
+  flags.custom({"--host-local", "SIZE",
+                "What jobs with no budget and no cgroup limit share; half the RAM by default"},
+               [&](const std::string& text) { host_local = read_host_budget(text); });
+  flags.custom({"--metrics", "HOST:PORT", "Serve /metrics, /healthz and /readyz here"},
+               [&](const std::string& text) { metrics = HostPort::parse(text).resolved(); });
   flags.integer({"--workers", "", "How many threads serve faults; each job has one"}, workers, 1,
                 Worker::kMost);
   flags.integer({"--spin-us", "", "How long to poll for a node's answer before sleeping"}, spin_us,

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/host_port.h"
 #include "base/log.h"
 #include "client/daemon/worker.h"
 
@@ -13,6 +14,8 @@ struct DaemonOptions {
 
   std::string socket = shim::kDefaultSocket;
   std::string state_dir = "/run/far/state";
+  std::optional<HostPort> metrics;
+  Bytes host_local;
   int workers = 1;
   int ready_fd = -1;
   log::Level log_level = log::Level::info;

@@ -14,7 +14,8 @@ struct WorkerOptions {
   /// Its `state_dir` is the worker's own.
   StoreOptions store;
   Duration spin{};
-  Bytes default_budget;
+  /// Shared by all workers.
+  BudgetLedger* ledger = nullptr;
 };
 
 /// One thread with a pager, a store and connections of its own.
@@ -31,6 +32,7 @@ class Worker {
     std::unique_ptr<NodeStore> store;
     Tables tables;
     Pager pager;
+    Budgets budgets;
     Reception reception;
   };
 

@@ -145,6 +145,7 @@ void FaultServer::join(TransferId id, const Fault& fault) {
   ++section.demand;
   if (transfer.state == Transfer::State::fetching && !transfer.zeros) {
     ++section.counters.remote_faults;
+    ++transfer.remote_waiters;
   }
   if (transfer.waiters++ == 0) transfer.first_waited = fault.page;
   transfer.waiting_since += fault.since.time_since_epoch();

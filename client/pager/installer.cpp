@@ -99,7 +99,7 @@ void Installer::on_lost(TransferId id) {
   if (failed.waiters == 0) return;
   const PageRange page = PageRange::of(failed.first_waited, Pages{1});
   if (const auto retry = start(*failed.process, page, failed.section, Urgency::demand)) {
-    context_.transfers[*retry].waiters = 1;
+    context_.transfers[*retry].waiters = context_.transfers[*retry].remote_waiters = 1;
     context_.transfers[*retry].waiting_since = failed.waiting_since / failed.waiters;
     context_.transfers[*retry].first_waited = failed.first_waited;
     dispatch(*retry);
@@ -220,8 +220,13 @@ void Installer::advance(Transfer& transfer, Pages pages, bool landed) {
 
 void Installer::finish(TransferId id) {
   const Transfer& transfer = context_.transfers[id];
-  transfer.process->job.sections[transfer.section].counters.stall +=
+  SectionCounters& counters = transfer.process->job.sections[transfer.section].counters;
+  const Duration stall =
       context_.now.time_since_epoch() * transfer.waiters - transfer.waiting_since;
+  counters.stall += stall;
+  if (transfer.remote_waiters > 0) {
+    counters.misses.add(stall / transfer.waiters, transfer.remote_waiters);
+  }
   context_.transfers.give_back(id);
 }
 

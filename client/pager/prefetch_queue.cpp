@@ -81,7 +81,7 @@ void PrefetchQueue::wish_range(Process& process, PageRange range, std::uint8_t s
 }
 
 void PrefetchQueue::report_passed(Process& process, const Window& window, std::uint8_t section) {
-  const Section& home = process.job.sections[section];
+  Section& home = process.job.sections[section];
   for_each_part(window, home.config.line, [&](PageRange part) {
     for (PageNumber page = part.first; page < part.end;) {
       const PageEntry* entry = process.pages.find(page);
@@ -90,7 +90,8 @@ void PrefetchQueue::report_passed(Process& process, const Window& window, std::u
         ++page;
         continue;
       }
-      const Line& line = context_.residency[entry->line()];
+      Line& line = context_.residency[entry->line()];
+      if (std::exchange(line.ahead, false)) home.counters.prefetch_used += Pages{line.pages};
       if (line.section == section) home.cache->on_passed(entry->line());
       page = line.range().end;
     }

@@ -8,6 +8,12 @@
 
 namespace far {
 
+/// The sums over jobs that have closed.
+struct EndedJobs {
+  SectionCounters counters;
+  Pages lost;
+};
+
 /// The jobs and processes of one pager, with their records.
 class Roster {
  public:
@@ -36,6 +42,7 @@ class Roster {
   /// Indexed by record, with gaps.
   const std::vector<std::unique_ptr<Process>>& processes() const { return processes_; }
   std::size_t process_count() const { return process_count_; }
+  const EndedJobs& ended() const { return ended_; }
 
  private:
   Process& place(ProcessId id, Job& job);
@@ -51,6 +58,7 @@ class Roster {
   std::map<std::uint32_t, std::unique_ptr<Job>> jobs_;
   std::vector<std::unique_ptr<Process>> processes_;
   std::size_t process_count_ = 0;
+  EndedJobs ended_;
 };
 
 }  // namespace far

@@ -39,6 +39,8 @@ struct Transfer {
   Instant held_since;
 
   std::uint32_t waiters = 0;
+  /// Those that came before the node's answer.
+  std::uint32_t remote_waiters = 0;
   /// The sum of the times at which they began to wait.
   Duration waiting_since{};
   PageNumber first_waited;
