@@ -10,10 +10,12 @@
 #include <sys/syscall.h>
 
 #include <csignal>
+#include <fstream>
 #include <thread>
 #include <vector>
 
 #include "base/error.h"
+#include "base/shared_memory.h"
 
 namespace far {
 namespace {
@@ -21,9 +23,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* kSocketName = "keeper.sock";
+constexpr const char* kEndedName = "ended";
 constexpr int kPatienceSeconds = 10;
 
-/// One for each userfaultfd, and then one with no descriptor.
+/// One for each descriptor, and then one with none. The successor sends one back once it serves.
 struct Handover {
   std::uint32_t version = 1;
   std::int32_t number = -1;
@@ -34,68 +37,72 @@ bool wait_readable(const Fd& fd, int milliseconds) {
   return ::poll(&watched, 1, milliseconds) > 0;
 }
 
-/// Closes all that the daemon left open, so that its peers see it go, except the userfaultfds.
-std::vector<Userfault> take_over_table(int lock) {
+/// Closes all else that the daemon left open, so that its peers see it go.
+Inheritance take_over_table(int lock) {
   std::vector<int> numbers;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
     numbers.push_back(std::stoi(entry.path().filename()));
   }
-  std::vector<Userfault> kept;
+  Inheritance kept;
   for (const int number : numbers) {
-    if (number == lock) continue;
-    Userfault candidate{Fd(number)};
-    if (candidate.is_genuine()) kept.push_back(std::move(candidate));
+    if (number != lock) kept.add(number, Fd(number));
   }
   return kept;
 }
 
-void hand_over(const UnixSocket& successor, const std::vector<Userfault>& kept) {
+void send(const UnixSocket& socket, Handover message, std::span<const int> descriptors = {}) {
+  static_cast<void>(socket.send(std::as_bytes(std::span(&message, 1)), descriptors));
+}
+
+/// Returns whether the successor has taken over, rather than died or refused its state.
+bool hand_over(const UnixSocket& successor, const Inheritance& kept) {
   ::fcntl(successor.fd().get(), F_SETFL, 0);
-  const auto send = [&](Handover message, std::span<const int> descriptors) {
-    static_cast<void>(successor.send(std::as_bytes(std::span(&message, 1)), descriptors));
-  };
-  for (const Userfault& userfault : kept) {
-    send({.number = userfault.fd().get()}, std::array{userfault.fd().get()});
+  for (const auto& [number, userfault] : kept.userfaults) {
+    send(successor, {.number = number}, std::array{number});
   }
-  send({}, {});
-  while (!wait_readable(successor.fd(), -1)) {
+  for (const auto& [identity, memory] : kept.shared_memories) {
+    send(successor, {.number = memory.get()}, std::array{memory.get()});
   }
+  send(successor, {});
+  Handover answer;
+  auto received = successor.receive(std::as_writable_bytes(std::span(&answer, 1)));
+  return received.ok() && received->size > 0;
 }
 
-/// The socket's name is the title to the job: a successor removes it once it has taken over.
-bool holds_title(const struct stat& own) {
-  struct stat named {};
-  return ::stat(kSocketName, &named) == 0 && named.st_ino == own.st_ino;
-}
-
-void keep(const Fd& daemon, const Fd& directory, int lock) {
+/// Whatever kills the daemon should miss the keeper: a signal to its group, or the OOM killer.
+void stand_aside() {
   sigset_t all;
   ::sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
   ::prctl(PR_SET_NAME, "fard-keeper");
+  ::setsid();
+  std::ofstream("/proc/self/oom_score_adj") << "-1000";
+}
+
+void keep(const Fd& daemon, const Fd& directory, int lock) {
+  stand_aside();
   if (::fchdir(directory.get()) != 0) return;
   while (!wait_readable(daemon, -1)) {
   }
 
   // That leaves a descriptor free for listing the rest.
   ::close(daemon.get());
-  std::vector<Userfault> kept = take_over_table(lock);
+  const Inheritance kept = take_over_table(lock);
   // If the daemon died while taking over, the older keeper still has everything.
-  if (kept.empty() || UnixSocket::connect(kSocketName, kPatienceSeconds).ok()) return;
+  if (kept.userfaults.empty() || UnixSocket::connect(kSocketName, kPatienceSeconds).ok()) return;
   ::unlink(kSocketName);
   Result<UnixSocket> listener = UnixSocket::listen(kSocketName, 0600);
-  struct stat own {};
-  if (!listener.ok() || ::stat(kSocketName, &own) != 0) return;
   ::close(lock);
 
-  const auto is_alive = [](const Userfault& userfault) {
-    return userfault.check_quiet().code != ESRCH;
-  };
-  while (holds_title(own) && std::ranges::any_of(kept, is_alive)) {
+  // Even if the directory has gone and no successor can come, waiting is better than zeros.
+  const auto is_in_use = [](const auto& entry) { return entry.second.is_in_use(); };
+  while (std::ranges::any_of(kept.userfaults, is_in_use)) {
     if (!wait_readable(listener->fd(), 200)) continue;
-    if (Result<UnixSocket> successor = listener->accept(); successor.ok())
-      hand_over(*successor, kept);
+    Result<UnixSocket> successor = listener->accept();
+    if (successor.ok() && hand_over(*successor, kept)) return;
   }
+  std::ofstream ended(kEndedName);
+  for (const auto& [number, userfault] : kept.userfaults) ended << userfault.identity() << '\n';
 }
 
 Fd lock_directory(const Fd& directory, const std::filesystem::path& path) {
@@ -114,6 +121,21 @@ Fd lock_directory(const Fd& directory, const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+void Inheritance::add(int number, Fd descriptor) {
+  if (const std::uint64_t identity = SharedMemory::identity_of(descriptor.get())) {
+    shared_memories.emplace(identity, std::move(descriptor));
+  } else if (Userfault userfault(std::move(descriptor)); userfault.is_genuine()) {
+    userfaults.emplace(number, std::move(userfault));
+  }
+}
+
+Fd Inheritance::copy_of_memory(std::uint64_t identity) const {
+  const auto found = shared_memories.find(identity);
+  if (found == shared_memories.end()) return {};
+  return require(Fd::of_call(::fcntl(found->second.get(), F_DUPFD_CLOEXEC, 0)),
+                 "take over a process");
+}
 
 Keeper::Keeper(const std::filesystem::path& state_dir)
     : directory_(require(Fd::of_call(::open(state_dir.c_str(), O_DIRECTORY | O_CLOEXEC)),
@@ -135,6 +157,8 @@ Keeper::Keeper(const std::filesystem::path& state_dir)
   // The table is shared, so closing it here would close it there.
   self.release();
   collect();
+  std::ifstream ended(state_dir / kEndedName);
+  for (std::uint64_t identity = 0; ended >> identity;) inherited_.ended.insert(identity);
 }
 
 void Keeper::collect() {
@@ -147,7 +171,7 @@ void Keeper::collect() {
     Handover message;
     auto received = predecessor_.receive(std::as_writable_bytes(std::span(&message, 1)));
     // A keeper leaves without a word once all its processes have ended.
-    if (inherited_.empty() &&
+    if (inherited_.userfaults.empty() &&
         (received.ok() ? received->size == 0 : received.status().code == ECONNRESET)) {
       return;
     }
@@ -156,14 +180,16 @@ void Keeper::collect() {
       throw Error("the last fard's keeper process did not hand over; start fard again");
     }
     if (message.number < 0) return;
-    inherited_.emplace(message.number, Userfault(std::move(received->descriptors[0])));
+    inherited_.add(message.number, std::move(received->descriptors[0]));
   }
 }
 
 void Keeper::finish_takeover() {
   ::unlinkat(directory_.get(), kSocketName, 0);
+  ::unlinkat(directory_.get(), kEndedName, 0);
+  send(predecessor_, {});
   predecessor_ = {};
-  inherited_.clear();
+  inherited_ = {};
 }
 
 }  // namespace far

@@ -2,11 +2,27 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "base/unix_socket.h"
 #include "base/userfault.h"
 
 namespace far {
+
+/// What a daemon's processes still need of its descriptors.
+struct Inheritance {
+  /// By the numbers that they had in that daemon.
+  std::map<int, Userfault> userfaults;
+  /// By SharedMemory::identity_of().
+  std::map<std::uint64_t, Fd> shared_memories;
+  /// The identities of userfaultfds that a keeper let go, because their processes had ended.
+  std::set<std::uint64_t> ended;
+
+  /// Closes a descriptor of any other kind.
+  void add(int number, Fd descriptor);
+  /// Invalid if there is no such memory.
+  Fd copy_of_memory(std::uint64_t identity) const;
+};
 
 /// When the last userfaultfd of a process closes, its missing pages read as zeros, and for a child
 /// that has just been forked the daemon's is the only one. So a second process, the keeper, shares
@@ -18,8 +34,7 @@ class Keeper {
   /// Error, also if another daemon has the directory.
   explicit Keeper(const std::filesystem::path& state_dir);
 
-  /// By the numbers that they had in the last daemon.
-  const std::map<int, Userfault>& inherited() const { return inherited_; }
+  const Inheritance& inherited() const { return inherited_; }
   /// Lets the last keeper go. From here on, descriptor numbers in the state are this daemon's.
   void finish_takeover();
 
@@ -29,7 +44,7 @@ class Keeper {
   Fd directory_;
   Fd lock_;
   UnixSocket predecessor_;
-  std::map<int, Userfault> inherited_;
+  Inheritance inherited_;
 };
 
 }  // namespace far

@@ -38,6 +38,13 @@ SharedMemory SharedMemory::adopt(Fd file, Bytes size) {
   return memory;
 }
 
+std::uint64_t SharedMemory::identity_of(int descriptor) {
+  const int seals = ::fcntl(descriptor, F_GET_SEALS);
+  struct stat facts {};
+  const bool sealed = seals >= 0 && (seals & kSeals) == kSeals;
+  return sealed && ::fstat(descriptor, &facts) == 0 ? facts.st_ino : 0;
+}
+
 void SharedMemory::wake_waiters(std::atomic<std::uint32_t>& word) {
   ::syscall(SYS_futex, &word, FUTEX_WAKE, INT_MAX, nullptr, nullptr, 0);
 }

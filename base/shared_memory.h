@@ -16,6 +16,9 @@ class SharedMemory {
   static SharedMemory create(const char* name, Bytes size);
   static SharedMemory adopt(Fd file, Bytes size);
 
+  /// The same for every descriptor of one such memory, and zero for any other kind of file.
+  static std::uint64_t identity_of(int descriptor);
+
   const Fd& fd() const { return file_; }
   template <typename T>
   T* as() const {

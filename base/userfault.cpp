@@ -30,6 +30,7 @@ constexpr std::uint64_t kFeatureMove = 1U << 16U;
 constexpr std::uint64_t kEventFeatures = UFFD_FEATURE_EVENT_FORK | UFFD_FEATURE_EVENT_REMAP |
                                          UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_UNMAP |
                                          UFFD_FEATURE_THREAD_ID;
+constexpr PageRange kAnywhere = PageRange::of(PageNumber{256}, Pages{1});
 
 static_assert(sizeof(UserfaultMessage) == sizeof(uffd_msg));
 
@@ -101,6 +102,11 @@ Status Userfault::watch(PageRange range, Mode mode) const {
   return Status::of_call(::ioctl(fd_.get(), UFFDIO_REGISTER, &request));
 }
 
+Status Userfault::unwatch(PageRange range) const {
+  uffdio_range request = kernel_range(range);
+  return Status::of_call(::ioctl(fd_.get(), UFFDIO_UNREGISTER, &request));
+}
+
 Result<std::size_t> Userfault::read(std::span<UserfaultMessage> messages) const {
   // The program shares this open file, and could clear O_NONBLOCK.
   const iovec buffer{messages.data(), messages.size_bytes()};
@@ -148,9 +154,10 @@ Status Userfault::check_registered(PageRange range) const {
   return status.code == EINVAL ? Status{} : status;
 }
 
+bool Userfault::is_in_use() const { return wake(kAnywhere).ok() && check_quiet().code != ESRCH; }
+
 Status Userfault::check_quiet() const {
   // Lifting write protection that was never set does nothing, but meets the same checks as a copy.
-  constexpr PageRange kAnywhere = PageRange::of(PageNumber{256}, Pages{1});
   uffdio_writeprotect request{.range = kernel_range(kAnywhere),
                               .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE};
   const Status status = Status::of_call(::ioctl(fd_.get(), UFFDIO_WRITEPROTECT, &request));

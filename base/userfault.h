@@ -9,6 +9,9 @@
 
 namespace far {
 
+/// All that a program gets without asking for more, within the limits that the kernel checks.
+inline constexpr PageRange kOrdinaryAddresses{PageNumber{16}, PageNumber{(1ULL << 35U) - 1}};
+
 /// One message from the kernel, in the kernel's layout, so that it can be read into a journal.
 struct UserfaultMessage {
   enum class Kind : std::uint8_t {
@@ -70,6 +73,7 @@ class Userfault {
   Result<Userfault> duplicate() const;
   Status handshake(Events events) const;
   Status watch(PageRange range, Mode mode) const;
+  Status unwatch(PageRange range) const;
   /// Never blocks. Returns how many messages it read.
   Result<std::size_t> read(std::span<UserfaultMessage> messages) const;
 
@@ -80,6 +84,8 @@ class Userfault {
   Status wake(PageRange range) const;
   /// Success if the space is alive and no event is under way; changes nothing.
   Status check_quiet() const;
+  /// Whether it has had its handshake, and its address space still exists.
+  bool is_in_use() const;
   /// Success if all of `range` is one registered mapping, and ENOENT if not; changes nothing.
   Status check_registered(PageRange range) const;
 

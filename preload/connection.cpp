@@ -132,7 +132,10 @@ bool Connection::attach(PageNumber identity) {
   Result<Userfault> heap = Userfault::create(device_);
   if (!heap.ok()) return fail({"cannot make a userfaultfd: ", describe_errno(heap.status().code)});
   const std::array descriptors{heap->fd().get()};
-  return take_attachment(encode(Attach{.identity = identity}), descriptors);
+  if (take_attachment(encode(Attach{.identity = identity}), descriptors)) return true;
+  // A daemon that died half-way may have registered the page, and the next attempt needs it.
+  static_cast<void>(heap->unwatch(PageRange::of(identity, Pages{1})));
+  return false;
 }
 
 bool Connection::resume(const Token& token) {

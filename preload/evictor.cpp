@@ -52,6 +52,13 @@ constinit Launch launch{};
   ::_exit(128 + SIGKILL);
 }
 
+[[noreturn]] void stop_out_of_reach(const Connection& connection) {
+  const bool refused = connection.failure() == Connection::Failure::final;
+  report({"stopping ", program_invocation_short_name, ", whose far memory is out of reach",
+          refused ? ": " : " for longer than FAR_WAIT: ", connection.problem()});
+  stop_process();
+}
+
 class Evictor {
  public:
   bool attach();
@@ -88,6 +95,9 @@ bool Evictor::attach() {
                         : connection_.greet() && connection_.attach(identity_page);
   });
   if (!attached) {
+    if (launch.token && connection_.failure() == Connection::Failure::interrupted) {
+      stop_out_of_reach(connection_);
+    }
     launch.result.problem.add({connection_.problem()});
     return false;
   }
@@ -159,10 +169,7 @@ void Evictor::report_cgroup() {
 void Evictor::reconnect() {
   if (!connection_.persist(settings().wait_seconds, Connection::Failure::unreachable,
                            [&] { return connection_.resume(); })) {
-    const bool refused = connection_.failure() == Connection::Failure::final;
-    report({"stopping ", program_invocation_short_name, ", whose far memory is out of reach",
-            refused ? ": " : " for longer than FAR_WAIT: ", connection_.problem()});
-    stop_process();
+    stop_out_of_reach(connection_);
   }
   // The last daemon may have died between posting a task and saying so.
   run_task();
@@ -252,7 +259,13 @@ const Started& start(bool as_forked_child) {
     return launch.result;
   }
   while (launch.finished == 0) kernel::wait_while(launch.finished, 0);
-  if (launch.result.channel == nullptr) ::pthread_join(thread, nullptr);
+  if (launch.result.channel != nullptr) return launch.result;
+  ::pthread_join(thread, nullptr);
+  if (as_forked_child) {
+    // It may go on without an evictor only if its faults are still answered.
+    kernel::madvise(PageRange::of(identity_page, Pages{1}), MADV_DONTNEED_LOCKED);
+    find_identity(true);
+  }
   return launch.result;
 }
 

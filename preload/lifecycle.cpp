@@ -76,7 +76,9 @@ void give_up(std::string_view problem) {
 void try_briefly(bool (Connection::*call)()) {
   const Errand errand;
   Connection connection;
-  if (!connection.persist(1, Connection::Failure::interrupted,
+  // A job's next command must not fail only because it starts during an upgrade.
+  const bool patient = settings().required && settings().job.size > 0;
+  if (!connection.persist(patient ? settings().wait_seconds : 1, Connection::Failure::interrupted,
                           [&] { return (connection.*call)(); })) {
     give_up(connection.problem());
   }

@@ -32,6 +32,7 @@ class KernelSpace final : public AddressSpace {
   void connect(UnixSocket& socket, const shim::Token& token, const Fd& device);
   /// Reads the evictor's nudges. Returns false, and disconnects, on anything else.
   bool receive_nudges();
+  std::uint64_t channel_identity() const { return SharedMemory::identity_of(channel_.fd().get()); }
 
   std::uint64_t identity() const override { return userfault_.identity(); }
   void report_as(std::uint32_t process) override;

@@ -1,5 +1,6 @@
 #include <cstdlib>
 #include <deque>
+#include <set>
 
 #include "base/keeper.h"
 #include "base/service.h"
@@ -7,6 +8,7 @@
 #include "client/api/api.h"
 #include "client/daemon/listener.h"
 #include "client/daemon/options.h"
+#include "client/daemon/orphans.h"
 #include "client/metrics/daemon_status.h"
 
 namespace far {
@@ -38,6 +40,25 @@ std::size_t worker_count(const DaemonOptions& options) {
   return count;
 }
 
+std::vector<Userfault> unclaimed(const Inheritance& inherited, std::deque<Worker>& workers) {
+  std::set<std::uint64_t> claimed;
+  for (Worker& worker : workers) {
+    const auto note_processes = [&](Worker::Parts& parts) {
+      for (const auto& process : parts.pager.roster().processes()) {
+        if (process) claimed.insert(process->record.identity);
+      }
+    };
+    worker.call(note_processes).get();
+  }
+  std::vector<Userfault> rest;
+  for (const auto& [number, userfault] : inherited.userfaults) {
+    if (userfault.is_in_use() && claimed.insert(userfault.identity()).second) {
+      rest.push_back(require(userfault.duplicate(), "take over a process"));
+    }
+  }
+  return rest;
+}
+
 /// No destructor may run: closing a userfaultfd here would take it from the keeper too.
 [[noreturn]] void fail(const std::exception& error) {
   log::error("{}", error.what());
@@ -50,6 +71,7 @@ std::size_t worker_count(const DaemonOptions& options) {
   JobDirectory directory(count);
   BudgetLedger ledger(options.host_local);
   std::deque<Worker> workers;
+  std::optional<Orphans> orphans;
   try {
     Listener listener(options.socket, 0660, [&](Caller caller) {
       if (caller.hello) name_after_cgroup(*caller.hello);
@@ -71,6 +93,7 @@ std::size_t worker_count(const DaemonOptions& options) {
     std::optional<StatusServer> status_server;
     if (options.metrics) status_server.emplace(*options.metrics, status);
     const api::Api api(options.socket, workers);
+    orphans.emplace(unclaimed(keeper.inherited(), workers));
     keeper.finish_takeover();
     for (Worker& worker : workers) worker.start();
     log::info("serving on {}", options.socket);

@@ -28,6 +28,10 @@ std::unique_ptr<shim::Welcome> welcome_to(const Job& job) {
   return welcome;
 }
 
+Userfault copy_of(const Userfault& kept) {
+  return require(kept.duplicate(), "take over a process");
+}
+
 Userfault checked_userfault(Fd descriptor) {
   Userfault userfault(std::move(descriptor));
   if (!userfault.is_genuine()) throw Error("the message carries no userfaultfd");
@@ -42,10 +46,7 @@ void refuse(const UnixSocket& socket, std::string_view reason) {
   static_cast<void>(socket.send(shim::encode(refusal)));
 }
 
-void Reception::recover(const std::map<int, Userfault>& inherited) {
-  const auto copy_of = [](const Userfault& userfault) {
-    return require(userfault.duplicate(), "take over a process");
-  };
+void Reception::recover(const Inheritance& inherited) {
   recovered_at_ = Clock::now();
   for (const auto& [index, job] : pager_.roster().jobs()) {
     if (!job->record.held) continue;
@@ -54,27 +55,45 @@ void Reception::recover(const std::map<int, Userfault>& inherited) {
   }
   pager_.replay_journals(
       [&](int number) -> std::unique_ptr<AddressSpace> {
-        const auto found = inherited.find(number);
-        if (found == inherited.end()) return nullptr;
+        const auto found = inherited.userfaults.find(number);
+        if (found == inherited.userfaults.end()) return nullptr;
         return std::make_unique<KernelSpace>(poller_, copy_of(found->second));
       },
       recovered_at_);
 
   std::map<std::uint64_t, const Userfault*> by_identity;
-  for (const auto& [number, userfault] : inherited) by_identity[userfault.identity()] = &userfault;
+  for (const auto& [number, userfault] : inherited.userfaults) {
+    by_identity[userfault.identity()] = &userfault;
+  }
   for (ProcessId id = 1; id <= pager_.roster().processes().size(); ++id) {
     Process* process = pager_.roster().find(id);
     if (process == nullptr || process->space) continue;
-    const Userfault* kept = by_identity[process->record.identity];
-    if (process->gone || (kept == nullptr && !process->record.has_channel)) {
-      pager_.drop(*process);
-    } else if (process->record.has_channel) {
-      absent_[id] = kept == nullptr ? Userfault{} : copy_of(*kept);
-    } else {
-      pager_.resume(*process, std::make_unique<KernelSpace>(poller_, copy_of(*kept)));
-    }
+    take_back(*process, by_identity[process->record.identity], inherited);
   }
   sweep_absent();
+}
+
+void Reception::take_back(Process& process, const Userfault* kept, const Inheritance& inherited) {
+  const ProcessRecord& record = process.record;
+  if (process.gone || inherited.ended.contains(record.identity)) return pager_.drop(process);
+  if (kept == nullptr && !record.has_channel) {
+    log::warning(
+        "job \"{}\" ({}): no keeper held a child that had no evictor; if "
+        "it came from a raw fork and still runs, end it, as its remote pages read as zeros",
+        process.job.name, process.job.command);
+    return pager_.drop(process);
+  }
+  Fd channel = inherited.copy_of_memory(record.channel_identity);
+  if (kept == nullptr || (record.has_channel && !channel.valid())) {
+    absent_[process.id] = kept == nullptr ? Userfault{} : copy_of(*kept);
+    return;
+  }
+  // At once, since its evictor cannot come back while it is itself in a fault or an event.
+  SharedMemory memory;
+  if (record.has_channel) {
+    memory = SharedMemory::adopt(std::move(channel), Bytes{sizeof(shim::Channel)});
+  }
+  pager_.resume(process, std::make_unique<KernelSpace>(poller_, copy_of(*kept), std::move(memory)));
 }
 
 bool Reception::sweep_absent() {
@@ -160,6 +179,7 @@ void Reception::connect(Process& process, UnixSocket& socket) {
   process.record.has_channel = true;
   order_stores();
   space_of(process).connect(socket, process.record.token, device_);
+  process.record.channel_identity = space_of(process).channel_identity();
   pager_.on_nudge(process.id);
 }
 

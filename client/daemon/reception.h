@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "base/keeper.h"
 #include "client/daemon/budgets.h"
 #include "client/daemon/job_directory.h"
 #include "client/daemon/kernel_space.h"
@@ -30,9 +31,8 @@ class Reception {
   Reception(Poller& poller, Pager& pager, NodeStore& store, const Fd& device, Budgets& budgets)
       : poller_(poller), pager_(pager), store_(store), device_(device), budgets_(budgets) {}
 
-  /// Finishes the last daemon's events, and goes on with the processes that have no shim to come
-  /// back by itself. `inherited` is what the keeper held.
-  void recover(const std::map<int, Userfault>& inherited);
+  /// Finishes the last daemon's events, and goes on with the processes that the keeper held.
+  void recover(const Inheritance& inherited);
   /// Forgets the processes from before a restart that have ended, or have stayed away too long.
   /// Returns whether any is still awaited.
   bool sweep_absent();
@@ -53,6 +53,7 @@ class Reception {
     Pages reserving;
   };
 
+  void take_back(Process& process, const Userfault* kept, const Inheritance& inherited);
   void greet(Caller& caller);
   void resume(Caller& caller);
   std::unique_ptr<KernelSpace> returning_space(const Process& process, Caller& caller);

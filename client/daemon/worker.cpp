@@ -37,7 +37,7 @@ Worker::Worker(std::size_t number, WorkerOptions options, JobDirectory& director
       device_(device),
       thread_([this] { run(); }) {}
 
-std::future<void> Worker::open(const std::map<int, Userfault>& inherited) {
+std::future<void> Worker::open(const Inheritance& inherited) {
   std::packaged_task<void()> task([this, &inherited] {
     parts_ = std::make_unique<Parts>(number_, options_, device_);
     require(parts_->poller.add(errands_.descriptor(), PollKey{}.packed()), "start a worker");

@@ -39,7 +39,7 @@ class Worker {
   Worker(std::size_t number, WorkerOptions options, JobDirectory& directory, const Fd& device);
 
   /// Opens the state and recovers it, on the worker's thread. The future throws Error.
-  std::future<void> open(const std::map<int, Userfault>& inherited);
+  std::future<void> open(const Inheritance& inherited);
   /// Starts to serve. Before this the worker reads no event.
   void start();
   void admit(Caller caller);

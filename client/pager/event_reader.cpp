@@ -36,8 +36,7 @@ void EventReader::replay(Process& process, const KeptByNumber& kept) {
   if (pending == journal.end() || pending->kind != Kind::remap) {
     process.record.remap_prepared = false;
   }
-  // Half of an event may have gone to a displaced mapping, and a replay cannot tell which half.
-  if (process.has_displaced && pending != journal.end() && pending->kind != Kind::fault) {
+  if (process.record.torn) {
     log::error(
         "job \"{}\": a process was remapping memory in two threads when the last fard died, "
         "and cannot be recovered",
@@ -57,6 +56,7 @@ void EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
     message.kind = Kind::none;
     order_stores();
     process.record.remap_prepared = false;
+    process.record.torn = process.record.torn && process.gone;
   }
 }
 

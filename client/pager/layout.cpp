@@ -30,6 +30,12 @@ void for_each_occupant(const Process& process, PageRange range, Visit visit) {
   if (next < range.end) visit(PageRange{next, range.end}, next - range.first);
 }
 
+void set_torn(Process& process, bool torn) {
+  order_stores();
+  process.record.torn = torn;
+  order_stores();
+}
+
 /// Whether the shim has vouched that this discard leaves no survivors.
 bool is_shims_own_discard(const Process& process, PageRange range) {
   shim::Channel* channel = process.channel();
@@ -77,7 +83,14 @@ bool Layout::on_unmap(Process& process, PageRange range) {
   if (!context_.can_record(0, process.has_displaced ? process.regions.size() * 2 + 2 : 2)) {
     return false;
   }
-  for_each_occupant(process, range, [&](PageRange part, Pages) { erase(process, part); });
+  if (process.has_displaced) {
+    for_each_occupant(process, range, [&](PageRange part, Pages) { discard(process, part); });
+  }
+  for_each_occupant(process, range, [&](PageRange part, Pages) {
+    // Until the event has left the journal: a replay would take the new mapping for the old.
+    if (kDisplacedSpace.overlaps(part)) set_torn(process, true);
+    erase(process, part);
+  });
   return true;
 }
 
@@ -245,8 +258,11 @@ void Layout::displace(Process& process, PageRange range) {
   for (const Region& region : process.regions.within(range)) {
     process.has_displaced = true;
     discard(process, displaced(region.range));
+    const bool was_torn = process.record.torn;
+    set_torn(process, true);
     move(process, region.range, displaced(region.range).first);
     process.regions.erase(region.range);
+    set_torn(process, was_torn);
   }
 }
 

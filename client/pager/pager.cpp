@@ -15,8 +15,6 @@ constexpr Duration kInterruptedRetry = 30us;
 constexpr Duration kDisplacedRetry = 500us;
 constexpr Duration kComplaintPeriod = 60s;
 constexpr Pages kSlotsAhead = to_pages(mib(24));
-/// All that a program gets without asking for more, within the limits that the kernel checks.
-constexpr PageRange kOrdinaryAddresses{PageNumber{16}, PageNumber{(1ULL << 35U) - 1}};
 
 bool has_work(const Process& process) {
   const shim::Channel* channel = process.channel();

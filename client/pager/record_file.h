@@ -20,10 +20,11 @@ class RecordFile {
  public:
   static constexpr std::uint32_t kVersion = 1;
 
-  RecordFile(const std::filesystem::path& path, std::size_t most_records)
+  /// With `must_exist`, a missing or empty file is damage rather than a fresh start.
+  RecordFile(const std::filesystem::path& path, std::size_t most_records, bool must_exist = false)
       : file_(path, Bytes{kHeaderSize + most_records * sizeof(Record)}), most_(most_records) {
     require(file_.grow_to(Bytes{kHeaderSize}), "write " + path.string());
-    check_header(path);
+    check_header(path, must_exist);
     for (std::uint32_t index = 0; index < size(); ++index) {
       if ((*this)[index].owner == 0) free_.push(index);
     }
@@ -45,6 +46,7 @@ class RecordFile {
     const std::size_t after = std::min(most_, needed + kGrowth);
     const Status status = file_.grow_to(Bytes{kHeaderSize + after * sizeof(Record)});
     if (!status.ok()) return status;
+    file_.elements<Header>().front().records = after;
     for (std::size_t index = before; index < after; ++index) {
       free_.push(static_cast<std::uint32_t>(index));
     }
@@ -72,15 +74,17 @@ class RecordFile {
     std::uint32_t version;
     std::uint32_t record_size;
     std::uint64_t magic;
+    /// The file has at least so many, unless it was cut short.
+    std::uint64_t records;
   };
   static constexpr std::size_t kHeaderSize = 64;
   static constexpr std::uint64_t kMagic = 0x7367'6170'2d72'6166;  // "far-pags"
   static constexpr std::size_t kGrowth = std::max<std::size_t>(1, 256 * 1024 / sizeof(Record));
 
-  void check_header(const std::filesystem::path& path) {
+  void check_header(const std::filesystem::path& path, bool must_exist) {
     Header& header = file_.elements<Header>().front();
-    if (header.magic == 0 && file_.size().count == kHeaderSize) {
-      header = {kVersion, sizeof(Record), 0};
+    if (!must_exist && header.magic == 0 && file_.size().count == kHeaderSize) {
+      header = {kVersion, sizeof(Record), 0, 0};
       order_stores();
       header.magic = kMagic;
     }
@@ -89,7 +93,7 @@ class RecordFile {
                   path.string(), header.version, kVersion);
     }
     if (header.magic != kMagic || header.record_size != sizeof(Record) ||
-        (file_.size().count - kHeaderSize) % sizeof(Record) != 0) {
+        (file_.size().count - kHeaderSize) % sizeof(Record) != 0 || size() < header.records) {
       throw Error("{} is damaged; stop the programs that used this state directory, then empty it",
                   path.string());
     }

@@ -82,7 +82,10 @@ struct ProcessRecord {
   bool has_channel;
   /// The remap that is first in the journal has cleared its target.
   bool remap_prepared;
+  /// A displaced mapping is being changed, which a replay could neither repeat nor finish.
+  bool torn;
   std::uint64_t identity;
+  std::uint64_t channel_identity;
   shim::Token token;
   PageNumber identity_page;
   /// The kernel hands each event over once, so it is read straight into here.
@@ -134,9 +137,9 @@ struct Tables {
   /// An empty `directory` keeps them in memory, for tests.
   explicit Tables(const std::filesystem::path& directory)
       : jobs(file(directory, "jobs"), kMostJobs),
-        processes(file(directory, "processes"), kMostProcesses),
-        regions(file(directory, "regions"), kMostRegions),
-        chunks(file(directory, "pages"), kMostChunks) {}
+        processes(file(directory, "processes"), kMostProcesses, jobs.size() > 0),
+        regions(file(directory, "regions"), kMostRegions, jobs.size() > 0),
+        chunks(file(directory, "pages"), kMostChunks, jobs.size() > 0) {}
 
   RecordFile<JobRecord> jobs;
   RecordFile<ProcessRecord> processes;
