@@ -175,7 +175,14 @@ class Far:
             words += ["--memnode", node.address]
         return self._daemon("fard", words, wrapper)
 
-    def close(self):
+    def reap(self, process):
+        """Waits for a started process, and forgets it: in a long test its pid may be reused."""
+        if process.returncode is None:
+            process.communicate(timeout=PATIENCE)
+        self._processes.remove(process)
+        return process.returncode
+
+    def close(self, show_logs=True):
         for process in reversed(self._processes):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -185,7 +192,7 @@ class Far:
                 with contextlib.suppress(BrokenPipeError):
                     stream.close()
         # pytest shows this only when the test has failed.
-        for log in self._logs:
+        for log in self._logs if show_logs else []:
             print(f"--- {log.name}\n{log.read_text(errors='replace')[-4000:]}")
 
     def _new_path(self, name):

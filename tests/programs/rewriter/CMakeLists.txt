@@ -1,0 +1,1 @@
+far_program(rewriter SOURCES main.cpp USES compat_calls)

@@ -1,0 +1,246 @@
+"""Breaks nodes and fard at random, one at a time, under a program that checks every byte.
+
+A seed fixes the faults and their order, but not the instants at which they land.
+test_faults_storm.py runs this briefly, and scripts/fault-soak at length.
+"""
+
+import argparse
+import json
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from cluster import Cluster, Node, Rewriter
+from harness import Far, program, read_line, wait_until
+
+GUEST_RDMA_HOST = "192.0.2.1"
+
+
+class Storm:
+    """Three nodes with two replicas. Each fault ends only when it has been seen to take effect."""
+
+    def __init__(self, far, seed, transport):
+        self.far = far
+        self.random = random.Random(seed)
+        if transport == "rdma":
+            nodes = [Node(far, "160M", ["--insecure"], host=GUEST_RDMA_HOST) for _ in range(3)]
+        else:
+            nodes = [Node(far, "160M", relayed=True) for _ in range(3)]
+        self.cluster = Cluster(far, nodes, 2, ["--transport", transport])
+        self.program = Rewriter(self.cluster, seed=seed)
+        assert {node["transport"] for node in self.cluster.status()["nodes"]} == {transport}
+        self.faults = {
+            self.kill_fard: 5,
+            self.kill_fard_while_it_recovers: 1,
+            self.kill_fard_and_keeper: 2,
+            self.upgrade_fard: 2,
+            self.stop_fard: 1,
+            self.kill_node: 3,
+            self.kill_node_and_fard: 2,
+            self.stop_node: 2,
+            self.corrupt_node: 1,
+            self.fill_node: 1,
+            self.drain_node: 1,
+            self.terminate_node: 1,
+        }
+        # RDMA traffic cannot pass through a relay.
+        if transport == "tcp":
+            self.faults |= {self.cut_node_off: 2, self.reset_connections: 2}
+
+    def run(self, count):
+        """Applies each kind of fault once, and more at random up to `count`. Returns how many."""
+        kinds = list(self.faults)
+        more = max(count - len(kinds), 0)
+        plan = kinds + self.random.choices(kinds, self.faults.values(), k=more)
+        self.random.shuffle(plan)
+        for number, fault in enumerate(plan):
+            try:
+                # It is at its busiest just after a step.
+                self.program.step()
+                fault(self.random.choice(self.cluster.nodes))
+                self.program.advance()
+                self.cluster.await_whole()
+            except Exception as error:
+                error.add_note(f"in fault {number}, {fault.__name__}")
+                raise
+        self.program.finish()
+        assert "SIGBUS" not in self.cluster.log()
+        counts = self.program.counts
+        assert counts["forks"] > 0 and counts["remaps"] > 0, counts
+        return Counter(fault.__name__ for fault in plan), Counter(counts)
+
+    def close(self):
+        for node in self.cluster.nodes:
+            if node.relay:
+                node.relay.close()
+
+    def linger(self):
+        time.sleep(self.random.uniform(0, 0.05))
+
+    def sit_out(self):
+        """Either a moment, or for as long as the program needs to get on without the node."""
+        if self.random.randrange(3) == 0:
+            self.program.advance(by=5)
+        else:
+            self.linger()
+
+    def node_in_use(self, preferred):
+        return next(filter(self.cluster.bytes_on, [preferred, *self.cluster.nodes]))
+
+    def replace(self, node, how=signal.SIGKILL):
+        assert node.end(how) == (0 if how == signal.SIGTERM else -how)
+        self.cluster.await_down(node)
+        self.sit_out()
+        node.start()
+
+    def kill_fard(self, _):
+        self.cluster.end_fard()
+        self.linger()
+        self.cluster.start_fard()
+
+    def kill_fard_while_it_recovers(self, _):
+        self.cluster.end_fard()
+        for _ in range(3):
+            doomed = self.far.start(self.cluster.fard.process.args[:-2])
+            self.linger()
+            doomed.kill()
+            assert self.far.reap(doomed) == -signal.SIGKILL
+        self.cluster.start_fard()
+
+    def kill_fard_and_keeper(self, _):
+        # A child that has no evictor yet would not survive this.
+        self.program.operations = "remap"
+        self.program.step()
+        self.cluster.restart_fard(keeper_too=True)
+        self.program.operations = "fork remap"
+
+    def upgrade_fard(self, _):
+        self.cluster.restart_fard(signal.SIGTERM)
+
+    def stop_fard(self, _):
+        self.cluster.fard.process.send_signal(signal.SIGSTOP)
+        time.sleep(self.random.uniform(0, 0.4))
+        self.cluster.fard.process.send_signal(signal.SIGCONT)
+
+    def kill_node(self, node):
+        self.replace(self.node_in_use(node))
+
+    def kill_node_and_fard(self, node):
+        node = self.node_in_use(node)
+        node.end()
+        self.linger()
+        self.cluster.restart_fard()
+        self.sit_out()
+        node.start()
+
+    def stop_node(self, node):
+        node = self.node_in_use(node)
+        node.send_signal(signal.SIGSTOP)
+        self.sit_out()
+        node.send_signal(signal.SIGCONT)
+
+    def cut_node_off(self, node):
+        node = self.node_in_use(node)
+        node.relay.hold(new_connections=self.random.randrange(2) == 0)
+        self.sit_out()
+        node.relay.release()
+
+    def reset_connections(self, node):
+        self.node_in_use(node).relay.reset()
+
+    def corrupt_node(self, node):
+        node = self.node_in_use(node)
+        if node.corrupt() > 0:
+            self.program.advance(by=10)
+        # Damage that nobody has read yet counts against the replicas, so the node has to go.
+        self.replace(node)
+
+    def fill_node(self, node):
+        """Another host takes all the room that is left."""
+
+        def take_the_rest():
+            rest = self.cluster.bytes_on(node, "capacity") - self.cluster.bytes_on(node, "leased")
+            flags = ["--memnode", node.daemon.address, "--reserve", rest]
+            tenant = self.far.start([program("far"), "run", *flags, "--", "cat"])
+            print("full", file=tenant.stdin, flush=True)
+            if read_line(tenant.stdout) == "full":
+                return tenant
+            self.far.reap(tenant)
+
+        tenant = wait_until(take_the_rest, "the node is full")
+        self.program.advance(by=10)
+        self.far.finish(tenant)
+        self.far.reap(tenant)
+
+    def drain_node(self, node):
+        node = self.node_in_use(node)
+        self.cluster.command("drain", node.address)
+        assert self.cluster.bytes_on(node) == 0
+        self.replace(node)
+
+    def terminate_node(self, node):
+        node = self.node_in_use(node)
+        daemon = node.daemon
+        self.replace(node, signal.SIGTERM)
+        assert "stopping with" not in daemon.log()
+
+
+def run_storm(far, seed, count, transport="tcp"):
+    """Returns how often each fault was applied, and what the program and fard did meanwhile."""
+    storm = Storm(far, seed, transport)
+    try:
+        faults, work = storm.run(count)
+    finally:
+        storm.close()
+    log = storm.cluster.log()
+    work["bad_copies_found"] = log.count("wrong checksum")
+    work["links_given_up"] = log.count("stopped answering")
+    return faults, work
+
+
+def run_round(options, seed):
+    if options.before_round:
+        subprocess.run(options.before_round, shell=True, check=True)
+    with tempfile.TemporaryDirectory(prefix="far-storm-", dir="/dev/shm") as directory:
+        far = Far(Path(directory), Path(directory))
+        try:
+            faults, work = run_storm(far, seed, options.faults, options.transport)
+        except BaseException:
+            print(f"seed {seed} failed:", traceback.format_exc(), file=sys.stderr)
+            far.close()
+            raise
+        far.close(show_logs=False)
+    print(f"seed {seed} passed: {faults.total()} faults", file=sys.stderr)
+    return faults, work
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/fault-soak", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=21, help="each has a new cluster (21)")
+    parser.add_argument("--faults", type=int, default=50, help="in each round (50)")
+    parser.add_argument("--seed", type=int, default=1, help="of the first round (1)")
+    parser.add_argument("--jobs", type=int, default=3, help="rounds at a time (3)")
+    parser.add_argument("--transport", choices=["tcp", "rdma"], default="tcp")
+    parser.add_argument("--before-round", metavar="COMMAND", help="a shell command to wait for")
+    options = parser.parse_args()
+    faults, work, started = Counter(), Counter(), time.monotonic()
+    seeds = range(options.seed, options.seed + options.rounds)
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for more_faults, more_work in pool.map(partial(run_round, options), seeds):
+            faults.update(more_faults)
+            work.update(more_work)
+    seconds = round(time.monotonic() - started)
+    report = {"total": faults.total(), "faults": faults, "work": work, "seconds": seconds}
+    print(json.dumps(report, indent=2))
+
+
+if __name__ == "__main__":
+    main()
