@@ -141,9 +141,11 @@ def test_a_keeper_ends_with_its_last_program_or_when_it_is_relieved(cluster):
 
 def test_a_program_that_ends_while_the_daemon_is_away_gives_its_memory_back(cluster):
     process = start_paused(cluster)
+    keeper = cluster.keeper()
     cluster.end_fard()
+    wait_until((cluster.state / "keeper.sock").exists, "the keeper has taken over")
     process.kill()
-    process.wait()
+    wait_until(lambda: not is_running(keeper), "the keeper ends")
     cluster.start_fard()
     wait_until(lambda: cluster.status()["jobs"] == [], "the job is forgotten")
     assert cluster.bytes_on(cluster.nodes[0]) == 0
