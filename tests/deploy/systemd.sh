@@ -1,0 +1,138 @@
+#!/bin/bash
+# What test_guest_systemd.py runs under systemd in the guest, from the build directory:
+# systemd.sh RESULTS. It installs the packages there, and leaves the outcome of each step in RESULTS.
+results=$1
+export LC_ALL=C
+job=(env LD_PRELOAD=libfar.so FAR_REQUIRE=1 FAR_LOCAL=8M FAR_MIN_HEAP=0 /tmp/compat 8M)
+outsider=(setpriv --reuid 1000 --regid 1000 --clear-groups)
+member=(setpriv --reuid 1000 --regid 1000 --groups far)
+# The host's package database takes long to read here. The image's test checks dependencies.
+dpkg=(dpkg --admindir /tmp/dpkg --force-depends)
+
+record() {
+  local to=$results/$1
+  shift
+  "$@" >"$to.out" 2>"$to.err"
+  echo $? >"$to.status"
+}
+
+# Every later step would only wait in vain.
+require() {
+  record "$@"
+  [ "$(cat "$results/$1.status")" != 0 ] || return 0
+  cat "$results/$1.err"
+  journal
+  exit 1
+}
+
+journal() { journalctl --no-pager -u fard -u far-memnode; }
+
+await() {
+  for _ in $(seq 120); do
+    if "$@"; then return; fi
+    sleep 0.5
+  done
+  return 1
+}
+
+# hold NAME COMMAND... returns once the command's pages are remote. It reads them after release.
+hold() {
+  await_release | record "$@" &
+  await grep -qs ready "$results/$1.out"
+}
+
+await_release() { until [ -e /tmp/released ]; do sleep 0.5; done; }
+
+release() {
+  touch /tmp/released
+  wait
+  # A raw fork's parent has left already.
+  for name in "$@"; do await grep -q passed "$results/$name.out"; done
+  rm /tmp/released
+}
+
+property() { systemctl show --value --property "$2" "$1"; }
+set_config() { sed -i "s|^$2=.*|$2=$3|" "/etc/far/$1.conf"; }
+has_restarted() { [ "$(property fard NRestarts)" = "$1" ] && systemctl -q is-active fard; }
+has_one_keeper() { [ "$(pgrep --count --exact fard-keeper)" = 1 ]; }
+
+install_packages() {
+  cp bin/compat /tmp/
+  mkdir /tmp/dpkg
+  require install "${dpkg[@]}" --install packages/*.deb
+  cd /tmp || exit
+}
+
+start_as_shipped() {
+  require start systemctl start far-memnode fard
+  record sockets stat -c '%n %a %G' /run/far/fard.sock /run/far/state
+  record oom cat "/proc/$(property fard MainPID)/oom_score_adj" \
+    "/proc/$(property far-memnode MainPID)/oom_score_adj"
+  record outsider "${outsider[@]}" "${job[@]}" daemon/read_after_a_pause
+}
+
+restart_under_programs() {
+  local inside='readlink /proc/self/ns/{pid,mnt,net,user} >&2
+    mount --bind -o ro /run/far /mnt && mount -t tmpfs run /run && FAR_SOCKET=/mnt/fard.sock "$@"'
+  hold member "${member[@]}" "${job[@]}" daemon/read_after_a_pause
+  hold raw-child "${member[@]}" "${job[@]}" daemon/raw_child_reads_after_a_pause
+  record host-namespaces readlink /proc/self/ns/{pid,mnt,net,user}
+  hold namespaces "${member[@]}" unshare --map-root-user --pid --fork --mount-proc --net \
+    bash -c "$inside" bash "${job[@]}" daemon/read_after_a_pause
+  # The calls that containers' default seccomp profiles forbid, and that far might have wanted.
+  hold seccomp systemd-run --quiet --pipe -p DynamicUser=yes -p SupplementaryGroups=far \
+    -p BindReadOnlyPaths=/tmp/compat -p SystemCallErrorNumber=EPERM \
+    -p 'SystemCallFilter=~userfaultfd unshare pidfd_getfd @aio @privileged' \
+    "${job[@]}" daemon/read_after_a_pause
+  record before property fard MainPID
+  record restart systemctl restart fard
+  record after property fard MainPID
+  release member raw-child namespaces seccomp
+  record old-keeper-left await has_one_keeper
+}
+
+lose_the_daemon_and_its_keeper() {
+  hold orphan "${member[@]}" "${job[@]}" daemon/read_after_a_pause
+  systemctl kill --kill-whom=all --signal=KILL fard
+  record revived await has_restarted 1
+  release orphan
+}
+
+move_to_rdma() {
+  systemctl stop fard far-memnode
+  set_config memnode LISTEN 192.0.2.1:7470
+  record exposed systemctl start far-memnode
+  record exposed-state property far-memnode ActiveState
+  set_config memnode OPTIONS --insecure
+  set_config fard MEMNODES 192.0.2.1:7470
+  systemctl start far-memnode fard
+  record rdma "${member[@]}" far run --local 8M --min-heap 0 --stats /tmp/stats -- \
+    /tmp/compat 8M daemon/read_after_a_pause
+  cp /tmp/stats "$results/rdma.json"
+}
+
+hang_the_daemon() {
+  mkdir /etc/systemd/system/fard.service.d
+  printf '[Service]\nWatchdogSec=5\n' >/etc/systemd/system/fard.service.d/impatient.conf
+  systemctl daemon-reload
+  systemctl restart fard
+  hold hung "${member[@]}" "${job[@]}" daemon/read_after_a_pause
+  sleep 5
+  record fed property fard NRestarts
+  kill -STOP "$(property fard MainPID)"
+  record watchdog await has_restarted 1
+  release hung
+}
+
+remove_packages() {
+  record remove "${dpkg[@]}" --remove far far-memnode libfar
+  record left pgrep -l '^(fard|far-memnode)$'
+  record config cat /etc/far/fard.conf
+}
+
+for step in install_packages start_as_shipped restart_under_programs \
+  lose_the_daemon_and_its_keeper move_to_rdma hang_the_daemon remove_packages; do
+  $step
+  echo "$step ended after $SECONDS s"
+done
+record journal journal

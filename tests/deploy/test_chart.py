@@ -1,0 +1,204 @@
+"""The Helm chart and the example pod, judged by a real API server and by the real daemons."""
+
+import urllib.request
+
+import pytest
+import yaml
+from api_server import api_server
+from harness import ROOT, program, read_line, wait_until
+from tools import attempt, conda_tool, free_ports, output_of
+
+CHART = ROOT / "deploy/helm/far"
+EXAMPLE = (ROOT / "deploy/examples/pod.yaml").read_text()
+PLUGIN = "fard.userfaultfdResource=example.com/userfaultfd"
+RDMA = "rdma.enabled=true,rdma.resources.rdma/hca=1"
+LEVELS = {"far-system": "privileged", "batch": "restricted"}
+
+
+def helm_template(*settings):
+    flags = [f"--set={setting}" for setting in settings]
+    return attempt(conda_tool("helm"), "template", "far", CHART, "-n", "far-system", *flags)
+
+
+def render(*settings):
+    run = helm_template("insecure=true", *settings)
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
+def objects(*settings):
+    found = filter(None, yaml.safe_load_all(render(*settings)))
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in found}
+
+
+def pods(chart):
+    """fard's pod and a node's."""
+    names = ("DaemonSet/far-fard", "StatefulSet/far-memnode")
+    return [chart[name]["spec"]["template"] for name in names]
+
+
+def container(pod):
+    (only,) = pod["spec"]["containers"]
+    return only
+
+
+@pytest.fixture(scope="module")
+def dry_run(tmp_path_factory):
+    with api_server(tmp_path_factory.mktemp("kubernetes")) as kubectl:
+        for name, level in LEVELS.items():
+            kubectl("create", "namespace", name).check_returncode()
+            labels = [f"pod-security.kubernetes.io/{mode}={level}" for mode in ("enforce", "warn")]
+            kubectl("label", "namespace", name, *labels).check_returncode()
+            kubectl("create", "serviceaccount", "default", "-n", name).check_returncode()
+        yield lambda text, *flags: kubectl("apply", "--dry-run=server", "-f-", *flags, input=text)
+
+
+def as_pod(template, name, namespace):
+    metadata = template["metadata"] | {"name": name, "namespace": namespace}
+    return yaml.safe_dump(template | {"apiVersion": "v1", "kind": "Pod", "metadata": metadata})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        [],
+        [PLUGIN, "clientNamespaces={batch}", "fard.updateStrategy=RollingUpdate"],
+        [RDMA, "fard.extraArgs={--transport=rdma}", "memnode.capacity=1.5t"],
+        ["replicas=1,memnode.count=1,networkPolicy.metricsFrom=null"],
+    ],
+    ids=["defaults", "unprivileged", "rdma", "small"],
+)
+def test_the_api_server_accepts_the_chart_and_its_pods(dry_run, settings):
+    chart = objects(*settings)
+    fard, node = pods(chart)
+    # A controller's template is spared some checks that the pods made from it must pass.
+    made = [as_pod(fard, "fard", "far-system"), as_pod(node, "node", "far-system")]
+    run = dry_run("---\n".join([render(*settings), *made]))
+    assert (run.returncode, run.stderr) == (0, "")
+    assert run.stdout.count("(server dry run)") == len(chart) + len(made)
+
+
+def test_with_a_seccomp_profile_a_node_is_restricted(dry_run):
+    _, node = pods(
+        objects("seccompProfile.type=Localhost,seccompProfile.localhostProfile=far.json")
+    )
+    run = dry_run(as_pod(node, "node", "batch"))
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_the_api_server_would_catch_a_misspelt_field(dry_run):
+    run = dry_run(render().replace("livenessProbe", "livelinessProbe"))
+    assert run.returncode != 0
+    assert "livelinessProbe" in run.stderr
+
+
+def test_the_example_pod_is_restricted_which_it_would_not_be_with_a_host_path(dry_run):
+    run = dry_run(EXAMPLE, "-n", "batch")
+    assert (run.returncode, run.stderr) == (0, "")
+    pod = yaml.safe_load(EXAMPLE)
+    pod["spec"]["volumes"][-1] = {"name": "far-socket", "hostPath": {"path": "/run/far"}}
+    assert "violates PodSecurity" in dry_run(yaml.safe_dump(pod), "-n", "batch").stderr
+
+
+def test_the_example_pod_fits_the_chart():
+    chart = objects("clientNamespaces={batch}")
+    fard, _ = pods(chart)
+    example = yaml.safe_load(EXAMPLE)["spec"]
+    group = container(fard)["securityContext"]["runAsGroup"]
+    assert group in example["securityContext"]["supplementalGroups"]
+    assert example["initContainers"][0]["image"] == container(fard)["image"]
+    claim = example["volumes"][-1]["persistentVolumeClaim"]["claimName"]
+    volume = chart[f"PersistentVolumeClaim/{claim}"]["spec"]["volumeName"]
+    folder = chart[f"PersistentVolume/{volume}"]["spec"]["hostPath"]["path"]
+    assert folder == fard["spec"]["volumes"][0]["hostPath"]["path"]
+
+
+def test_helm_lint_passes_and_the_chart_has_the_programs_version():
+    output_of(conda_tool("helm"), "lint", "--strict", CHART, "--set=insecure=true")
+    version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+    assert version in output_of(program("fard"), "--version").split()
+
+
+@pytest.mark.parametrize(
+    ("setting", "complaint"),
+    [
+        ("insecure=false", "--set insecure=true"),
+        ("memnode.capacity=lots", "memnode.capacity"),
+        ("memnode.capacity=16", "like 512Mi"),
+        ("memnode.count=1", "cannot hold 2 replicas"),
+        ("memnode.capacty=8Gi", "capacty"),
+        ("replicas=5", "replicas"),
+    ],
+)
+def test_a_wrong_value_is_refused_by_name(setting, complaint):
+    run = helm_template("insecure=true", setting)
+    assert run.returncode != 0
+    assert complaint in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("capacity", "mebibytes", "drain"),
+    [("512M", 512, 65), ("1.5g", 1536, 75), ("64GiB", 65536, 700), ("16Ti", 16 << 20, 86400)],
+)
+def test_the_grace_period_and_the_memory_limit_follow_the_capacity(capacity, mebibytes, drain):
+    _, node = pods(objects(f"memnode.capacity={capacity}"))
+    assert {f"--capacity={mebibytes}M", f"--drain-limit={drain}"} <= set(container(node)["args"])
+    assert node["spec"]["terminationGracePeriodSeconds"] == drain + 30
+    assert container(node)["resources"]["limits"]["memory"] == f"{mebibytes + 256}Mi"
+
+
+def test_with_a_device_plugin_fard_keeps_one_capability():
+    fard, _ = pods(objects(PLUGIN))
+    assert "privileged" not in container(fard)["securityContext"]
+    assert container(fard)["securityContext"]["capabilities"]["add"] == ["SYS_PTRACE"]
+    assert container(fard)["resources"]["limits"] == {"example.com/userfaultfd": 1}
+
+
+def test_only_fard_reaches_a_node_when_nobody_may_read_metrics():
+    chart = objects("networkPolicy.metricsFrom=null")
+    fard, node = (pod["metadata"]["labels"] for pod in pods(chart))
+    policy = chart["NetworkPolicy/far-memnode"]["spec"]
+    assert policy["podSelector"] == {"matchLabels": node}
+    assert policy["ingress"] == [{"from": [{"podSelector": {"matchLabels": fard}}]}]
+    assert not chart["NetworkPolicy/far-fard"]["spec"]["ingress"]
+
+
+def test_the_pod_monitor_selects_both_daemons_metrics_ports():
+    chart = objects("podMonitor.enabled=true")
+    monitor = chart["PodMonitor/far"]["spec"]
+    (names,) = monitor["selector"]["matchExpressions"]
+    for pod in pods(chart):
+        assert monitor["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+        assert pod["metadata"]["labels"][names["key"]] in names["values"]
+        ports = [port["name"] for port in container(pod)["ports"]]
+        assert monitor["podMetricsEndpoints"][0]["port"] in ports
+
+
+def passes_probes(spec):
+    ports = {port["name"]: port["containerPort"] for port in spec["ports"]}
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        for probe in (spec["livenessProbe"]["httpGet"], spec["readinessProbe"]["httpGet"]):
+            direct.open(f"http://127.0.0.1:{ports[probe['port']]}{probe['path']}").close()
+    except OSError:
+        return False
+    return True
+
+
+def test_the_daemons_take_the_charts_arguments_and_pass_its_probes(far):
+    port, first, second = free_ports(3)
+    ports = f"memnode.port={port},memnode.metricsPort={first},fard.metricsPort={second}"
+    fard, node = map(container, pods(objects(ports, "replicas=1")))
+    # What the kubelet, the cluster's DNS and the volumes would provide.
+    stand_ins = {"$(POD_IP)": "127.0.0.1", "far-memnode.far-system.svc": "127.0.0.1", "=/run/": "="}
+    for spec in (node, fard):
+        line = " ".join(spec["args"])
+        for theirs, ours in stand_ins.items():
+            line = line.replace(theirs, ours)
+        daemon = far.start([program(*spec["command"]), *line.split(), "--ready-fd=1"])
+        assert read_line(daemon.stdout), daemon.stderr.read()
+        wait_until(lambda spec=spec: passes_probes(spec), f"{spec['name']} passes its probes")
+    socket = {"FAR_SOCKET": "far/fard.sock", "FAR_MIN_HEAP": 0}
+    run = far.run([program("compat"), "8M", "daemon/read_after_a_pause"], local="8M", env=socket)
+    assert "trial" not in run.stderr
+    run.assert_paged()

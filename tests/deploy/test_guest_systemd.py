@@ -1,0 +1,94 @@
+"""The packages and their units under real systemd, in one boot of the guest."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, Run
+
+
+@pytest.fixture(scope="module")
+def steps():
+    # The guest is sure to see only the directory that it starts in.
+    with tempfile.TemporaryDirectory(dir=BUILD) as results:
+        script = shutil.copy(ROOT / "tests/deploy/systemd.sh", results)
+        command = [ROOT / "scripts/in-guest", "--systemd", script, results]
+        subprocess.run(command, cwd=BUILD, check=True)
+        runs = {}
+        for status in Path(results).glob("*.status"):
+            stdout, stderr = (status.with_suffix(end).read_text() for end in (".out", ".err"))
+            stats = status.with_suffix(".json")
+            figures = json.loads(stats.read_text() or "null") if stats.exists() else None
+            runs[status.stem] = Run(int(status.read_text()), stdout, stderr, figures)
+        # pytest shows this only when a test has failed.
+        print(runs["journal"].stdout)
+        return runs
+
+
+def output(run):
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
+def assert_read_its_remote_pages(run):
+    assert (run.returncode, run.stdout) == (0, "ready\npassed\n"), run.stderr
+
+
+def test_both_units_start_as_shipped_and_are_spared_by_the_oom_killer(steps):
+    assert output(steps["oom"]).split() == ["-1000", "-900"]
+
+
+def test_only_the_far_group_is_served(steps):
+    assert output(steps["sockets"]) == "/run/far/fard.sock 660 far\n/run/far/state 700 far\n"
+    assert (steps["outsider"].returncode != 0, steps["outsider"].stdout) == (True, "")
+    assert "usermod -aG far" in steps["outsider"].stderr
+
+
+@pytest.mark.parametrize("program", ["member", "raw-child", "namespaces", "seccomp"])
+def test_a_program_keeps_its_memory_across_systemctl_restart(steps, program):
+    output(steps["restart"])
+    assert output(steps["before"]) != output(steps["after"])
+    assert_read_its_remote_pages(steps[program])
+
+
+def test_the_program_in_namespaces_shared_none_of_the_four_with_fard(steps):
+    own = set(steps["namespaces"].stderr.splitlines()[:4])
+    assert {name.split(":")[0] for name in own} == {"pid", "mnt", "net", "user"}
+    assert not own & set(output(steps["host-namespaces"]).splitlines())
+
+
+def test_a_restart_leaves_no_old_keeper_behind(steps):
+    output(steps["old-keeper-left"])
+
+
+def test_a_program_with_an_evictor_outlives_both_fard_and_its_keeper(steps):
+    output(steps["revived"])
+    assert_read_its_remote_pages(steps["orphan"])
+
+
+def test_a_node_beyond_loopback_stays_down_until_its_config_says_insecure(steps):
+    assert steps["exposed"].returncode != 0
+    assert output(steps["exposed-state"]) == "failed\n"
+    assert "add --insecure" in steps["journal"].stdout
+
+
+def test_the_sandboxes_allow_rdma(steps):
+    assert_read_its_remote_pages(steps["rdma"])
+    assert steps["rdma"].stats["transport"] == "rdma"
+    steps["rdma"].assert_paged()
+
+
+def test_the_watchdog_replaces_a_hung_fard_and_no_other(steps):
+    assert output(steps["fed"]) == "0\n"
+    output(steps["watchdog"])
+    assert "Watchdog timeout" in steps["journal"].stdout
+    assert_read_its_remote_pages(steps["hung"])
+
+
+def test_removing_the_packages_stops_the_daemons_and_keeps_the_settings(steps):
+    output(steps["remove"])
+    assert (steps["left"].returncode, steps["left"].stdout) == (1, "")
+    assert "MEMNODES=192.0.2.1:7470" in output(steps["config"])

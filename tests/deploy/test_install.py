@@ -1,0 +1,157 @@
+"""far, installed outside the checkout: by cmake, from its packages, and from a clone."""
+
+import json
+import re
+import shutil
+
+import pytest
+from harness import BUILD, MIB, ROOT, Run, program, read_line
+from tools import attempt, output_of, packages, prepared
+
+# It proves that its pages have left, says "ready", and checks them once its input has ended.
+READER = [program("compat"), "8M", "daemon/read_after_a_pause"]
+PROGRAMS = ["far", "fard", "far-memnode"]
+FLAG = r"(?<![\w-])--[a-z][-a-z]*"
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    output_of("cmake", "--install", BUILD, "--prefix", prefix)
+    return prefix
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    root = tmp_path_factory.mktemp("root")
+    for package in packages().values():
+        output_of("dpkg-deb", "--extract", package, root)
+    return root / "usr"
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clone") / "far"
+    output_of("git", "clone", ROOT.as_uri(), folder)
+    output_of(folder / "scripts/build")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def from_clone(clone, tmp_path_factory):
+    """Moved after its install, so that it can know neither its prefix nor its build folder."""
+    home = tmp_path_factory.mktemp("home")
+    output_of("cmake", "--install", clone / "build", "--prefix", home / "first")
+    return (home / "first").rename(home / "second")
+
+
+@pytest.fixture(params=["installed", "unpacked", "from_clone"])
+def prefix(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_far_run_pages_a_program_with_the_library_of_its_own_prefix(far, prefix):
+    stats = far.directory / "stats.json"
+    flags = ["--local", "8M", "--min-heap", "0", "--stats", stats]
+    script = 'echo "$LD_PRELOAD"; exec "$@"'
+    run = far.plain([prefix / "bin/far", "run", *flags, "--", "sh", "-c", script, "sh", *READER])
+    assert run.stdout == f"{prefix}/lib/libfar.so\nready\npassed\n"
+    Run(0, "", "", json.loads(stats.read_text())).assert_paged(4 * MIB)
+
+
+def test_a_bare_preload_pages_a_program(far, prefix):
+    def start(name, *flags):
+        return read_line(far.start([prefix / "bin" / name, *flags, "--ready-fd", 1]).stdout)
+
+    node = start("far-memnode", "--listen", "127.0.0.1:0", "--capacity", "1G")
+    socket = start("fard", "--socket", "fard.sock", "--state-dir", "state", "--memnode", node)
+    library = {"LD_PRELOAD": "libfar.so", "LD_LIBRARY_PATH": prefix / "lib"}
+    job = {"FAR_SOCKET": socket, "FAR_LOCAL": "8M", "FAR_MIN_HEAP": 0}
+    run = far.plain(READER, env=library | job)
+    assert (run.stdout, run.stderr) == ("ready\npassed\n", "")
+
+
+def test_the_tests_build_with_catch2_3(clone):
+    catch = prepared("FAR_DEPLOY_TOOLS") / "lib/cmake/Catch2"
+    # That Catch2 needs a newer libstdc++ than the compiler's, and finds it beside itself when run.
+    flags = [f"-DCatch2_DIR={catch}", "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined"]
+    output_of("cmake", "-S", clone, "-B", clone / "build", "-DFAR_TESTS=ON", *flags)
+    output_of("cmake", "--build", clone / "build", "--target", "base_test")
+    assert "All tests passed" in output_of(clone / "build/bin/base_test")
+    assert re.search(r"version: +3\.", output_of(clone / "build/bin/base_test", "--libidentify"))
+
+
+def test_a_second_install_keeps_the_operators_settings(installed):
+    config = installed / "etc/far/fard.conf"
+    config.write_text("MEMNODES=mine:1\n")
+    output_of("cmake", "--install", BUILD, "--prefix", installed)
+    assert config.read_text() == "MEMNODES=mine:1\n"
+
+
+@pytest.mark.parametrize("name", ["fard", "far-memnode"])
+def test_units_name_their_own_prefix_and_are_well_sandboxed(installed, name):
+    unit = installed / f"lib/systemd/system/{name}.service"
+    assert f"ExecStart={installed}/bin/{name} " in unit.read_text()
+    assert f"EnvironmentFile={installed}/etc/far/" in unit.read_text()
+    verdict = attempt("systemd-analyze", "verify", "--man=no", unit)
+    assert (verdict.returncode, verdict.stderr) == (0, "")
+    output_of("systemd-analyze", "security", "--offline=true", "--threshold=35", unit)
+
+
+def test_the_library_needs_only_the_glibc_that_the_docs_state(unpacked):
+    symbols = output_of("objdump", "-T", unpacked / "lib/libfar.so")
+    newest = max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", symbols))
+    for page in ("docs/operations.md", "deploy/examples/pod.yaml"):
+        assert f"glibc 2.{newest} or later" in (ROOT / page).read_text()
+    depends = output_of("dpkg-deb", "--field", packages()["libfar"], "Depends")
+    assert depends.strip() == f"libc6 (>= 2.{newest})"
+
+
+def help_of(prefix, *command):
+    return output_of(prefix / "bin" / command[0], *command[1:], "--help")
+
+
+def subcommands(prefix, name):
+    return re.findall(r"^  (\w+)", help_of(prefix, name).partition("Subcommands:")[2], re.M)
+
+
+def flags_of(prefix, *command):
+    return set(re.findall(rf"^  (?:-h,)?({FLAG})", help_of(prefix, *command), re.M))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_man_page_has_every_subcommand_and_flag(unpacked, name):
+    run = attempt("man", "--warnings", "-M", unpacked / "share/man", name, env={"MANWIDTH": "200"})
+    assert (run.returncode, run.stderr) == (0, "")
+    assert flags_of(unpacked, name) <= set(re.findall(FLAG, run.stdout))
+    for word in subcommands(unpacked, name):
+        section = re.search(rf"^   {name} {word}\n(.*?)^ {{0,3}}\S", run.stdout, re.M | re.S)
+        assert flags_of(unpacked, name, word) <= set(re.findall(FLAG, section[1]))
+
+
+def completions(prefix, *words, **options):
+    """What bash offers for the last of `words`."""
+    script = """source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        read -r _ _ _ _ handler _ < <(complete -p "$1")
+        "$handler" "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}" """
+    file = prefix / "share/bash-completion/completions" / words[0]
+    path = {"PATH": f"{prefix}/bin:/usr/bin:/bin"}
+    return set(
+        output_of(shutil.which("bash"), "-c", script, file, *words, env=path, **options).split()
+    )
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_bash_completes_every_subcommand_and_flag(unpacked, name):
+    words = subcommands(unpacked, name)
+    assert name != "far" or {"run", "status", "top", "set", "doctor"} <= set(words)
+    assert completions(unpacked, name, "") == flags_of(unpacked, name) | set(words)
+    for word in words:
+        assert completions(unpacked, name, word, "--") == flags_of(unpacked, name, word)
+
+
+def test_bash_completes_choices_and_files(unpacked, tmp_path):
+    (tmp_path / "far.toml").touch()
+    assert completions(unpacked, "fard", "--transport", "") == {"auto", "rdma", "tcp"}
+    assert completions(unpacked, "far", "run", "--config", "f", cwd=tmp_path) == {"far.toml"}
+    assert completions(unpacked, "far", "run", "--local", "") == set()
