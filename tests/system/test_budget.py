@@ -1,10 +1,11 @@
-"""Real programs give the same output in a fraction of their memory."""
+"""Programs give the same output in a fraction of their memory, and have room to spare in it."""
 
 import random
 from pathlib import Path
 
 import pytest
-from harness import KIB, MIB, ROOT
+from control import only_job, start_job
+from harness import KIB, MIB, ROOT, wait_until
 
 BUDGET = 96 * MIB
 ALLOWANCE = 32 * MIB
@@ -54,3 +55,16 @@ def test_a_program_gives_the_same_output_within_the_budget(far, commands):
     assert bare.stdout == expected
     assert peak(far) <= limit
     Path(far.directory, "input").unlink(missing_ok=True)
+
+
+def test_eviction_runs_ahead_of_need(far):
+    # With misses of one page, eviction on demand would leave the budget full to within a page.
+    config = '[[section]]\nname = "default"\nline = "4K"\nreplace = "fifo"\nprefetch = "none"\n'
+    fard = far.fard()
+    job = start_job(far, fard, "idle", "new:64M fill random:3000 pause", "16M", config=config)
+    assert only_job(far, fard)["remote_bytes"] >= 48 * MIB
+    wait_until(
+        lambda: 14 * MIB < only_job(far, fard)["local_bytes"] <= 16 * MIB - 64 * KIB,
+        "the idle job is a little below its budget",
+    )
+    job.finish()

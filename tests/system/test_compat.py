@@ -22,6 +22,10 @@ def cases(*prefixes):
     return [case for case in CASES if case.startswith(prefixes)]
 
 
+# These never call push_out(), so in-transit mode would only repeat them.
+AT_REST = cases("mapping/tebibyte", "mapping/ten_thousand")
+
+
 @pytest.fixture(scope="module")
 def fard(tmp_path_factory):
     """One daemon for every case, so that each also inherits the slots that others have freed."""
@@ -74,7 +78,19 @@ def test_with_no_settings_but_the_budget(far, fard, case):
     assert_passes(far, [COMPAT, BUDGET, case], env=far.shim(fard, BUDGET))
 
 
-@pytest.mark.parametrize("case", cases("fork/", "mapping/", "advice/", "kernel/"))
+def test_pages_are_still_arriving_in_transit_mode_and_only_then(far, fard):
+    def late_arrivals(mode):
+        run = far.plain([COMPAT, mode, "daemon/count_late_arrivals"], env=shim(far, fard))
+        return int(run.stdout.split()[0])
+
+    assert late_arrivals(f"{BUDGET},in-transit") > 0
+    assert late_arrivals(BUDGET) == 0
+
+
+@pytest.mark.parametrize(
+    "case",
+    [case for case in cases("fork/", "mapping/", "advice/", "kernel/") if case not in AT_REST],
+)
 def test_with_pages_in_transit(far, fard, case):
     assert_passes(far, [COMPAT, f"{BUDGET},in-transit", case], env=shim(far, fard))
 
@@ -83,8 +99,11 @@ def test_with_pages_in_transit(far, fard, case):
     "case",
     cases(
         "fork/child_reads",
+        "libc/heap_that_grows_after_main_exits",
+        "libc/new_threads_allocate",
         "mapping/remap_moves_to_grow/libc",
-        "mapping/tebibyte",
+        "mapping/tebibyte_reservation_is_committed_by_fixed",
+        "mapping/tebibyte_reservation_is_committed_by_protect/raw",
         "process/pipe",
         "process/no_signal",
         "process/errno",
@@ -93,6 +112,15 @@ def test_with_pages_in_transit(far, fard, case):
 )
 def test_when_the_shim_attaches_as_the_heap_grows(far, fard, case):
     assert_passes(far, [COMPAT, BUDGET, case], env=shim(far, fard, FAR_MIN_HEAP=None))
+
+
+def test_an_executable_with_its_own_malloc_gets_far_memory(far, fard):
+    executable = program("compat_own_malloc")
+    assert " T malloc\n" in far.plain(["nm", "--dynamic", executable]).stdout
+    for case in cases(
+        "libc/heap_stays_far", "fork/fork_while_other_threads_allocate_and_fault/libc"
+    ):
+        assert_passes(far, [executable, BUDGET, case], env=shim(far, fard, FAR_MIN_HEAP=None))
 
 
 @pytest.mark.parametrize("section", ['line = "64K"\nways = 1', 'line = "1M"'], ids=["direct", "1M"])

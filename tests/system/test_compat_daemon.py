@@ -91,17 +91,44 @@ def test_a_job_that_halts_while_faulting_never_stalls_another(far, how):
         assert far.finish(halted).stdout == "passed\n"
 
 
-@pytest.mark.parametrize("reader", ["read", "child_reads", "raw_child_reads"])
-def test_remote_pages_never_read_as_zeros_once_the_daemon_is_gone(far, reader):
-    fard = far.fard()
-    process = start_paused(far, fard, f"{reader}_after_a_pause")
+def assert_waits_for_the_next_daemon(far, node, fard, process):
     fard.kill()
     print(file=process.stdin, flush=True)
-    # It may wait for the daemon to return, or be ended. A wrong byte would be reported at once.
-    if select.select([process.stderr], [], [], 1)[0]:
+    # A wrong byte would be reported at once.
+    if select.select([process.stderr], [], [], 0.5)[0]:
         assert " found " not in read_line(process.stderr)
-    if select.select([process.stdout], [], [], 0)[0]:
-        assert read_line(process.stdout) == ""
+    assert not select.select([process.stdout], [], [], 0)[0], "it did not wait"
+    far.fard([node], name="restarted")
+    run = far.finish(process)
+    assert run.stdout == "passed\n", run.stderr
+
+
+@pytest.mark.parametrize("reader", ["read", "child_reads", "raw_child_reads"])
+def test_remote_pages_never_read_as_zeros_once_the_daemon_is_gone(far, reader):
+    node = far.node()
+    fard = far.fard([node], name="restarted")
+    process = start_paused(far, fard, f"{reader}_after_a_pause")
+    assert_waits_for_the_next_daemon(far, node, fard, process)
+
+
+def test_a_raw_child_survives_a_daemon_that_had_outgrown_its_first_descriptor_limit(far):
+    limit = 16
+    node = far.node()
+    fard = far.fard([node], name="restarted", wrapper=["prlimit", f"--nofile={limit}:"])
+    process = start_paused(far, fard, "raw_child_reads_after_a_pause")
+    in_use = {int(entry.name) for entry in Path(f"/proc/{fard.pid}/fd").iterdir()}
+    assert in_use > set(range(limit))
+    assert_waits_for_the_next_daemon(far, node, fard, process)
+
+
+def test_a_program_that_loses_access_before_it_attaches_says_so_once_and_goes_on(far):
+    fard = far.fard()
+    Path(fard.address).chmod(0o600)
+    command = [COMPAT, "native", "libc/heap_grows_after_setuid"]
+    run = far.plain(command, env=far.shim(fard, BUDGET, FAR_REQUIRE=1))
+    assert run.stdout == "passed\n"
+    (line,) = run.stderr.splitlines()
+    assert "cannot reach fard" in line and "runs in local memory" in line
 
 
 def test_a_page_that_is_lost_raises_sigbus(far):

@@ -10,12 +10,24 @@ from pathlib import Path
 import pytest
 from harness import BUILD, MIB, ROOT, Run
 
+CASES = [
+    "advice/discard_racing_with_eviction_never_revives_old_bytes/raw",
+    "advice/discarded_pages_read_as_zeros/libc",
+    "advice/locked_pages_come_back_and_stay_until_unlocked/libc",
+    "fork/pages_that_a_fork_shared_can_still_leave",
+    "fork/parent_and_child_keep_their_own_snapshots/libc",
+    "fork/parent_and_child_keep_their_own_snapshots/raw",
+    "mapping/remap_moves_to_grow/libc",
+    "mapping/remap_without_unmapping_leaves_zeros/raw",
+]
 
-def runs_in_guest(kernel, scene):
+
+def runs_in_guest(kernel, scene, cases=()):
     # The guest is sure to see only the directory that it starts in.
     with tempfile.TemporaryDirectory(dir=BUILD) as results:
         script = shutil.copy(ROOT / "tests/system/guest/runs.sh", results)
-        command = [ROOT / "scripts/in-guest", "--kernel", kernel, script, scene, results]
+        shutil.copy(ROOT / "scripts/common.sh", results)
+        command = [ROOT / "scripts/in-guest", "--kernel", kernel, script, scene, results, *cases]
         subprocess.run(command, cwd=BUILD, check=True)
         runs = {}
         for status in Path(results).glob("*.status"):
@@ -28,7 +40,7 @@ def runs_in_guest(kernel, scene):
 
 @pytest.fixture(scope="module")
 def current():
-    return runs_in_guest("6.12", "current")
+    return runs_in_guest("6.12", "current", CASES)
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +54,30 @@ def test_sort_gives_the_same_output_over_each_transport(current, asked, used):
     assert (run.returncode, run.stdout) == (0, current["native"].stdout), run.stderr
     assert run.stats["transport"] == used
     run.assert_paged(12 * MIB)
+
+
+def test_auto_says_which_transport_it_chose(current):
+    assert "connected over RDMA" in current["auto"].stderr
+    assert current["auto-without-rdma"].stats["transport"] == "tcp"
+    assert "connected over TCP, not RDMA: " in current["auto-without-rdma"].stderr
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_memory_behaves_as_linux_says_on_debians_kernel(current, case):
+    run = current[case.replace("/", "-")]
+    assert (run.returncode, run.stdout, run.stderr) == (0, "passed\n", "")
+
+
+def test_far_memory_agrees_with_the_model_on_debians_kernel(current):
+    run = current["torture"]
+    assert run.returncode == 0 and "passed" in run.stdout, run.stderr
+    run.assert_paged()
+
+
+def test_the_scripts_choose_the_guest_on_an_old_kernel_only(current, old):
+    assert (current["needs-guest"].returncode, current["needs-guest"].stderr) == (1, "")
+    assert old["needs-guest"].returncode == 0
+    assert "an emulated guest with Linux 6.12 is used" in old["needs-guest"].stderr
 
 
 @pytest.mark.parametrize("name", ["exposed", "exposed-everywhere"])
@@ -82,6 +118,7 @@ def test_on_an_old_kernel_fard_refuses_to_start(old):
 
 def test_on_an_old_kernel_a_preloaded_program_says_why_and_runs_unless_far_is_required(old):
     assert old["bare"].returncode == 0
-    assert len(old["bare"].stderr.splitlines()) == 1
+    (line,) = old["bare"].stderr.splitlines()
+    assert "6.8" in line
     assert old["required"].returncode != 0
     assert old["required"].stdout == ""

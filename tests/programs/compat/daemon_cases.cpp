@@ -61,6 +61,20 @@ CASE(memory_shared_with_the_daemon_cannot_be_shrunk) {
   check_still_pages(region, kSecond);
 }
 
+/// Prints how often, in 40 tries, pages arrived after push_out() with no access to ask for them.
+DRIVEN_CASE(count_late_arrivals) {
+  const Memory region = map_far(kSize);
+  int late = 0;
+  for (std::uint64_t round = 1; round <= 40; ++round) {
+    fill(region, {round});
+    push_out(region);
+    const std::size_t at_once = resident_pages(region);
+    usleep(10'000);
+    if (resident_pages(region) > at_once) ++late;
+  }
+  say("%d", late);
+}
+
 /// Tells the test that the pages are out, and waits while it breaks something.
 void wait_for_the_test() {
   say("ready");

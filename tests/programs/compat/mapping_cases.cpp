@@ -215,9 +215,8 @@ CASE(program_break_grows_and_shrinks) {
   const Memory region = remote_region(kSize, kFirst);
   const auto step = static_cast<std::intptr_t>(kSize);
   const Memory pages = whole_pages({static_cast<std::byte*>(sbrk(step)), kSize});
-  fill(pages, kSecond);
-  press();
-  check(pages, kSecond);
+  check_still_pages(pages, kSecond);
+  push_out(pages);
   sbrk(-step);
   sbrk(step);
   check(pages, kZeros);

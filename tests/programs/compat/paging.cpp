@@ -157,7 +157,8 @@ void check_budget(std::initializer_list<pid_t> others, Where where) {
   const std::size_t allowed = paging.budget + kOverheadPerProcess * (1 + others.size());
   const auto deadline = Clock::now() + kBudgetPatience;
   for (;; usleep(10'000)) {
-    std::size_t used = anonymous_bytes(getpid());
+    // The main thread may have exited.
+    std::size_t used = anonymous_bytes(gettid());
     for (const pid_t other : others) used += anonymous_bytes(other);
     if (used <= allowed) return;
     if (Clock::now() < deadline) continue;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# What test_guest.py runs in the guest: runs.sh SCENE RESULTS, from the build directory.
+# What test_guest.py runs in the guest: runs.sh SCENE RESULTS CASE..., from the build directory.
 results=$2
 PATH=$PWD/bin:$PATH
 export FAR_SOCKET=/tmp/fard.sock LC_ALL=C
@@ -21,8 +21,36 @@ sort_over_each_transport() {
   read -r node < <(far-memnode --listen 192.0.2.1:0 --insecure --capacity 256M --ready-fd 1 \
     2>"$results/node.log")
   for transport in tcp rdma auto; do
-    record $transport far run --local 8M --memnode "$node" --transport $transport -- sh -c "$sort"
+    record $transport far run --local 8M --memnode "$node" --transport $transport \
+      --log-level info -- sh -c "$sort"
   done
+}
+
+run_without_an_rdma_device() {
+  rdma link delete rxe0
+  record auto-without-rdma far run --local 8M --log-level info -- paging new:24M fill scan
+}
+
+run_compatibility_cases() {
+  local node name socket=/tmp/cases.sock
+  printf '[[section]]\nname = "default"\nreplace = "fifo"\n' >/tmp/fifo.toml
+  mkdir -m 700 /tmp/state
+  read -r node < <(far-memnode --listen 127.0.0.1:0 --capacity 512M --ready-fd 1 \
+    2>"$results/cases-node.log")
+  read -r _ < <(fard --socket $socket --state-dir /tmp/state --memnode "$node" --transport tcp \
+    --ready-fd 1 2>"$results/cases-fard.log")
+  for name; do
+    record "${name//\//-}" timeout 200 env LD_PRELOAD="$PWD/lib/libfar.so" FAR_SOCKET=$socket \
+      FAR_REQUIRE=1 FAR_LOCAL=8M FAR_MIN_HEAP=0 FAR_CONFIG=/tmp/fifo.toml compat 8M "$name"
+  done
+  record torture far run --local 16M --socket $socket -- torture --seconds 4
+}
+
+ask_whether_the_scripts_need_a_guest() {
+  mkdir -p /tmp/repository/scripts
+  cp "$results/common.sh" /tmp/repository/scripts
+  ln -s "$PWD" /tmp/repository/build
+  record needs-guest bash -c 'source /tmp/repository/scripts/common.sh; needs_guest'
 }
 
 listen_beyond_loopback() {
@@ -58,12 +86,15 @@ forbid_io_uring() {
   record no-io-uring far run -- echo started
 }
 
+ask_whether_the_scripts_need_a_guest
 case $1 in
   current)
     sort_over_each_transport
+    run_compatibility_cases "${@:3}"
     listen_beyond_loopback
     spill_to_a_small_disk
     spill_from_a_small_cgroup
+    run_without_an_rdma_device
     forbid_io_uring
     ;;
   old)
