@@ -6,8 +6,9 @@ export LC_ALL=C
 job=(env LD_PRELOAD=libfar.so FAR_REQUIRE=1 FAR_LOCAL=8M FAR_MIN_HEAP=0 /tmp/compat 8M)
 outsider=(setpriv --reuid 1000 --regid 1000 --clear-groups)
 member=(setpriv --reuid 1000 --regid 1000 --groups far)
-# The host's package database takes long to read here. The image's test checks dependencies.
-dpkg=(dpkg --admindir /tmp/dpkg --force-depends)
+# The host's package database and libraries take long to read here, so dependencies and ldconfig
+# are left to the image's test.
+dpkg=(env "PATH=/tmp/shortcuts:$PATH" dpkg --admindir /tmp/dpkg --force-depends)
 
 record() {
   local to=$results/$1
@@ -58,7 +59,8 @@ has_one_keeper() { [ "$(pgrep --count --exact fard-keeper)" = 1 ]; }
 
 install_packages() {
   cp bin/compat /tmp/
-  mkdir /tmp/dpkg
+  mkdir /tmp/dpkg /tmp/shortcuts
+  ln -s /bin/true /tmp/shortcuts/ldconfig
   require install "${dpkg[@]}" --install packages/*.deb
   cd /tmp || exit
 }
