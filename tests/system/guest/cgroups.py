@@ -1,0 +1,170 @@
+"""What test_cgroup_guest.py runs in the guest. Writes each check's failure, if any, to a file."""
+
+import json
+import os
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+from harness import MIB, Far, await_pause, paging, program, wait_until
+from scrape import METRICS, Scrape
+
+TOP = Path("/sys/fs/cgroup")
+LIMIT = 40 * MIB
+LARGE = "new:44M fill scan:512"
+# Under emulation, spinning only takes time from the others.
+CALM = ["--spin-us", "0"]
+
+
+class Cgroup:
+    """Programs run one level below the cgroup that has the limit."""
+
+    def __init__(self, name, limit=LIMIT):
+        self.path = TOP / name
+        (self.path / "leaf").mkdir(parents=True)
+        self.set("memory.max", limit)
+
+    def set(self, file, value):
+        (self.path / file).write_text(str(value))
+
+    def current(self):
+        return int((self.path / "memory.current").read_text())
+
+    def inside(self, command, leaf="leaf"):
+        return ["sh", "-c", f'echo $$ >"{self.path}/{leaf}/cgroup.procs"; exec "$@"', "-", *command]
+
+
+def preloaded(far, fard, steps, local=None, **variables):
+    shim = far.shim(fard, local, **variables)
+    words = [f"{key}={value}" for key, value in shim.items() if value is not None]
+    return ["env", *words, *paging(steps)]
+
+
+def paused(far, command):
+    process = far.start(command)
+    await_pause(process)
+    return process
+
+
+def budget(fard, **labels):
+    return Scrape(fard).one("far_job_budget_bytes", **labels)
+
+
+def a_program_that_is_killed_at_the_limit_finishes_under_the_shim(far, fard):
+    group = Cgroup("killed")
+    assert far.plain(group.inside(paging(LARGE)), check=False).returncode == -signal.SIGKILL
+    steps = [f"{LARGE} pause", "new:16M pause"]
+    both = [paused(far, group.inside(preloaded(far, fard, each))) for each in steps]
+    now = Scrape(fard)
+    assert now.one("far_job_processes", name=f"cgroup-{group.path.stat().st_ino}") == 2
+    assert now.one("far_remote_bytes") > 12 * MIB
+    for process in both:
+        far.finish(process, "\n")
+
+
+def the_budget_follows_the_limit_and_what_is_not_heap(far, fard):
+    group = Cgroup("follows", 2 * LIMIT)
+    process = paused(
+        far, group.inside(preloaded(far, fard, "new:44M fill pause scan:512", FAR_JOB="f"))
+    )
+    assert 44 * MIB < budget(fard, name="f") < 2 * LIMIT
+    assert Scrape(fard).one("far_job_remote_bytes", name="f") == 0
+
+    group.set("memory.max", 4 * LIMIT)
+    wait_until(lambda: budget(fard, name="f") > 3 * LIMIT, "the budget has grown")
+    before = budget(fard, name="f")
+    far.plain(group.inside(["fallocate", "--length", "12M", "/dev/shm/ballast"]))
+    wait_until(lambda: budget(fard, name="f") < before - 10 * MIB, "tmpfs counts")
+    os.remove("/dev/shm/ballast")
+    wait_until(lambda: budget(fard, name="f") > before - 2 * MIB, "the room is back")
+
+    high = group.current()
+    group.set("memory.high", high)
+    wait_until(lambda: group.current() < high - 6 * MIB, "pages have left")
+    assert 16 * MIB < budget(fard, name="f") < high
+    far.finish(process, "\n")
+
+
+def a_named_job_follows_its_limit_from_inside_its_own_namespaces(far, fard):
+    # A container's runtime mounts the cgroups afresh; a bare unshare keeps the host's mount.
+    remount = f'umount -l {TOP}; mount -t cgroup2 -o ro none {TOP}; exec "$@"'
+    for name, wrapper in ("container", ["sh", "-c", remount, "-"]), ("unshared", []):
+        group = Cgroup(name)
+        apart = ["unshare", "--pid", "--fork", "--mount-proc", "--cgroup", *wrapper]
+        command = preloaded(far, fard, f"{LARGE} pause", FAR_JOB=name)
+        process = paused(far, group.inside([*apart, *command], leaf="."))
+        assert LIMIT / 4 < budget(fard, name=name) < LIMIT
+        assert Scrape(fard).one("far_job_remote_bytes", name=name) > 12 * MIB
+        far.finish(process, "\n")
+
+
+def jobs_in_one_cgroup_divide_it_and_a_given_budget_stands(far, fard):
+    group = Cgroup("divided", 56 * MIB)
+    runs = [far.command_line(paging("new:28M fill pause"), None, fard=fard) for _ in range(2)]
+    processes = [paused(far, group.inside(run)) for run in runs]
+    budgets = Scrape(fard).all("far_job_budget_bytes")
+    assert len(budgets) == 2 and min(budgets) > 8 * MIB and sum(budgets) < 56 * MIB, budgets
+    for process in processes:
+        far.finish(process, "\n")
+    process = paused(far, group.inside(preloaded(far, fard, "new:20M pause", local="8M")))
+    assert budget(fard, name="paging") == 8 * MIB
+    far.finish(process, "\n")
+
+
+def a_budget_goes_on_following_after_a_restart(far, _):
+    nodes, group = [far.node(flags=CALM)], Cgroup("restarted")
+    fard = far.fard(nodes, [*METRICS, *CALM], "restarted")
+    process = paused(far, group.inside(preloaded(far, fard, "new:32M fill pause scan:512")))
+    fard.kill()
+    fard = far.fard(nodes, [*METRICS, *CALM], "restarted")
+    assert LIMIT / 4 < budget(fard) < LIMIT
+    group.set("memory.max", 4 * LIMIT)
+    wait_until(lambda: budget(fard) > 3 * LIMIT, "the budget has grown")
+    far.finish(process, "\n")
+
+
+def a_node_serves_metrics_beyond_loopback_only_when_told_that_it_is_insecure(far, _):
+    flags = ["--metrics", "192.0.2.1:0"]
+    node = [program("far-memnode"), "--listen", "127.0.0.1:0", "--capacity", "16M"]
+    refused = far.plain([*node, *flags], check=False, timeout=30)
+    assert refused.returncode == 2 and "add --insecure" in refused.stderr
+    assert Scrape(far.node(flags=[*flags, "--insecure"])).one("far_memnode_healthy") == 1
+
+
+CHECKS = [
+    a_program_that_is_killed_at_the_limit_finishes_under_the_shim,
+    the_budget_follows_the_limit_and_what_is_not_heap,
+    a_named_job_follows_its_limit_from_inside_its_own_namespaces,
+    jobs_in_one_cgroup_divide_it_and_a_given_budget_stands,
+    a_budget_goes_on_following_after_a_restart,
+    a_node_serves_metrics_beyond_loopback_only_when_told_that_it_is_insecure,
+]
+
+
+def start_contained_fard(far):
+    """It sees neither the programs' processes nor their cgroups."""
+    script = f'umount -l {TOP}; exec "$@"'
+    apart = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script, "-"]
+    return far.fard([far.node(flags=CALM)], [*METRICS, *CALM, "--workers", "2"], wrapper=apart)
+
+
+def main():
+    (TOP / "cgroup.subtree_control").write_text("+memory")
+    far = Far(Path(tempfile.mkdtemp()), Path(tempfile.mkdtemp()))
+    fard = start_contained_fard(far)
+    failures = {}
+    for check in CHECKS:
+        print(f"{time.monotonic():4.0f} s: {check.__name__}", flush=True)
+        try:
+            check(far, fard)
+            failures[check.__name__] = ""
+        except Exception:
+            failures[check.__name__] = traceback.format_exc() + fard.log()
+    Path(sys.argv[1]).write_text(json.dumps(failures))
+
+
+if __name__ == "__main__":
+    main()
