@@ -6,6 +6,7 @@ test_faults_storm.py runs this briefly, and scripts/fault-soak at length.
 
 import argparse
 import json
+import logging
 import random
 import signal
 import subprocess
@@ -62,6 +63,7 @@ class Storm:
         plan = kinds + self.random.choices(kinds, self.faults.values(), k=more)
         self.random.shuffle(plan)
         for number, fault in enumerate(plan):
+            logging.info("fault %d: %s", number, fault.__name__)
             try:
                 # It is at its busiest just after a step.
                 self.program.step()
@@ -230,7 +232,10 @@ def main():
     parser.add_argument("--jobs", type=int, default=3, help="rounds at a time (3)")
     parser.add_argument("--transport", choices=["tcp", "rdma"], default="tcp")
     parser.add_argument("--before-round", metavar="COMMAND", help="a shell command to wait for")
+    parser.add_argument("--verbose", action="store_true", help="name each fault as it starts")
     options = parser.parse_args()
+    if options.verbose:
+        logging.basicConfig(level=logging.INFO, format="%(relativeCreated)d ms: %(message)s")
     faults, work, started = Counter(), Counter(), time.monotonic()
     seeds = range(options.seed, options.seed + options.rounds)
     with ProcessPoolExecutor(options.jobs) as pool:

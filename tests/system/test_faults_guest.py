@@ -15,7 +15,7 @@ def test_a_program_outlives_every_kind_of_fault_over_rdma():
         shutil.copytree(ROOT / "tests/system", copy, dirs_exist_ok=True)
         variables = [f"FAR_BUILD={BUILD}", "FAR_TEST_SLOWDOWN=2"]
         storm = ["/usr/bin/python3", "-B", Path(copy) / "fault_storm.py"]
-        flags = ["--transport", "rdma", "--rounds", "1", "--faults", "12"]
+        flags = ["--transport=rdma", "--rounds=1", "--faults=12", "--jobs=1", "--verbose"]
         command = [ROOT / "scripts/in-guest", "env", *variables, *storm, *flags]
         run = subprocess.run(command, cwd=BUILD, stdout=subprocess.PIPE, text=True)
     assert run.returncode == 0, run.stdout
