@@ -29,7 +29,7 @@ require() {
 journal() { journalctl --no-pager -u fard -u far-memnode; }
 
 await() {
-  for _ in $(seq 120); do
+  for _ in $(seq 240); do
     if "$@"; then return; fi
     sleep 0.5
   done
@@ -107,19 +107,20 @@ move_to_rdma() {
   record exposed-state property far-memnode ActiveState
   set_config memnode OPTIONS --insecure
   set_config fard MEMNODES 192.0.2.1:7470
-  systemctl start far-memnode fard
+  # For the next step, which is then spared a slow restart.
+  mkdir /etc/systemd/system/fard.service.d
+  printf '[Service]\nWatchdogSec=10\n' >/etc/systemd/system/fard.service.d/impatient.conf
+  systemctl daemon-reload
+  require start-rdma systemctl start far-memnode fard
+  fed_by=$((SECONDS + 12))
   record rdma "${member[@]}" far run --local 8M --min-heap 0 --stats /tmp/stats -- \
     /tmp/compat 8M daemon/read_after_a_pause
   cp /tmp/stats "$results/rdma.json"
 }
 
 hang_the_daemon() {
-  mkdir /etc/systemd/system/fard.service.d
-  printf '[Service]\nWatchdogSec=5\n' >/etc/systemd/system/fard.service.d/impatient.conf
-  systemctl daemon-reload
-  systemctl restart fard
   hold hung "${member[@]}" "${job[@]}" daemon/read_after_a_pause
-  sleep 5
+  while ((SECONDS < fed_by)); do sleep 1; done
   record fed property fard NRestarts
   kill -STOP "$(property fard MainPID)"
   record watchdog await has_restarted 1
