@@ -4,6 +4,8 @@
 
 #include <cstdlib>
 
+#include <sys/mman.h>
+
 #include "preload/kernel.h"
 
 // What the private jemalloc calls instead of libc. Its own mappings are metadata, and stay local.
@@ -14,7 +16,10 @@ const char* far_je_malloc_conf = "narenas:1,oversize_threshold:0";
 
 void* far_je_mmap(void* address, std::size_t length, int protection, int flags, int file,
                   off_t offset) {
-  return far::kernel::mmap(address, length, protection, flags, file, offset);
+  void* start = far::kernel::mmap(address, length, protection, flags, file, offset);
+  // This is metadata, which is sparse and stays local.
+  if (start != MAP_FAILED) far::kernel::madvise(start, length, MADV_NOHUGEPAGE);
+  return start;
 }
 
 int far_je_munmap(void* address, std::size_t length) {

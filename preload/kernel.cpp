@@ -51,6 +51,8 @@ std::byte* map_local(std::size_t length, std::size_t alignment) {
   std::byte* start = map_aligned(whole, alignment, PROT_NONE, MAP_NORESERVE);
   if (start == nullptr) return nullptr;
   ::munlock(start, whole);
+  // Where huge pages are always on, as in Debian, a sparse table would take 2 MiB for each entry.
+  madvise(start, whole, MADV_NOHUGEPAGE);
   if (::mprotect(start, whole, PROT_READ | PROT_WRITE) == 0) return start;
   munmap(start, whole);
   return nullptr;
