@@ -2,9 +2,9 @@
 
 #include <sys/types.h>
 
-#include <cstdlib>
-
 #include <sys/mman.h>
+
+#include <cstdlib>
 
 #include "preload/kernel.h"
 
