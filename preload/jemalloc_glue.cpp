@@ -1,8 +1,7 @@
 #include "preload/jemalloc_glue.h"
 
-#include <sys/types.h>
-
 #include <sys/mman.h>
+#include <sys/types.h>
 
 #include <cstdlib>
 
