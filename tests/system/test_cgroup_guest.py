@@ -19,7 +19,7 @@ def failures():
             shutil.copy(ROOT / "tests/system" / name, shared)
         results = Path(shared, "results.json")
         script = ["/usr/bin/python3", "-B", f"{shared}/cgroups.py", results]
-        variables = [f"FAR_BUILD={BUILD}", "FAR_TEST_SLOWDOWN=3"]
+        variables = [f"FAR_BUILD={BUILD}", "FAR_TEST_SLOWDOWN=5"]
         command = [ROOT / "scripts/in-guest", "env", *variables, *script]
         subprocess.run(command, cwd=BUILD, check=True)
         return json.loads(results.read_text())

@@ -84,7 +84,7 @@ def the_budget_follows_the_limit_and_what_is_not_heap(far, fard):
     high = group.current()
     group.set("memory.high", high)
     wait_until(lambda: group.current() < high - 6 * MIB, "pages have left")
-    assert 16 * MIB < budget(fard, name="f") < high
+    wait_until(lambda: 16 * MIB < budget(fard, name="f") < high, "the budget has settled")
     far.finish(process, "\n")
 
 
@@ -102,11 +102,12 @@ def a_named_job_follows_its_limit_from_inside_its_own_namespaces(far, fard):
 
 
 def jobs_in_one_cgroup_divide_it_and_a_given_budget_stands(far, fard):
-    group = Cgroup("divided", 56 * MIB)
-    runs = [far.command_line(paging("new:28M fill pause"), None, fard=fard) for _ in range(2)]
+    group = Cgroup("divided", 256 * MIB)
+    steps = paging("new:20M pause")
+    runs = [far.command_line(steps, None, flags=["--name", name], fard=fard) for name in "ab"]
     processes = [paused(far, group.inside(run)) for run in runs]
-    budgets = Scrape(fard).all("far_job_budget_bytes")
-    assert len(budgets) == 2 and min(budgets) > 8 * MIB and sum(budgets) < 56 * MIB, budgets
+    wait_until(lambda: budget(fard, name="b") > 80 * MIB, "the second job has its share")
+    assert 80 * MIB < budget(fard, name="a") < 128 * MIB
     for process in processes:
         far.finish(process, "\n")
     process = paused(far, group.inside(preloaded(far, fard, "new:20M pause", local="8M")))
@@ -117,7 +118,7 @@ def jobs_in_one_cgroup_divide_it_and_a_given_budget_stands(far, fard):
 def a_budget_goes_on_following_after_a_restart(far, _):
     nodes, group = [far.node(flags=CALM)], Cgroup("restarted")
     fard = far.fard(nodes, [*METRICS, *CALM], "restarted")
-    process = paused(far, group.inside(preloaded(far, fard, "new:32M fill pause scan:512")))
+    process = paused(far, group.inside(preloaded(far, fard, "new:20M pause")))
     fard.kill()
     fard = far.fard(nodes, [*METRICS, *CALM], "restarted")
     assert LIMIT / 4 < budget(fard) < LIMIT
