@@ -14,6 +14,12 @@ constexpr std::size_t kMostLines = 384;
 
 bool is_zero(const std::byte* page) { return std::memcmp(page, zero_pages(), kPageSize) == 0; }
 
+bool must_stay(const Process& process, const Line& line) {
+  return process.record.fork_advised &&
+         std::ranges::any_of(process.regions.within(line.range()),
+                             [](const Region& region) { return region.traits.advice_unknown; });
+}
+
 Line::State stuck_state(Outcome outcome) {
   if (outcome == Outcome::busy) return Line::State::pinned;
   return outcome == Outcome::locked ? Line::State::locked : Line::State::read_only;
@@ -38,6 +44,11 @@ void Eviction::add_victims(Process& process) {
     const LineId id = process.victims.front();
     if (context_.residency.free_if_empty(id)) continue;
     const Line& line = context_.residency[id];
+    if (must_stay(process, line)) {
+      context_.residency.set_state(id, Line::State::pinned);
+      process.stuck.push_back(id);
+      continue;
+    }
     if (task.pages + Pages{line.pages} > most) break;
     recycle = recycle || uses_huge_pages(process, *process.job.sections[line.section].share);
     task.lines.push_back(id);

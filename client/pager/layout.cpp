@@ -65,7 +65,7 @@ Status track_growth(Process& process, PageNumber page) {
     }
   }
   const Status status = check(alone);
-  if (status.ok()) process.regions.assign(alone, {});
+  if (status.ok()) process.regions.assign(alone, {.advice_unknown = process.record.fork_advised});
   return status;
 }
 
@@ -124,6 +124,7 @@ bool Layout::on_request(Process& process, const shim::Request& request) {
     track(process, {request.kind, request.section, range});
     return true;
   }
+  process.record.fork_advised = true;
   // Later growth takes its advice from the region below, so the range must start with one.
   if (process.regions.find(range.first) == nullptr &&
       track_growth(process, range.first).code == EAGAIN) {
@@ -160,6 +161,7 @@ void Layout::track(Process& process, const shim::Request& request) {
 }
 
 void Layout::copy_to_child(const Process& parent, Process& child) {
+  child.record.fork_advised = parent.record.fork_advised;
   for (const Region& region : parent.regions.within(kUserSpace)) {
     if (region.traits.dont_fork) continue;
     child.regions.assign(region.range, region.traits);

@@ -63,6 +63,8 @@ struct RegionTraits {
   std::uint8_t section = 0;
   bool wipe_on_fork = false;
   bool dont_fork = false;
+  /// It may have either advice. Its pages stay local, so that a fork is the kernel's affair alone.
+  bool advice_unknown = false;
 
   bool operator==(const RegionTraits&) const = default;
 };
@@ -82,6 +84,8 @@ struct ProcessRecord {
   bool has_channel;
   /// The remap that is first in the journal has cleared its target.
   bool remap_prepared;
+  /// It, or an ancestor, has given fork advice.
+  bool fork_advised;
   /// A displaced mapping is being changed, which a replay could neither repeat nor finish.
   bool torn;
   std::uint64_t identity;
