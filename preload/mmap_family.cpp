@@ -99,6 +99,7 @@ int advise(void* address, std::size_t length, int advice) {
   if (advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED) {
     return tracker::discard(range, advice);
   }
+  if (fork_request) tracker::on_fork_advice(range, Request::Kind::before_advice);
   // The kernel's own checks come first: MADV_FREE, for one, is for private anonymous memory only.
   const int result = kernel::madvise(range, advice);
   if (result != 0 && errno != ENOMEM) return result;

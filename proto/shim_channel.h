@@ -26,6 +26,8 @@ struct Request {
     keep_on_fork,
     dont_fork,
     do_fork,
+    /// Fork advice is about to split the mappings at the ends of `range`.
+    before_advice,
   };
 
   Kind kind{};

@@ -124,6 +124,12 @@ bool Layout::on_request(Process& process, const shim::Request& request) {
     track(process, {request.kind, request.section, range});
     return true;
   }
+  if (request.kind == RequestKind::before_advice) {
+    // While a grown part is still one mapping with its origin, its advice can be known.
+    return std::ranges::none_of(std::array{range.end, range.end - Pages{1}}, [&](PageNumber page) {
+      return process.regions.find(page) == nullptr && track_growth(process, page).code == EAGAIN;
+    });
+  }
   process.record.fork_advised = true;
   // Later growth takes its advice from the region below, so the range must start with one.
   if (process.regions.find(range.first) == nullptr &&

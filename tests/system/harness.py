@@ -184,6 +184,12 @@ class Far:
 
     def close(self, show_logs=True):
         for process in reversed(self._processes):
+            # A keeper has its own session, and would go on writing in the state directory.
+            if process.poll() is None:
+                children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+                with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                    for child in children.read_text().split():
+                        os.kill(int(child), signal.SIGKILL)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.kill()

@@ -112,7 +112,7 @@ def test_remote_pages_never_read_as_zeros_once_the_daemon_is_gone(far, reader):
 
 
 def test_a_raw_child_survives_a_daemon_that_had_outgrown_its_first_descriptor_limit(far):
-    limit = 16
+    limit = 10
     node = far.node()
     fard = far.fard([node], name="restarted", wrapper=["prlimit", f"--nofile={limit}:"])
     process = start_paused(far, fard, "raw_child_reads_after_a_pause")
