@@ -30,7 +30,7 @@ struct Options {
   int lease_s = 15 * 60;
   int drain_limit_s = 5 * 60;
   int most_sessions = 1024;
-  int spin_us = 200;
+  int spin_us = 1000;
   int ready_fd = -1;
   log::Level log_level = log::Level::info;
 };

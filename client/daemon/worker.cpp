@@ -101,7 +101,7 @@ void Worker::run_errands() {
 void Worker::serve() {
   Pager& pager = parts_->pager;
   NodeStore& store = *parts_->store;
-  transport::Spinner spinner(options_.spin);
+  transport::Spinner spinner(options_.spin, transport::Spinner::kWorkerTolerance);
   while (!stopping_) {
     const Instant now = Clock::now();
     if (pager.poll(now)) spinner.worked(now);

@@ -154,7 +154,7 @@ bool Pager::poll(Instant now) {
   if (was_active && poll_store()) deadline_ = now;
   post_tasks();
   retire_idle();
-  if (was_active) next_tick_ = std::min(next_tick_, now + kBusyTick);
+  if (progressed_ || !context_.active.empty()) next_tick_ = std::min(next_tick_, now + kBusyTick);
   deadline_ = std::min(deadline_, next_tick_);
   return progressed_;
 }
@@ -267,6 +267,7 @@ void Pager::tick() {
     }
     sample_footprint(*process);
     tasks_.tend(*process);
+    if (process->evicts() && !process->unknowns.empty()) next_tick_ = context_.now + kBusyTick;
     context_.activate(*process);
   }
   if (wants_slots_ != paging) context_.store.want_free_slots(paging ? kSlotsAhead : Pages{});
