@@ -10,6 +10,7 @@ namespace far::shim::bootstrap {
 inline constexpr std::size_t kSize = 512 * 1024UL;
 /// Kept for what libc allocates on the shim's behalf, when no real allocator can be entered.
 inline constexpr std::size_t kReserve = 128 * 1024UL;
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): constinit rules that out.
 alignas(64) inline constinit std::byte area[kSize + kReserve];
 
 inline bool owns(const void* block) {

@@ -246,7 +246,7 @@ void Pager::retire_idle() {
   }
   // The process that is served first gets the room that came free, so they take turns.
   if (context_.active.size() > 1 && progressed_) {
-    std::ranges::rotate(context_.active, context_.active.begin() + 1);
+    std::rotate(context_.active.begin(), context_.active.begin() + 1, context_.active.end());
     deadline_ = context_.now;
   }
 }

@@ -109,7 +109,7 @@ void PrefetchQueue::start_wishes(Process& process) {
 
 bool PrefetchQueue::start_wish(Process& process, Wish& wish) {
   const Share& share = *process.job.sections[wish.section].share;
-  const bool futile = share.exhausted || process.late_since || context_.nodes_full();
+  const bool futile = share.exhausted || process.late_since;
   if (process.pages.find(wish.range.first) == nullptr || (futile && share.room() < kChunkPages)) {
     wish.range = {};
     return true;
@@ -122,7 +122,8 @@ bool PrefetchQueue::start_wish(Process& process, Wish& wish) {
   };
   const PageRange run{page_at(first), page_at(end)};
   if (std::any_of(first, end, is_remote) && run.size() <= share.limit / 2) {
-    if (share.faults_wait || share.room() < run.size()) return false;
+    // With the nodes full no room will come, and the stream's pages would stay local anyway.
+    if (!context_.nodes_full() && (share.faults_wait || share.room() < run.size())) return false;
     const auto id = installer_.start(process, run, wish.section, Urgency::prefetch);
     if (!id) return false;
     context_.transfers[*id].marker = std::exchange(wish.marker, false);

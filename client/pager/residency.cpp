@@ -1,7 +1,6 @@
 #include "client/pager/residency.h"
 
 #include <algorithm>
-#include <ranges>
 
 namespace far {
 namespace {
@@ -27,7 +26,7 @@ Section* least_deserving(Job& job, const Share& share) {
 }
 
 void age_demand(Job& job) {
-  if (std::ranges::max(job.sections | std::views::transform(&Section::demand)) < kDemandMemory) {
+  if (std::ranges::max_element(job.sections, {}, &Section::demand)->demand < kDemandMemory) {
     return;
   }
   for (Section& section : job.sections) section.demand /= 2;

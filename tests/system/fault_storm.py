@@ -56,8 +56,10 @@ class Storm:
         if transport == "tcp":
             self.faults |= {self.cut_node_off: 2, self.reset_connections: 2}
 
-    def run(self, count):
+    def run(self, count, only=None):
         """Applies each kind of fault once, and more at random up to `count`. Returns how many."""
+        if only:
+            self.faults = {getattr(self, name): 1 for name in only.split(",")}
         kinds = list(self.faults)
         more = max(count - len(kinds), 0)
         plan = kinds + self.random.choices(kinds, self.faults.values(), k=more)
@@ -195,11 +197,11 @@ class Storm:
         assert "stopping with" not in daemon.log()
 
 
-def run_storm(far, seed, count, transport="tcp"):
+def run_storm(far, seed, count, transport="tcp", only=None):
     """Returns how often each fault was applied, and what the program and fard did meanwhile."""
     storm = Storm(far, seed, transport)
     try:
-        faults, work = storm.run(count)
+        faults, work = storm.run(count, only)
     finally:
         storm.close()
     log = storm.cluster.log()
@@ -214,7 +216,7 @@ def run_round(options, seed):
     with tempfile.TemporaryDirectory(prefix="far-storm-", dir="/dev/shm") as directory:
         far = Far(Path(directory), Path(directory))
         try:
-            faults, work = run_storm(far, seed, options.faults, options.transport)
+            faults, work = run_storm(far, seed, options.faults, options.transport, options.only)
         except BaseException:
             print(f"seed {seed} failed:", traceback.format_exc(), file=sys.stderr)
             far.close()
@@ -231,6 +233,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="of the first round (1)")
     parser.add_argument("--jobs", type=int, default=3, help="rounds at a time (3)")
     parser.add_argument("--transport", choices=["tcp", "rdma"], default="tcp")
+    parser.add_argument("--only", metavar="FAULT,...", help="apply only these, such as kill_node")
     parser.add_argument("--before-round", metavar="COMMAND", help="a shell command to wait for")
     parser.add_argument("--verbose", action="store_true", help="name each fault as it starts")
     options = parser.parse_args()
