@@ -77,7 +77,7 @@ void SimulatedKernel::signal(std::uint32_t thread) {
 }
 
 std::shared_ptr<SimulatedEvent> SimulatedKernel::begin_event(const UserfaultMessage& message) {
-  auto event = std::make_shared<SimulatedEvent>(message);
+  auto event = std::make_shared<SimulatedEvent>(SimulatedEvent{message});
   ++events_under_way_;
   unread_.push_back(event.get());
   return event;

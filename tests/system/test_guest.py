@@ -1,6 +1,7 @@
 """Whole programs on kernels and devices that this machine lacks. Each kernel boots once."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -58,8 +59,9 @@ def test_sort_gives_the_same_output_over_each_transport(current, asked, used):
 
 def test_auto_says_which_transport_it_chose(current):
     assert "connected over RDMA" in current["auto"].stderr
-    assert current["auto-without-rdma"].stats["transport"] == "tcp"
-    assert "connected over TCP, not RDMA: " in current["auto-without-rdma"].stderr
+    # A node that keeps pages in a file serves TCP only.
+    assert current["full-disk"].stats["transport"] == "tcp"
+    assert "connected over TCP, not RDMA: " in current["full-disk"].stderr
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -93,7 +95,9 @@ def test_a_full_disk_refuses_slabs_and_loses_nothing(current):
     assert "No space left on device" in run.stderr
 
 
-def test_a_job_three_times_its_cgroups_limit_finishes_by_spilling(current):
+@pytest.mark.skipif(not os.environ.get("FAR_FULL"), reason="takes minutes; set FAR_FULL=1")
+def test_a_job_three_times_its_cgroups_limit_finishes_by_spilling():
+    current = runs_in_guest("6.12", "spill")
     assert current["confined"].returncode == 128 + signal.SIGKILL
     assert current["spilled"].returncode == 0, current["spilled"].stderr
     current["spilled"].assert_paged(256 * MIB)

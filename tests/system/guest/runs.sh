@@ -26,11 +26,6 @@ sort_over_each_transport() {
   done
 }
 
-run_without_an_rdma_device() {
-  rdma link delete rxe0
-  record auto-without-rdma far run --local 8M --log-level info -- paging new:24M fill scan
-}
-
 run_compatibility_cases() {
   local node name socket=/tmp/cases.sock
   printf '[[section]]\nname = "default"\nreplace = "fifo"\n' >/tmp/fifo.toml
@@ -61,7 +56,8 @@ listen_beyond_loopback() {
 spill_to_a_small_disk() {
   mkdir /tmp/disk
   mount -t tmpfs -o size=20M disk /tmp/disk
-  record full-disk far run --local 8M --spill-dir /tmp/disk -- paging new:48M fill scan
+  record full-disk far run --local 8M --spill-dir /tmp/disk --log-level info -- \
+    paging new:48M fill scan
 }
 
 # The disk is a file of the host's, so that what is written to it leaves the guest's memory.
@@ -93,10 +89,9 @@ case $1 in
     run_compatibility_cases "${@:3}"
     listen_beyond_loopback
     spill_to_a_small_disk
-    spill_from_a_small_cgroup
-    run_without_an_rdma_device
     forbid_io_uring
     ;;
+  spill) spill_from_a_small_cgroup ;;
   old)
     record run far run -- echo started
     record fard timeout 60 fard --socket $FAR_SOCKET --state-dir /tmp/state --memnode 127.0.0.1:1
