@@ -7,7 +7,7 @@ target_compile_definitions(store_real_test PRIVATE
 add_dependencies(store_real_test far-memnode store_churn)
 
 add_test(NAME store_guest_test
-  COMMAND ${PROJECT_SOURCE_DIR}/scripts/in-guest env FAR_TEST_RDMA_ADDRESS=192.0.2.1
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/in-guest --repeatable env FAR_TEST_RDMA_ADDRESS=192.0.2.1
           $<TARGET_FILE:store_real_test>
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 set_tests_properties(store_guest_test PROPERTIES LABELS guest)

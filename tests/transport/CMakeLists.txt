@@ -4,7 +4,7 @@ far_test(transport_test
 
 # The same suite over both TCP and Soft-RoCE, and the tests that only RDMA has.
 add_test(NAME transport_guest_test
-  COMMAND ${PROJECT_SOURCE_DIR}/scripts/in-guest env FAR_TEST_RDMA_ADDRESS=192.0.2.1
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/in-guest --repeatable env FAR_TEST_RDMA_ADDRESS=192.0.2.1
           $<TARGET_FILE:transport_test> "~[.],[rdma]"
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 set_tests_properties(transport_guest_test PROPERTIES LABELS guest)
