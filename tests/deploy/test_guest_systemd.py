@@ -1,28 +1,14 @@
 """The packages and their units under real systemd, in one boot of the guest."""
 
-import json
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
-
 import pytest
-from harness import BUILD, ROOT, Run
+from harness import guest_directory, in_guest, recorded_runs
 
 
 @pytest.fixture(scope="module")
 def steps():
-    # The guest is sure to see only the directory that it starts in.
-    with tempfile.TemporaryDirectory(dir=BUILD) as results:
-        script = shutil.copy(ROOT / "tests/deploy/systemd.sh", results)
-        command = [ROOT / "scripts/in-guest", "--systemd", script, results]
-        subprocess.run(command, cwd=BUILD, check=True)
-        runs = {}
-        for status in Path(results).glob("*.status"):
-            stdout, stderr = (status.with_suffix(end).read_text() for end in (".out", ".err"))
-            stats = status.with_suffix(".json")
-            figures = json.loads(stats.read_text() or "null") if stats.exists() else None
-            runs[status.stem] = Run(int(status.read_text()), stdout, stderr, figures)
+    with guest_directory("tests/deploy/systemd.sh") as results:
+        in_guest([results / "systemd.sh", results], ["--systemd"])
+        runs = recorded_runs(results)
         # pytest shows this only when a test has failed.
         print(runs["journal"].stdout)
         return runs

@@ -4,8 +4,10 @@ import contextlib
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -228,3 +230,33 @@ def await_pause(process):
     line = read_line(process.stdout)
     assert line.startswith("paused "), line + process.stderr.read()
     return int(line.split()[1])
+
+
+@contextlib.contextmanager
+def guest_directory(*sources):
+    """A directory that the guest shares, with copies of these files and folders' contents."""
+    # The guest is sure to see only the directory that it starts in.
+    with tempfile.TemporaryDirectory(dir=BUILD) as shared:
+        for source in (ROOT / source for source in sources):
+            if source.is_dir():
+                shutil.copytree(source, shared, dirs_exist_ok=True)
+            else:
+                shutil.copy(source, shared)
+        yield Path(shared)
+
+
+def in_guest(command, flags=(), **options):
+    """Runs a command in a new guest, from the build directory. It must succeed."""
+    words = [ROOT / "scripts/in-guest", "--repeatable", *flags, *command]
+    return subprocess.run(words, cwd=BUILD, check=True, text=True, **options)
+
+
+def recorded_runs(directory):
+    """By name, what a guest's script left as NAME.status, .out, .err and perhaps .json."""
+    runs = {}
+    for status in directory.glob("*.status"):
+        stdout, stderr = (status.with_suffix(end).read_text() for end in (".out", ".err"))
+        stats = status.with_suffix(".json")
+        figures = json.loads(stats.read_text() or "null") if stats.exists() else None
+        runs[status.stem] = Run(int(status.read_text()), stdout, stderr, figures)
+    return runs

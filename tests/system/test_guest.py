@@ -1,15 +1,10 @@
 """Whole programs on kernels and devices that this machine lacks. Each kernel boots once."""
 
-import json
 import os
-import shutil
 import signal
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
-from harness import BUILD, MIB, ROOT, Run
+from harness import MIB, guest_directory, in_guest, recorded_runs
 
 CASES = [
     "advice/discard_racing_with_eviction_never_revives_old_bytes/raw",
@@ -24,19 +19,9 @@ CASES = [
 
 
 def runs_in_guest(kernel, scene, cases=()):
-    # The guest is sure to see only the directory that it starts in.
-    with tempfile.TemporaryDirectory(dir=BUILD) as results:
-        script = shutil.copy(ROOT / "tests/system/guest/runs.sh", results)
-        shutil.copy(ROOT / "scripts/common.sh", results)
-        command = [ROOT / "scripts/in-guest", "--kernel", kernel, script, scene, results, *cases]
-        subprocess.run(command, cwd=BUILD, check=True)
-        runs = {}
-        for status in Path(results).glob("*.status"):
-            stdout, stderr = (status.with_suffix(end).read_text() for end in (".out", ".err"))
-            stats = status.with_suffix(".json")
-            figures = json.loads(stats.read_text() or "null") if stats.exists() else None
-            runs[status.stem] = Run(int(status.read_text()), stdout, stderr, figures)
-        return runs
+    with guest_directory("tests/system/guest/runs.sh", "scripts/common.sh") as results:
+        in_guest([results / "runs.sh", scene, results, *cases], ["--kernel", kernel])
+        return recorded_runs(results)
 
 
 @pytest.fixture(scope="module")
