@@ -45,7 +45,6 @@ struct Whereabouts {
 
 JobSnapshot copy_of(const Job& job, Whereabouts away) {
   JobSnapshot copy{.id = job.record.id,
-                   .index = job.index,
                    .user = job.user,
                    .name = job.name,
                    .command = job.command,
@@ -119,26 +118,6 @@ WorkerSnapshot take_snapshot(const Roster& roster, const NodeStore& store) {
     snapshot.jobs.push_back(copy_of(*job, jobs[job.get()]));
   }
   return snapshot;
-}
-
-void count_remote_by_section(const Roster& roster, WorkerSnapshot& snapshot) {
-  const auto is_remote = [](const PageEntry& entry) {
-    return entry.slot != Slot::none && !entry.local();
-  };
-  for (JobSnapshot& job : snapshot.jobs) job.sections.front().remote = job.remote;
-  for (const auto& process : roster.processes()) {
-    if (!process || process->job.sections.size() == 1) continue;
-    auto& sections =
-        std::ranges::find(snapshot.jobs, process->job.index, &JobSnapshot::index)->sections;
-    for (const Region& region : process->regions.within(kUserSpace)) {
-      if (region.traits.section == 0) continue;
-      process->pages.for_each(region.range, [&](PageRange, std::span<PageEntry> entries) {
-        const Pages remote{static_cast<std::uint64_t>(std::ranges::count_if(entries, is_remote))};
-        sections[region.traits.section].remote += remote;
-        sections.front().remote -= remote;
-      });
-    }
-  }
 }
 
 StoreStatus merged_store_status(const std::vector<WorkerSnapshot>& workers) {

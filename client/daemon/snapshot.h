@@ -25,8 +25,6 @@ struct SectionSnapshot {
 struct JobSnapshot {
   /// What commands call it; a restart keeps it.
   std::uint32_t id = 0;
-  /// Its record's number, which a restart keeps. No two live jobs of one worker share it.
-  std::uint32_t index = 0;
   std::uint32_t user = 0;
   /// Both are users' text, and need not be UTF-8. The name may be empty.
   std::string name;
@@ -58,8 +56,6 @@ struct WorkerSnapshot {
 
 JobSnapshot take_snapshot(const Job& job, const Roster& roster);
 WorkerSnapshot take_snapshot(const Roster& roster, const NodeStore& store);
-/// Reads the page tables of every section but the default ones: 2 MiB for each GiB of heap.
-void count_remote_by_section(const Roster& roster, WorkerSnapshot& snapshot);
 
 /// The whole host's. Each node appears once, with the sum of what the workers have there, and the
 /// worst of what they see.

@@ -1,35 +1,56 @@
 #include "client/metrics/daemon_status.h"
 
+#include "client/metrics/baseline.h"
 #include "client/metrics/host_metrics.h"
+#include "client/metrics/section_census.h"
 
 namespace far {
 namespace {
 
-/// The answers that come in time.
+/// The answers that come in time, by worker.
 template <typename Answer, typename Question>
-std::vector<Answer> ask_all(std::deque<Worker>& workers, std::vector<Inquiry<Answer>>& inquiries,
-                            Question question) {
+std::map<std::size_t, Answer> ask_all(std::deque<Worker>& workers,
+                                      std::vector<Inquiry<Answer>>& inquiries, Question question) {
   std::vector<std::shared_future<Answer>> awaited;
+  awaited.reserve(workers.size());
   for (std::size_t number = 0; number < workers.size(); ++number) {
     awaited.push_back(inquiries[number].ask([&] { return workers[number].call(question); }));
   }
   const Instant deadline = Clock::now() + Inquiry<Answer>::kPatience;
-  std::vector<Answer> answers;
-  for (const std::shared_future<Answer>& answer : awaited) {
-    if (answer.wait_until(deadline) == std::future_status::ready) answers.push_back(answer.get());
+  std::map<std::size_t, Answer> answers;
+  for (std::size_t number = 0; number < workers.size(); ++number) {
+    if (awaited[number].wait_until(deadline) != std::future_status::ready) continue;
+    answers.emplace(number, awaited[number].get());
   }
   return answers;
 }
 
+WorkerSnapshot snapshot_of(Worker::Parts& parts) {
+  return take_snapshot(parts.pager.roster(), *parts.store);
+}
+
 }  // namespace
 
+DaemonStatus::DaemonStatus(std::deque<Worker>& workers, Bytes host_budget)
+    : workers_(workers),
+      host_budget_(host_budget),
+      snapshots_(workers.size()),
+      node_problems_(workers.size()) {
+  for (Worker& worker : workers) at_start_.push_back(worker.call(snapshot_of).get());
+}
+
+std::vector<WorkerSnapshot> DaemonStatus::take_snapshots() {
+  std::vector<WorkerSnapshot> snapshots;
+  for (auto& [number, snapshot] : ask_all(workers_, snapshots_, snapshot_of)) {
+    count_since_start(at_start_[number], snapshot);
+    count_remote_by_section(workers_[number], snapshot);
+    snapshots.push_back(std::move(snapshot));
+  }
+  return snapshots;
+}
+
 void DaemonStatus::collect(Metrics& metrics) {
-  const std::vector<WorkerSnapshot> answers =
-      ask_all(workers_, snapshots_, [](Worker::Parts& parts) {
-        WorkerSnapshot snapshot = take_snapshot(parts.pager.roster(), *parts.store);
-        count_remote_by_section(parts.pager.roster(), snapshot);
-        return snapshot;
-      });
+  const std::vector<WorkerSnapshot> answers = take_snapshots();
   const bool complete = answers.size() == workers_.size();
   metrics.add({"far_info", "fard's version"}, {{"version", FAR_VERSION}}, 1);
   metrics.add({"far_healthy", "Whether every worker answers"}, {}, complete ? 1 : 0);
@@ -40,7 +61,7 @@ void DaemonStatus::collect(Metrics& metrics) {
   if (complete) add_host_metrics(metrics, answers);
 }
 
-std::vector<DaemonStatus::Problem> DaemonStatus::ask_about_nodes() {
+std::map<std::size_t, DaemonStatus::Problem> DaemonStatus::ask_about_nodes() {
   return ask_all(workers_, node_problems_,
                  [](Worker::Parts& parts) { return parts.store->why_no_node(); });
 }
@@ -55,8 +76,8 @@ std::optional<std::string> DaemonStatus::why_unhealthy() {
 }
 
 std::optional<std::string> DaemonStatus::why_unready() {
-  const std::vector<Problem> problems = ask_about_nodes();
-  for (const Problem& problem : problems) {
+  const auto problems = ask_about_nodes();
+  for (const auto& [number, problem] : problems) {
     if (problem) return "no memory node answers: " + *problem;
   }
   return why_incomplete(problems.size());

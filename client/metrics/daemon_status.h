@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "base/inquiry.h"
 #include "base/status_server.h"
@@ -13,11 +14,8 @@ namespace far {
 /// and ready while each also reaches a memory node.
 class DaemonStatus final : public StatusSource {
  public:
-  DaemonStatus(std::deque<Worker>& workers, Bytes host_budget)
-      : workers_(workers),
-        host_budget_(host_budget),
-        snapshots_(workers.size()),
-        node_problems_(workers.size()) {}
+  /// The workers have recovered their state, and do not serve yet.
+  DaemonStatus(std::deque<Worker>& workers, Bytes host_budget);
 
   void collect(Metrics& metrics) override;
   std::optional<std::string> why_unhealthy() override;
@@ -26,11 +24,13 @@ class DaemonStatus final : public StatusSource {
  private:
   using Problem = std::optional<std::string>;
 
-  std::vector<Problem> ask_about_nodes();
+  std::vector<WorkerSnapshot> take_snapshots();
+  std::map<std::size_t, Problem> ask_about_nodes();
   Problem why_incomplete(std::size_t answers) const;
 
   std::deque<Worker>& workers_;
   Bytes host_budget_;
+  std::vector<WorkerSnapshot> at_start_;
   std::vector<Inquiry<WorkerSnapshot>> snapshots_;
   std::vector<Inquiry<Problem>> node_problems_;
 };

@@ -1,5 +1,7 @@
 #include "client/metrics/host_metrics.h"
 
+#include "client/api/control.h"
+
 namespace far {
 namespace {
 
@@ -29,11 +31,11 @@ void add_section(Metrics& metrics, const Labels& labels, const SectionSnapshot& 
                         Latencies::kBounds, counters.misses.counts, counters.misses.sum);
 }
 
-void add_job(Metrics& metrics, const JobSnapshot& job, std::size_t worker) {
-  // A job with no name is told from its namesakes by its place in the tables.
+void add_job(Metrics& metrics, const JobSnapshot& job) {
+  // A named job has no id here, so that its next run continues the same series.
   const Labels labels{{"user", std::to_string(job.user)},
                       {"name", job.name.empty() ? job.command : job.name},
-                      {"id", job.name.empty() ? fmt::format("{}.{}", worker, job.index) : ""}};
+                      {"id", job.name.empty() ? api::format_job_id(job.id) : ""}};
   const auto add = [&](std::string_view name, std::string_view help, auto value) {
     metrics.add({name, help}, labels, value);
   };
@@ -89,19 +91,18 @@ void add_store(Metrics& metrics, const StoreStatus& store) {
 }  // namespace
 
 void add_job_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& workers) {
-  std::vector<std::pair<const JobSnapshot*, std::size_t>> jobs;
-  for (std::size_t worker = 0; worker < workers.size(); ++worker) {
-    for (const JobSnapshot& job : workers[worker].jobs) jobs.emplace_back(&job, worker);
+  std::vector<const JobSnapshot*> jobs;
+  for (const WorkerSnapshot& worker : workers) {
+    for (const JobSnapshot& job : worker.jobs) jobs.push_back(&job);
   }
-  std::ranges::stable_sort(jobs, std::greater{}, [](const auto& entry) {
-    return entry.first->local + entry.first->remote;
-  });
+  std::ranges::stable_sort(jobs, std::greater{},
+                           [](const JobSnapshot* job) { return job->local + job->remote; });
   std::size_t shown = 0;
   std::size_t sections = 0;
-  for (const auto& [job, worker] : jobs) {
+  for (const JobSnapshot* job : jobs) {
     sections += job->sections.size();
     if (shown == kMostJobs || sections > kMostSections) break;
-    add_job(metrics, *job, worker);
+    add_job(metrics, *job);
     ++shown;
   }
   metrics.add({"far_jobs_omitted", "Jobs that are left out of the series by job"}, {},

@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from control import command, only_job
 from harness import MIB, ROOT, await_pause, paging, program, wait_until
 from scrape import METRICS, Scrape, endpoint, get
 
@@ -73,6 +74,48 @@ def test_the_figures_are_those_of_the_job_and_totals_outlive_it(far):
     assert after.all("far_job_budget_bytes") == []
     assert after.one("far_faults_total") == stats["faults"]
     assert after.one("far_miss_seconds_count") == stats["remote_faults"] > 0
+
+
+def test_counters_start_from_zero_with_each_daemon(far):
+    node = far.node()
+    fard = far.fard([node], METRICS, name="host")
+    script = ["sh", "-c", '"$0" new:24M fill pause scan; "$0" new:24M fill pause', program("paging")]
+    run = paused(far, far.command_line(script, "8M", fard=fard))
+    node.kill()
+    far.node(listen=node.address)
+    print(file=run.stdin, flush=True)
+    await_pause(run)
+    lost = Scrape(fard).one("far_lost_pages_total")
+    assert lost > 0
+    fard.process.terminate()
+    fard.process.wait()
+
+    fard = far.fard([node], METRICS, name="host")
+    assert only_job(far, fard)["lost_pages"] == lost
+    now = Scrape(fard)
+    for kind in "lost_pages", "faults", "stall_seconds":
+        assert now.one(f"far_{kind}_total") == 0
+    assert now.one("far_job_lost_pages_total") == now.one("far_section_faults_total") == 0
+    far.finish(run, "\n")
+    wait_until(lambda: Scrape(fard).one("far_jobs") == 0, "the job has closed")
+    assert Scrape(fard).one("far_lost_pages_total") == 0
+
+
+def test_a_nameless_jobs_label_is_the_id_that_far_set_takes(far):
+    fard = far.fard(flags=METRICS)
+    paused(far, paging("pause"), far.shim(fard, FAR_MIN_HEAP=0))
+    (labels,) = [labels for name, labels, _ in Scrape(fard).samples if name == "far_job_info"]
+    command(far, fard, "set", labels["id"], "--local=48M")
+    assert Scrape(fard).one("far_job_budget_bytes", id=labels["id"]) == 48 * MIB
+
+
+def test_a_section_is_counted_whole_although_its_tables_are_read_in_slices(far):
+    fard = far.fard(flags=METRICS)
+    steps = paging("new:24M fill new:300M fill pause")
+    paused(far, far.command_line(steps, "16M", TWO_SECTIONS, fard=fard))
+    now = Scrape(fard)
+    assert 288 * MIB <= now.one("far_section_remote_bytes", section="big") <= 301 * MIB
+    assert 14 * MIB <= now.one("far_section_remote_bytes", section="default") <= 28 * MIB
 
 
 def test_any_name_stays_one_label_and_the_number_of_jobs_shown_is_bounded(far):
