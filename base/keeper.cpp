@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <fstream>
@@ -15,6 +16,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/shared_memory.h"
 
 namespace far {
@@ -74,16 +76,50 @@ void stand_aside() {
   sigset_t all;
   ::sigfillset(&all);
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
-  ::prctl(PR_SET_NAME, "fard-keeper");
   ::setsid();
   std::ofstream("/proc/self/oom_score_adj") << "-1000";
+}
+
+/// Like fork(), but the two go on sharing their descriptors. The caller has no other thread.
+pid_t fork_with_same_table() {
+  return static_cast<pid_t>(
+      ::syscall(SYS_clone, CLONE_FILES | SIGCHLD, nullptr, nullptr, nullptr, 0));
+}
+
+void await_death_of_parent(pid_t parent) {
+  sigset_t notice;
+  ::sigemptyset(&notice);
+  ::sigaddset(&notice, SIGHUP);
+  ::prctl(PR_SET_PDEATHSIG, SIGHUP);
+  while (::getppid() == parent) ::sigwaitinfo(&notice, nullptr);
+}
+
+/// Returns, in one process, once the daemon has ended. The daemon has threads by then and cannot
+/// start another keeper, so a spare stands by meanwhile, and each of the two replaces the other.
+void outlive(const Fd& daemon) {
+  for (pid_t spare = -1;;) {
+    if (spare < 0 || ::waitpid(spare, nullptr, WNOHANG) != 0) {
+      const pid_t keeper = ::getpid();
+      ::prctl(PR_SET_NAME, "fard-keeper");
+      spare = fork_with_same_table();
+      if (spare == 0) {
+        ::prctl(PR_SET_NAME, "fard-spare");
+        await_death_of_parent(keeper);
+        log::warning("the keeper process died, and its spare has taken over");
+        spare = -1;
+        continue;
+      }
+    }
+    if (!wait_readable(daemon, 1000)) continue;
+    if (spare > 0 && ::kill(spare, SIGKILL) == 0) ::waitpid(spare, nullptr, 0);
+    return;
+  }
 }
 
 void keep(const Fd& daemon, const Fd& directory, int lock) {
   stand_aside();
   if (::fchdir(directory.get()) != 0) return;
-  while (!wait_readable(daemon, -1)) {
-  }
+  outlive(daemon);
 
   // That leaves a descriptor free for listing the rest.
   ::close(daemon.get());
@@ -148,7 +184,7 @@ Keeper::Keeper(const std::filesystem::path& state_dir)
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
   Fd self = require(Fd::of_call(::syscall(SYS_pidfd_open, ::getpid(), 0)), kAction);
-  const long child = ::syscall(SYS_clone, CLONE_FILES | SIGCHLD, nullptr, nullptr, nullptr, 0);
+  const pid_t child = fork_with_same_table();
   require(Status::of_call(child), kAction);
   if (child == 0) {
     keep(self, directory_, lock_.get());

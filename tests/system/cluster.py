@@ -8,7 +8,7 @@ import signal
 from http.client import HTTPConnection
 from pathlib import Path
 
-from harness import KIB, PATIENCE, program, read_line, wait_until
+from harness import KIB, PATIENCE, kill_with_group, program, read_line, wait_until
 from relay import Relay
 
 PAGE = 4 * KIB
@@ -63,6 +63,22 @@ class Node:
         return count
 
 
+class Name:
+    """A host name for --memnode. A fard started under `wrapper` knows no other, and asks no DNS."""
+
+    def __init__(self, far, port=7470):
+        self.address = f"pool.test:{port}"
+        self._hosts, switch = far.directory / "hosts", far.directory / "nsswitch.conf"
+        self.stand_for()
+        switch.write_text("hosts: files\n")
+        script = 'mount --bind "$1" /etc/hosts && mount --bind "$2" /etc/nsswitch.conf'
+        script += ' && shift 2 && exec "$@"'
+        self.wrapper = ["unshare", "--mount", "sh", "-c", script, "sh", self._hosts, switch]
+
+    def stand_for(self, *hosts):
+        self._hosts.write_text("".join(f"{host} pool.test\n" for host in hosts))
+
+
 class Cluster:
     def __init__(self, far, nodes, replicas=1, flags=()):
         self.far = far
@@ -86,7 +102,7 @@ class Cluster:
         return run.stderr
 
     def keeper(self):
-        """The pid of the running fard's keeper, its only child."""
+        """The pid of the running fard's first keeper, its only child."""
         for stat in Path("/proc").glob("[0-9]*/stat"):
             with contextlib.suppress(OSError):
                 if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == self.fard.pid:
@@ -95,7 +111,7 @@ class Cluster:
 
     def end_fard(self, how=signal.SIGKILL, keeper_too=False):
         if keeper_too:
-            os.kill(self.keeper(), signal.SIGKILL)
+            kill_with_group(self.keeper())
         self.fard.process.send_signal(how)
         assert self.far.reap(self.fard.process) == (0 if how == signal.SIGTERM else -how)
 

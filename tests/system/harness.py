@@ -56,6 +56,13 @@ def status_bytes(pid, field):
     raise AssertionError(f"process {pid} has no {field}")
 
 
+def kill_with_group(pid):
+    """Kills a process, and the group that it leads, if any: a keeper's spare is in the keeper's."""
+    for kill in os.kill, os.killpg:
+        with contextlib.suppress(ProcessLookupError):
+            kill(pid, signal.SIGKILL)
+
+
 @dataclass
 class Run:
     """A command that has ended."""
@@ -191,7 +198,7 @@ class Far:
                 children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
                 with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                     for child in children.read_text().split():
-                        os.kill(int(child), signal.SIGKILL)
+                        kill_with_group(int(child))
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.kill()

@@ -98,6 +98,26 @@ def test_a_signal_to_the_daemons_process_group_spares_its_keeper(far, cluster):
     assert far.finish(process, "\n").stdout == "passed\n"
 
 
+def test_a_keeper_or_a_spare_that_dies_alone_is_replaced(far, cluster):
+    def spare_of(keeper, other_than=None):
+        children = Path(f"/proc/{keeper}/task/{keeper}/children")
+        new = wait_until(lambda: set(children.read_text().split()) - {str(other_than)}, "a spare")
+        return int(new.pop())
+
+    process = start_orphan(cluster, "raw_child")
+    keeper = cluster.keeper()
+    first_spare = spare_of(keeper)
+    os.kill(first_spare, signal.SIGKILL)
+    spare = spare_of(keeper, other_than=first_spare)
+    for _ in range(2):
+        os.kill(keeper, signal.SIGKILL)
+        keeper, spare = spare, spare_of(spare)
+    assert cluster.log().count("its spare has taken over") == 2
+    cluster.restart_fard()
+    assert far.finish(process, "\n").stdout == "passed\n"
+    wait_until(lambda: not is_running(keeper) and not is_running(spare), "both have ended")
+
+
 def test_a_stopped_program_can_sleep_through_a_restart(far, cluster):
     process = start_paused(cluster)
     process.send_signal(signal.SIGSTOP)
