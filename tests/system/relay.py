@@ -40,6 +40,10 @@ class Relay:
 
     def lead_nowhere(self):
         self._control_port = None
+        self.refuse_pages()
+
+    def refuse_pages(self):
+        """As a firewall does that admits only the control port."""
         shut(self._data)
 
     def hold(self, new_connections=True):

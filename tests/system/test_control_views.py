@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from cluster import Name, Node
 from control import command, only_job, refusal, start_job, status
 from harness import LIBFAR, MIB, await_pause, program, wait_until
 
@@ -265,3 +266,47 @@ def test_doctor_tells_a_user_what_they_lack(far, shared):
     assert f"you may not open {fard.address}" in closed
     assert "/dev/userfaultfd" in unprivileged
     assert "usermod -aG far" in outsider.stdout
+
+
+def cure_for(run, subject):
+    """What far doctor advises below its one failure, which must be about `subject`."""
+    (failure,) = failures(run)
+    assert failure.startswith(f"FAIL  {subject}  "), run.stdout
+    return run.stdout.partition(failure + "\n")[2].splitlines()[0]
+
+
+def test_doctor_finds_a_missing_library_and_a_missing_capability(far, shared):
+    fard, public_far = shared
+    private = ["doctor", "--memnode", status(far, fard)["nodes"][0]["address"]]
+    confined = ["setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-sys_ptrace", public_far]
+    run = far.plain([*confined, *private], check=False)
+    assert "--cap-add SYS_PTRACE" in cure_for(run, "permissions")
+    (public_far.parents[1] / "lib/libfar.so").unlink()
+    run = far.plain([public_far, *private], check=False)
+    assert "install far again" in cure_for(run, "library")
+
+
+def test_doctor_finds_a_daemon_whose_api_is_gone(far):
+    fard = far.fard()
+    os.unlink(fard.address + ".api")
+    assert "restart it" in cure_for(command(far, fard, "doctor", check=False), "fard")
+
+
+def test_doctor_finds_a_name_that_does_not_resolve(far):
+    name = Name(far)
+    fard = far.fard([name], wrapper=name.wrapper)
+    assert "DNS records" in cure_for(command(far, fard, "doctor", check=False), "node")
+
+
+def test_doctor_finds_a_node_whose_pages_fard_cannot_reach(far):
+    node = Node(far, relayed=True)
+    with contextlib.closing(node.relay):
+        node.relay.refuse_pages()
+        fard = far.fard([node])
+        assert "data ports" in cure_for(command(far, fard, "doctor", check=False), "node")
+
+
+def test_doctor_finds_pages_that_are_short_of_replicas(far):
+    fard = far.fard(flags=["--replicas", 2])
+    start_job(far, fard, "graph", "new:32M fill pause", local="8M")
+    assert "add one" in cure_for(command(far, fard, "doctor", check=False), "replicas")

@@ -4,7 +4,8 @@ import signal
 import time
 
 import pytest
-from cluster import Cluster, Node, Rewriter
+from cluster import Cluster, Name, Node, Rewriter
+from control import node_status, start_job, status
 from harness import MIB, await_pause, paging, wait_until
 
 
@@ -174,3 +175,24 @@ def test_when_the_nodes_are_full_pages_stay_local(far):
     run.assert_paged()
     assert run.stats["peak_local_bytes"] >= 30 * MIB
     assert "the memory nodes are full" in cluster.log()
+
+
+def test_nodes_join_and_leave_as_their_name_changes(far):
+    first = far.node(listen="127.0.0.3:0")
+    port = first.address.rpartition(":")[2]
+    name = Name(far, port)
+    name.stand_for("127.0.0.3")
+    fard = far.fard([name], wrapper=name.wrapper)
+    job = start_job(far, fard, "work", "new:48M fill pause scan", local="8M")
+    second = far.node(listen=f"127.0.0.4:{port}")
+    name.stand_for("127.0.0.4")
+
+    def states():
+        return {node["address"]: node["state"] for node in status(far, fard)["nodes"]}
+
+    wait_until(lambda: states().get(second.address) == "up", "fard finds the new address")
+    first.process.terminate()
+    assert first.process.wait() == 0
+    assert node_status(far, fard, second)["used_bytes"] >= 32 * MIB
+    wait_until(lambda: list(states()) == [second.address], "fard forgets the old address")
+    job.finish()
