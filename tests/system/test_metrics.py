@@ -79,8 +79,8 @@ def test_the_figures_are_those_of_the_job_and_totals_outlive_it(far):
 def test_counters_start_from_zero_with_each_daemon(far):
     node = far.node()
     fard = far.fard([node], METRICS, name="host")
-    script = ["sh", "-c", '"$0" new:24M fill pause scan; "$0" new:24M fill pause', program("paging")]
-    run = paused(far, far.command_line(script, "8M", fard=fard))
+    script = '"$0" new:24M fill pause scan; "$0" new:24M fill pause'
+    run = paused(far, far.command_line(["sh", "-c", script, program("paging")], "8M", fard=fard))
     node.kill()
     far.node(listen=node.address)
     print(file=run.stdin, flush=True)
