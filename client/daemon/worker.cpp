@@ -10,6 +10,10 @@
 namespace far {
 namespace {
 
+/// Each look at the other descriptors delays the look for a node's answer.
+constexpr Duration kLookPeriod = std::chrono::microseconds(10);
+constexpr Duration kLongestBlindness = std::chrono::microseconds(100);
+
 Roster::TokenSource tokens_of(std::size_t worker) {
   return [worker, entropy = std::make_shared<std::random_device>("/dev/urandom")] {
     std::uniform_int_distribution<std::uint64_t> any;
@@ -101,17 +105,28 @@ void Worker::run_errands() {
 void Worker::serve() {
   Pager& pager = parts_->pager;
   NodeStore& store = *parts_->store;
-  transport::Spinner spinner(options_.spin, transport::Spinner::kWorkerTolerance);
+  transport::Spinner spinner(options_.spin, transport::Spinner::Role::worker);
+  const MissRhythm& rhythm = pager.rhythm();
+  Instant next_look;
   while (!stopping_) {
     const Instant now = Clock::now();
     if (pager.poll(now)) spinner.worked(now);
     if (now >= next_housekeeping_) housekeep(now);
+    const bool miss_expected =
+        rhythm.woken && rhythm.pause < options_.spin && now - rhythm.woken_at < options_.spin;
+    if (miss_expected && rhythm.woken_at == now && spinner.hand_over(now)) {
+      pager.on_readable(*rhythm.woken);
+      if (now < next_look + kLongestBlindness) continue;
+    }
     const Instant due =
         std::min({pager.next_deadline(), store.next_deadline(), next_housekeeping_});
-    // Waking a sleeping CPU costs more than the network, so a node's answer is waited for awake.
-    const bool awake =
-        due <= now || (store.busy() && spinner.spin(now)) || !store.prepare_to_sleep();
+    // Waking a sleeping CPU costs more than the network, so a node's answer is waited for awake,
+    // and so is the next of a series of misses.
+    const bool awake = due <= now || ((store.busy() || miss_expected) && spinner.spin(now)) ||
+                       !store.prepare_to_sleep();
+    if (awake && store.busy() && now < next_look) continue;
     dispatch(awake ? Duration{} : due - now);
+    next_look = Clock::now() + kLookPeriod;
     if (errands_.has_messages()) run_errands();
   }
 }

@@ -9,6 +9,15 @@
 
 namespace far {
 
+/// How soon programs miss again, which says whether the next miss is worth waiting for awake.
+struct MissRhythm {
+  /// Where a thread was last woken from a miss that no prefetcher foresaw, if no fault has followed.
+  std::optional<ProcessId> woken;
+  Instant woken_at;
+  /// From the wake before that one to the next fault.
+  Duration pause = Duration::max();
+};
+
 /// What the parts of one pager share.
 struct Context {
   Context(Tables& its_tables, PageStore& its_store) : tables(its_tables), store(its_store) {}
@@ -45,6 +54,7 @@ struct Context {
   Instant now;
   Pages promised_slots;
   bool tables_full = false;
+  MissRhythm rhythm;
   std::vector<Process*> active;
 };
 

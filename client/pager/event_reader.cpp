@@ -87,6 +87,8 @@ void EventReader::on_fault(Process& process, const UserfaultMessage& message) co
     }
     process.waiting.clear();
   }
+  MissRhythm& rhythm = context_.rhythm;
+  if (std::exchange(rhythm.woken, {})) rhythm.pause = context_.now - rhythm.woken_at;
   process.waiting.push_back({message.faulting_page(), message.faulting_thread(), context_.now});
 }
 

@@ -227,6 +227,12 @@ void Installer::finish(TransferId id) {
   if (transfer.remote_waiters > 0) {
     counters.misses.add(stall / transfer.waiters, transfer.remote_waiters);
   }
+  if (transfer.remote_waiters > 0 && !transfer.prefetched) {
+    context_.rhythm.woken = transfer.process->id;
+    context_.rhythm.woken_at = context_.now;
+    // The thread often takes this core at once, and so has missed again by now.
+    transfer.process->readable = true;
+  }
   context_.transfers.give_back(id);
 }
 

@@ -168,6 +168,11 @@ bool Pager::poll_store() {
 
 void Pager::pump(Process& process) {
   if (!process.space) return;
+  if (!process.arrived.empty() && !process.interrupted && !process.is_behind()) {
+    const std::size_t arrived = process.arrived.size();
+    installer_.install_arrived(process);
+    progressed_ = progressed_ || process.arrived.size() < arrived;
+  }
   if (process.task_posted) {
     tasks_.collect(process);
     progressed_ = progressed_ || !process.task_posted;

@@ -50,6 +50,8 @@ class Pager {
   /// When poll() is due, even if nothing is reported.
   Instant next_deadline() const { return deadline_; }
 
+  const MissRhythm& rhythm() const { return context_.rhythm; }
+
   /// What is in use. All of it comes back once every process has ended.
   struct Holdings {
     std::size_t lines = 0;

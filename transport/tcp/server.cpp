@@ -24,7 +24,7 @@ class TcpServer final : public Server {
       : service_(std::make_unique<Service>(ring_, options)),
         port_(service_->port()),
         doorbell_(require(Fd::of_call(::eventfd(0, EFD_CLOEXEC)), "make an eventfd")),
-        thread_([this, spin = options.spin] { serve(Spinner(spin, Spinner::kNodeTolerance)); }) {}
+        thread_([this, spin = options.spin] { serve(Spinner(spin, Spinner::Role::node)); }) {}
 
   ~TcpServer() override {
     call([this](Service&) { stopping_ = true; });
