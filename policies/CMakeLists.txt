@@ -10,3 +10,6 @@ far_library(far_policies
 target_link_libraries(far_policies PRIVATE tomlplusplus::tomlplusplus)
 
 far_library(far_placement SOURCES placement.cpp USES far_base)
+
+far_library(far_fairness SOURCES fairness.cpp USES far_base)
+target_link_libraries(far_policies PUBLIC far_fairness)
