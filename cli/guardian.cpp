@@ -13,6 +13,7 @@
 #include "cli/installation.h"
 #include "cli/private_directory.h"
 #include "cli/run.h"
+#include "proto/shim_messages.h"
 
 namespace far::cli {
 namespace {
@@ -161,6 +162,8 @@ DaemonPlan DaemonPlan::from(const RunOptions& options) {
   }
   // A job is served by one worker.
   plan.fard_command.emplace_back("--workers=1");
+  // The job may change its user.
+  plan.fard_command.push_back(fmt::format("--user-priority={}", shim::kHighestPriority));
   for (const std::string& node : options.memnodes) plan.fard_command.push_back("--memnode=" + node);
 
   if (!options.spill_dir.empty()) plan.spill_dir = fs::absolute(options.spill_dir);

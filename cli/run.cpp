@@ -23,6 +23,7 @@ std::unique_ptr<shim::Hello> make_hello(const RunOptions& options, const std::st
   auto hello = std::make_unique<shim::Hello>();
   hello->local = options.local.value_or(Bytes{});
   hello->job.assign(options.name.empty() ? "run-" + random_name().substr(0, 16) : options.name);
+  if (options.priority >= 0) hello->priority = static_cast<std::uint32_t>(options.priority);
   hello->command.assign(fs::path(options.command.front()).filename().string());
   hello->config_name.assign(options.config);
   hello->config.assign(config);
@@ -69,6 +70,7 @@ std::map<std::string, std::string> shim_variables(const RunOptions& options,
                                                {"FAR_REQUIRE", "1"}};
   if (options.local) variables["FAR_LOCAL"] = std::to_string(options.local->count);
   if (options.min_heap) variables["FAR_MIN_HEAP"] = std::to_string(options.min_heap->count);
+  if (options.priority >= 0) variables["FAR_PRIORITY"] = std::to_string(options.priority);
   if (options.wait_s >= 0) variables["FAR_WAIT"] = std::to_string(options.wait_s);
   // A pipe cannot be read twice, and need not be: the job is open already.
   if (fs::is_regular_file(options.config)) variables["FAR_CONFIG"] = fs::canonical(options.config);

@@ -55,6 +55,9 @@ void RunOptions::declare(Flags& flags) {
   flags.size({"--local", "", "The most heap to keep in this machine's memory", "FAR_LOCAL"}, local);
   flags.size({"--reserve", "", "Lease this much far memory first, or fail", "FAR_RESERVE"},
              reserve);
+  flags.integer({"--priority", "", "From 0 to 7, each served twice the one below (default 3)",
+                 "FAR_PRIORITY"},
+                priority, 0, shim::kHighestPriority);
   flags.text({"--config", "FILE", "The job's sections, in TOML", "FAR_CONFIG"}, config);
   flags.size({"--min-heap", "", "Leave a process with a smaller heap alone (default 16 MiB)",
               "FAR_MIN_HEAP"},

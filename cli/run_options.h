@@ -13,6 +13,8 @@ struct RunOptions {
   std::optional<Bytes> reserve;
   std::string config;
   std::string name;
+  /// Negative leaves it to fard.
+  int priority = -1;
   std::optional<Bytes> min_heap;
   /// Negative leaves it to libfar.so.
   int wait_s = -1;

@@ -116,6 +116,7 @@ bool Connection::greet() {
   hello.get()->local = settings().local;
   if (settings().local == Bytes{})
     hello.get()->cgroup = CgroupWatch().measure().value_or(CgroupUse{});
+  hello.get()->priority = settings().priority;
   hello.get()->job = settings().job;
   hello.get()->command.assign(program_invocation_short_name);
   UnixSocket::Received received;

@@ -50,12 +50,13 @@ Bytes read_size(const char* name, Bytes fallback) {
   return size.value_or(fallback);
 }
 
-std::int64_t read_seconds(const char* name, std::uint32_t seconds) {
+std::uint32_t read_number(const char* name, std::uint32_t number, std::uint32_t most,
+                          std::string_view problem) {
   const std::string_view text = variable(name);
-  if (text.empty()) return seconds;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
-  if (error != std::errc{} || end != text.end()) complain(name, "is not a number of seconds");
-  return seconds;
+  if (text.empty()) return number;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc{} || end != text.end() || number > most) complain(name, problem);
+  return number;
 }
 
 bool read_switch(const char* name) {
@@ -96,7 +97,10 @@ void load_settings() {
     complain("FAR_LOCAL", "leaves no memory; give at least 1M");
   }
   current.min_heap = read_size("FAR_MIN_HEAP", mib(16));
-  current.wait_seconds = read_seconds("FAR_WAIT", kDefaultWaitSeconds);
+  current.wait_seconds =
+      read_number("FAR_WAIT", kDefaultWaitSeconds, UINT32_MAX, "is not a number of seconds");
+  current.priority = read_number("FAR_PRIORITY", kUnsetPriority, kHighestPriority,
+                                 "is not a whole number from 0 to 7");
   current.required = read_switch("FAR_REQUIRE");
 }
 

@@ -14,6 +14,7 @@ struct Settings {
   Text<kLongestName> socket;
   Text<kLongestName> job;
   Bytes local;
+  std::uint32_t priority = 0;
   Bytes min_heap;
   /// How long to wait for a daemon that has gone.
   std::int64_t wait_seconds = 0;

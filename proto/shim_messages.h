@@ -23,6 +23,11 @@ inline constexpr std::string_view kApiSuffix = ".api";
 inline constexpr std::size_t kMostSections = 32;
 inline constexpr std::size_t kLongestName = 255;
 inline constexpr std::size_t kLongestConfig = 64 * 1024UL;
+inline constexpr std::size_t kLongestNodeList = 1024;
+inline constexpr std::uint32_t kHighestPriority = 7;
+inline constexpr std::uint32_t kDefaultPriority = 3;
+/// The default, or as near to it as the user may go.
+inline constexpr std::uint32_t kUnsetPriority = UINT32_MAX;
 
 enum class Kind : std::uint16_t {
   hello = 1,
@@ -71,12 +76,17 @@ struct CgroupUse {
 };
 
 /// Opens or joins a job, which lasts while a connection or a process holds it. Whoever opens it
-/// sets its budget and sections; an empty `job` is a new job with no name.
+/// sets its budget, priority and sections; an empty `job` is a new job with no name.
 struct Hello {
   Header header{.kind = Kind::hello};
   /// Zero leaves it to the config, and then to the cgroup's limit or the host's budget.
   Bytes local;
   CgroupUse cgroup;
+  std::uint32_t priority = kUnsetPriority;
+  /// How many of `own_nodes` hold each page.
+  std::uint32_t own_replicas = 1;
+  /// Numeric HOST:PORTs with commas between, to be used in place of the host's nodes.
+  Text<kLongestNodeList> own_nodes;
   Text<kLongestName> job;
   Text<kLongestName> command;
   /// Only for error messages: fard opens no path on a program's behalf.

@@ -5,5 +5,5 @@ far_program(
   SOURCES budgets.cpp kernel_space.cpp listener.cpp main.cpp options.cpp orphans.cpp
           reception.cpp
           reservations.cpp snapshot.cpp
-          stats_json.cpp worker.cpp
+          stats_json.cpp user_rules.cpp worker.cpp
   USES far_daemon_base far_flags far_pager far_store nlohmann_json::nlohmann_json Threads::Threads)

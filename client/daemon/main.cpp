@@ -74,6 +74,11 @@ std::vector<Userfault> unclaimed(const Inheritance& inherited, std::deque<Worker
   std::optional<Orphans> orphans;
   try {
     Listener listener(options.socket, 0660, [&](Caller caller) {
+      try {
+        if (caller.hello) options.users.apply(caller.user, *caller.hello);
+      } catch (const Error& error) {
+        return refuse(caller.socket, error.what());
+      }
       if (caller.hello) name_after_cgroup(*caller.hello);
       const std::size_t number =
           caller.hello ? directory.route(caller.user, std::string(caller.hello->job.view()))

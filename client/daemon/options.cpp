@@ -52,6 +52,8 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   flags.custom({"--host-local", "SIZE",
                 "What jobs with no budget and no cgroup limit share; half the RAM by default"},
                [&](const std::string& text) { host_local = read_host_budget(text); });
+  flags.integer({"--user-priority", "", "The highest priority for a user who is not root"},
+                users.highest_priority, 0, shim::kHighestPriority);
   flags.custom({"--metrics", "HOST:PORT", "Serve /metrics, /healthz and /readyz here"},
                [&](const std::string& text) { metrics = HostPort::parse(text).resolved(); });
   flags.integer({"--workers", "", "How many threads serve faults; each job has one"}, workers, 1,

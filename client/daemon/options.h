@@ -4,6 +4,7 @@
 
 #include "base/host_port.h"
 #include "base/log.h"
+#include "client/daemon/user_rules.h"
 #include "client/daemon/worker.h"
 
 namespace far {
@@ -16,6 +17,7 @@ struct DaemonOptions {
   std::string state_dir = "/run/far/state";
   std::optional<HostPort> metrics;
   Bytes host_local;
+  UserRules users;
   int workers = 1;
   int ready_fd = -1;
   log::Level log_level = log::Level::info;

@@ -17,6 +17,10 @@ void copy_counters(const From& from, To& to) {
   to.stall = from.stall;
 }
 
+std::uint8_t priority_of(const shim::Hello& hello) {
+  return hello.priority <= shim::kHighestPriority ? hello.priority : shim::kDefaultPriority;
+}
+
 void restore_figures(Job& job) {
   const SavedFigures& saved = job.record.figures;
   job.peak = saved.peak;
@@ -49,6 +53,7 @@ Job::Job(std::uint32_t record_index, JobRecord& its_record)
     : index(record_index),
       record(its_record),
       user(record.user),
+      priority(priority_of(record.hello)),
       name(record.hello.job.view()),
       command(record.hello.command.view()) {
   const shim::Hello& hello = record.hello;

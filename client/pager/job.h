@@ -110,6 +110,8 @@ struct Job {
   std::uint32_t index;
   JobRecord& record;
   std::uint32_t user;
+  /// From 0 to shim::kHighestPriority.
+  std::uint8_t priority;
   std::string name;
   std::string command;
   Pages budget;
