@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(far VERSION 0.1.0 LANGUAGES C CXX)
 
 include(cmake/settings.cmake)
+include(cmake/batches.cmake)
 enable_testing()
 
 foreach(folder base proto policies transport preload client memnode cli deploy bench)
@@ -11,4 +12,8 @@ endforeach()
 option(FAR_TESTS "Build the tests" ON)
 if(FAR_TESTS)
   add_subdirectory(tests)
+endif()
+
+if(FAR_BATCHES)
+  far_batch_folder(${PROJECT_SOURCE_DIR})
 endif()

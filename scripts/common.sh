@@ -43,8 +43,11 @@ install_packages() {
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]; }
 
-# configure DIRECTORY CMAKE_FLAG...
-configure() { cmake -S . -B "$@" -G Ninja --log-level=WARNING; }
+# configure DIRECTORY CMAKE_FLAG... A new tree compiles in batches; an old one stays as it is.
+configure() {
+  [ -e "$1/CMakeCache.txt" ] || set -- "$@" -DFAR_BATCHES=ON
+  cmake -S . -B "$@" -G Ninja --log-level=WARNING
+}
 
 # compile DIRECTORY [TARGET...]
 compile() { ninja -j "$(nproc)" -C "$@"; }

@@ -304,7 +304,7 @@ CASE_BOTH_WAYS(dont_fork_leaves_a_hole_in_the_child) {
 
 CASE(vfork_child_shares_remote_pages) {
   const Memory region = remote_region(kSize, kFirst);
-  const pid_t child = vfork();
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions): it is under test.
   if (child == 0) {
     check(region, kFirst);
     fill(region, kSecond);

@@ -121,11 +121,11 @@ void print_peak() {
   }
   std::uint64_t peak_kib = 0;
   status >> peak_kib;
-  std::cout << far::kib(peak_kib).count << std::endl;
+  std::cout << far::kib(peak_kib).count << '\n' << std::flush;
 }
 
 void pause_for_line() {
-  std::cout << "paused " << ::getpid() << std::endl;
+  std::cout << "paused " << ::getpid() << '\n' << std::flush;
   std::string ignored;
   std::getline(std::cin, ignored);
 }
