@@ -103,11 +103,12 @@ bool Eviction::commit(Process& process) {
     installer_.on_moved_in(task.installs[index], Pages{result.installs[index].pages_done});
   }
   task.installs.clear();
-  // Nothing was set aside for a task that an earlier daemon posted.
+  // Nothing was set aside for a task that an earlier daemon posted. If the nodes are full, the
+  // store honours the offer that it made then, and keeps in its buffer what finds no place.
   const bool inherited = task.lines.empty();
+  const bool awaits_slots = context_.store.free_slots() < task.pages && !context_.store.full();
   if (context_.store.free_buffers() < task.pages ||
-      (inherited &&
-       (context_.store.free_slots() < task.pages || !context_.can_record(task.runs.size(), 0)))) {
+      (inherited && (awaits_slots || !context_.can_record(task.runs.size(), 0)))) {
     return false;
   }
 
