@@ -23,6 +23,7 @@ class Simulation {
   bool step_daemon();
   bool step_programs();
   void interlude();
+  bool reopen_a_committed_task();
   void make_trouble();
   void kill_daemon();
   void run_until_idle();
@@ -39,6 +40,8 @@ class Simulation {
   /// Counts down the interludes to a kill.
   std::size_t fuse_ = 0;
   std::uint64_t rounds_ = 0;
+  /// The programs whose tasks awaited their commit at the last interlude.
+  std::vector<SimulatedProgram*> done_;
 };
 
 std::uint64_t Simulation::run() {
@@ -130,7 +133,27 @@ bool Simulation::step_daemon() {
 
 void Simulation::interlude() {
   if (fuse_ > 0 && --fuse_ == 0) throw Killed{};
+  if (world_.scenario.kills_daemon && reopen_a_committed_task()) throw Killed{};
   if (world_.one_in(16)) step_programs();
+}
+
+/// No interlude falls between a task's commit and its being marked idle. To kill the daemon there,
+/// the next one takes the mark back.
+bool Simulation::reopen_a_committed_task() {
+  using State = shim::Task::State;
+  const auto is = [](const SimulatedProgram& program, State state) {
+    return program.kernel.alive && program.evictor &&
+           program.evictor->channel().task.state == state;
+  };
+  for (SimulatedProgram* program : std::exchange(done_, {})) {
+    if (!daemon_ || !is(*program, State::idle) || !world_.one_in(20)) continue;
+    program->evictor->channel().task.state = State::done;
+    return world_.saw("a task is committed twice");
+  }
+  for (const auto& program : programs_) {
+    if (is(*program, State::done)) done_.push_back(program.get());
+  }
+  return false;
 }
 
 void Simulation::kill_daemon() {
