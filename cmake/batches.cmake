@@ -56,6 +56,8 @@ function(far_batch_target target)
     set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${batch})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # GCC takes an included source for a header, whose classes must not hold private types.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
 # Call it once every target in `folder` and below has all its sources.
@@ -65,7 +67,7 @@ function(far_batch_folder folder)
   foreach(target ${targets})
     get_target_property(type ${target} TYPE)
     # libfar.so defines functions of libc that it also calls, and those calls must not be inlined.
-    if(NOT type STREQUAL "SHARED_LIBRARY")
+    if(NOT type MATCHES "SHARED_LIBRARY|INTERFACE_LIBRARY|UTILITY")
       far_batch_target(${target})
     endif()
   endforeach()
