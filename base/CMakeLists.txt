@@ -5,7 +5,8 @@ far_library(far_system SOURCES size.cpp unix_socket.cpp userfault.cpp)
 target_compile_options(far_system PRIVATE -fno-exceptions -fno-rtti -ffunction-sections)
 
 far_library(far_base
-  SOURCES error.cpp host_port.cpp log.cpp mapping.cpp scratch_file.cpp service.cpp text.cpp
+  SOURCES error.cpp host_port.cpp label.cpp log.cpp mapping.cpp scratch_file.cpp service.cpp
+          text.cpp
   USES far_system fmt::fmt)
 target_link_libraries(far_base PRIVATE spdlog::spdlog)
 target_compile_definitions(far_base PUBLIC FAR_VERSION="${PROJECT_VERSION}")
@@ -23,6 +24,9 @@ far_library(far_process SOURCES process.cpp USES far_base)
 far_library(far_host SOURCES host_facts.cpp terminal.cpp USES far_base)
 
 far_library(far_resolver SOURCES resolver.cpp USES far_base)
+
+find_package(OpenSSL REQUIRED)
+far_library(far_tls SOURCES pem.cpp tls_identity.cpp USES far_base OpenSSL::Crypto)
 
 find_library(CIVETWEB civetweb REQUIRED)
 find_library(CIVETWEB_CPP civetweb-cpp REQUIRED)

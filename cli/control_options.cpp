@@ -1,9 +1,25 @@
 #include "cli/control_options.h"
 
 #include "base/host_port.h"
+#include "base/label.h"
 #include "proto/shim_messages.h"
 
 namespace far::cli {
+
+void CertsOptions::declare(Flags& flags) {
+  const auto into = [](std::vector<std::string>& names) {
+    return [&names](const std::string& text) { names.push_back(parse_label(text)); };
+  };
+  flags.text({.name = "DIR",
+              .value = "(folder)",
+              .help = "Where the cluster's authority is kept; a new one is made if none is",
+              .required = true},
+             folder);
+  flags.list({"--node", "NAME", "A machine that runs far-memnode; may be repeated"}, into(nodes));
+  flags.list({"--host", "NAME", "A machine that runs fard; may be repeated"}, into(hosts));
+  flags.integer({"--days", "", "How long each certificate lasts"}, days, 1, 3650);
+  flags.boolean({"--renew", "", "Replace certificates that exist, keeping their keys"}, renew);
+}
 
 void ControlOptions::declare(Flags& far) {
   constexpr int kHourMs = 3'600'000;
@@ -40,10 +56,14 @@ void ControlOptions::declare(Flags& far) {
              .required = true},
             node);
 
-  command("doctor", "Check that this machine can use far memory")
-      .list({"--memnode", "HOST:PORT", "Check a private fard with this node; may be repeated",
-             "FAR_MEMNODE"},
-            [this](const std::string& text) { memnodes.push_back(HostPort::parse(text).text()); });
+  certs.declare(far.subcommand("certs", "Make the certificates of a cluster, or add to them"));
+
+  Flags& doctor = command("doctor", "Check that this machine can use far memory");
+  doctor.text({"--tls", "DIR", "Check the nodes with this host's certificate", "FAR_TLS"}, tls);
+  doctor.list(
+      {"--memnode", "HOST:PORT", "Check a private fard with this node; may be repeated",
+       "FAR_MEMNODE"},
+      [this](const std::string& text) { memnodes.push_back(HostPort::parse(text).text()); });
 }
 
 std::string ControlOptions::socket_or_default() const {

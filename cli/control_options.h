@@ -7,6 +7,16 @@
 
 namespace far::cli {
 
+struct CertsOptions {
+  std::string folder;
+  std::vector<std::string> hosts;
+  std::vector<std::string> nodes;
+  int days = 3650;
+  bool renew = false;
+
+  void declare(Flags& flags);
+};
+
 /// The flags of every command but `far run`.
 struct ControlOptions {
   /// Empty where neither the flag nor the variable is given.
@@ -16,6 +26,8 @@ struct ControlOptions {
   Bytes local;
   std::string node;
   std::vector<std::string> memnodes;
+  std::string tls;
+  CertsOptions certs;
   int interval_ms = 1000;
   /// Zero goes on until it is stopped.
   int count = 0;

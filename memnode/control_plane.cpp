@@ -9,13 +9,21 @@
 
 #include <random>
 
+#include "base/label.h"
 #include "base/log.h"
+#include "base/tls_identity.h"
 #include "proto/node.grpc.pb.h"
 
 namespace far::memnode {
 namespace {
 
 constexpr int kMostThreads = 256;
+constexpr Bytes kLargestMessage = mib(4);
+constexpr Bytes kMostBuffered = mib(256);
+constexpr int kHandshakeMs = 10'000;
+/// Hosts call every second.
+constexpr int kIdleMs = 60'000;
+constexpr unsigned kReloadSeconds = 1;
 constexpr auto kShutdownGrace = std::chrono::milliseconds(100);
 
 grpc::StatusCode code_for(Refusal::Cause cause) {
@@ -24,7 +32,7 @@ grpc::StatusCode code_for(Refusal::Cause cause) {
       return grpc::INVALID_ARGUMENT;
     case Refusal::Cause::unknown_session:
       return grpc::NOT_FOUND;
-    case Refusal::Cause::wrong_secret:
+    case Refusal::Cause::not_allowed:
       return grpc::PERMISSION_DENIED;
     case Refusal::Cause::no_room:
       return grpc::RESOURCE_EXHAUSTED;
@@ -34,8 +42,43 @@ grpc::StatusCode code_for(Refusal::Cause cause) {
   return grpc::INTERNAL;
 }
 
-Credentials credentials_of(const v1::Session& session) {
-  Credentials credentials{.session = session.id()};
+/// gRPC writes a peer as "ipv4:10.0.0.1:7000" or "ipv6:%5B::1%5D:7000".
+std::string address_of(std::string peer) {
+  peer = peer.substr(0, peer.rfind(':')).substr(peer.find(':') + 1);
+  for (const std::string_view part : {"%5B", "%5D", "[", "]"}) {
+    if (const std::size_t at = peer.find(part); at != std::string::npos)
+      peer.erase(at, part.size());
+  }
+  constexpr std::string_view kMapped = "::ffff:";
+  return peer.starts_with(kMapped) ? peer.substr(kMapped.size()) : peer;
+}
+
+std::string certified_name(const grpc::ServerContext& context) {
+  const auto names = context.auth_context()->FindPropertyValues(GRPC_X509_CN_PROPERTY_NAME);
+  if (names.size() != 1 || names.front().empty()) {
+    throw Refusal(Refusal::Cause::not_allowed, "a host's certificate needs a common name");
+  }
+  return lower_case({names.front().data(), names.front().size()});
+}
+
+std::shared_ptr<grpc::ServerCredentials> server_credentials(const std::filesystem::path& tls) {
+  namespace tls_api = grpc::experimental;
+  if (tls.empty()) return grpc::InsecureServerCredentials();
+  tls_api::TlsServerCredentialsOptions options(
+      std::make_shared<tls_api::FileWatcherCertificateProvider>(
+          tls / TlsIdentity::kKeyFile, tls / TlsIdentity::kCertificateFile,
+          tls / TlsIdentity::kAuthorityFile, kReloadSeconds));
+  options.watch_identity_key_cert_pairs();
+  options.watch_root_certs();
+  options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  return tls_api::TlsServerCredentials(options);
+}
+
+Credentials credentials_of(const grpc::ServerContext& context, const v1::Session& session,
+                           bool with_tls) {
+  Credentials credentials{.session = session.id(),
+                          .host = with_tls ? certified_name(context) : address_of(context.peer()),
+                          .host_is_proven = with_tls};
   if (session.secret().size() != credentials.secret.size()) {
     throw Refusal(Refusal::Cause::malformed,
                   fmt::format("a session's secret is {} bytes", credentials.secret.size()));
@@ -51,94 +94,110 @@ std::uint64_t random_incarnation() {
 
 class NodeService final : public v1::Node::Service {
  public:
-  NodeService(NodeFacts facts, Leases& leases) : facts_(std::move(facts)), leases_(leases) {}
+  NodeService(NodeFacts facts, bool with_tls, Leases& leases)
+      : facts_(std::move(facts)), with_tls_(with_tls), leases_(leases) {}
 
-  grpc::Status Open(grpc::ServerContext*, const v1::OpenRequest* request,
+  grpc::Status Open(grpc::ServerContext* context, const v1::OpenRequest* request,
                     v1::OpenReply* reply) override {
-    return answer(*reply->mutable_state(), [&] {
-      const auto held = leases_.open(credentials_of(request->session()), request->host_name());
-      reply->mutable_slab_ids()->Add(held.begin(), held.end());
-      reply->set_incarnation(incarnation_);
-      reply->set_zone(facts_.zone);
-      reply->set_file_backed(facts_.file_backed);
-      reply->set_lease_seconds(static_cast<std::uint32_t>(facts_.lease.count()));
-      reply->set_tcp_port(facts_.tcp_port);
-      reply->set_rdma_port(facts_.rdma_port);
-    });
+    return answer(*context, request->session(), *reply->mutable_state(),
+                  [&](const Credentials& caller) {
+                    const auto held = leases_.open(caller, request->host_name());
+                    reply->mutable_slab_ids()->Add(held.begin(), held.end());
+                    reply->set_incarnation(incarnation_);
+                    reply->set_zone(facts_.zone);
+                    reply->set_pool(facts_.pool);
+                    reply->set_file_backed(facts_.file_backed);
+                    reply->set_lease_seconds(static_cast<std::uint32_t>(facts_.lease.count()));
+                    reply->set_tcp_port(facts_.tcp_port);
+                    reply->set_rdma_port(facts_.rdma_port);
+                  });
   }
 
-  grpc::Status Renew(grpc::ServerContext*, const v1::RenewRequest* request,
+  grpc::Status Renew(grpc::ServerContext* context, const v1::RenewRequest* request,
                      v1::NodeState* reply) override {
-    return answer(*reply, [&] { leases_.renew(credentials_of(request->session())); });
-  }
-
-  grpc::Status Lease(grpc::ServerContext*, const v1::LeaseRequest* request,
-                     v1::Slab* reply) override {
-    return answer(*reply->mutable_state(), [&] {
-      const auto key = leases_.lease(credentials_of(request->session()), request->slab_id(),
-                                     Bytes{request->size_bytes()}, request->rdma());
-      reply->set_id(request->slab_id());
-      reply->set_rdma_address(key.address);
-      reply->set_rdma_key(key.remote_key);
+    return answer(*context, request->session(), *reply, [&](const Credentials& caller) {
+      leases_.renew(caller, request->requests_wanted());
     });
   }
 
-  grpc::Status Release(grpc::ServerContext*, const v1::ReleaseRequest* request,
+  grpc::Status Lease(grpc::ServerContext* context, const v1::LeaseRequest* request,
+                     v1::Slab* reply) override {
+    return answer(*context, request->session(), *reply->mutable_state(),
+                  [&](const Credentials& caller) {
+                    const auto key = leases_.lease(caller, request->slab_id(),
+                                                   Bytes{request->size_bytes()}, request->rdma());
+                    reply->set_id(request->slab_id());
+                    reply->set_rdma_address(key.address);
+                    reply->set_rdma_key(key.remote_key);
+                  });
+  }
+
+  grpc::Status Release(grpc::ServerContext* context, const v1::ReleaseRequest* request,
                        v1::NodeState* reply) override {
-    return answer(*reply, [&] {
+    return answer(*context, request->session(), *reply, [&](const Credentials& caller) {
       const std::vector<std::uint64_t> slabs(request->slab_ids().begin(),
                                              request->slab_ids().end());
-      leases_.release(credentials_of(request->session()), slabs);
+      leases_.release(caller, slabs);
     });
   }
 
-  grpc::Status Close(grpc::ServerContext*, const v1::CloseRequest* request,
+  grpc::Status Close(grpc::ServerContext* context, const v1::CloseRequest* request,
                      v1::NodeState* reply) override {
-    return answer(*reply, [&] { leases_.close(credentials_of(request->session())); });
+    return answer(*context, request->session(), *reply,
+                  [&](const Credentials& caller) { leases_.close(caller); });
   }
 
  private:
   /// Does `work`, then reports the state that it left.
   template <typename Work>
-  grpc::Status answer(v1::NodeState& reply, Work work) {
+  grpc::Status answer(const grpc::ServerContext& context, const v1::Session& session,
+                      v1::NodeState& reply, Work work) {
     try {
-      work();
+      work(credentials_of(context, session, with_tls_));
     } catch (const Refusal& refusal) {
       return {code_for(refusal.cause()), refusal.what()};
     }
-    const Leases::State state = leases_.state();
-    reply.set_capacity_bytes(state.capacity.count);
-    reply.set_free_bytes((state.capacity - state.leased).count);
-    reply.set_draining(state.draining);
+    const Leases::Offer offer = leases_.offer_to(session.id());
+    reply.set_capacity_bytes(offer.capacity.count);
+    reply.set_free_bytes(offer.free.count);
+    reply.set_draining(offer.draining);
+    reply.set_host_at_limit(offer.host_at_limit);
+    reply.set_requests_granted(offer.requests_granted);
     return grpc::Status::OK;
   }
 
   std::uint64_t incarnation_ = random_incarnation();
   NodeFacts facts_;
+  bool with_tls_;
   Leases& leases_;
 };
 
 }  // namespace
 
 struct ControlPlane::Parts {
-  Parts(const NodeFacts& facts, Leases& leases) : service(facts, leases) {}
+  Parts(const NodeFacts& facts, bool with_tls, Leases& leases) : service(facts, with_tls, leases) {}
 
   NodeService service;
   std::unique_ptr<grpc::Server> server;
   int port = 0;
 };
 
-ControlPlane::ControlPlane(const HostPort& address, const NodeFacts& facts, Leases& leases)
-    : parts_(std::make_unique<Parts>(facts, leases)) {
+ControlPlane::ControlPlane(const HostPort& address, const std::filesystem::path& tls,
+                           const NodeFacts& facts, Leases& leases)
+    : parts_(std::make_unique<Parts>(facts, !tls.empty(), leases)) {
   gpr_set_log_function([](gpr_log_func_args* line) { log::debug("gRPC: {}", line->message); });
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
   grpc::ServerBuilder builder;
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostThreads));
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().SetMaxThreads(kMostThreads).Resize(kMostBuffered.count));
+  builder.SetMaxReceiveMessageSize(static_cast<int>(kLargestMessage.count));
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMs);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleMs);
   // By default a second node would share the port, and take some of this one's hosts.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.AddListeningPort(address.text(), grpc::InsecureServerCredentials(), &parts_->port);
+  builder.AddListeningPort(address.text(), server_credentials(tls), &parts_->port);
   builder.RegisterService(&parts_->service);
   parts_->server = builder.BuildAndStart();
   if (!parts_->server) {

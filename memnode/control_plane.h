@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <string>
 
@@ -13,6 +14,7 @@ namespace far::memnode {
 /// What the node tells each host about itself.
 struct NodeFacts {
   std::string zone;
+  std::string pool;
   bool file_backed = false;
   std::chrono::seconds lease{};
   std::uint16_t tcp_port = 0;
@@ -22,8 +24,10 @@ struct NodeFacts {
 /// Serves the Node service over gRPC, with the health and reflection services, while it lives.
 class ControlPlane {
  public:
-  /// Throws Error if it cannot listen.
-  ControlPlane(const HostPort& address, const NodeFacts& facts, Leases& leases);
+  /// With a folder in `tls`, it admits only the hosts of that authority, and follows changes to the
+  /// files. Throws Error if it cannot listen.
+  ControlPlane(const HostPort& address, const std::filesystem::path& tls, const NodeFacts& facts,
+               Leases& leases);
   ControlPlane(const ControlPlane&) = delete;
   ControlPlane& operator=(const ControlPlane&) = delete;
   ~ControlPlane();

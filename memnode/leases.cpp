@@ -11,6 +11,8 @@ namespace {
 using Cause = Refusal::Cause;
 
 constexpr std::size_t kLongestHostName = 255;
+/// Hosts renew every second.
+constexpr std::chrono::seconds kAppetiteLasts{3};
 
 void check_slab_size(Bytes size) {
   if (size.count > 0 && size.count % kPageSize == 0 && size <= Leases::kLargestSlab) return;
@@ -21,34 +23,55 @@ void check_slab_size(Bytes size) {
 }  // namespace
 
 Leases::Leases(Limits limits, std::unique_ptr<Backing> backing, DataServers servers)
-    : limits_(limits),
-      state_{.capacity = limits.capacity},
+    : limits_(std::move(limits)),
+      state_{.capacity = limits_.capacity},
       backing_(std::move(backing)),
       servers_(std::move(servers)) {}
 
 std::vector<std::uint64_t> Leases::open(const Credentials& credentials,
                                         const std::string& host_name) {
   const std::lock_guard lock(mutex_);
-  if (!sessions_.contains(credentials.session)) {
-    if (sessions_.size() >= limits_.sessions) {
-      throw Refusal(Cause::no_room, fmt::format("the node has its limit of {} sessions; raise its "
-                                                "--max-sessions",
-                                                limits_.sessions));
-    }
-    Session session{credentials.secret, host_name.substr(0, kLongestHostName)};
-    servers_.tcp->open_session(credentials.session, credentials.secret);
-    if (servers_.rdma) servers_.rdma->open_session(credentials.session, credentials.secret);
-    log::info("host \"{}\" opened a session", session.host_name);
-    sessions_.emplace(credentials.session, std::move(session));
-  }
+  if (!sessions_.contains(credentials.session)) start_session(credentials, host_name);
   std::vector<std::uint64_t> held;
   for (const auto& [id, slab] : authenticate(credentials).slabs) held.push_back(id);
   return held;
 }
 
-void Leases::renew(const Credentials& credentials) {
+void Leases::start_session(const Credentials& credentials, const std::string& host_name) {
+  const HostRules& rules = limits_.hosts;
+  const std::string& name = credentials.host;
+  if (rules.denies(name)) {
+    throw Refusal(Cause::not_allowed, fmt::format("the node's --deny-host names {}", name));
+  }
+  if (sessions_.size() >= limits_.sessions) {
+    throw Refusal(Cause::no_room,
+                  fmt::format("the node has its limit of {} sessions; raise its --max-sessions",
+                              limits_.sessions));
+  }
+  const auto [host, is_new] = hosts_.try_emplace(name);
+  if (is_new) host->second.number = ++last_host_number_;
+  if (host->second.sessions >= rules.most_sessions()) {
+    throw Refusal(Cause::no_room,
+                  fmt::format("host {} has its limit of {} sessions; raise the node's "
+                              "--max-host-sessions",
+                              name, rules.most_sessions()));
+  }
+  const transport::Tenant tenant{host->second.number, rules.priority_of(name)};
+  servers_.tcp->open_session(credentials.session, credentials.secret, tenant);
+  if (servers_.rdma) servers_.rdma->open_session(credentials.session, credentials.secret, tenant);
+  Session& session = sessions_[credentials.session];
+  session.secret = credentials.secret;
+  session.host = host;
+  session.host_name = credentials.host_is_proven ? name : host_name.substr(0, kLongestHostName);
+  ++host->second.sessions;
+  log::info("host \"{}\" opened a session{}, with priority {}", session.host_name,
+            credentials.host_is_proven ? "" : " from " + name, tenant.priority.level);
+}
+
+void Leases::renew(const Credentials& credentials, std::uint32_t requests_wanted) {
   const std::lock_guard lock(mutex_);
-  authenticate(credentials);
+  authenticate(credentials).requests_wanted =
+      std::min<std::uint32_t>(requests_wanted, transport::Link::kMostRequests);
 }
 
 transport::SlabKey Leases::lease(const Credentials& credentials, std::uint64_t slab, Bytes size,
@@ -103,6 +126,36 @@ void Leases::age(Duration elapsed) {
     log::warning("host \"{}\" has been silent for {} s: its leases expired, which freed {}",
                  host_name, limits_.lease.count(), format_size(freed));
   }
+  grant_requests();
+}
+
+/// First among the hosts, so that more sessions earn a host nothing, and then within each. Whoever
+/// has nobody to compete with, or asked for nothing, is not held back.
+void Leases::grant_requests() {
+  std::map<std::string, std::vector<Session*>> busy;
+  for (auto& [id, session] : sessions_) {
+    session.requests_granted = 0;
+    if (session.requests_wanted > 0 && session.silence < kAppetiteLasts) {
+      busy[session.host->first].push_back(&session);
+    }
+  }
+  if (busy.size() < 2) return;
+  std::vector<Appetite> hosts;
+  for (const auto& [name, sessions] : busy) {
+    Appetite& host = hosts.emplace_back(Appetite{limits_.hosts.priority_of(name)});
+    for (const Session* session : sessions) host.requests += session->requests_wanted;
+  }
+  const std::vector<std::uint32_t> grants = far::grant_requests(limits_.rdma_requests, hosts);
+  auto grant = grants.begin();
+  for (const auto& [name, sessions] : busy) {
+    std::vector<Appetite> own;
+    own.reserve(sessions.size());
+    for (const Session* session : sessions) own.push_back({.requests = session->requests_wanted});
+    const std::vector<std::uint32_t> shares = far::grant_requests(*grant++, own);
+    for (std::size_t index = 0; index < shares.size(); ++index) {
+      sessions[index]->requests_granted = shares[index];
+    }
+  }
 }
 
 void Leases::start_draining() {
@@ -115,6 +168,21 @@ Leases::State Leases::state() const {
   return state_;
 }
 
+Leases::Offer Leases::offer_to(std::uint64_t session) const {
+  const std::lock_guard lock(mutex_);
+  Offer offer{state_.capacity, state_.capacity - state_.leased, state_.draining};
+  const auto found = sessions_.find(session);
+  if (found == sessions_.end()) return offer;
+  offer.requests_granted = found->second.requests_granted;
+  const auto& [name, host] = *found->second.host;
+  if (const std::optional<Bytes> limit = limits_.hosts.limit_of(name)) {
+    const Bytes allowed = limit->beyond(host.leased);
+    offer.host_at_limit = allowed < host.slab_size && offer.free >= host.slab_size;
+    offer.free = std::min(offer.free, allowed);
+  }
+  return offer;
+}
+
 Leases::Figures Leases::figures() const {
   const std::lock_guard lock(mutex_);
   Figures figures{.state = state_,
@@ -124,6 +192,7 @@ Leases::Figures Leases::figures() const {
                   .tcp = servers_.tcp->traffic()};
   if (servers_.rdma) figures.rdma = servers_.rdma->traffic();
   for (const auto& [id, session] : sessions_) figures.slabs += session.slabs.size();
+  for (const auto& [name, host] : hosts_) figures.leased_by_host[name] = host.leased;
   return figures;
 }
 
@@ -134,7 +203,11 @@ Leases::Session& Leases::authenticate(const Credentials& credentials) {
   }
   Session& session = found->second;
   if (CRYPTO_memcmp(session.secret.data(), credentials.secret.data(), session.secret.size()) != 0) {
-    throw Refusal(Cause::wrong_secret, "the session has another secret");
+    throw Refusal(Cause::not_allowed, "the session has another secret");
+  }
+  if (credentials.host_is_proven && credentials.host != session.host->first) {
+    throw Refusal(Cause::not_allowed,
+                  fmt::format("the session was opened by another host than {}", credentials.host));
   }
   session.silence = {};
   return session;
@@ -147,6 +220,13 @@ void Leases::add_slab(std::uint64_t id, Session& session, std::uint64_t slab, By
     throw Refusal(Cause::no_room,
                   fmt::format("the node is full: {} of its {} are leased",
                               format_size(state_.leased), format_size(state_.capacity)));
+  }
+  auto& [name, host] = *session.host;
+  if (const auto limit = limits_.hosts.limit_of(name); limit && host.leased + size > *limit) {
+    ++refused_leases_;
+    throw Refusal(Cause::no_room,
+                  fmt::format("host {} has {} of the {} that the node's --host-limit allows it",
+                              name, format_size(host.leased), format_size(*limit)));
   }
   if (session.slabs.size() >= kMostSlabsInSession) {
     throw Refusal(Cause::no_room, fmt::format("a session may hold {} slabs", kMostSlabsInSession));
@@ -163,6 +243,8 @@ void Leases::add_slab(std::uint64_t id, Session& session, std::uint64_t slab, By
   }
   allocation_failing_ = false;
   state_.leased += size;
+  host.leased += size;
+  host.slab_size = size;
 }
 
 void Leases::remove_slab(std::uint64_t id, Session& session, std::uint64_t slab) {
@@ -170,6 +252,7 @@ void Leases::remove_slab(std::uint64_t id, Session& session, std::uint64_t slab)
   servers_.tcp->withdraw(id, slab);
   if (held.on_rdma) servers_.rdma->withdraw(id, slab);
   state_.leased -= held.size();
+  session.host->second.leased -= held.size();
   session.slabs.erase(slab);
 }
 
@@ -178,7 +261,10 @@ Bytes Leases::end_session(std::uint64_t id) {
   if (servers_.rdma) servers_.rdma->close_session(id);
   Bytes held;
   for (const auto& [slab_id, slab] : sessions_.at(id).slabs) held += slab.size();
+  const Hosts::iterator host = sessions_.at(id).host;
   sessions_.erase(id);
+  host->second.leased -= held;
+  if (--host->second.sessions == 0) hosts_.erase(host);
   state_.leased -= held;
   return held;
 }

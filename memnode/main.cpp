@@ -3,13 +3,16 @@
 
 #include "base/flags.h"
 #include "base/host_port.h"
+#include "base/label.h"
 #include "base/log.h"
 #include "base/service.h"
 #include "base/supervisor.h"
 #include "base/text.h"
+#include "base/tls_identity.h"
 #include "memnode/control_plane.h"
 #include "memnode/leases.h"
 #include "memnode/status.h"
+#include "policies/placement.h"
 
 namespace far::memnode {
 namespace {
@@ -17,6 +20,8 @@ namespace {
 using std::chrono::seconds;
 
 constexpr int kDaySeconds = 24 * 60 * 60;
+/// So a host with all of its default sessions leaves half of the connections to others.
+constexpr std::size_t kMostConnectionsInSession = 12;
 constexpr Duration kAgingStep = std::chrono::milliseconds(500);
 constexpr Duration kDrainStep = std::chrono::milliseconds(20);
 
@@ -24,9 +29,13 @@ struct Options {
   HostPort listen;
   Bytes capacity;
   std::optional<HostPort> metrics;
+  std::string tls;
   bool insecure = false;
   std::string backing;
   std::string zone;
+  std::string pool{kDefaultPool};
+  HostRules hosts;
+  int rdma_requests = 64;
   int lease_s = 15 * 60;
   int drain_limit_s = 5 * 60;
   int most_sessions = 1024;
@@ -48,16 +57,28 @@ Options read_options(int argc, char** argv) {
   flags.custom(
       {"--metrics", "HOST:PORT", "Serve /metrics, /healthz and /readyz here"},
       [&](const std::string& text) { options.metrics = HostPort::parse(text).resolved(); });
-  flags.boolean({.name = "--insecure", .help = "Listen beyond loopback, with no encryption"},
+  flags.custom({"--tls", "DIR", "This node's certificate; only hosts of its authority are served"},
+               [&](const std::string& text) {
+                 TlsIdentity::load(text, TlsIdentity::Role::node);
+                 options.tls = text;
+               });
+  flags.boolean({.name = "--insecure", .help = "Listen beyond loopback without --tls"},
                 options.insecure);
   flags.text({"--backing", "FILE", "Keep slabs in this file, not in RAM"}, options.backing);
   flags.text({"--zone", "NAME", "Hosts put a page's replicas in different zones"}, options.zone);
+  flags.custom({"--pool", "NAME", "Only hosts that name this pool use the node (default common)"},
+               [&](const std::string& text) { options.pool = parse_label(text); });
+  options.hosts.declare(flags);
+  flags.integer(
+      {.name = "--rdma-requests", .help = "How many may be in flight while hosts compete"},
+      options.rdma_requests, 1, 4096);
   flags.integer({"--lease", "SECONDS", "Take back the slabs of a host that is silent for so long"},
                 options.lease_s, 1, 365 * kDaySeconds);
   flags.integer({"--drain-limit", "SECONDS", "After SIGTERM, wait so long for hosts to leave"},
                 options.drain_limit_s, 0, kDaySeconds);
-  flags.integer({.name = "--max-sessions", .help = "The most hosts to serve"},
-                options.most_sessions, 1, 1 << 16);
+  flags.integer(
+      {.name = "--max-sessions", .help = "The most sessions; a host has one for each worker"},
+      options.most_sessions, 1, 1 << 16);
   flags.integer({.name = "--spin-us", .help = "Poll for so many microseconds before sleeping"},
                 options.spin_us, 0, 1'000'000);
   flags.integer({.name = "--ready-fd", .help = "Write HOST:PORT to this descriptor once serving"},
@@ -72,24 +93,26 @@ std::optional<std::string> find_mistake(const Options& options) {
     return fmt::format("--capacity: {} is too little to lend; give a unit, as in 16G",
                        format_size(options.capacity));
   }
-  if (!options.listen.is_loopback() && !options.insecure) {
+  if (options.insecure || !options.tls.empty()) return std::nullopt;
+  if (!options.listen.is_loopback()) {
     return fmt::format(
-        "--listen: {} is beyond loopback, where pages would travel unencrypted and anyone could "
-        "lease memory; on a network that you trust, add --insecure",
+        "--listen: {} is beyond loopback, where anyone could lease memory; give --tls DIR, which "
+        "far certs makes, or on a network that you trust, add --insecure",
         options.listen.text());
   }
-  if (options.metrics && !options.metrics->is_loopback() && !options.insecure) {
+  if (options.metrics && !options.metrics->is_loopback()) {
     return fmt::format(
-        "--metrics: {} is beyond loopback, where anyone could read them; on a network that you "
-        "trust, add --insecure",
+        "--metrics: {} is beyond loopback, where anyone could read them; give --tls DIR, or on a "
+        "network that you trust, add --insecure",
         options.metrics->text());
   }
   return std::nullopt;
 }
 
 DataServers start_data_servers(const Options& options) {
-  const transport::ServerOptions wanted{options.listen.host,
-                                        std::chrono::microseconds(options.spin_us)};
+  const transport::ServerOptions wanted{.host = options.listen.host,
+                                        .spin = std::chrono::microseconds(options.spin_us),
+                                        .most_connections_per_session = kMostConnectionsInSession};
   DataServers servers{.tcp = transport::make_server(transport::Kind::tcp, wanted)};
   if (!options.backing.empty()) {
     log::info("serving TCP only: the kernel does not let RDMA pin the pages of a file");
@@ -129,13 +152,15 @@ void serve(const Options& options) {
                                          : make_file_backing(options.backing, options.capacity);
   DataServers servers = start_data_servers(options);
   const NodeFacts facts{.zone = options.zone,
+                        .pool = options.pool,
                         .file_backed = !options.backing.empty(),
                         .lease = seconds(options.lease_s),
                         .tcp_port = servers.tcp->port(),
                         .rdma_port = servers.rdma ? servers.rdma->port() : std::uint16_t{0}};
-  Leases leases({options.capacity, static_cast<std::size_t>(options.most_sessions), facts.lease},
+  Leases leases({options.capacity, static_cast<std::size_t>(options.most_sessions), facts.lease,
+                 static_cast<std::uint32_t>(options.rdma_requests), options.hosts},
                 std::move(backing), std::move(servers));
-  ControlPlane control(options.listen, facts, leases);
+  ControlPlane control(options.listen, options.tls, facts, leases);
   NodeStatus status(leases, options.zone);
   std::optional<StatusServer> status_server;
   if (options.metrics) status_server.emplace(*options.metrics, status);

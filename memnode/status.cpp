@@ -36,6 +36,10 @@ void NodeStatus::collect(Metrics& metrics) {
   metrics.add({"far_memnode_capacity_bytes", "The most that the node lends"}, {},
               now->state.capacity);
   metrics.add({"far_memnode_leased_bytes", "Memory that hosts have leased"}, {}, now->state.leased);
+  for (const auto& [host, leased] : now->leased_by_host) {
+    metrics.add({"far_memnode_host_leased_bytes", "Memory that one host has leased"},
+                {{"host", host}}, leased);
+  }
   metrics.add({"far_memnode_leases", "Slabs that hosts have leased"}, {}, now->slabs);
   metrics.add({"far_memnode_sessions", "Sessions; a host has one for each worker"}, {},
               now->sessions);

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <random>
+#include <tuple>
 
 namespace far {
 namespace {
@@ -72,7 +73,7 @@ bool shares_zone(const Site& site, std::span<const Site> others) {
 std::optional<Site> place_copy(Placement& placement, std::span<const Site> candidates,
                                std::span<const Site> holders) {
   const auto drawbacks = [&](const Site& site) {
-    return std::pair(shares_zone(site, holders), site.file_backed);
+    return std::tuple(shares_zone(site, holders), site.overflow, site.file_backed);
   };
   std::vector<Site> best;
   for (const Site& site : candidates) {

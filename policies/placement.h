@@ -11,6 +11,9 @@
 
 namespace far {
 
+/// Where a node is, and where a host puts its pages, unless told otherwise.
+inline constexpr std::string_view kDefaultPool = "common";
+
 /// A node, as placement sees it.
 struct Site {
   std::uint32_t node = 0;
@@ -20,6 +23,8 @@ struct Site {
   std::string_view zone;
   Bytes free;
   bool file_backed = false;
+  /// Outside the pool that the slab is meant for.
+  bool overflow = false;
 };
 
 /// Chooses among nodes that are equally fit for a slab.
@@ -37,7 +42,7 @@ std::unique_ptr<Placement> make_placement(std::string_view name, std::uint64_t s
 bool shares_zone(const Site& site, std::span<const Site> others);
 
 /// Where the next copy of a slab goes, given the `holders` of its other copies: never on a holder,
-/// in a zone of its own if it can, and then in RAM if it can.
+/// in a zone of its own if it can, then in its own pool, and then in RAM.
 std::optional<Site> place_copy(Placement& placement, std::span<const Site> candidates,
                                std::span<const Site> holders);
 

@@ -24,3 +24,5 @@ endfunction()
 
 far_rpc(node)
 far_rpc(daemon)
+
+far_library(far_node_channel SOURCES node_channel.cpp USES far_node_rpc far_tls)

@@ -73,6 +73,13 @@ class Link {
                                     std::uint64_t tag) = 0;
   /// Breaks the link now, as a deadline that the caller keeps may require.
   virtual void abandon(std::string reason) = 0;
+
+  /// A node sees no RDMA request, so it cannot order them, and grants a number in flight instead;
+  /// zero is any number. The rest wait here, the most urgent first. So that none starves, an
+  /// operation with nothing in flight may start one request regardless. TCP ignores it.
+  virtual void limit_requests(std::uint32_t /*most*/) {}
+  /// The most that were submitted and unfinished at once since the last call.
+  virtual std::uint32_t take_most_requests() { return 0; }
 };
 
 /// Runs all the links of one kind for one thread, the one that made it. No call blocks.
@@ -88,6 +95,8 @@ class Driver {
     /// RDMA only: work requests that asked for a completion, and memory registrations.
     std::uint64_t signalled = 0;
     std::uint64_t registrations = 0;
+    /// RDMA only: the most requests that one link had with the device at once.
+    std::uint64_t most_in_flight = 0;
   };
 
   /// Destroy its links first.

@@ -32,7 +32,7 @@ std::size_t Finished::hand_over(std::span<Completion> completions) {
 
 bool LinkBase::submit(Operation operation, std::span<const Extent> extents, std::uint64_t tag) {
   if (state_ != State::up || in_flight_ == kMostRequests) return false;
-  ++in_flight_;
+  most_requests_ = std::max(most_requests_, ++in_flight_);
   if (is_one_transfer(extents)) {
     enqueue(operation, extents, tag);
   } else {

@@ -45,6 +45,9 @@ class LinkBase : public Link {
   std::string failure() const final { return failure_; }
   bool submit(Operation operation, std::span<const Extent> extents, std::uint64_t tag) final;
   void abandon(std::string reason) final { fail({ECANCELED}, std::move(reason)); }
+  std::uint32_t take_most_requests() final {
+    return static_cast<std::uint32_t>(std::exchange(most_requests_, in_flight_));
+  }
 
   // For its lanes.
   const Endpoint& endpoint() const { return endpoint_; }
@@ -71,6 +74,7 @@ class LinkBase : public Link {
   std::string failure_;
   std::size_t lanes_accepted_ = 0;
   std::size_t in_flight_ = 0;
+  std::size_t most_requests_ = 0;
 };
 
 }  // namespace far::transport

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/clock.h"
+#include "policies/fairness.h"
 #include "transport/link.h"
 
 /// The node's end of the data path.
@@ -26,6 +27,12 @@ struct ServerOptions {
   std::size_t most_strangers = 1024;
 };
 
+/// Whose a session is. On TCP, the sessions of one host share that host's turns.
+struct Tenant {
+  std::uint64_t host = 0;
+  Priority priority;
+};
+
 /// Serves slabs to the sessions that hold them, on a thread of its own. Any thread may call it.
 class Server {
  public:
@@ -40,7 +47,7 @@ class Server {
 
   virtual ~Server() = default;
   virtual std::uint16_t port() const = 0;
-  virtual void open_session(std::uint64_t session, const Secret& secret) = 0;
+  virtual void open_session(std::uint64_t session, const Secret& secret, Tenant tenant) = 0;
   /// Cuts off its links and withdraws its slabs before it returns.
   virtual void close_session(std::uint64_t session) = 0;
   /// Lets `session`, and no other, reach `memory`. RDMA registers it with the device of the

@@ -1,4 +1,7 @@
+far_library(far_authority SOURCES authority.cpp USES far_tls)
+
 # Loading gRPC takes many times longer than all of `far run`, so the commands that need it are here.
 far_program(far-control
-  SOURCES changes.cpp daemon_client.cpp doctor.cpp main.cpp node_probe.cpp status.cpp table.cpp top.cpp
-  USES far_cli_common far_daemon_rpc far_node_rpc)
+  SOURCES certs.cpp changes.cpp daemon_client.cpp doctor.cpp main.cpp node_probe.cpp status.cpp
+          table.cpp top.cpp
+  USES far_authority far_cli_common far_daemon_rpc far_node_channel)

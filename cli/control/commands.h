@@ -10,6 +10,7 @@ int top(const ControlOptions& options);
 int set(const ControlOptions& options);
 int recall(const ControlOptions& options);
 int drain(const ControlOptions& options);
+int certs(const ControlOptions& options);
 int doctor(const ControlOptions& options);
 
 }  // namespace far::cli

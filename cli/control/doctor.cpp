@@ -97,9 +97,25 @@ Finding check_rdma(const std::vector<host::RdmaDevice>& devices) {
   return ok(fmt::format("active: {}", fmt::join(active, ", ")));
 }
 
-Finding check_node(const std::string& address) {
+using Identity = std::optional<TlsIdentity>;
+
+Finding check_certificate(const std::string& folder, Identity& identity) {
+  constexpr int kWarningDays = 30;
   try {
-    const auto time = std::chrono::duration<double, std::micro>(measure_round_trip(address));
+    identity = TlsIdentity::load(folder, TlsIdentity::Role::host);
+  } catch (const Error& error) {
+    return {Verdict::failed, error.what(), "give the folder that far certs --host made"};
+  }
+  const std::string text =
+      fmt::format("host {}, good for {} more days", identity->name, identity->days_left);
+  if (identity->days_left >= kWarningDays) return ok(text);
+  return {Verdict::note, text, "renew it with far certs --renew, and copy it here"};
+}
+
+Finding check_node(const std::string& address, const Identity& identity) {
+  try {
+    const auto time =
+        std::chrono::duration<double, std::micro>(measure_round_trip(address, identity));
     return ok(fmt::format("{} answers a control call in {:.0f} us", address, time.count()));
   } catch (const Error& error) {
     return {Verdict::failed, fmt::format("{} does not answer: {}", address, error.what()),
@@ -108,8 +124,15 @@ Finding check_node(const std::string& address) {
 }
 
 /// A node may answer on its control port, and yet be of no use to fard.
-Finding check_known_node(const v1::MemoryNodeStatus& node) {
-  Finding finding = check_node(node.address());
+Finding check_known_node(const v1::MemoryNodeStatus& node, const Identity& identity) {
+  // Most users cannot read the host's key, so they have only fard's word.
+  if (node.tls() && !identity) {
+    if (node.health() == v1::MemoryNodeStatus::UP) return ok(node.address() + " is up, with TLS");
+    return {Verdict::failed,
+            fmt::format("to fard, {} is {}: {}", node.address(), state_of(node), node.problem()),
+            "check that far-memnode runs there with --tls, and see fard's log"};
+  }
+  Finding finding = check_node(node.address(), node.tls() ? identity : std::nullopt);
   if (finding.verdict != Verdict::ok || node.health() == v1::MemoryNodeStatus::UP) return finding;
   return {Verdict::failed,
           fmt::format("{} answers, but to fard it is {}: {}", node.address(), state_of(node),
@@ -130,10 +153,12 @@ class Examination {
 
   /// All at once, as each silent node takes seconds.
   template <typename Nodes, typename Check>
-  void report_nodes(const Nodes& nodes, Check check) {
+  void report_nodes(const Nodes& nodes, Check check, const Identity& identity) {
     std::vector<std::future<Finding>> findings;
     findings.reserve(static_cast<std::size_t>(nodes.size()));
-    for (const auto& node : nodes) findings.push_back(std::async(std::launch::async, check, node));
+    for (const auto& node : nodes) {
+      findings.push_back(std::async(std::launch::async, check, node, identity));
+    }
     for (std::future<Finding>& finding : findings) report("node", finding.get());
   }
 
@@ -170,8 +195,8 @@ std::optional<v1::HostStatus> examine_daemon(Examination& examination,
   }
 }
 
-void examine_pool(Examination& examination, const v1::HostStatus& host) {
-  examination.report_nodes(host.nodes(), check_known_node);
+void examine_pool(Examination& examination, const v1::HostStatus& host, const Identity& identity) {
+  examination.report_nodes(host.nodes(), check_known_node, identity);
   if (host.nodes().empty()) {
     examination.report("node", {Verdict::failed, "none of fard's --memnode names resolves",
                                 "correct the names or their DNS records, and see fard's log"});
@@ -199,8 +224,12 @@ int doctor(const ControlOptions& options) {
   examination.report("locked memory", check_locked_memory(!devices.empty(), if_lacking));
   examination.report("RDMA", check_rdma(devices));
 
-  examination.report_nodes(options.memnodes, check_node);
-  if (host) examine_pool(examination, *host);
+  Identity identity;
+  if (!options.tls.empty()) {
+    examination.report("certificate", check_certificate(options.tls, identity));
+  }
+  examination.report_nodes(options.memnodes, check_node, identity);
+  if (host) examine_pool(examination, *host, identity);
   return examination.failed() ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

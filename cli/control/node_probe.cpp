@@ -1,19 +1,16 @@
 #include "cli/control/node_probe.h"
 
-#include <grpcpp/create_channel.h>
-
 #include "base/error.h"
 #include "proto/node.grpc.pb.h"
+#include "proto/node_channel.h"
 
 namespace far::cli {
 
-Duration measure_round_trip(const std::string& address) {
+Duration measure_round_trip(const std::string& address,
+                            const std::optional<TlsIdentity>& identity) {
   constexpr int kCalls = 8;
   constexpr std::chrono::seconds kPatience{3};
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  v1::Node::Stub node(grpc::CreateCustomChannel("dns:///" + address,
-                                                grpc::InsecureChannelCredentials(), arguments));
+  v1::Node::Stub node(open_node_channel("dns:///" + address, identity));
   Duration shortest = Duration::max();
   for (int call = 0; call < kCalls; ++call) {
     grpc::ClientContext context;
@@ -25,7 +22,9 @@ Duration measure_round_trip(const std::string& address) {
     if (status.error_code() == grpc::DEADLINE_EXCEEDED) {
       throw Error("no answer in {} s", kPatience.count());
     }
-    if (status.error_code() != grpc::INVALID_ARGUMENT) throw Error("{}", status.error_message());
+    if (status.error_code() != grpc::INVALID_ARGUMENT) {
+      throw Error("{}", explain_node_failure(status, identity.has_value()));
+    }
     shortest = std::min(shortest, Clock::now() - start);
   }
   return shortest;

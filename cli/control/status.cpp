@@ -61,6 +61,8 @@ Json json_of(const v1::MemoryNodeStatus& node) {
   return {{"address", node.address()},
           {"name", node.name()},
           {"zone", node.zone()},
+          {"pool", node.pool()},
+          {"tls", node.tls()},
           {"transport", node.transport()},
           {"state", cli::state_of(node)},
           {"problem", node.problem()},
@@ -124,11 +126,12 @@ void print_nodes(const v1::HostStatus& host) {
                {"LEASED", kRight},
                {"FREE", kRight},
                {"CAPACITY", kRight},
+               {"POOL"},
                {"ZONE"}});
   for (const v1::MemoryNodeStatus& node : host.nodes()) {
     table.add({node.address(), cli::state_of(node), node.transport(), size_text(node.used_bytes()),
                size_text(node.leased_bytes()), size_text(node.free_bytes()),
-               size_text(node.capacity_bytes()), node.zone()});
+               size_text(node.capacity_bytes()), node.pool(), node.zone()});
   }
   print(table);
 }

@@ -311,6 +311,11 @@ TEST_CASE("a wrong flag is explained, and nothing starts") {
       {"--capacity=16", "give a unit"},
       {"--lease=0", "from 1 to"},
       {"--log-level=warn", R"(did you mean "warning"?)"},
+      {"--host-priority=db-1=8", "from 0, the lowest, to 7"},
+      {"--host-priority==5", "name is missing"},
+      {"--host-limit=db-1=64", "at least 2M"},
+      {"--pool=a/b", "is not a name"},
+      {"--tls=/nonexistent", "cannot read /nonexistent/ca.crt"},
       {"stray", "unexpected argument"},
   }));
   RunningNode node({flag});

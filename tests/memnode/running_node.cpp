@@ -1,11 +1,11 @@
 #include "tests/memnode/running_node.h"
 
-#include <grpcpp/create_channel.h>
 #include <sys/wait.h>
 
 #include <thread>
 
 #include "base/mapping.h"
+#include "proto/node_channel.h"
 
 namespace far::testing {
 
@@ -45,10 +45,9 @@ RunningNode::~RunningNode() {
   process::wait_for(pid_);
 }
 
-std::shared_ptr<grpc::Channel> RunningNode::channel() const {
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(), arguments);
+std::shared_ptr<grpc::Channel> RunningNode::channel(
+    const std::optional<TlsIdentity>& identity) const {
+  return open_node_channel("ipv4:" + address_, identity);
 }
 
 std::string RunningNode::log() { return log_ += process::read_available(log_pipe_.reader); }
@@ -69,6 +68,11 @@ Host::Host(const RunningNode& node, std::uint64_t id, const std::string& secret)
   session_.set_secret(secret);
 }
 
+Host::Host(const RunningNode& node, std::uint64_t id, const TlsIdentity& identity)
+    : Host(node, id) {
+  stub_ = v1::Node::NewStub(node.channel(identity));
+}
+
 template <typename Request, typename Reply, typename Method>
 grpc::StatusCode Host::call(Method method, Request request, Reply& reply) {
   *request.mutable_session() = session_;
@@ -87,7 +91,11 @@ grpc::StatusCode Host::open() {
   return code;
 }
 
-grpc::StatusCode Host::renew() { return call(&v1::Node::Stub::Renew, v1::RenewRequest(), state); }
+grpc::StatusCode Host::renew(std::uint32_t requests_wanted) {
+  v1::RenewRequest request;
+  request.set_requests_wanted(requests_wanted);
+  return call(&v1::Node::Stub::Renew, request, state);
+}
 
 grpc::StatusCode Host::lease(std::uint64_t slab, Bytes size, bool rdma) {
   v1::LeaseRequest request;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/process.h"
+#include "base/tls_identity.h"
 #include "proto/node.grpc.pb.h"
 #include "transport/link.h"
 
@@ -30,7 +31,7 @@ class RunningNode {
   /// Empty if the node refused to start.
   const std::string& address() const { return address_; }
   pid_t pid() const { return pid_; }
-  std::shared_ptr<grpc::Channel> channel() const;
+  std::shared_ptr<grpc::Channel> channel(const std::optional<TlsIdentity>& identity = {}) const;
   std::string log();
   bool is_running();
   /// Waits for the node to end; -1 if it does not, or dies of a signal.
@@ -48,9 +49,10 @@ class RunningNode {
 class Host {
  public:
   Host(const RunningNode& node, std::uint64_t id, const std::string& secret = "sixteen letters!");
+  Host(const RunningNode& node, std::uint64_t id, const TlsIdentity& identity);
 
   grpc::StatusCode open();
-  grpc::StatusCode renew();
+  grpc::StatusCode renew(std::uint32_t requests_wanted = 0);
   grpc::StatusCode lease(std::uint64_t slab, Bytes size, bool rdma = false);
   grpc::StatusCode release(std::uint64_t slab);
   grpc::StatusCode close();

@@ -42,6 +42,24 @@ TEST_CASE("adjacent extents become one work request, and scattered ones share si
   CHECK(counters.signalled == (stride == 1 ? 1 : 4));
 }
 
+TEST_CASE("a link keeps to its grant, and a demand read passes what is held back", "[.rdma]") {
+  Node node(Kind::rdma);
+  Client client(node, 1);
+  const std::uint32_t grant = GENERATE(0, 4);
+  client.link->limit_requests(grant);
+  for (std::uint64_t page = 0; page < 64; ++page) {
+    client.submit(Operation::prefetch_read, {client.extent(page * 8, 8, page * 8)});
+  }
+  CHECK(client.driver->counters().most_in_flight == (grant == 0 ? 64 : grant));
+  REQUIRE(client.transfer(Operation::demand_read, {client.extent(512, 1, 512)}).ok());
+  if (grant > 0) CHECK(client.finished.size() < 65);
+  client.run_until([&] { return client.finished.size() == 65; });
+  CHECK(client.driver->counters().most_in_flight == (grant == 0 ? 64 : grant) + 1);
+  CHECK(client.link->take_most_requests() == 65);
+  CHECK(client.link->take_most_requests() == 0);
+  CHECK(same(pages_of(client.local, 0, 513), pages_of(client.slab, 0, 513)));
+}
+
 TEST_CASE("memory and slabs are registered once, however often links come and go", "[.rdma]") {
   Node node(Kind::rdma);
   Client client(node, 1);

@@ -82,7 +82,7 @@ Node::Node(Kind which, const ServerOptions& options)
 Endpoint Node::open_session(std::uint64_t session) const {
   Endpoint endpoint{.host = address, .port = server->port(), .session = session, .epoch = 1};
   endpoint.secret.fill(static_cast<std::uint8_t>(session + 100));
-  server->open_session(session, endpoint.secret);
+  server->open_session(session, endpoint.secret, {.host = session});
   return endpoint;
 }
 

@@ -31,6 +31,7 @@ struct Node {
   explicit Node(Kind which) : Node(which, options_for(which)) {}
   Node(Kind which, const ServerOptions& options);
 
+  /// Each is another host's.
   Endpoint open_session(std::uint64_t session) const;
 
   Kind kind;

@@ -16,6 +16,7 @@
 #include "tests/support/catch.h"
 #include "tests/transport/rig.h"
 #include "transport/address.h"
+#include "transport/tcp/service.h"
 
 namespace far::transport::test {
 namespace {
@@ -104,7 +105,87 @@ void forbid(unsigned call) {
   require(Status::of_call(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)), "add a filter");
 }
 
+/// A node that is the bottleneck: it runs on the hosts' thread, and they take all that it sends
+/// before its next step. Each link always has requests waiting.
+class BusyNode {
+ public:
+  BusyNode() { driver_->add_memory(local_.bytes(), Driver::Access::target); }
+
+  void add_session(Tenant tenant, Operation operation) {
+    const std::uint64_t session = users_.size() + 1;
+    service_.open_session(session, {}, tenant);
+    service_.expose(session, 1, slab_.bytes());
+    auto link = driver_->connect(
+        {.host = "127.0.0.1", .port = service_.port(), .session = session, .epoch = 1});
+    while (link->state() == Link::State::connecting) step();
+    users_.push_back({std::move(link), operation, tenant.host});
+  }
+
+  /// How many requests of each host end, among `total`.
+  std::map<std::uint64_t, double> serve(int total) {
+    for (std::size_t user = 0; user < users_.size(); ++user) {
+      for (int count = 0; count < 16; ++count) submit(user);
+    }
+    for (left_ = total; left_ > 0;) step();
+    return served_;
+  }
+
+ private:
+  struct User {
+    std::unique_ptr<Link> link;
+    Operation operation;
+    std::uint64_t host;
+  };
+
+  void submit(std::size_t user) {
+    const Extent extent{{.id = 1}, {}, Pages{32}, local_.data()};
+    if (!users_[user].link->submit(users_[user].operation, {&extent, 1}, user)) FAIL("not queued");
+  }
+
+  void step() {
+    ring_.turn();
+    service_.turns().serve(Clock::now());
+    std::array<Completion, 32> completions;
+    for (int round = 0; round < 3; ++round) {
+      for (const Completion& done : std::span(completions).first(driver_->poll(completions))) {
+        ++served_[users_[done.tag].host];
+        --left_;
+        submit(done.tag);
+      }
+    }
+  }
+
+  Mapping slab_ = Mapping::anonymous(kib(128));
+  Mapping local_ = Mapping::anonymous(kib(128));
+  tcp::Ring ring_;
+  tcp::Service service_{ring_, options_for(Kind::tcp)};
+  std::unique_ptr<Driver> driver_ = make_driver(Kind::tcp);
+  std::vector<User> users_;
+  std::map<std::uint64_t, double> served_;
+  int left_ = 0;
+};
+
 }  // namespace
+
+TEST_CASE("a busy node serves each host twice the share of one a level below") {
+  const Operation operation = GENERATE(Operation::prefetch_read, Operation::write);
+  BusyNode node;
+  for (const std::uint64_t level : {2, 3, 4}) {
+    node.add_session({level, Priority::clamped(level)}, operation);
+  }
+  auto served = node.serve(1400);
+  CAPTURE(operation);
+  CHECK(served[3] / served[2] == Approx(2).epsilon(0.2));
+  CHECK(served[4] / served[3] == Approx(2).epsilon(0.2));
+}
+
+TEST_CASE("more sessions earn a host no more of a busy node") {
+  BusyNode node;
+  node.add_session({1}, Operation::prefetch_read);
+  for (int count = 0; count < 4; ++count) node.add_session({2}, Operation::prefetch_read);
+  auto served = node.serve(1000);
+  CHECK(served[2] / served[1] == Approx(1).epsilon(0.2));
+}
 
 TEST_CASE("a frame is parsed only once all of it has come") {
   const Buffer request =

@@ -101,6 +101,19 @@ void RdmaLink::enqueue(Operation operation, std::span<const Extent> extents, std
   if (!lane_for(operation).queue.add(extents, tag, *device_)) {
     fail({EFAULT}, "a request names local memory that was never added");
   }
+  start_requests();
+}
+
+void RdmaLink::limit_requests(std::uint32_t most) {
+  granted_ = most == 0 ? kMostRequests : most;
+  start_requests();
+}
+
+void RdmaLink::start_requests() {
+  std::size_t started = 0;
+  for (const Lane& lane : lanes_) started += lane.queue.started();
+  for (Lane& lane : lanes_) started += lane.queue.start(granted_ - std::min(granted_, started));
+  host_.counters.most_in_flight = std::max(host_.counters.most_in_flight, started);
 }
 
 void RdmaLink::shut_down(Status status) {
@@ -152,6 +165,7 @@ void RdmaLink::collect() {
       }
       lane_for(SendQueue::operation_of(completion)).queue.retire(completion, *this);
     }
+    if (count > 0) start_requests();
     if (count < std::ssize(found)) return;
   }
 }

@@ -32,6 +32,7 @@ class RdmaLink final : public LinkBase {
   /// Asks for a notice on the device's channel at the next completion, if one is to come.
   void request_notice();
   bool can_post() const;
+  void limit_requests(std::uint32_t most) override;
 
  private:
   struct Lane {
@@ -46,11 +47,13 @@ class RdmaLink final : public LinkBase {
   Status adopt_device(ibv_context* context);
   Status start_connecting(rdma_cm_id* id);
   void handle_rejection(const Event& event);
+  void start_requests();
   void post();
   void collect();
 
   Host& host_;
   const Device* device_ = nullptr;
+  std::size_t granted_ = kMostRequests;
   CompletionQueue completions_;
   std::array<Lane, kLanes.size()> lanes_{Lane{SendQueue(kLanes[0])}, Lane{SendQueue(kLanes[1])},
                                          Lane{SendQueue(kLanes[2])}};

@@ -56,8 +56,20 @@ void SendQueue::add_transfer(const Transfer& transfer) {
   unposted_.push(transfer);
 }
 
+std::size_t SendQueue::start(std::size_t room) {
+  const std::size_t count =
+      std::min(requests_.size() - started_, std::max<std::size_t>(room, started_ == 0 ? 1 : 0));
+  started_ += count;
+  return count;
+}
+
+std::size_t SendQueue::postable() const {
+  if (started_ == 0) return 0;
+  return std::min(requests_[started_ - 1].end - posted_, kDepth - (posted_ - retired_));
+}
+
 Status SendQueue::post(ibv_qp* queue_pair, Batch& batch, Driver::Counters& counters) {
-  const std::size_t count = std::min(unposted_.size(), kDepth - (posted_ - retired_));
+  const std::size_t count = postable();
   std::size_t quiet_bytes = 0;
   std::size_t quiet_transfers = 0;
   for (std::size_t index = 0; index < count; ++index) {
@@ -89,12 +101,14 @@ Status SendQueue::post(ibv_qp* queue_pair, Batch& batch, Driver::Counters& count
 void SendQueue::retire(const ibv_wc& completion, LinkBase& link) {
   retired_ = completion.wr_id >> kOperationBits;
   while (!requests_.empty() && requests_.front().end <= retired_) {
+    --started_;
     link.complete(requests_.pop().tag, {});
   }
 }
 
 void SendQueue::fail_all(Status status, LinkBase& link) {
   unposted_.clear();
+  started_ = 0;
   while (!requests_.empty()) link.complete(requests_.pop().tag, status);
 }
 

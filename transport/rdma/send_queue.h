@@ -25,7 +25,11 @@ class SendQueue {
   static Operation operation_of(const ibv_wc& completion);
 
   bool idle() const { return requests_.empty(); }
-  bool can_post() const { return !unposted_.empty() && posted_ - retired_ < kDepth; }
+  bool can_post() const { return postable() > 0; }
+  /// Requests that may be posted, or have been, and are not done.
+  std::size_t started() const { return started_; }
+  /// Lets up to `room` more requests be posted, or one if none is under way. Returns how many.
+  std::size_t start(std::size_t room);
   /// Returns false if some of the local memory is not registered. The request counts either way.
   bool add(std::span<const Extent> extents, std::uint64_t tag, const Device& device);
   Status post(ibv_qp* queue_pair, Batch& batch, Driver::Counters& counters);
@@ -45,12 +49,14 @@ class SendQueue {
     std::uint64_t end = 0;
   };
 
+  std::size_t postable() const;
   bool add_extent(const Extent& extent, const Device& device);
   void add_transfer(const Transfer& transfer);
 
   Operation operation_;
   Queue<Transfer> unposted_;
   Queue<Request> requests_;
+  std::size_t started_ = 0;
   std::uint64_t posted_ = 0;
   std::uint64_t retired_ = 0;
 };

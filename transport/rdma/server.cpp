@@ -47,7 +47,7 @@ class RdmaServer final : public Server {
 
   std::uint16_t port() const override { return ntohs(rdma_get_src_port(listener_.get())); }
 
-  void open_session(std::uint64_t id, const Secret& secret) override {
+  void open_session(std::uint64_t id, const Secret& secret, Tenant /*tenant*/) override {
     const std::scoped_lock lock(mutex_);
     sessions_[id].admission.secret = secret;
   }

@@ -16,6 +16,10 @@ Connection::Connection(Service& service, Fd socket, const Address& local)
   schedule();
 }
 
+Connection::~Connection() {
+  if (awaits_turn_) service_.turns().leave(*session_->host, *this);
+}
+
 void Connection::advance() {
   const Stream::Progress progress = stream_.collect();
   if (!progress.receiving.ok() || !progress.sending.ok()) return service_.close(*this);
@@ -25,7 +29,21 @@ void Connection::advance() {
     more = session_ == nullptr ? take_hello() : in_write_ ? take_pages() : take_request();
   }
   if (refused_ && stream_.pieces_to_send() == 0) return service_.close(*this);
-  stream_.start(room_for_input());
+  if (session_ != nullptr && service_.turns().contended()) {
+    session_->host->owed += Bytes{progress.sent + progress.received + progress.spilled};
+    if (!awaits_turn_ && stream_.next_short_calls() > Bytes{}) {
+      awaits_turn_ = true;
+      service_.turns().wait(*session_->host, *this, urgent_lane_);
+    }
+  }
+  if (!awaits_turn_) stream_.start(room_for_input());
+}
+
+Bytes Connection::take_turn() {
+  awaits_turn_ = false;
+  const Bytes size = stream_.next_short_calls();
+  stream_.start(room_for_input(), true);
+  return size;
 }
 
 bool Connection::take_hello() {
@@ -36,7 +54,8 @@ bool Connection::take_hello() {
   if (entry.verdict != Verdict::accepted) return refuse(entry.verdict);
   session_ = entry.session;
   deadline_ = Instant::max();
-  set_urgent(hello.urgent != 0);
+  urgent_lane_ = hello.urgent != 0;
+  set_urgent(urgent_lane_);
   input_start_ += length;
   reply(Verdict::accepted);
   return true;
@@ -91,6 +110,7 @@ void Connection::queue_pages(const frames::Request& request) {
     total += to_bytes(range.size);
   }
   (in_write_ ? service_.traffic().written : service_.traffic().read) += total;
+  service_.turns().note(*session_->host, total);
 }
 
 void Connection::reply(Verdict verdict) {

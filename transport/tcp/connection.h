@@ -5,11 +5,14 @@
 
 #include "transport/admission.h"
 #include "transport/tcp/stream.h"
+#include "transport/tcp/turns.h"
 
 namespace far::transport::tcp {
 
 struct Session {
   Admission admission;
+  std::uint64_t host_id = 0;
+  Turns::Host* host = nullptr;
   std::unordered_map<std::uint64_t, std::span<std::byte>> slabs;
 };
 
@@ -19,6 +22,7 @@ class Service;
 class Connection final : public Ring::Task {
  public:
   Connection(Service& service, Fd socket, const Address& local);
+  ~Connection() override;
 
   /// Null until the peer has proved its secret.
   Session* session() const { return session_; }
@@ -26,6 +30,8 @@ class Connection final : public Ring::Task {
   Instant deadline() const { return deadline_; }
   bool is_moving(std::span<const std::byte> memory) const { return stream_.refers_to(memory); }
   void advance() override;
+  /// Starts its next calls, and returns about how much they will move.
+  Bytes take_turn();
 
  private:
   static constexpr std::size_t kMostPiecesToSend = 1024;
@@ -54,6 +60,8 @@ class Connection final : public Ring::Task {
   Service& service_;
   Session* session_ = nullptr;
   Instant deadline_;
+  bool urgent_lane_ = false;
+  bool awaits_turn_ = false;
   bool refused_ = false;
   bool in_write_ = false;
   std::uint32_t sequence_ = 0;

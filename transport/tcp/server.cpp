@@ -32,8 +32,8 @@ class TcpServer final : public Server {
 
   std::uint16_t port() const override { return port_; }
 
-  void open_session(std::uint64_t session, const Secret& secret) override {
-    call([&](Service& service) { service.open_session(session, secret); });
+  void open_session(std::uint64_t session, const Secret& secret, Tenant tenant) override {
+    call([&](Service& service) { service.open_session(session, secret, tenant); });
   }
 
   void close_session(std::uint64_t session) override {
@@ -70,8 +70,9 @@ class TcpServer final : public Server {
   void serve(Spinner spinner) {
     ::pthread_setname_np(::pthread_self(), "far-tcp");
     while (!stopping_) {
-      const bool worked = ring_.turn();
+      bool worked = ring_.turn();
       const Instant now = Clock::now();
+      worked = service_->turns().serve(now) || worked;
       if (now >= service_->next_deadline()) service_->expire(now);
       if (has_errand_) {
         Errand errand = std::move(errand_);

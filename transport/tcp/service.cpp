@@ -42,14 +42,24 @@ void Service::close_if(Predicate unwanted) {
 
 std::uint16_t Service::port() const { return Address::of_socket(listener_.get()).port(); }
 
-void Service::open_session(std::uint64_t id, const Secret& secret) {
-  sessions_[id].admission.secret = secret;
+void Service::open_session(std::uint64_t id, const Secret& secret, Tenant tenant) {
+  Session& session = sessions_[id];
+  session.admission.secret = secret;
+  if (session.host != nullptr) return;
+  session.host_id = tenant.host;
+  session.host = &hosts_[tenant.host];
+  ++session.host->sessions;
+  turns_.set_priority(*session.host, tenant.priority);
 }
 
 void Service::close_session(std::uint64_t id) {
   const auto found = sessions_.find(id);
   if (found == sessions_.end()) return;
   close_if([&](const Connection& connection) { return connection.session() == &found->second; });
+  if (const Session& session = found->second; --session.host->sessions == 0) {
+    turns_.forget(*session.host);
+    hosts_.erase(session.host_id);
+  }
   sessions_.erase(found);
 }
 

@@ -19,11 +19,12 @@ class Service final : public Ring::Task {
   Service(Ring& ring, const ServerOptions& options);
 
   std::uint16_t port() const;
-  void open_session(std::uint64_t id, const Secret& secret);
+  void open_session(std::uint64_t id, const Secret& secret, Tenant tenant);
   void close_session(std::uint64_t id);
   void expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory);
   void withdraw(std::uint64_t id, std::uint64_t slab);
   Server::Traffic& traffic() { return traffic_; }
+  Turns& turns() { return turns_; }
 
   /// When expire() next has something to do.
   Instant next_deadline() const { return next_deadline_; }
@@ -43,6 +44,8 @@ class Service final : public Ring::Task {
 
   ServerOptions options_;
   Fd listener_;
+  Turns turns_;
+  std::unordered_map<std::uint64_t, Turns::Host> hosts_;
   std::unordered_map<std::uint64_t, Session> sessions_;
   /// Oldest first.
   std::list<Connection> connections_;

@@ -103,7 +103,8 @@ Stream::Progress Stream::collect() {
   Progress progress;
   if (const auto sent = send_.take_result()) {
     if (*sent < 0) progress.sending = {-*sent};
-    for (std::size_t left = std::max(*sent, 0); left > 0;) {
+    progress.sent = std::max(*sent, 0);
+    for (std::size_t left = progress.sent; left > 0;) {
       const iovec piece = take(outgoing_, left);
       if (piece.iov_base == nullptr) copies_sent_ += piece.iov_len;
       left -= piece.iov_len;
@@ -119,12 +120,25 @@ Stream::Progress Stream::collect() {
   return progress;
 }
 
-void Stream::start(std::span<std::byte> spare) {
-  if (send_.idle() && !outgoing_.empty()) start_send();
-  if (receive_.idle() && (!incoming_.empty() || !spare.empty())) start_receive(spare);
+Bytes Stream::next_short_calls() const {
+  const auto window_of = [](const Queue<iovec>& queue) {
+    std::size_t length = 0;
+    for (std::size_t index = 0; index < queue.size() && length < kShortCall; ++index) {
+      length += queue[index].iov_len;
+    }
+    return std::min(length, kShortCall);
+  };
+  return Bytes{(send_.idle() ? window_of(outgoing_) : 0) +
+               (receive_.idle() ? window_of(incoming_) : 0)};
 }
 
-void Stream::start_send() {
+void Stream::start(std::span<std::byte> spare, bool short_calls) {
+  const std::size_t most_bytes = short_calls || task_.is_in_the_way() ? kShortCall : kLongCall;
+  if (send_.idle() && !outgoing_.empty()) start_send(most_bytes);
+  if (receive_.idle() && (!incoming_.empty() || !spare.empty())) start_receive(spare, most_bytes);
+}
+
+void Stream::start_send(std::size_t most_bytes) {
   // Dropping sent copies only once they are the larger part keeps the moves linear.
   if (2 * copies_sent_ >= copies_leaving_.size()) {
     copies_leaving_.erase(copies_leaving_.begin(),
@@ -135,7 +149,7 @@ void Stream::start_send() {
   copies_.clear();
 
   Window& window = send_window_;
-  const bool all = window.cover(outgoing_, most_bytes());
+  const bool all = window.cover(outgoing_, most_bytes);
   std::byte* next_copy = copies_leaving_.data() + copies_sent_;
   for (iovec& piece : std::span(window.pieces).first(window.message.msg_iovlen)) {
     if (piece.iov_base != nullptr) continue;
@@ -145,9 +159,9 @@ void Stream::start_send() {
   send_.send(socket(), window.message, all);
 }
 
-void Stream::start_receive(std::span<std::byte> spare) {
+void Stream::start_receive(std::span<std::byte> spare, std::size_t most_bytes) {
   Window& window = receive_window_;
-  if (window.cover(incoming_, most_bytes()) && !spare.empty()) {
+  if (window.cover(incoming_, most_bytes) && !spare.empty()) {
     window.pieces[window.message.msg_iovlen++] = {spare.data(), spare.size()};
   }
   receive_.receive(socket(), window.message);

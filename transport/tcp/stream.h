@@ -17,6 +17,7 @@ class Stream {
  public:
   /// What the last calls did.
   struct Progress {
+    std::size_t sent = 0;
     /// Into memory given to receive_into().
     std::size_t received = 0;
     /// Into the spare memory given to start().
@@ -48,7 +49,9 @@ class Stream {
   Progress collect();
   /// Starts a send and a receive, where none is under way. Bytes beyond those awaited may land in
   /// `spare`.
-  void start(std::span<std::byte> spare = {});
+  void start(std::span<std::byte> spare = {}, bool short_calls = false);
+  /// About how much of what is queued start() would move in short calls.
+  Bytes next_short_calls() const;
   /// No queued memory is touched afterwards.
   void close();
 
@@ -68,9 +71,8 @@ class Stream {
     std::array<iovec, kMostPiecesPerCall> pieces{};
   };
 
-  std::size_t most_bytes() const { return task_.is_in_the_way() ? kShortCall : kLongCall; }
-  void start_send();
-  void start_receive(std::span<std::byte> spare);
+  void start_send(std::size_t most_bytes);
+  void start_receive(std::span<std::byte> spare, std::size_t most_bytes);
 
   Ring::Task& task_;
   Fd socket_;

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <grpcpp/channel.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/tls_identity.h"
+
+/// How a host reaches a node's control plane.
+namespace far {
+
+/// A connection of its own to `target`, a gRPC name. With an identity, only a node of the same
+/// authority will do.
+std::shared_ptr<grpc::Channel> open_node_channel(const std::string& target,
+                                                 const std::optional<TlsIdentity>& identity);
+
+/// The status's text. A failed handshake says little, so this adds what the cause may be.
+std::string explain_node_failure(const grpc::Status& status, bool with_tls);
+
+}  // namespace far

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "policies/fairness.h"
+#include "transport/queue.h"
+#include "transport/server.h"
+
+namespace far::transport::tcp {
+
+class Connection;
+
+/// Shares the serving thread among hosts. While several are active, a connection moves bytes only
+/// in its host's turn, one short call at a time. A host that is alone never waits.
+class Turns {
+ public:
+  struct Host : FairQueue::Client {
+    std::size_t sessions = 0;
+    /// Moved since its last turn, and not yet charged: only afterwards is a call's length known.
+    Bytes owed;
+    Queue<Connection*> urgent;
+    Queue<Connection*> bulk;
+    bool bulk_is_next = false;
+  };
+
+  bool contended() const { return quiet_epochs_ < kEpochsOfContention; }
+  void set_priority(Host& host, Priority priority) { queue_.set_priority(host, priority); }
+  /// A request has come.
+  void note(Host& host, Bytes size) {
+    if (&host != last_asker_ && std::exchange(last_asker_, &host) != nullptr) quiet_epochs_ = 0;
+    if (contended()) queue_.ask(host, size.count);
+  }
+  /// A later serve() calls the connection's take_turn(), once.
+  void wait(Host& host, Connection& connection, bool urgent);
+  /// For a connection that ends while it waits.
+  void leave(Host& host, const Connection& connection);
+  /// The host has no connections left.
+  void forget(const Host& host);
+
+  /// Gives out as many turns as one short call takes time. Returns whether it gave any.
+  bool serve(Instant now) { return (contended() || !queue_.empty()) && serve_waiting(now); }
+
+ private:
+  static constexpr Duration kEpoch = std::chrono::milliseconds(100);
+  static constexpr unsigned kEpochsOfContention = 2;
+  /// What a call costs beyond its bytes.
+  static constexpr Bytes kCallCost = kib(8);
+  static constexpr Bytes kQuantum = kib(128);
+
+  bool serve_waiting(Instant now);
+
+  FairQueue queue_{kQuantum.count};
+  const Host* last_asker_ = nullptr;
+  unsigned quiet_epochs_ = kEpochsOfContention;
+  Instant epoch_end_;
+};
+
+}  // namespace far::transport::tcp
