@@ -41,7 +41,8 @@ class Guardian {
     fard_command_.insert(fard_command_.end(),
                          {"--socket", directory_.socket(), "--state-dir", directory_.state()});
     for (int node = 0; node < plan_.nodes; ++node) {
-      fard_command_.insert(fard_command_.end(), {"--memnode", start_node()});
+      const std::string address = start_node();
+      fard_command_.insert(fard_command_.end(), {"--memnode", address, "--no-tls-for", address});
     }
     const std::string socket = start_fard();
     // If far has gone by now, watch() sees that at once.
@@ -165,6 +166,10 @@ DaemonPlan DaemonPlan::from(const RunOptions& options) {
   // The job may change its user.
   plan.fard_command.push_back(fmt::format("--user-priority={}", shim::kHighestPriority));
   for (const std::string& node : options.memnodes) plan.fard_command.push_back("--memnode=" + node);
+  for (const std::string& pool : options.pools) plan.fard_command.push_back("--pool=" + pool);
+  if (!options.tls.empty())
+    plan.fard_command.push_back("--tls=" + fs::absolute(options.tls).string());
+  if (options.encrypt) plan.fard_command.emplace_back("--encrypt");
 
   if (!options.spill_dir.empty()) plan.spill_dir = fs::absolute(options.spill_dir);
   if (options.memnodes.empty()) {
@@ -179,6 +184,7 @@ DaemonPlan DaemonPlan::from(const RunOptions& options) {
   const Bytes capacity = std::max(room / plan.nodes, kLeastCapacity);
   plan.node_command = {daemon_path("far-memnode"), "--log-level", level, "--listen", "127.0.0.1:0"};
   plan.node_command.push_back(fmt::format("--capacity={}", capacity.count));
+  if (!options.pools.empty()) plan.node_command.push_back("--pool=" + options.pools.front());
   return plan;
 }
 

@@ -39,6 +39,10 @@ void print_summary(const Json& stats) {
 
 }  // namespace
 
+bool is_encrypted(const std::string& stats_json) {
+  return Json::parse(stats_json).value("encrypted", false);
+}
+
 Report::Report(std::string stats_path) : path_(std::move(stats_path)) {
   if (path_.empty()) return;
   // Appending keeps the command's output, where the path is /dev/stdout.

@@ -103,6 +103,9 @@ int run_job(const RunOptions& options, const shim::Hello& hello, const Report& r
   std::optional<std::string> socket = choose_host_daemon(options);
   if (!socket) socket = daemons.emplace(options).await_socket();
   JobConnection job(*socket, hello);
+  if (options.encrypt && !is_encrypted(job.ask_stats().json)) {
+    throw Error("the fard at {} does not encrypt pages; restart it with --encrypt", *socket);
+  }
   if (options.reserve) job.reserve(*options.reserve);
 
   const Command command({.words = options.command,

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/host_port.h"
+#include "base/label.h"
 #include "base/text.h"
 #include "policies/job_config.h"
 #include "proto/shim_messages.h"
@@ -86,6 +87,13 @@ void RunOptions::declare(Flags& flags) {
   flags.integer({"--outage-limit", "SECONDS",
                  "How long a private fard waits for a node (default 60)", "FAR_OUTAGE_LIMIT"},
                 outage_limit_s, 1, kDaySeconds);
+  flags.text({"--tls", "DIR", "This host's certificate, for a private fard", "FAR_TLS"}, tls);
+  flags.list(
+      {"--pool", "NAME", "A pool whose nodes a private fard uses; may be repeated", "FAR_POOL"},
+      [this](const std::string& text) { pools.push_back(parse_label(text)); });
+  flags.boolean({"--encrypt", "", "Run only if pages are encrypted before they leave this host",
+                 "FAR_ENCRYPT"},
+                encrypt);
   flags.log_level(log_level);
   flags.trailing_command(command);
 }

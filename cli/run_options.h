@@ -28,6 +28,10 @@ struct RunOptions {
   /// Zero leaves it to fard.
   int outage_limit_s = 0;
   std::string spill_dir;
+  std::string tls;
+  std::vector<std::string> pools;
+  /// The host's fard must encrypt too.
+  bool encrypt = false;
   log::Level log_level = log::Level::warning;
 
   std::vector<std::string> command;

@@ -59,6 +59,8 @@ void fill(v1::MemoryNodeStatus& out, const NodeStatus& node) {
   out.set_address(node.address);
   out.set_name(node.name);
   out.set_zone(node.zone);
+  out.set_pool(node.pool);
+  out.set_tls(node.tls);
   out.set_transport(node.transport);
   out.set_health(kHealths.at(static_cast<std::size_t>(node.health)));
   out.set_drain(kDrains.at(static_cast<std::size_t>(node.drain)));

@@ -6,6 +6,7 @@
 #include "base/host_port.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "client/daemon/sharing_flags.h"
 
 namespace far {
 namespace {
@@ -43,6 +44,7 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
       [&](const std::string& node) { store.memnodes.push_back(HostPort::parse(node).text()); });
   flags.integer({"--replicas", "", "How many nodes hold each page"}, replicas, 1,
                 StoreOptions::kMostReplicas);
+  declare_sharing_flags(flags, store);
   flags.choice({"--transport", "", "How pages move"}, transport, {"auto", "rdma", "tcp"});
   flags.choice({"--placement", "", "How a node is picked for a new slab"}, store.placement,
                {"round-robin", "free-space", "two-choices"});

@@ -224,7 +224,7 @@ void Reception::send_stats(const Holder& holder) {
   }
   auto stats = std::make_unique<shim::Stats>();
   stats->processes = static_cast<std::uint32_t>(holder.job->processes);
-  stats->json.assign(stats_json(take_snapshot(*holder.job, pager_.roster()), store_.transport()));
+  stats->json.assign(stats_json(take_snapshot(*holder.job, pager_.roster()), store_));
   static_cast<void>(holder.socket.send(shim::encode(*stats)));
 }
 

@@ -19,7 +19,7 @@ void add_counters(Json& object, const SectionCounters& counters) {
 
 }  // namespace
 
-std::string stats_json(const JobSnapshot& job, std::string_view transport) {
+std::string stats_json(const JobSnapshot& job, const NodeStore& store) {
   Json sections = Json::array();
   for (const SectionSnapshot& section : job.sections) {
     Json& object = sections.emplace_back(
@@ -28,7 +28,8 @@ std::string stats_json(const JobSnapshot& job, std::string_view transport) {
   }
 
   Json stats{{"version", 1},
-             {"transport", transport},
+             {"transport", store.transport()},
+             {"encrypted", store.encrypts()},
              {"local_budget_bytes", to_bytes(job.budget).count},
              {"local_bytes", to_bytes(job.local).count},
              {"peak_local_bytes", to_bytes(job.peak).count},

@@ -11,7 +11,8 @@ namespace far {
 
 /// How soon programs miss again, which says whether the next miss is worth waiting for awake.
 struct MissRhythm {
-  /// Where a thread was last woken from a miss that no prefetcher foresaw, if no fault has followed.
+  /// Where a thread was last woken from a miss that no prefetcher foresaw, if no fault has
+  /// followed.
   std::optional<ProcessId> woken;
   Instant woken_at;
   /// From the wake before that one to the next fault.
@@ -22,10 +23,14 @@ struct MissRhythm {
 struct Context {
   Context(Tables& its_tables, PageStore& its_store) : tables(its_tables), store(its_store) {}
 
-  /// Slots that no posted task may need.
-  Pages spare_slots() const { return store.free_slots().beyond(promised_slots); }
-  /// Nothing more can be evicted until slots come free, so pages stay local.
-  bool nodes_full() const { return store.full() && spare_slots() < kChunkPages; }
+  /// Slots that the job may use, and that no posted task may need.
+  Pages spare_slots(const Job& job) const {
+    return store.free_slots({job.priority}).beyond(promised_slots);
+  }
+  /// Nothing more of the job's can be evicted until slots come free, so its pages stay local.
+  bool nodes_full(const Job& job) const {
+    return store.full({job.priority}) && spare_slots(job) < kChunkPages;
+  }
 
   /// Whether there is room in the state directory for so many more records. A process whose next
   /// step needs more waits, and nothing is lost.

@@ -37,8 +37,8 @@ bool Eviction::prepare(Process& process) {
 void Eviction::add_victims(Process& process) {
   PostedTask& task = process.task;
   // A page that has come out must find a place, so the slots are set aside first.
-  const Pages most =
-      std::min({Pages{shim::kTaskPages}, context_.spare_slots(), context_.store.free_buffers()});
+  const Pages most = std::min(
+      {Pages{shim::kTaskPages}, context_.spare_slots(process.job), context_.store.free_buffers()});
   bool recycle = false;
   for (; !process.victims.empty() && task.lines.size() < kMostLines; process.victims.pop_front()) {
     const LineId id = process.victims.front();
@@ -106,7 +106,9 @@ bool Eviction::commit(Process& process) {
   // Nothing was set aside for a task that an earlier daemon posted. If the nodes are full, the
   // store honours the offer that it made then, and keeps in its buffer what finds no place.
   const bool inherited = task.lines.empty();
-  const bool awaits_slots = context_.store.free_slots() < task.pages && !context_.store.full();
+  const Priority priority{process.job.priority};
+  const bool awaits_slots =
+      context_.store.free_slots(priority) < task.pages && !context_.store.full(priority);
   if (context_.store.free_buffers() < task.pages ||
       (inherited && (awaits_slots || !context_.can_record(task.runs.size(), 0)))) {
     return false;
@@ -119,7 +121,7 @@ bool Eviction::commit(Process& process) {
     position += run.size().count;
   }
   slots_.resize(changed_.size());
-  if (!changed_.empty()) context_.store.put(contents_, digests_, slots_);
+  if (!changed_.empty()) context_.store.put(contents_, slots_, priority);
   order_stores();
   for (std::size_t index = 0; index < changed_.size(); ++index) {
     context_.release_slot(process, *changed_[index]);
@@ -128,7 +130,6 @@ bool Eviction::commit(Process& process) {
   }
   changed_.clear();
   contents_.clear();
-  digests_.clear();
 
   for (auto id = task.lines.rbegin(); id != task.lines.rend(); ++id) settle_line(process, *id);
   context_.promised_slots -= task.pages;
@@ -153,12 +154,11 @@ void Eviction::store_run(Process& process, PageRange run, std::size_t position) 
       context_.release_slot(process, entry);
       continue;
     }
-    const Digest digest = context_.store.digest(content);
-    if (entry.slot != Slot::none && context_.store.holds(entry.slot, digest)) continue;
+    PageStore& store = context_.store;
+    if (entry.slot != Slot::none && store.holds(entry.slot, store.digest(content))) continue;
     counters.written += Pages{1};
     changed_.push_back(&entry);
     contents_.push_back(content);
-    digests_.push_back(digest);
   }
 }
 

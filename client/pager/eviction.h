@@ -35,7 +35,6 @@ class Eviction {
   std::array<shim::Outcome, shim::kTaskPages> outcomes_{};
   std::vector<PageEntry*> changed_;
   std::vector<const std::byte*> contents_;
-  std::vector<Digest> digests_;
   std::vector<Slot> slots_;
 };
 

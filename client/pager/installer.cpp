@@ -212,7 +212,7 @@ void Installer::advance(Transfer& transfer, Pages pages, bool landed) {
   context_.residency.add(process, part, transfer.section,
                          {.prefetched = transfer.prefetched, .ghost = transfer.ghost},
                          context_.now);
-  if (context_.nodes_full()) {
+  if (context_.nodes_full(process.job)) {
     // The copy would only save a write, and another page needs its place.
     for (PageEntry& entry : process.pages.entries(part)) context_.release_slot(process, entry);
   }

@@ -16,6 +16,10 @@ constexpr Duration kDisplacedRetry = 500us;
 constexpr Duration kComplaintPeriod = 60s;
 constexpr Pages kSlotsAhead = to_pages(mib(24));
 
+bool holds_promise(const PostedTask& task) {
+  return task.kind == shim::Task::Kind::exchange && task.pages > Pages{};
+}
+
 bool has_work(const Process& process) {
   const shim::Channel* channel = process.channel();
   return (channel != nullptr && channel->asked != channel->answered) || process.readable ||
@@ -222,9 +226,8 @@ void Pager::post_tasks() {
       next_tick_ = std::min(next_tick_, context_.now + kDisplacedRetry);
     }
     if (room() > room_before) deadline_ = context_.now;
-    if (!wants_slots_ && (is_paging(*job) || !chosen_.empty())) {
-      wants_slots_ = true;
-      context_.store.want_free_slots(kSlotsAhead);
+    if (slots_wanted_for_ < Priority{job->priority} && (is_paging(*job) || !chosen_.empty())) {
+      want_slots_for(Priority{job->priority});
       deadline_ = context_.now;
     }
   }
@@ -234,6 +237,11 @@ void Pager::post_tasks() {
   for (Process* process : context_.active) {
     if (process->space && !process->gone && !process->is_behind()) tasks_.post(*process);
   }
+}
+
+void Pager::want_slots_for(std::optional<Priority> highest) {
+  slots_wanted_for_ = highest;
+  context_.store.want_free_slots(highest ? kSlotsAhead : Pages{}, highest.value_or(Priority{}));
 }
 
 void Pager::retire_idle() {
@@ -259,12 +267,18 @@ void Pager::retire_idle() {
 void Pager::tick() {
   next_tick_ = roster_.process_count() == 0 ? Instant::max() : context_.now + kIdleTick;
   installer_.release_stale();
-  // A task inherited at a restart needs slots, though nothing counts against a budget yet.
-  bool paging = context_.promised_slots > Pages{};
+  std::optional<Priority> highest;
+  bool nodes_full = false;
+  const auto needs_slots = [&](const Job& job) {
+    highest = std::max(highest, std::optional(Priority{job.priority}));
+    nodes_full = nodes_full || context_.nodes_full(job);
+  };
   for (const auto& process : roster_.processes()) {
+    // A task inherited at a restart needs slots, though nothing counts against a budget yet.
+    if (process && holds_promise(process->task)) needs_slots(process->job);
     if (!process || !process->space) continue;
     const bool job_pages = is_paging(process->job);
-    paging = paging || job_pages || (process->evicts() && !process->victims.empty());
+    if (job_pages || (process->evicts() && !process->victims.empty())) needs_slots(process->job);
     // An exit or an exec raises no event, and a raw fork's child has no socket to close.
     if (!process->space->connected()) process->gone = process->space->check_quiet().code == ESRCH;
     if (shim::Channel* channel = process->channel()) {
@@ -275,10 +289,8 @@ void Pager::tick() {
     if (process->evicts() && !process->unknowns.empty()) next_tick_ = context_.now + kBusyTick;
     context_.activate(*process);
   }
-  if (wants_slots_ != paging) context_.store.want_free_slots(paging ? kSlotsAhead : Pages{});
-  wants_slots_ = paging;
+  if (slots_wanted_for_ != highest) want_slots_for(highest);
 
-  const bool nodes_full = paging && context_.nodes_full();
   if ((nodes_full || context_.tables_full) && context_.now >= next_complaint_) {
     next_complaint_ = context_.now + kComplaintPeriod;
     log::warning("{}", nodes_full

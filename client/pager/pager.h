@@ -69,6 +69,7 @@ class Pager {
   void pump(Process& process);
   void check_quiet(Process& process);
   void post_tasks();
+  void want_slots_for(std::optional<Priority> highest);
   void retire_idle();
 
   Context context_;
@@ -85,7 +86,8 @@ class Pager {
   std::vector<Process*> chosen_;
   std::array<FetchResult, 64> results_{};
   bool progressed_ = false;
-  bool wants_slots_ = false;
+  /// The highest priority among the jobs that page.
+  std::optional<Priority> slots_wanted_for_;
   Instant next_tick_;
   Instant deadline_;
   Instant next_complaint_;

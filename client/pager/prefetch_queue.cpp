@@ -123,7 +123,8 @@ bool PrefetchQueue::start_wish(Process& process, Wish& wish) {
   const PageRange run{page_at(first), page_at(end)};
   if (std::any_of(first, end, is_remote) && run.size() <= share.limit / 2) {
     // With the nodes full no room will come, and the stream's pages would stay local anyway.
-    if (!context_.nodes_full() && (share.faults_wait || share.room() < run.size())) return false;
+    if (!context_.nodes_full(process.job) && (share.faults_wait || share.room() < run.size()))
+      return false;
     const auto id = installer_.start(process, run, wish.section, Urgency::prefetch);
     if (!id) return false;
     context_.transfers[*id].marker = std::exchange(wish.marker, false);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "policies/placement.h"
 #include "transport/link.h"
 
 namespace far::store {
@@ -27,6 +28,8 @@ struct Call {
   std::vector<std::uint64_t> slab_ids;
   Bytes slab_size;
   bool rdma = false;
+  /// To renew an RDMA session: the most requests that its link had lately.
+  std::uint32_t requests_wanted = 0;
 };
 
 /// What a node says about itself in every reply.
@@ -34,6 +37,10 @@ struct NodeReport {
   Bytes capacity;
   Bytes free;
   bool draining = false;
+  /// It has room, but this host has all that it is allowed.
+  bool host_at_limit = false;
+  /// How many requests an RDMA link may have in flight; zero for any number.
+  std::uint32_t requests_granted = 0;
 };
 
 /// What a node says about itself when a session opens.
@@ -44,6 +51,7 @@ struct NodeFacts {
   Duration lease{};
   std::uint16_t tcp_port = 0;
   std::uint16_t rdma_port = 0;
+  std::string pool{kDefaultPool};
 };
 
 struct Reply {

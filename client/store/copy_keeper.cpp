@@ -35,7 +35,7 @@ Instant CopyKeeper::tick(bool nodes_changed) {
 /// A cluster may stay degraded, or in one zone, for good, so a round needs some reason to hope.
 bool CopyKeeper::troubled_deserve_a_round() {
   std::vector<std::uint32_t> with_room;
-  for (const Site& site : nodes_.sites_with_room()) with_room.push_back(site.node);
+  for (const Site& site : nodes_.sites_with_room(Pool::reserved)) with_room.push_back(site.node);
   const bool room_changed = std::exchange(nodes_with_room_, with_room) != with_room;
   if (!room_changed && !(was_moving_ && moving() == 0) && context_.now < next_round_) return false;
   next_round_ = context_.now + 30s;
@@ -57,6 +57,10 @@ void CopyKeeper::tend(Slab& slab) {
   if (slab.used == 0 && !leases_.any_for(slab) &&
       (good.size() < slab.copies.size() || good.size() < supply_.copies_possible())) {
     return leases_.give_back(slab);
+  }
+  if (!slab.copies.empty() && !leases_.any_for(slab)) {
+    const auto is_reserved = [](const Node& node) { return node.pool() == Pool::reserved; };
+    slabs_.set_pool(slab, nodes_.copies(slab, is_reserved).empty() ? Pool::common : Pool::reserved);
   }
   // A new slab waits for all its copies, or those that came late would have to be rebuilt.
   slabs_.set_writable(slab, any_lasting && (slab.used > 0 || leases_.awaited_for(slab) == 0));
@@ -82,7 +86,7 @@ void CopyKeeper::drop_surplus(Slab& slab, CopySet good) {
 }
 
 std::size_t CopyKeeper::moving() const {
-  return rebuilder_.backlog() + leases_.awaiting_slabs(false);
+  return rebuilder_.backlog() + leases_.awaiting_used_slabs();
 }
 
 void CopyKeeper::add_missing(Slab& slab) {
@@ -93,7 +97,7 @@ void CopyKeeper::add_missing(Slab& slab) {
   const bool has_source =
       !(usable & slab.complete).empty() || (!usable.empty() && (slab.copies - usable).empty());
   if (stranded || (has_source && moving() < kMostMoving)) {
-    leases_.add_copy(slab, nodes_.sites_with_room(), counted);
+    leases_.add_copy(slab, nodes_.sites_with_room(slab.pool), counted);
   }
 }
 
@@ -106,7 +110,7 @@ bool CopyKeeper::separate_zones(Slab& slab) {
     seen.push_back(site);
   }
   if (crowded && slab.used > 0 && !leases_.any_for(slab) && moving() < kMostMoving) {
-    std::vector<Site> elsewhere = nodes_.sites_with_room();
+    std::vector<Site> elsewhere = nodes_.sites_with_room(slab.pool);
     std::erase_if(elsewhere, [&](const Site& site) { return shares_zone(site, seen); });
     leases_.add_copy(slab, elsewhere, slab.copies, crowded);
   }
@@ -142,7 +146,7 @@ void CopyKeeper::report_health() {
 
 std::optional<std::string> CopyKeeper::why_no_room_without(std::span<Node* const> leaving) const {
   const auto leaves = [&](const Node& node) { return std::ranges::count(leaving, &node) > 0; };
-  std::vector<Site> others = nodes_.sites_with_room();
+  std::vector<Site> others = nodes_.sites_with_room(Pool::reserved);
   std::erase_if(
       others, [&](const Site& site) { return leaves(nodes_[static_cast<NodeIndex>(site.node)]); });
   Bytes homeless;
@@ -155,7 +159,9 @@ std::optional<std::string> CopyKeeper::why_no_room_without(std::span<Node* const
     std::ranges::sort(others, std::greater{}, &Site::free);
     for (Site& site : others) {
       const auto is_there = [&](const Node& node) { return node.site().identity == site.identity; };
-      if (missing > 0 && site.free >= slabs_.slab_size() && nodes_.copies(slab, is_there).empty()) {
+      const bool allowed = site.overflow || slab.pool == Pool::reserved;
+      if (missing > 0 && allowed && site.free >= slabs_.slab_size() &&
+          nodes_.copies(slab, is_there).empty()) {
         site.free -= slabs_.slab_size();
         --missing;
       }

@@ -1,7 +1,6 @@
 #include "client/store/grpc_control.h"
 
 #include <grpcpp/alarm.h>
-#include <grpcpp/create_channel.h>
 #include <unistd.h>
 
 #include <climits>
@@ -10,9 +9,11 @@
 #include <map>
 #include <thread>
 
+#include "base/log.h"
 #include "base/mailbox.h"
 #include "base/resolver.h"
 #include "proto/node.grpc.pb.h"
+#include "proto/node_channel.h"
 
 namespace far::store {
 namespace {
@@ -20,7 +21,8 @@ namespace {
 using Stub = v1::Node::Stub;
 
 void read(const v1::NodeState& state, Reply& reply) {
-  reply.report = {Bytes{state.capacity_bytes()}, Bytes{state.free_bytes()}, state.draining()};
+  reply.report = {Bytes{state.capacity_bytes()}, Bytes{state.free_bytes()}, state.draining(),
+                  state.host_at_limit(), state.requests_granted()};
 }
 
 void read(const v1::Slab& slab, Reply& reply) {
@@ -36,6 +38,7 @@ void read(const v1::OpenReply& opened, Reply& reply) {
                  .lease = std::chrono::seconds(opened.lease_seconds()),
                  .tcp_port = static_cast<std::uint16_t>(opened.tcp_port()),
                  .rdma_port = static_cast<std::uint16_t>(opened.rdma_port())};
+  if (!opened.pool().empty()) reply.facts.pool = opened.pool();
   reply.held_slab_ids.assign(opened.slab_ids().begin(), opened.slab_ids().end());
 }
 
@@ -83,7 +86,8 @@ Reply resolve(const Call& call) {
 
 class GrpcControl final : public ControlPlane {
  public:
-  GrpcControl() : thread_([this] { run(); }) {}
+  explicit GrpcControl(StoreOptions options)
+      : options_(std::move(options)), identity_(load_identity()), thread_([this] { run(); }) {}
 
   ~GrpcControl() override {
     {
@@ -143,17 +147,30 @@ class GrpcControl final : public ControlPlane {
     }
   }
 
+  std::optional<TlsIdentity> load_identity() const {
+    if (options_.tls.empty()) return std::nullopt;
+    return TlsIdentity::load(options_.tls, TlsIdentity::Role::host);
+  }
+
+  /// So that a renewed certificate needs no restart.
+  void reload_identity() {
+    try {
+      identity_ = load_identity();
+      identity_problem_.clear();
+    } catch (const Error& error) {
+      if (std::exchange(identity_problem_, error.what()) == error.what()) return;
+      log::warning("keeping the certificate that was read before: {}", error.what());
+    }
+  }
+
   /// Each Open gets a new channel, so that the store's backoff is the only one.
   Stub& stub_for(const Call& call) {
     std::unique_ptr<Stub>& stub = stubs_[call.node];
     if (!stub || call.kind == Call::Kind::open) {
-      grpc::ChannelArguments arguments;
-      arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-      arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-      arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+      reload_identity();
       const char* scheme = call.address.starts_with('[') ? "ipv6:" : "ipv4:";
-      stub = v1::Node::NewStub(grpc::CreateCustomChannel(
-          scheme + call.address, grpc::InsecureChannelCredentials(), arguments));
+      stub = v1::Node::NewStub(open_node_channel(
+          scheme + call.address, options_.uses_tls(call.address) ? identity_ : std::nullopt));
     }
     return *stub;
   }
@@ -176,7 +193,9 @@ class GrpcControl final : public ControlPlane {
       request.set_host_name(host_name());
       await(exchange, stub.AsyncOpen(context, request, &queue_));
     } else if (call.kind == Call::Kind::renew) {
-      await(exchange, stub.AsyncRenew(context, request_for<v1::RenewRequest>(call), &queue_));
+      auto request = request_for<v1::RenewRequest>(call);
+      request.set_requests_wanted(call.requests_wanted);
+      await(exchange, stub.AsyncRenew(context, request, &queue_));
     } else if (call.kind == Call::Kind::lease) {
       auto request = request_for<v1::LeaseRequest>(call);
       request.set_slab_id(call.slab_ids.front());
@@ -194,7 +213,8 @@ class GrpcControl final : public ControlPlane {
 
   void finish(Exchange& exchange) {
     exchange.reply.outcome = outcome_of(exchange.status);
-    exchange.reply.problem = exchange.status.error_message();
+    exchange.reply.problem =
+        explain_node_failure(exchange.status, options_.uses_tls(exchange.reply.call.address));
     if (exchange.status.ok()) exchange.read_response();
     replies_->post(std::move(exchange.reply));
     const std::scoped_lock lock(mutex_);
@@ -205,6 +225,9 @@ class GrpcControl final : public ControlPlane {
   std::shared_ptr<Mailbox<Reply>> replies_ = std::make_shared<Mailbox<Reply>>();
   grpc::CompletionQueue queue_;
   /// Only the helper thread uses these.
+  StoreOptions options_;
+  std::optional<TlsIdentity> identity_;
+  std::string identity_problem_;
   std::map<NodeIndex, std::unique_ptr<Stub>> stubs_;
   std::mutex mutex_;
   std::condition_variable settled_;
@@ -214,6 +237,12 @@ class GrpcControl final : public ControlPlane {
 
 }  // namespace
 
-std::unique_ptr<ControlPlane> make_grpc_control() { return std::make_unique<GrpcControl>(); }
+std::unique_ptr<ControlPlane> make_grpc_control(const StoreOptions& options) {
+  // gRPC would print every failed handshake, and the store explains a failure once.
+  static std::once_flag once;
+  std::call_once(once, gpr_set_log_function,
+                 [](gpr_log_func_args* line) { log::debug("gRPC: {}", line->message); });
+  return std::make_unique<GrpcControl>(options);
+}
 
 }  // namespace far::store

@@ -55,12 +55,21 @@ std::size_t Leases::awaited_for(const Slab& slab) const {
       pending_, [&](const Pending& lease) { return lease.slab == &slab && !lease.overdue; }));
 }
 
-std::size_t Leases::awaiting_slabs(bool empty) const {
+template <typename Test>
+std::size_t Leases::count_awaiting(Test counts) const {
   std::set<SlabIndex> slabs;
   for (const Pending& lease : pending_) {
-    if (!lease.overdue && (lease.slab->used == 0) == empty) slabs.insert(lease.slab->index);
+    if (!lease.overdue && counts(*lease.slab)) slabs.insert(lease.slab->index);
   }
   return slabs.size();
+}
+
+std::size_t Leases::awaiting_new_slabs(Pool pool) const {
+  return count_awaiting([&](const Slab& slab) { return slab.used == 0 && slab.pool == pool; });
+}
+
+std::size_t Leases::awaiting_used_slabs() const {
+  return count_awaiting([](const Slab& slab) { return slab.used > 0; });
 }
 
 void Leases::end(const Pending& lease) {

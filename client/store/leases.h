@@ -25,8 +25,9 @@ class Leases {
   bool any_for(const Slab& slab) const;
   /// Leases under way that are not overdue.
   std::size_t awaited_for(const Slab& slab) const;
-  /// How many empty slabs, or slabs in use, await such a lease.
-  std::size_t awaiting_slabs(bool empty) const;
+  /// How many empty slabs, and how many in use, await such a lease.
+  std::size_t awaiting_new_slabs(Pool pool) const;
+  std::size_t awaiting_used_slabs() const;
 
   void on_reply(const Reply& reply);
   void mark_overdue();
@@ -47,6 +48,8 @@ class Leases {
     std::uint64_t replaces = 0;
   };
 
+  template <typename Test>
+  std::size_t count_awaiting(Test counts) const;
   void end(const Pending& lease);
 
   NodeContext& context_;

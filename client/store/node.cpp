@@ -9,6 +9,10 @@ namespace far::store {
 
 using namespace std::chrono_literals;
 
+bool is_common_pool(const StoreOptions& options, std::string_view name) {
+  return options.pools.empty() ? name == kDefaultPool : std::ranges::count(options.pools, name) > 0;
+}
+
 Node::Node(NodeContext& context, NodeIndex index, NodeRecord& record)
     : context_(context),
       index_(index),
@@ -32,6 +36,7 @@ NodeStatus Node::status() const {
   status.address = address_;
   status.name = name;
   status.zone = facts_.zone;
+  if (facts_.incarnation != 0) status.pool = facts_.pool;
   if (kind_) status.transport = kind_ == transport::Kind::rdma ? "rdma" : "tcp";
   if (usable()) {
     status.health = late() || mute_ ? NodeHealth::suspect : NodeHealth::up;
@@ -40,6 +45,7 @@ NodeStatus Node::status() const {
   }
   status.problem = problem_;
   status.file_backed = facts_.file_backed;
+  status.tls = context_.options.uses_tls(address_);
   status.capacity = report_.capacity;
   status.free = report_.free;
   status.leased = context_.slabs.slab_size() * context_.slabs.copies_on(index_);
@@ -50,7 +56,9 @@ bool Node::draining() const {
   return report_.draining || (record_.drained != 0 && record_.drained == facts_.incarnation);
 }
 
-bool Node::responsive() const { return usable() && !mute_ && !draining() && !name.empty(); }
+bool Node::responsive() const {
+  return usable() && !mute_ && !draining() && !name.empty() && pool_;
+}
 
 bool Node::has_room() const {
   return responsive() && !refused_ && site().free >= context_.slabs.slab_size();
@@ -76,15 +84,18 @@ void Node::on_completion(Ticket ticket, Status status) {
 }
 
 void Node::send(Call::Kind kind, std::vector<std::uint64_t> slab_ids) {
-  context_.control.send({.kind = kind,
-                         .address = address_,
-                         .node = index_,
-                         .attempt = attempt_,
-                         .session = record_.session,
-                         .secret = record_.secret,
-                         .slab_ids = std::move(slab_ids),
-                         .slab_size = context_.slabs.slab_size(),
-                         .rdma = link_kind_ == transport::Kind::rdma});
+  const bool rdma = link_kind_ == transport::Kind::rdma;
+  context_.control.send(
+      {.kind = kind,
+       .address = address_,
+       .node = index_,
+       .attempt = attempt_,
+       .session = record_.session,
+       .secret = record_.secret,
+       .slab_ids = std::move(slab_ids),
+       .slab_size = context_.slabs.slab_size(),
+       .rdma = rdma,
+       .requests_wanted = rdma && kind == Call::Kind::renew ? link_->take_most_requests() : 0});
 }
 
 void Node::lease(std::uint64_t slab_id) {
@@ -113,7 +124,13 @@ void Node::take_report(const NodeReport& report) {
     if (report.draining) log::info("node {} asks to be drained", address_);
     context_.changed = true;
   }
+  if (report.host_at_limit && !report_.host_at_limit) {
+    log::warning("node {} lends this host no more than it has now; raise the node's --host-limit",
+                 address_);
+  }
   report_ = report;
+  if (link_)
+    link_->limit_requests(link_kind_ == transport::Kind::rdma ? report.requests_granted : 0);
 }
 
 void Node::on_reply(const Reply& reply) {

@@ -39,6 +39,8 @@ struct NodeContext {
   std::size_t usable_nodes = 0;
 };
 
+bool is_common_pool(const StoreOptions& options, std::string_view name);
+
 /// The session with one node, and its link, which comes back with backoff whenever it breaks.
 class Node {
  public:
@@ -61,6 +63,8 @@ class Node {
   bool late() const { return watchdog_.late(); }
   bool busy() const { return !watchdog_.idle(); }
   bool file_backed() const { return facts_.file_backed; }
+  /// Empty where this host does not use its pool, or has yet to learn it.
+  std::optional<Pool> pool() const { return pool_; }
   /// Has been neither reached nor missed yet.
   bool untried() const { return !usable() && problem_.empty(); }
   /// Down for longer than kGrace.
@@ -102,6 +106,7 @@ class Node {
 
   void send(Call::Kind kind, std::vector<std::uint64_t> slab_ids = {});
   void on_opened(const Reply& reply);
+  void join_pool();
   void reconcile(std::vector<std::uint64_t> held);
   void connect(transport::Kind kind);
   void tick_connecting();
@@ -123,6 +128,7 @@ class Node {
   std::optional<transport::Kind> kind_;
   Watchdog watchdog_;
   NodeFacts facts_;
+  std::optional<Pool> pool_;
   NodeReport report_;
   NodeStatus counters_;
   std::string problem_;

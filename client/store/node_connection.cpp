@@ -50,12 +50,26 @@ Instant Node::tick() {
 void Node::on_opened(const Reply& reply) {
   if (!reply.ok()) return fail(reply.problem);
   facts_ = reply.facts;
+  join_pool();
   take_report(reply.report);
   reconcile(reply.held_slab_ids);
 
   why_not_rdma_ = context_.drivers.why_not(Kind::rdma);
   if (why_not_rdma_.empty() && facts_.rdma_port == 0) why_not_rdma_ = "the node offers no RDMA";
   connect(why_not_rdma_.empty() ? Kind::rdma : Kind::tcp);
+}
+
+void Node::join_pool() {
+  pool_.reset();
+  if (is_common_pool(context_.options, facts_.pool)) {
+    pool_ = Pool::common;
+  } else if (facts_.pool == context_.options.reserved_pool) {
+    pool_ = Pool::reserved;
+  } else {
+    log::warning(
+        R"(node {} gets no pages: neither --pool nor --reserved-pool names its pool, "{}")",
+        address_, facts_.pool);
+  }
 }
 
 void Node::reconcile(std::vector<std::uint64_t> held) {

@@ -31,18 +31,19 @@ Node* NodeSet::caller(const Call& call) const {
   return node != nullptr && node->address() == call.address ? node : nullptr;
 }
 
-std::vector<Site> NodeSet::sites_with_room() const {
+std::vector<Site> NodeSet::sites_with_room(Pool pool) const {
   std::vector<Site> sites;
   for (const Node* node : all_) {
-    if (node->has_room()) sites.push_back(node->site());
+    if (!node->has_room() || (pool == Pool::common && node->pool() != pool)) continue;
+    sites.emplace_back(node->site()).overflow = node->pool() != pool;
   }
   return sites;
 }
 
-std::size_t NodeSet::responsive_count() const {
+std::size_t NodeSet::responsive_count(Pool pool) const {
   std::set<std::uint64_t> identities;
   for (const Node* node : all_) {
-    if (node->responsive()) identities.insert(node->site().identity);
+    if (node->responsive() && node->pool() == pool) identities.insert(node->site().identity);
   }
   return identities.size();
 }

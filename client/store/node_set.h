@@ -30,9 +30,11 @@ class NodeSet {
     return found;
   }
   CopySet usable_copies(const Slab& slab) const { return copies(slab, &Node::usable); }
-  std::vector<Site> sites_with_room() const;
+  /// Where a slab of this pool may go. For the reserved one that is every node, with those of the
+  /// common pool marked as overflow.
+  std::vector<Site> sites_with_room(Pool pool) const;
   /// Two addresses of one node count once.
-  std::size_t responsive_count() const;
+  std::size_t responsive_count(Pool pool) const;
 
   /// Whether every name and node has been reached or missed at least once.
   bool all_tried() const;

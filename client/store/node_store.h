@@ -23,6 +23,16 @@ struct StoreOptions {
   std::filesystem::path state_dir;
   /// Each is HOST:PORT. A name stands for all of its addresses, and is resolved again and again.
   std::vector<std::string> memnodes;
+  /// The folder of this host's certificate. Empty reaches nodes without TLS.
+  std::filesystem::path tls;
+  /// Those of `memnodes` that are reached without TLS even so; each is a loopback address.
+  std::vector<std::string> plain_memnodes;
+  bool encrypt = false;
+  /// Nodes of any other pool get no pages. Empty stands for the default pool.
+  std::vector<std::string> pools;
+  /// If named, it takes the pages of jobs of `reserved_priority` and above, while it has room.
+  std::string reserved_pool;
+  Priority reserved_priority{6};
   std::size_t replicas = 1;
   TransportChoice transport = TransportChoice::automatic;
   /// How long a fetch waits for a node that holds its only copy.
@@ -39,6 +49,10 @@ struct StoreOptions {
   Duration tier_epoch = std::chrono::seconds(10);
   std::size_t tier_moves = 4;
   Pages tier_hot_reads{1024};
+
+  bool uses_tls(const std::string& address) const {
+    return !tls.empty() && std::ranges::count(plain_memnodes, address) == 0;
+  }
 };
 
 /// `suspect` is connected but late with an answer; `down` is being reconnected.
@@ -51,12 +65,14 @@ struct NodeStatus {
   std::string address;
   std::string name;
   std::string zone;
+  std::string pool;
   /// "tcp" or "rdma"; empty before the first connection.
   std::string transport;
   NodeHealth health = NodeHealth::connecting;
   /// Why it is not up, or why a drain was refused.
   std::string problem;
   bool file_backed = false;
+  bool tls = false;
   DrainState drain = DrainState::none;
   Bytes capacity;
   Bytes free;
@@ -122,6 +138,7 @@ class NodeStore : public PageStore {
   /// Why no node is connected, naming each; nothing if one is.
   virtual std::optional<std::string> why_no_node() const = 0;
   virtual StoreStatus status() const = 0;
+  virtual bool encrypts() const = 0;
 };
 
 /// Throws Error for wrong options, damaged state, or a transport that this host lacks.

@@ -11,7 +11,7 @@ std::unique_ptr<NodeStore> open_store(const StoreOptions& options) {
     return std::uniform_int_distribution<std::uint64_t>()(*device);
   };
   auto opened = std::make_unique<store::Store>(
-      options, store::Environment{.control = store::make_grpc_control(),
+      options, store::Environment{.control = store::make_grpc_control(options),
                                   .make_driver = transport::make_driver,
                                   .random = random,
                                   .now = Clock::now()});

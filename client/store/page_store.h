@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "policies/fairness.h"
 
 namespace far {
 
@@ -25,6 +26,7 @@ struct FetchResult {
 };
 
 /// Where evicted pages live. One worker owns each instance, so no call locks, and none blocks.
+/// A job's `priority` decides which nodes its pages may go to.
 class PageStore {
  public:
   /// The caller keeps no more fetches than this in flight.
@@ -34,21 +36,23 @@ class PageStore {
 
   /// Slots that are leased and free. Besides put(), a node's failure or the return of an empty slab
   /// lowers it; put() still accepts slots that were offered before.
-  virtual Pages free_slots() const = 0;
+  virtual Pages free_slots(Priority priority = {}) const = 0;
   /// Pages that put() can buffer now. It recovers as nodes acknowledge writes.
   virtual Pages free_buffers() const = 0;
-  /// Asks for slabs until `slots` are free. Nothing is leased before the first call.
-  virtual void want_free_slots(Pages slots) = 0;
+  /// Asks for slabs until `slots` are free for every priority up to this one. Nothing is leased
+  /// before the first call.
+  virtual void want_free_slots(Pages slots, Priority priority = {}) = 0;
   /// True while no node will lease more, so that waiting for slots would not help.
-  virtual bool full() const = 0;
+  virtual bool full(Priority priority = {}) const = 0;
 
   virtual Digest digest(const std::byte* page) = 0;
   /// Whether `slot` has the content with this digest, and a good copy of it is known to exist.
   virtual bool holds(Slot slot, const Digest& digest) const = 0;
   /// Copies the pages and gives each a new slot with one reference, adjacent where it can. From
   /// here on they can be fetched, and survive the daemon's death. Needs free slots and buffers.
-  virtual void put(std::span<const std::byte* const> pages, std::span<const Digest> digests,
-                   std::span<Slot> slots) = 0;
+  /// Each page is read once, so a program that writes to it meanwhile harms only itself.
+  virtual void put(std::span<const std::byte* const> pages, std::span<Slot> slots,
+                   Priority priority = {}) = 0;
   /// Whether retain() may be given this number, which recovery read from a table.
   virtual bool is_valid(Slot slot) const = 0;
   virtual void retain(Slot slot) = 0;

@@ -63,7 +63,8 @@ void Reader::route(std::uint32_t tag, std::size_t position) {
   Page& page = fetch.pages[position];
   if (const std::byte* buffered = buffer_.find(page.slot)) {
     std::memcpy(fetch.target + position * kPageSize, buffered, kPageSize);
-    return settle(fetch, page, Outcome::good);
+    const bool good = !slabs_.codec().is_sealed(page.slot) || accept(tag, position);
+    return settle(fetch, page, good ? Outcome::good : Outcome::lost);
   }
   const Slab& slab = slabs_.slab_of(page.slot);
   if (std::exchange(page.generation, slab.generation) != slab.generation) page.wrong = {};
@@ -152,16 +153,24 @@ void Reader::on_completion(Ticket ticket, bool ok) {
     if (page.step != Page::Step::asked || page.node != ticket.node) continue;
     page.step = Page::Step::waiting;
     slabs_.end_request(slabs_.slab_of(page.slot), page.copy);
-    if (ok) check(fetch, position);
+    if (ok) check(ticket.detail, position);
   }
   if (--fetch.requests > 0) return;
   if (fetch.unsettled == 0) return finish(ticket.detail);
   advance(ticket.detail);
 }
 
-void Reader::check(Fetch& fetch, std::size_t position) {
+bool Reader::accept(std::uint32_t tag, std::size_t position) {
+  const Slot slot = at(tag).pages[position].slot;
+  std::byte* bytes = at(tag).target + position * kPageSize;
+  PageCodec& codec = slabs_.codec();
+  return tag == kRebuildTag ? codec.is_intact(slot, bytes) : codec.decode(slot, bytes);
+}
+
+void Reader::check(std::uint32_t tag, std::size_t position) {
+  Fetch& fetch = at(tag);
   Page& page = fetch.pages[position];
-  if (slabs_.digest_of(fetch.target + position * kPageSize) == slabs_.digest(page.slot)) {
+  if (accept(tag, position)) {
     if (page.met_damage) repaired_ += Pages{1};
     return settle(fetch, page, Outcome::good);
   }

@@ -13,7 +13,7 @@ namespace far::store {
 /// Fetches pages and checks them, trying one copy after another until a good one turns up.
 class Reader {
  public:
-  /// The rebuilder's fetch. It never waits for a node.
+  /// The rebuilder's fetch. It never waits for a node, and leaves pages as the nodes hold them.
   static constexpr std::uint32_t kRebuildTag = PageStore::kMostFetches;
   /// From best to worst. A fetch has the worst outcome of its pages.
   enum class Outcome : std::uint8_t { good, lost, unreachable };
@@ -66,7 +66,8 @@ class Reader {
   CopyIndex best_copy(const Slab& slab, CopySet candidates) const;
   bool worth_waiting(std::uint32_t tag, const Slab& slab, CopySet copies) const;
   bool ask(std::uint32_t tag, std::size_t first);
-  void check(Fetch& fetch, std::size_t position);
+  bool accept(std::uint32_t tag, std::size_t position);
+  void check(std::uint32_t tag, std::size_t position);
   static void settle(Fetch& fetch, Page& page, Outcome outcome);
   void finish(std::uint32_t tag);
   /// At most one line a second for each cause, since a node takes many pages with it.

@@ -2,9 +2,9 @@
 
 namespace far::store {
 
-SlabTable::SlabTable(State& state)
+SlabTable::SlabTable(State& state, PageCodec& codec)
     : state_(state),
-      digest_function_(digest_functions().front()),
+      codec_(codec),
       shift_(static_cast<unsigned>(std::countr_zero(state.slab_pages().count))),
       offset_mask_(static_cast<std::uint32_t>(state.slab_pages().count - 1)) {
   for (SlabIndex index = 0; index < state.slab_count(); ++index) load(index);
@@ -34,7 +34,7 @@ void SlabTable::retain(Slot slot) {
   } else if (references++ == 0) {
     ++slab.used;
     used_ += Pages{1};
-    if (slab.writable) free_ -= Pages{1};
+    if (slab.writable) offer_of(slab).free -= Pages{1};
   }
 }
 
@@ -45,12 +45,12 @@ void SlabTable::release(Slot slot) {
     if (--excess_[slot] == 0) excess_.erase(slot);
   } else if (--references == 0) {
     used_ -= Pages{1};
-    if (slab.writable) free_ += Pages{1};
+    if (slab.writable) offer_of(slab).free += Pages{1};
     if (--slab.used == 0) touch(slab);
   }
 }
 
-Result<Slab*> SlabTable::create() {
+Result<Slab*> SlabTable::create(Pool pool) {
   while (unused_.empty()) {
     if (const Status status = state_.add_slab(); !status.ok()) return status;
     load(state_.slab_count() - 1);
@@ -58,6 +58,7 @@ Result<Slab*> SlabTable::create() {
   Slab& slab = slabs_[unused_.back()];
   unused_.pop_back();
   slab.references.resize(slab_pages().count);
+  slab.pool = pool;
   slab.record->live = 1;
   order_stores();
   touch(slab);
@@ -76,8 +77,16 @@ void SlabTable::set_writable(Slab& slab, bool writable) {
   if (slab.writable == writable) return;
   slab.writable = writable;
   const Pages room = slab_pages() - Pages{slab.used};
-  free_ = writable ? free_ + room : free_ - room;
-  writable_count_ = writable ? writable_count_ + 1 : writable_count_ - 1;
+  Offer& offer = offer_of(slab);
+  offer.free = writable ? offer.free + room : offer.free - room;
+  offer.slabs = writable ? offer.slabs + 1 : offer.slabs - 1;
+}
+
+void SlabTable::set_pool(Slab& slab, Pool pool) {
+  const bool writable = slab.writable;
+  set_writable(slab, false);
+  slab.pool = pool;
+  set_writable(slab, writable);
 }
 
 void SlabTable::add_copy(Slab& slab, NodeIndex node, const transport::SlabKey& key, bool rdma) {

@@ -7,9 +7,12 @@
 #include <unordered_map>
 #include <vector>
 
-#include "client/store/state.h"
+#include "client/store/page_codec.h"
 
 namespace far::store {
+
+/// Whom a node or a slab is for: every job, or only those of high priority.
+enum class Pool : std::uint8_t { common, reserved };
 
 /// A place in a slab's list of copies.
 using CopyIndex = std::uint8_t;
@@ -56,6 +59,8 @@ struct Slab {
   std::uint16_t generation = 0;
   /// Whether its free slots are on offer.
   bool writable = false;
+  /// Reserved while it has a copy on a node of that pool.
+  Pool pool = Pool::common;
   /// No copy is in RAM.
   bool in_files = false;
   bool touched = false;
@@ -77,7 +82,7 @@ struct Slab {
 /// safe to use again.
 class SlabTable {
  public:
-  explicit SlabTable(State& state);
+  SlabTable(State& state, PageCodec& codec);
 
   Pages slab_pages() const { return Pages{offset_mask_ + 1ULL}; }
   Bytes slab_size() const { return to_bytes(slab_pages()); }
@@ -97,8 +102,10 @@ class SlabTable {
 
   Pages used() const { return used_; }
   /// In writable slabs.
-  Pages free() const { return free_; }
-  std::size_t writable_count() const { return writable_count_; }
+  Pages free(Pool pool) const { return offers_[static_cast<std::size_t>(pool)].free; }
+  std::size_t writable_count(Pool pool) const {
+    return offers_[static_cast<std::size_t>(pool)].slabs;
+  }
   std::size_t copies_on(NodeIndex node) const { return copies_on_[node]; }
 
   void retain(Slot slot);
@@ -106,16 +113,17 @@ class SlabTable {
   bool has_one_reference(Slot slot) const { return slab_of(slot).references[offset_of(slot)] == 1; }
 
   Digest& digest(Slot slot) const { return state_.digest(slot); }
-  Digest digest_of(const std::byte* page) const { return digest_function_(state_.key(), page); }
+  PageCodec& codec() const { return codec_; }
   /// A slot with no good copy has its digest erased, so that nothing ever matches it.
   void mark_lost(Slot slot) const { digest(slot) = {}; }
   bool is_lost(Slot slot) const { return digest(slot) == Digest{}; }
 
   /// A slab with no copies yet. Fails when the state directory is full.
-  Result<Slab*> create();
+  Result<Slab*> create(Pool pool);
   /// It must have no copies and no references.
   void remove(Slab& slab);
   void set_writable(Slab& slab, bool writable);
+  void set_pool(Slab& slab, Pool pool);
   /// There must be room for it.
   void add_copy(Slab& slab, NodeIndex node, const transport::SlabKey& key, bool rdma);
   static void set_rdma_key(Slab& slab, CopyIndex copy, const transport::SlabKey& key);
@@ -135,10 +143,17 @@ class SlabTable {
   /// References beyond this are counted in `excess_`.
   static constexpr std::uint16_t kMostReferences = std::numeric_limits<std::uint16_t>::max();
 
+  /// The writable slabs of one pool.
+  struct Offer {
+    Pages free;
+    std::size_t slabs = 0;
+  };
+
   void load(SlabIndex index);
+  Offer& offer_of(const Slab& slab) { return offers_[static_cast<std::size_t>(slab.pool)]; }
 
   State& state_;
-  DigestFunction digest_function_;
+  PageCodec& codec_;
   unsigned shift_;
   std::uint32_t offset_mask_;
   std::deque<Slab> slabs_;
@@ -147,8 +162,7 @@ class SlabTable {
   std::unordered_map<Slot, std::uint64_t> excess_;
   std::array<std::size_t, kMostNodes> copies_on_{};
   Pages used_;
-  Pages free_;
-  std::size_t writable_count_ = 0;
+  std::array<Offer, 2> offers_{};
 };
 
 /// Adds one page to a request, as part of the last extent where it continues that.

@@ -13,7 +13,7 @@ void SlotAllocator::begin_run() {
     if (is_in_another_lane(lanes_[current_].slab)) lanes_[current_] = {};
   }
   Lane& lane = lanes_[current_];
-  if (lane.slab != 0 && !slabs_[lane.slab].writable) lane = {};
+  if (lane.slab != 0 && (!slabs_[lane.slab].writable || slabs_[lane.slab].pool != pool_)) lane = {};
 }
 
 Slot SlotAllocator::take() {
@@ -46,7 +46,7 @@ Slab* SlotAllocator::find_slab(Test suits) {
   const std::size_t count = slabs_.all().size();
   for (std::size_t step = 1; step <= count; ++step) {
     Slab& slab = slabs_[static_cast<SlabIndex>((last_chosen_ + step) % count)];
-    if (slab.used < slab.references.size() && suits(slab)) {
+    if (slab.pool == pool_ && slab.used < slab.references.size() && suits(slab)) {
       last_chosen_ = slab.index;
       return &slab;
     }
@@ -60,7 +60,7 @@ Slab& SlotAllocator::choose_slab() {
   };
   // Slabs that are fuller than the average have mostly scattered holes.
   const auto roomy = [&](const Slab& slab) {
-    return slab.writable && room(slab) * slabs_.writable_count() >= slabs_.free() &&
+    return slab.writable && room(slab) * slabs_.writable_count(pool_) >= slabs_.free(pool_) &&
            !is_in_another_lane(slab.index);
   };
   Slab* chosen = find_slab([&](const Slab& slab) { return !slab.in_files && roomy(slab); });
@@ -71,7 +71,7 @@ Slab& SlotAllocator::choose_slab() {
   if (chosen == nullptr) chosen = find_slab([](const Slab& slab) { return slab.writable; });
   if (chosen == nullptr) chosen = find_slab([](const Slab&) { return true; });
   // The caller was once offered these slots, so the tables have room for them already.
-  if (chosen == nullptr) chosen = require(slabs_.create(), "add a slab to the store's tables");
+  if (chosen == nullptr) chosen = require(slabs_.create(pool_), "add a slab to the store's tables");
   if (!chosen->writable) slabs_.touch(*chosen);
   return *chosen;
 }

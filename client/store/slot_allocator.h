@@ -13,7 +13,7 @@ class SlotAllocator {
  public:
   static constexpr std::size_t kMostLanes = 8;
 
-  explicit SlotAllocator(SlabTable& slabs) : slabs_(slabs) {}
+  SlotAllocator(SlabTable& slabs, Pool pool) : slabs_(slabs), pool_(pool) {}
 
   void set_lanes(std::size_t count) { lane_count_ = count; }
   /// The slots taken until the next call belong together.
@@ -34,6 +34,7 @@ class SlotAllocator {
   Slab& choose_slab();
 
   SlabTable& slabs_;
+  Pool pool_;
   std::array<Lane, kMostLanes> lanes_{};
   std::size_t lane_count_ = 1;
   std::size_t current_ = 0;

@@ -53,6 +53,26 @@ State::State(const StoreOptions& options, const Random& random)
   if (!labelled && !had_slabs) create(options, random);
   check_files();
   check_records();
+  if (options.encrypt || root_->keyring_check != 0) open_seals(random);
+}
+
+void State::open_seals(const Random& random) {
+  MappedFile& file = seals_.emplace(open_file(directory_, "seals", kMostSlots * sizeof(Seal)));
+  first_seal_ = body<Seal>(file);
+  const std::uint64_t size = root_->slab_count * slab_pages().count * sizeof(Seal);
+  auto& secret = root_->keyring.secret;
+  const auto check_of_secret = [&] { return XXH3_64bits(secret.data(), sizeof secret) | 1U; };
+  if (root_->keyring_check == 0) {
+    require(file.grow_to(with_label(size)), "make room for state in " + directory_.string());
+    std::ranges::fill(file.elements<std::byte>(), std::byte{});
+    label(file) = label(root_file_);
+    std::ranges::generate(secret, random);
+    order_stores();
+    root_->keyring_check = check_of_secret();
+    order_stores();
+  }
+  if (root_->keyring_check != check_of_secret()) refuse("store", "its key is wrong");
+  check_file(file, "seals", size);
 }
 
 void State::create(const StoreOptions& options, const Random& random) {
@@ -148,6 +168,9 @@ void State::publish_node(NodeRecord& record, std::string_view address, const Ran
 Status State::add_slab() {
   const std::uint64_t count = root_->slab_count + 1;
   Status status = digests_.grow_to(with_label(count * slab_pages().count * sizeof(Digest)));
+  if (status.ok() && seals_) {
+    status = seals_->grow_to(with_label(count * slab_pages().count * sizeof(Seal)));
+  }
   if (status.ok()) status = slabs_.grow_to(with_label(count * sizeof(SlabRecord)));
   if (status.ok()) root_->slab_count = count;
   order_stores();

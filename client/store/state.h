@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
-#include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -11,12 +11,12 @@
 #include "client/store/control_plane.h"
 #include "client/store/digest.h"
 #include "client/store/node_store.h"
+#include "client/store/page_cipher.h"
 
 namespace far::store {
 
 /// A slot's number divided by the slab size. Zero is never used, so that no slot is Slot::none.
 using SlabIndex = std::uint32_t;
-using Random = std::function<std::uint64_t()>;
 
 inline constexpr std::size_t kMostNodes = 512;
 /// Room for every replica, and for as many again that are on their way in or out.
@@ -64,11 +64,16 @@ class State {
   static void publish_node(NodeRecord& record, std::string_view address, const Random& random);
 
   SlabIndex slab_count() const { return static_cast<SlabIndex>(root_->slab_count); }
-  /// Makes room for one more slab and its digests.
+  /// Makes room for one more slab, its digests and its seals.
   Status add_slab();
   SlabRecord& slab(SlabIndex index) const { return body<SlabRecord>(slabs_)[index]; }
   static void publish_copy(CopyRecord& record, const CopyRecord& content);
   Digest& digest(Slot slot) const { return body<Digest>(digests_)[static_cast<std::size_t>(slot)]; }
+
+  /// Only once the store has been opened to encrypt.
+  bool has_seals() const { return seals_.has_value(); }
+  Keyring& keyring() const { return root_->keyring; }
+  Seal& seal(Slot slot) const { return first_seal_[static_cast<std::size_t>(slot)]; }
 
   /// The slot whose page each buffer holds.
   std::span<Slot> buffer_slots() const {
@@ -96,6 +101,9 @@ class State {
     std::uint64_t slab_count;
     std::uint64_t last_slab_id;
     std::array<NodeRecord, kMostNodes> nodes;
+    Keyring keyring;
+    /// Covers the keyring's secret. Zero until there are seals.
+    std::uint64_t keyring_check;
   };
 
   template <typename T>
@@ -105,6 +113,7 @@ class State {
   static Label& label(const MappedFile& file) { return *file.elements<Label>().data(); }
 
   void create(const StoreOptions& options, const Random& random);
+  void open_seals(const Random& random);
   void check_file(const MappedFile& file, std::string_view name, std::uint64_t body_size) const;
   void check_files() const;
   void check_records() const;
@@ -117,6 +126,8 @@ class State {
   MappedFile buffer_slots_;
   MappedFile buffers_;
   Root* root_;
+  std::optional<MappedFile> seals_;
+  Seal* first_seal_ = nullptr;
 };
 
 }  // namespace far::store

@@ -31,6 +31,10 @@ const StoreOptions& checked(const StoreOptions& options) {
                   format_size(to_bytes(kChunkPages)), format_size(StoreOptions::kLargestPart));
     }
   }
+  if (is_common_pool(options, options.reserved_pool)) {
+    throw Error("--reserved-pool {} is also a --pool, which is for every job; name another",
+                options.reserved_pool);
+  }
   if (options.outage_limit <= Duration{} || options.tier_epoch <= Duration{}) {
     throw Error("the outage limit and the tiering epoch must be longer than zero");
   }
@@ -49,18 +53,19 @@ Store::Store(const StoreOptions& options, Environment environment)
     : options_(checked(options)),
       control_(std::move(environment.control)),
       state_(options_, environment.random),
-      slabs_(state_),
+      codec_(state_, options_.encrypt, environment.random),
+      slabs_(state_, codec_),
       buffer_(state_, slabs_),
       staging_(Mapping::anonymous(to_bytes(Rebuilder::kStep))),
       drivers_(options_.transport, environment.make_driver, buffer_.memory(), staging_.bytes()),
       context_{options_, *control_, drivers_, slabs_, environment.now},
       nodes_(context_, state_, environment.random),
-      allocator_(slabs_),
       reader_(context_, nodes_, buffer_),
       writer_(slabs_, nodes_, buffer_),
       rebuilder_(context_, nodes_, reader_, staging_.bytes()),
       leases_(context_, state_, nodes_, environment.random()),
-      supply_(context_, nodes_, leases_, allocator_),
+      supply_(context_, nodes_, leases_, Pool::common),
+      reserved_supply_(context_, nodes_, leases_, Pool::reserved),
       keeper_(context_, nodes_, leases_, supply_, rebuilder_),
       tiering_(context_, nodes_, leases_),
       descriptors_{control_->descriptor()},
@@ -75,7 +80,7 @@ void Store::drop_damaged_buffers() {
   Pages damaged;
   for (BufferIndex buffer = 0; buffer < buffer_.capacity().count; ++buffer) {
     const Slot slot = buffer_.slot(buffer);
-    if (slot == Slot::none || digest(buffer_.page(buffer)) == slabs_.digest(slot)) continue;
+    if (slot == Slot::none || codec_.is_intact(slot, buffer_.page(buffer))) continue;
     buffer_.remove(buffer);
     damaged += Pages{1};
   }
@@ -85,39 +90,63 @@ void Store::drop_damaged_buffers() {
   }
 }
 
+void Store::warn_of_exposed_pages() const {
+  Pages exposed;
+  for (const Slab& slab : slabs_.all()) {
+    for (std::uint32_t offset = 0; offset < slab.references.size(); ++offset) {
+      if (slab.references[offset] > 0 && codec_.is_exposed(slabs_.slot_at(slab, offset))) {
+        exposed += Pages{1};
+      }
+    }
+  }
+  if (exposed == Pages{}) return;
+  log::warning("{} left before --encrypt was given, and is not encrypted until it leaves again",
+               format_size(to_bytes(exposed)));
+}
+
 void Store::finish_recovery() {
   if (!std::exchange(recovering_, false)) return;
+  if (options_.encrypt) warn_of_exposed_pages();
   for (BufferIndex buffer = 0; buffer < buffer_.capacity().count; ++buffer) {
     if (buffer_.slot(buffer) != Slot::none) writer_.add(buffer);
   }
   tick();
 }
 
-Pages Store::free_slots() const {
-  // With the buffer taken up by pages that no node has room for, waiting for it would never end.
-  const bool jammed = supply_.full() && writer_.stranded() > buffer_.capacity() / 2;
-  return jammed ? Pages{} : slabs_.free();
+/// With the buffer taken up by pages that no node has room for, waiting for it would never end.
+bool Store::is_jammed() const {
+  return supply_.full() && writer_.stranded() > buffer_.capacity() / 2;
+}
+
+Pages Store::free_slots(Priority priority) const {
+  if (is_jammed()) return {};
+  if (!is_privileged(priority)) return slabs_.free(Pool::common);
+  // A lease that is on its way is no reason to overflow.
+  return slabs_.free(Pool::reserved) +
+         (reserved_supply_.full() ? slabs_.free(Pool::common) : Pages{});
+}
+
+bool Store::full(Priority priority) const {
+  return supply_.full() && (!is_privileged(priority) || reserved_supply_.full() || is_jammed());
 }
 
 bool Store::holds(Slot slot, const Digest& digest) const {
-  if (slabs_.digest(slot) != digest) return false;
+  if (slabs_.digest(slot) != digest || codec_.is_exposed(slot)) return false;
   const Slab& slab = slabs_.slab_of(slot);
   return !(slab.complete & nodes_.usable_copies(slab)).empty() || buffer_.find(slot) != nullptr;
 }
 
-void Store::put(std::span<const std::byte* const> pages, std::span<const Digest> digests,
-                std::span<Slot> slots) {
+void Store::put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority) {
   if (recovering_ || Pages{pages.size()} > free_buffers()) {
     throw Error("the store was given {} pages that it had not offered to take", pages.size());
   }
-  allocator_.begin_run();
+  const std::size_t reserved =
+      is_privileged(priority) ? std::min(pages.size(), slabs_.free(Pool::reserved).count) : 0;
+  reserved_supply_.take(slots.first(reserved));
+  supply_.take(slots.subspan(reserved, pages.size() - reserved));
   for (std::size_t position = 0; position < pages.size(); ++position) {
-    const Slot slot = allocator_.take();
-    slabs_.digest(slot) = digests[position];
-    writer_.add(buffer_.add(slot, pages[position]));
-    slots[position] = slot;
+    writer_.add(buffer_.add(slots[position], pages[position]));
   }
-  supply_.on_put(Pages{pages.size()});
   context_.served_programs = true;
 }
 
@@ -162,7 +191,8 @@ void Store::complete(const transport::Completion& completion) {
 bool Store::needs_tick() const {
   return context_.changed || control_->has_replies() ||
          std::ranges::any_of(nodes_.all(), &Node::needs_tick) ||
-         (!recovering_ && (slabs_.any_touched() || supply_.needs_tick()));
+         (!recovering_ &&
+          (slabs_.any_touched() || supply_.needs_tick() || reserved_supply_.needs_tick()));
 }
 
 void Store::take_replies() {
@@ -186,6 +216,7 @@ void Store::tick() {
     due(keeper_.tick(nodes_changed));
     due(tiering_.tick());
     due(supply_.tick());
+    if (!options_.reserved_pool.empty()) due(reserved_supply_.tick());
     due(leases_.next_due());
     writer_.retry_stranded();
   }
@@ -211,8 +242,9 @@ void Store::close() {
   control_->settle(2s);
 }
 
-void Store::want_free_slots(Pages slots) {
+void Store::want_free_slots(Pages slots, Priority priority) {
   if (supply_.want(slots)) next_tick_ = context_.now;
+  if (reserved_supply_.want(is_privileged(priority) ? slots : Pages{})) next_tick_ = context_.now;
 }
 
 void Store::reserve(Pages total) {
@@ -245,7 +277,7 @@ std::optional<std::string> Store::why_not_drain(std::string_view node) const {
 
 StoreStatus Store::status() const {
   StoreStatus status{.used = slabs_.used(),
-                     .free = slabs_.free(),
+                     .free = slabs_.free(Pool::common) + slabs_.free(Pool::reserved),
                      .buffered = buffer_.used(),
                      .copied = rebuilder_.copied()};
   keeper_.add_counters(status);

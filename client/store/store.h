@@ -27,14 +27,14 @@ class Store final : public NodeStore {
   /// Whether opening should wait on: the state holds no slabs, and some node has yet to be tried.
   bool is_starting() const { return !had_slabs_ && !nodes_.all_tried(); }
 
-  Pages free_slots() const override;
+  Pages free_slots(Priority priority) const override;
   Pages free_buffers() const override { return buffer_.capacity() - buffer_.used(); }
-  void want_free_slots(Pages slots) override;
-  bool full() const override { return supply_.full(); }
-  Digest digest(const std::byte* page) override { return slabs_.digest_of(page); }
+  void want_free_slots(Pages slots, Priority priority) override;
+  bool full(Priority priority) const override;
+  Digest digest(const std::byte* page) override { return codec_.digest_of(page); }
   bool holds(Slot slot, const Digest& digest) const override;
-  void put(std::span<const std::byte* const> pages, std::span<const Digest> digests,
-           std::span<Slot> slots) override;
+  void put(std::span<const std::byte* const> pages, std::span<Slot> slots,
+           Priority priority) override;
   bool is_valid(Slot slot) const override { return slabs_.is_valid(slot); }
   void retain(Slot slot) override { slabs_.retain(slot); }
   void release(Slot slot) override { slabs_.release(slot); }
@@ -52,14 +52,20 @@ class Store final : public NodeStore {
   void finish_recovery() override;
   void close() override;
   void reserve(Pages total) override;
-  Pages leased_slots() const override { return slabs_.used() + slabs_.free(); }
+  Pages leased_slots() const override { return slabs_.used() + slabs_.free(Pool::common); }
   std::optional<std::string> drain(std::string_view node) override;
   std::optional<std::string> why_not_drain(std::string_view node) const override;
   std::optional<std::string> why_no_node() const override { return nodes_.why_none_usable(); }
+  bool encrypts() const override { return options_.encrypt; }
   StoreStatus status() const override;
 
  private:
+  bool is_privileged(Priority priority) const {
+    return !options_.reserved_pool.empty() && priority >= options_.reserved_priority;
+  }
+  bool is_jammed() const;
   void drop_damaged_buffers();
+  void warn_of_exposed_pages() const;
   void poll_drivers();
   void complete(const transport::Completion& completion);
   bool needs_tick() const;
@@ -69,18 +75,19 @@ class Store final : public NodeStore {
   StoreOptions options_;
   std::unique_ptr<ControlPlane> control_;
   State state_;
+  PageCodec codec_;
   SlabTable slabs_;
   WriteBuffer buffer_;
   Mapping staging_;
   Drivers drivers_;
   NodeContext context_;
   NodeSet nodes_;
-  SlotAllocator allocator_;
   Reader reader_;
   Writer writer_;
   Rebuilder rebuilder_;
   Leases leases_;
   Supply supply_;
+  Supply reserved_supply_;
   CopyKeeper keeper_;
   Tiering tiering_;
   std::vector<int> descriptors_;

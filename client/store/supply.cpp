@@ -17,12 +17,13 @@ constexpr Duration kSurplusLasts = 500ms;
 
 }  // namespace
 
-Supply::Supply(NodeContext& context, NodeSet& nodes, Leases& leases, SlotAllocator& allocator)
+Supply::Supply(NodeContext& context, NodeSet& nodes, Leases& leases, Pool pool)
     : context_(context),
       slabs_(context.slabs),
       nodes_(nodes),
       leases_(leases),
-      allocator_(allocator),
+      pool_(pool),
+      allocator_(slabs_, pool),
       last_halved_(context.now),
       last_responsive_(context.now) {}
 
@@ -30,13 +31,18 @@ bool Supply::want(Pages slots) { return std::exchange(wanted_, slots) != slots; 
 
 void Supply::reserve(Pages total) { reserved_ = total; }
 
-void Supply::on_put(Pages count) {
-  recent_ += count;
+void Supply::take(std::span<Slot> slots) {
+  if (slots.empty()) return;
+  allocator_.begin_run();
+  for (Slot& slot : slots) slot = allocator_.take();
+  recent_ += Pages{slots.size()};
   active_ = put_since_tick_ = true;
 }
 
 std::size_t Supply::copies_possible() const {
-  return std::clamp<std::size_t>(nodes_.responsive_count(), 1, context_.options.replicas);
+  const std::size_t overflow = pool_ == Pool::reserved ? nodes_.responsive_count(Pool::common) : 0;
+  return std::clamp<std::size_t>(nodes_.responsive_count(pool_) + overflow, 1,
+                                 context_.options.replicas);
 }
 
 Pages Supply::free_target() const {
@@ -48,14 +54,18 @@ Pages Supply::free_target() const {
 }
 
 bool Supply::is_short() const {
-  return slabs_.free() + slabs_.slab_pages() * incoming_ < free_target() ||
-         (active_ && slabs_.writable_count() + incoming_ < lanes_);
+  return slabs_.free(pool_) + slabs_.slab_pages() * incoming_ < free_target() ||
+         (active_ && slabs_.writable_count(pool_) + incoming_ < lanes_);
 }
 
 bool Supply::nodes_have_room() const {
   std::set<std::uint64_t> identities;
-  for (const Site& site : nodes_.sites_with_room()) identities.insert(site.identity);
-  return identities.size() >= copies_possible();
+  bool in_own_pool = false;
+  for (const Site& site : nodes_.sites_with_room(pool_)) {
+    identities.insert(site.identity);
+    in_own_pool = in_own_pool || !site.overflow;
+  }
+  return in_own_pool && identities.size() >= copies_possible();
 }
 
 bool Supply::may_add_slab() const {
@@ -66,7 +76,7 @@ bool Supply::may_add_slab() const {
 
 bool Supply::add_slab() {
   if (!may_add_slab()) return false;
-  Result<Slab*> slab = slabs_.create();
+  Result<Slab*> slab = slabs_.create(pool_);
   if (!slab.ok() && !tables_full_) {
     log::warning("cannot grow the tables in {}: {}; no more slabs are leased",
                  context_.options.state_dir.string(), describe(slab.status()));
@@ -74,7 +84,7 @@ bool Supply::add_slab() {
   tables_full_ = !slab.ok();
   if (tables_full_) return false;
   for (std::size_t copies = copies_possible(); copies > 0; --copies) {
-    leases_.add_copy(**slab, nodes_.sites_with_room(), {});
+    leases_.add_copy(**slab, nodes_.sites_with_room(pool_), {});
   }
   ++incoming_;
   return true;
@@ -89,18 +99,25 @@ void Supply::update_demand() {
     last_halved_ = now;
   }
   const std::size_t replicas = context_.options.replicas;
-  lanes_ = std::clamp<std::size_t>((nodes_.responsive_count() + replicas - 1) / replicas, 1,
+  lanes_ = std::clamp<std::size_t>((nodes_.responsive_count(pool_) + replicas - 1) / replicas, 1,
                                    SlotAllocator::kMostLanes);
   allocator_.set_lanes(lanes_);
 }
 
 Instant Supply::update_full() {
-  if (nodes_.responsive_count() > 0) {
+  if (nodes_.responsive_count(pool_) > 0) {
     last_responsive_ = context_.now;
     full_ = incoming_ == 0 && (tables_full_ || !nodes_have_room());
     return Instant::max();
   }
-  const auto may_return = [](const Node* node) { return !node->draining(); };
+  if (pool_ == Pool::reserved) {
+    // Its jobs need not wait for an outage to end.
+    full_ = !nodes_.starting();
+    return Instant::max();
+  }
+  const auto may_return = [](const Node* node) {
+    return !node->draining() && (!node->usable() || node->pool() == Pool::common);
+  };
   const bool hope = nodes_.all().empty() || std::ranges::any_of(nodes_.all(), may_return);
   const Instant hope_ends = last_responsive_ + context_.options.outage_limit;
   full_ = !hope || context_.now >= hope_ends;
@@ -108,8 +125,8 @@ Instant Supply::update_full() {
 }
 
 bool Supply::has_surplus() const {
-  return slabs_.free() >= free_target() + slabs_.slab_pages() &&
-         (!active_ || slabs_.writable_count() > lanes_);
+  return slabs_.free(pool_) >= free_target() + slabs_.slab_pages() &&
+         (!active_ || slabs_.writable_count(pool_) > lanes_);
 }
 
 Instant Supply::return_surplus() {
@@ -132,7 +149,7 @@ Instant Supply::return_surplus() {
 
 Instant Supply::tick() {
   update_demand();
-  incoming_ = leases_.awaiting_slabs(true);
+  incoming_ = leases_.awaiting_new_slabs(pool_);
   while (is_short() && add_slab()) {
   }
   stalled_ = tables_full_ || !may_add_slab();

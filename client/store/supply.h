@@ -7,15 +7,16 @@
 
 namespace far::store {
 
-/// Leases slabs ahead of need, and returns those that stay empty.
+/// The slots of one pool. Leases slabs ahead of need, and returns those that stay empty.
 class Supply {
  public:
-  Supply(NodeContext& context, NodeSet& nodes, Leases& leases, SlotAllocator& allocator);
+  Supply(NodeContext& context, NodeSet& nodes, Leases& leases, Pool pool);
 
   /// Returns whether that is a change.
   bool want(Pages slots);
   void reserve(Pages total);
-  void on_put(Pages count);
+  /// Each gets one reference.
+  void take(std::span<Slot> slots);
   bool full() const { return full_; }
   /// How many copies a new slab gets: fewer than asked for while there are too few nodes.
   std::size_t copies_possible() const;
@@ -42,7 +43,8 @@ class Supply {
   SlabTable& slabs_;
   NodeSet& nodes_;
   Leases& leases_;
-  SlotAllocator& allocator_;
+  Pool pool_;
+  SlotAllocator allocator_;
   Pages wanted_;
   Pages reserved_;
   /// Pages put lately. It halves every few hundredths of a second.

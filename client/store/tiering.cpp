@@ -28,7 +28,7 @@ Instant Tiering::tick() {
 }
 
 std::vector<Site> Tiering::sites(bool file_backed) const {
-  std::vector<Site> found = nodes_.sites_with_room();
+  std::vector<Site> found = nodes_.sites_with_room(Pool::common);
   std::erase_if(found, [&](const Site& site) { return site.file_backed != file_backed; });
   return found;
 }
@@ -47,7 +47,7 @@ std::vector<SlabHeat> Tiering::take_heat() {
   for (Slab& slab : context_.slabs.all()) {
     const Pages reads = std::exchange(slab.reads, {});
     const CopySet sound = slab.complete & nodes_.usable_copies(slab);
-    if (slab.used == 0 || sound.size() != context_.options.replicas ||
+    if (slab.used == 0 || slab.pool != Pool::common || sound.size() != context_.options.replicas ||
         !(slab.copies - sound).empty() || leases_.any_for(slab)) {
       continue;
     }

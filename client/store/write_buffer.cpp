@@ -1,7 +1,5 @@
 #include "client/store/write_buffer.h"
 
-#include <cstring>
-
 namespace far::store {
 
 WriteBuffer::WriteBuffer(const State& state, SlabTable& slabs)
@@ -26,7 +24,7 @@ BufferIndex WriteBuffer::add(Slot slot, const std::byte* content) {
   // Starting again whenever it empties keeps a light load within the CPU's cache.
   if (used_ == Pages{}) cursor_ = 0;
   while (slots_[cursor_] != Slot::none) cursor_ = cursor_ + 1 == slots_.size() ? 0 : cursor_ + 1;
-  std::memcpy(page(cursor_), content, kPageSize);
+  slabs_.codec().encode(slot, content, page(cursor_));
   order_stores();
   slots_[cursor_] = slot;
   order_stores();

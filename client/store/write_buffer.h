@@ -10,8 +10,8 @@ namespace far::store {
 using BufferIndex = std::uint32_t;
 inline constexpr BufferIndex kNoBuffer = ~BufferIndex{0};
 
-/// Pages on their way to the nodes, in a file that outlives the daemon. Each holds a reference to
-/// its slot.
+/// Pages on their way to the nodes, as the nodes will hold them, in a file that outlives the
+/// daemon. Each holds a reference to its slot.
 class WriteBuffer {
  public:
   /// Takes over the pages that the last daemon left.

@@ -84,18 +84,20 @@ class SimulatedDaemon::WatchedStore final : public PageStore {
  public:
   WatchedStore(PageStore& store, Interlude& interlude) : store_(store), interlude_(interlude) {}
 
-  Pages free_slots() const override { return store_.free_slots(); }
+  Pages free_slots(Priority priority) const override { return store_.free_slots(priority); }
   Pages free_buffers() const override { return store_.free_buffers(); }
-  void want_free_slots(Pages slots) override { store_.want_free_slots(slots); }
-  bool full() const override { return store_.full(); }
+  void want_free_slots(Pages slots, Priority priority) override {
+    store_.want_free_slots(slots, priority);
+  }
+  bool full(Priority priority) const override { return store_.full(priority); }
   Digest digest(const std::byte* page) override { return store_.digest(page); }
   bool holds(Slot slot, const Digest& digest) const override {
     return store_.holds(held(slot), digest);
   }
-  void put(std::span<const std::byte* const> pages, std::span<const Digest> digests,
-           std::span<Slot> slots) override {
+  void put(std::span<const std::byte* const> pages, std::span<Slot> slots,
+           Priority priority) override {
     interlude_();
-    store_.put(pages, digests, slots);
+    store_.put(pages, slots, priority);
     for (const Slot slot : slots) {
       if (++references[slot] != 1) throw Error("the store gave out a slot that is in use");
     }

@@ -16,6 +16,7 @@ class Storm : public SimulatedUser {
     cluster.host_has_rdma = true;
     for (SimulatedNode& node : cluster.nodes) node.has_rdma = cluster.pick(2) == 0;
     options.placement = std::array{"round-robin", "free-space", "two-choices"}.at(seed % 3);
+    options.encrypt = seed % 4 == 3;
     options.tier_epoch = 2s;
     options.tier_hot_reads = Pages{8};
     heap_ = start_with(mib(5));
@@ -57,6 +58,7 @@ class Storm : public SimulatedUser {
         node.draining = true;
         return cluster.later([&node] { node.draining = false; }, lasts);
       default:
+        if (cluster.pick(8) == 0) options.encrypt = !options.encrypt;
         start(heap_);
         return attach();
     }

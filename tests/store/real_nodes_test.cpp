@@ -1,8 +1,12 @@
+#include <fcntl.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <deque>
+#include <fstream>
 #include <random>
+#include <sstream>
 #include <thread>
 
 #include "base/process.h"
@@ -46,9 +50,49 @@ class NodeProcess {
     process::wait_for(std::exchange(pid_, 0));
   }
 
+  /// How many pages of its whole address space hold `text`.
+  std::size_t pages_with(std::string_view text) const {
+    constexpr std::uint64_t kPresentOrSwapped = std::uint64_t{3} << 62U;
+    const std::string folder = "/proc/" + std::to_string(pid_);
+    const Fd memory(::open((folder + "/mem").c_str(), O_RDONLY));
+    const Fd page_map(::open((folder + "/pagemap").c_str(), O_RDONLY));
+    std::string page(kPageSize, '\0');
+    std::size_t count = 0;
+    for (const auto& [first, end] : writable_pages(folder)) {
+      std::vector<std::uint64_t> entries(end - first);
+      REQUIRE(::pread(page_map.get(), entries.data(), entries.size() * 8, first * 8) >= 0);
+      for (std::uint64_t number = first; number < end; ++number) {
+        if ((entries[number - first] & kPresentOrSwapped) != 0 &&
+            ::pread(memory.get(), page.data(), kPageSize, number * kPageSize) > 0 &&
+            ::memmem(page.data(), kPageSize, text.data(), text.size()) != nullptr) {
+          ++count;
+        }
+      }
+    }
+    return count;
+  }
+
   std::string address;
 
  private:
+  static std::vector<std::pair<std::uint64_t, std::uint64_t>> writable_pages(
+      const std::string& folder) {
+    std::vector<std::pair<std::uint64_t, std::uint64_t>> ranges;
+    std::ifstream maps(folder + "/maps");
+    for (std::string line; std::getline(maps, line);) {
+      std::uint64_t first = 0;
+      std::uint64_t end = 0;
+      char dash = 0;
+      std::string access;
+      std::istringstream(line) >> std::hex >> first >> dash >> end >> access;
+      // AddressSanitizer's shadow spans terabytes.
+      if (access.starts_with("rw") && end - first < gib(4).count) {
+        ranges.emplace_back(first / kPageSize, end / kPageSize);
+      }
+    }
+    return ranges;
+  }
+
   pid_t pid_ = 0;
 };
 
@@ -115,6 +159,29 @@ TEST_CASE("a new store reads what the last one left, over another transport too"
   CHECK(user.node(0).free == mib(64));
 }
 
+TEST_CASE("a marker reaches a node's memory only unencrypted, and leaves with its slab") {
+  RealUser user(1, 1);
+  const NodeProcess& node = user.nodes[0];
+  const std::string marker = "the combination of the safe is 31-4-15";
+  user.options.encrypt = GENERATE(false, true);
+  user.marker = marker;
+  user.start();
+  CHECK(user.store->transport() == (rdma_address() != nullptr ? "rdma" : "tcp"));
+  const auto pages = user.write(to_pages(mib(1)));
+  user.wait_until_healthy();
+  REQUIRE(user.node(0).written == mib(1));
+  const std::size_t found = node.pages_with(marker);
+  CHECK((user.options.encrypt ? found == 0 : found >= pages.size()));
+
+  user.start(pages);
+  CHECK(user.read(pages));
+  CHECK(user.node(0).read == mib(1));
+  user.store->close();
+  user.store.reset();
+  // The connections' own buffers are freed, not cleared.
+  CHECK(node.pages_with(marker) < 16);
+}
+
 TEST_CASE("with two replicas, pages outlive one real node after another") {
   RealUser user(3, 2);
   user.start();
@@ -160,8 +227,8 @@ TEST_CASE("a daemon that is killed at any instruction loses no page") {
       process::die_with_parent(SIGKILL);
       process::keep_across_exec(checked.writer);
       return process::execute({FAR_STORE_CHURN, std::to_string(checked.writer.get()),
-                               user.options.state_dir, user.nodes[0].address,
-                               user.nodes[1].address})
+                               user.options.state_dir, life % 5 < 2 ? "plain" : "encrypt",
+                               user.nodes[0].address, user.nodes[1].address})
           .code;
     });
     checked.writer = Fd();

@@ -24,6 +24,7 @@ struct SimulatedNode {
 
   std::string address;
   std::string zone;
+  std::string pool{kDefaultPool};
   Bytes capacity = mib(64);
   bool file_backed = false;
   bool has_rdma = false;
@@ -34,6 +35,10 @@ struct SimulatedNode {
   bool draining = false;
   /// Added to the time of everything that it does.
   Duration slowness{};
+  /// Requests in flight over RDMA: what it grants, what a link keeps to, and the most asked for.
+  std::uint32_t requests_granted = 0;
+  std::uint32_t requests_kept_to = 0;
+  std::uint32_t requests_wanted = 0;
 
   bool alive = true;
   bool stopped = false;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "tests/store/simulated_cluster.h"
 
 namespace far::testing {
@@ -19,7 +21,8 @@ void open_session(SimulatedNode& node, Reply& reply) {
                  .file_backed = node.file_backed,
                  .lease = std::chrono::minutes(15),
                  .tcp_port = 1,
-                 .rdma_port = static_cast<std::uint16_t>(node.has_rdma ? 2 : 0)};
+                 .rdma_port = static_cast<std::uint16_t>(node.has_rdma ? 2 : 0),
+                 .pool = node.pool};
 }
 
 Reply answer(SimulatedNode& node, const Call& call) {
@@ -45,6 +48,8 @@ Reply answer(SimulatedNode& node, const Call& call) {
     node.sessions.erase(call.session);
   }
   reply.report = {node.capacity, node.capacity.beyond(node.leased()), node.draining};
+  reply.report.requests_granted = node.requests_granted;
+  node.requests_wanted = std::max(node.requests_wanted, call.requests_wanted);
   return reply;
 }
 

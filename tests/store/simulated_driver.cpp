@@ -129,10 +129,13 @@ class SimulatedLink final : public Link {
   State state() const override { return wire_->state; }
   std::string failure() const override { return wire_->failure; }
   void abandon(std::string reason) override { wire_->fail(reason); }
+  void limit_requests(std::uint32_t most) override { wire_->node.requests_kept_to = most; }
+  std::uint32_t take_most_requests() override { return std::exchange(most_requests_, 0); }
 
   bool submit(Operation operation, std::span<const Extent> extents, std::uint64_t tag) override {
     if (state() != State::up) return false;
     if (wire_->in_flight.size() == kMostRequests) throw Error("too many requests on one link");
+    most_requests_ = std::max<std::uint32_t>(most_requests_, wire_->in_flight.size() + 1);
     const auto request =
         std::make_shared<Request>(Request{operation, {extents.begin(), extents.end()}, tag});
     request->bytes.resize(checked_size(extents));
@@ -165,6 +168,7 @@ class SimulatedLink final : public Link {
 
   std::shared_ptr<Wire> wire_;
   const Regions& regions_;
+  std::uint32_t most_requests_ = 0;
 };
 
 class SimulatedDriver final : public transport::Driver {

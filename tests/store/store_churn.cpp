@@ -1,4 +1,4 @@
-// store_churn READY_FD STATE_DIR NODE...
+// store_churn READY_FD STATE_DIR plain|encrypt NODE...
 // Checks the heap that its last run left, says so, and rewrites it until it is killed.
 
 #include <random>
@@ -44,7 +44,8 @@ void run(const std::vector<std::string>& arguments) {
   log::start("store_churn", log::Level::warning);
   RealStoreUser user;
   user.options = {.state_dir = arguments.at(1),
-                  .memnodes = {arguments.begin() + 2, arguments.end()},
+                  .memnodes = {arguments.begin() + 3, arguments.end()},
+                  .encrypt = arguments.at(2) == "encrypt",
                   .replicas = 2,
                   .slab_size = mib(2),
                   .write_buffer = mib(2)};

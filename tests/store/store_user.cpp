@@ -8,16 +8,17 @@
 
 namespace far::testing {
 
-void fill_page(std::byte* page, std::uint64_t content) {
+void fill_page(std::byte* page, std::uint64_t content, std::string_view heading) {
   for (std::size_t offset = 0; offset < kPageSize; offset += sizeof(content)) {
     const std::uint64_t word = content * 0x9e3779b97f4a7c15 + offset;
     std::memcpy(page + offset, &word, sizeof(word));
   }
+  heading.copy(reinterpret_cast<char*>(page), kPageSize);
 }
 
-bool page_has(const std::byte* page, std::uint64_t content) {
+bool page_has(const std::byte* page, std::uint64_t content, std::string_view heading) {
   std::array<std::byte, kPageSize> expected;
-  fill_page(expected.data(), content);
+  fill_page(expected.data(), content, heading);
   return std::memcmp(page, expected.data(), kPageSize) == 0;
 }
 
@@ -76,28 +77,26 @@ void StoreUser::wait_until_healthy() {
 std::vector<Stored> StoreUser::put(std::size_t count) {
   std::vector<Stored> stored(count);
   std::vector<const std::byte*> pages;
-  std::vector<Digest> digests;
   for (Stored& page : stored) {
     std::byte* bytes = source_.data() + pages.size() * kPageSize;
     page.content = ++last_content;
-    fill_page(bytes, page.content);
+    fill_page(bytes, page.content, marker);
     pages.push_back(bytes);
-    digests.push_back(store->digest(bytes));
   }
   std::vector<Slot> slots(count);
-  store->put(pages, digests, slots);
+  store->put(pages, slots, priority);
   for (std::size_t index = 0; index < count; ++index) stored[index].slot = slots[index];
   return stored;
 }
 
 std::vector<Stored> StoreUser::write(Pages count) {
   std::vector<Stored> stored;
-  store->want_free_slots(kChunkPages);
-  const auto room = [&] { return std::min(store->free_slots(), store->free_buffers()); };
+  store->want_free_slots(kChunkPages, priority);
+  const auto slots = [&] { return store->free_slots(priority); };
+  const auto room = [&] { return std::min(slots(), store->free_buffers()); };
   while (stored.size() < count.count) {
     turn(now());
-    wait_until(
-        [&] { return room() > Pages{} || (store->full() && store->free_slots() == Pages{}); });
+    wait_until([&] { return room() > Pages{} || (store->full(priority) && slots() == Pages{}); });
     const Pages step = std::min({room(), count - Pages{stored.size()}, Pages{128}});
     if (step == Pages{}) break;
     for (const Stored& page : put(step.count)) stored.push_back(page);
@@ -120,7 +119,7 @@ bool StoreUser::read(std::span<const Stored> pages) {
     on_result = nullptr;
     all_ok = all_ok && ok == true;
     for (std::size_t index = 0; ok == true && index < part.size(); ++index) {
-      if (!page_has(target_.data() + index * kPageSize, part[index].content)) {
+      if (!page_has(target_.data() + index * kPageSize, part[index].content, marker)) {
         throw Error("a fetch gave wrong bytes");
       }
     }

@@ -9,9 +9,9 @@
 
 namespace far::testing {
 
-/// Gives every word of the page a value that follows from `content`.
-void fill_page(std::byte* page, std::uint64_t content);
-bool page_has(const std::byte* page, std::uint64_t content);
+/// Gives every word of the page a value that follows from `content`, after a `heading`.
+void fill_page(std::byte* page, std::uint64_t content, std::string_view heading = {});
+bool page_has(const std::byte* page, std::uint64_t content, std::string_view heading = {});
 
 struct Stored {
   Slot slot = Slot::none;
@@ -56,6 +56,10 @@ class StoreUser {
 
   StoreOptions options;
   std::unique_ptr<NodeStore> store;
+  /// Of the job whose pages are put.
+  Priority priority;
+  /// Starts every page.
+  std::string marker;
   /// Sees every fetch that ends.
   std::function<void(FetchResult)> on_result;
   std::uint64_t wake_ups = 0;

@@ -57,7 +57,7 @@ def test_status_shows_each_job_and_node(far):
     text = far.plain([program("far"), "status"], env={"FAR_SOCKET": fard.address}).stdout
     rows = [line.split() for line in text.splitlines()]
     assert rows[1][:4] == [job["id"], "graph", "root", "1"]
-    assert rows[4][:3] + rows[4][-3:] == [node.address, "up", "tcp", "1", "GiB", "east"]
+    assert rows[4][:3] + rows[4][-4:] == [node.address, "up", "tcp", "1", "GiB", "common", "east"]
     running.finish()
 
 

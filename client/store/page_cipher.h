@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "base/units.h"
+
+namespace far::store {
+
+using Random = std::function<std::uint64_t()>;
+
+/// What it takes to open one page. It never leaves the host, so the only bytes that open are those
+/// that were last sealed for that place: not another page, and not an older one.
+struct Seal {
+  /// Names the key. Zero means that the page is not encrypted.
+  std::uint64_t key_id;
+  std::uint64_t nonce;
+  std::array<std::uint8_t, 16> tag;
+};
+
+/// Lives in a mapped file.
+struct Keyring {
+  std::array<std::uint64_t, 4> secret;
+  std::uint64_t last_nonce;
+};
+
+/// AES-256-OCB, which OpenSSL 3.0 runs at about twice the speed of GCM.
+///
+/// No key meets a nonce twice, for two independent reasons: a nonce is counted in the keyring
+/// before it is used, and each PageCipher derives keys of its own under random ids. The second
+/// holds even if the keyring was copied or rolled back.
+class PageCipher {
+ public:
+  /// Throws Error where OpenSSL lacks the cipher.
+  PageCipher(Keyring& keyring, Random random);
+  PageCipher(const PageCipher&) = delete;
+  PageCipher& operator=(const PageCipher&) = delete;
+  ~PageCipher();
+
+  Seal seal(const std::byte* plain, std::byte* sealed);
+  /// The two may be one page. After a failure, `plain` holds garbage.
+  [[nodiscard]] bool open(const Seal& seal, const std::byte* sealed, std::byte* plain);
+
+ private:
+  struct Keys;
+
+  Keyring& keyring_;
+  Random random_;
+  std::unique_ptr<Keys> keys_;
+};
+
+}  // namespace far::store
