@@ -17,6 +17,8 @@ using namespace std::chrono_literals;
 constexpr Duration kPollPeriod = 100ms;
 constexpr Duration kLinePeriod = 2s;
 constexpr std::chrono::seconds kLongestStandstill = 60s;
+/// Room is lacking for a moment whenever another node reconnects, or is late with an answer.
+constexpr Duration kLongestLackOfRoom = 10s;
 
 /// Shows on standard error how much is left: in place on a terminal, and otherwise now and then.
 class ProgressLine {
@@ -90,12 +92,15 @@ Remainder left_to_recall(const v1::HostStatus& host, const std::string& id) {
   return job->home() ? Remainder{} : job->remote_bytes();
 }
 
-Remainder left_to_drain(const v1::HostStatus& host, const std::string& name) {
+/// `had_room` is when the other nodes last had room, and is kept up to date.
+Remainder left_to_drain(const v1::HostStatus& host, const std::string& name, Instant& had_room) {
   using Node = v1::MemoryNodeStatus;
   Remainder left;
+  bool has_room = true;
   for (const Node& node : host.nodes()) {
     if ((node.address() != name && node.name() != name) || node.drain() == Node::DONE) continue;
-    if (node.drain() == Node::REFUSED) {
+    has_room = has_room && node.drain() != Node::REFUSED;
+    if (!has_room && Clock::now() - had_room > kLongestLackOfRoom) {
       throw Error("the drain of {} waits: {}", node.address(), node.problem());
     }
     if (node.drain() == Node::NONE && node.health() == Node::UP) {
@@ -103,6 +108,7 @@ Remainder left_to_drain(const v1::HostStatus& host, const std::string& name) {
     }
     left = left.value_or(0) + node.used_bytes();
   }
+  if (has_room) had_room = Clock::now();
   return left;
 }
 
@@ -134,8 +140,9 @@ int recall(const ControlOptions& options) {
 int drain(const ControlOptions& options) {
   const DaemonClient daemon(options.socket_or_default());
   daemon.drain(options.node);
+  Instant had_room = Clock::now();
   follow(daemon, "draining " + options.node,
-         [&](const v1::HostStatus& host) { return left_to_drain(host, options.node); });
+         [&](const v1::HostStatus& host) { return left_to_drain(host, options.node, had_room); });
   fmt::print("{} holds no pages of this host, and gets none until it restarts\n",
              shown(options.node));
   return 0;
