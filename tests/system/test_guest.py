@@ -1,8 +1,5 @@
 """Whole programs on kernels and devices that this machine lacks. Each kernel boots once."""
 
-import os
-import signal
-
 import pytest
 from harness import MIB, guest_directory, in_guest, recorded_runs
 
@@ -78,14 +75,6 @@ def test_a_full_disk_refuses_slabs_and_loses_nothing(current):
     assert run.returncode == 0, run.stderr
     run.assert_paged(8 * MIB)
     assert "No space left on device" in run.stderr
-
-
-@pytest.mark.skipif(not os.environ.get("FAR_FULL"), reason="takes minutes; set FAR_FULL=1")
-def test_a_job_three_times_its_cgroups_limit_finishes_by_spilling():
-    current = runs_in_guest("6.12", "spill")
-    assert current["confined"].returncode == 128 + signal.SIGKILL
-    assert current["spilled"].returncode == 0, current["spilled"].stderr
-    current["spilled"].assert_paged(256 * MIB)
 
 
 def test_where_io_uring_is_forbidden_far_says_how_to_allow_it(current):

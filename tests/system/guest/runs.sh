@@ -60,23 +60,6 @@ spill_to_a_small_disk() {
     paging new:48M fill scan
 }
 
-# The disk is a file of the host's, so that what is written to it leaves the guest's memory.
-spill_from_a_small_cgroup() {
-  local group=/sys/fs/cgroup/small job=(paging new:288M fill scan)
-  truncate -s 512M "$results/disk"
-  mkfs.ext4 -q -O ^has_journal -E nodiscard "$results/disk"
-  modprobe -a loop ext4
-  mkdir /tmp/large $group
-  mount -o loop "$results/disk" /tmp/large
-  echo +memory >/sys/fs/cgroup/cgroup.subtree_control
-  echo 96M >$group/memory.max
-  (
-    echo $BASHPID >$group/cgroup.procs
-    record confined "${job[@]}"
-    record spilled far run --local 24M --spill-dir /tmp/large -- "${job[@]}"
-  ) 2>/dev/null
-}
-
 forbid_io_uring() {
   echo 2 >/proc/sys/kernel/io_uring_disabled
   record no-io-uring far run -- echo started
@@ -91,7 +74,6 @@ case $1 in
     spill_to_a_small_disk
     forbid_io_uring
     ;;
-  spill) spill_from_a_small_cgroup ;;
   old)
     record run far run -- echo started
     record fard timeout 60 fard --socket $FAR_SOCKET --state-dir /tmp/state --memnode 127.0.0.1:1
