@@ -8,7 +8,7 @@ import signal
 from http.client import HTTPConnection
 from pathlib import Path
 
-from harness import KIB, PATIENCE, kill_with_group, program, read_line, wait_until
+from harness import KIB, PATIENCE, SLOWDOWN, kill_with_group, program, read_line, wait_until
 from relay import Relay
 
 PAGE = 4 * KIB
@@ -125,9 +125,14 @@ class Cluster:
 
     def command(self, name, *words, check=True):
         line = [program("far"), name, "--socket", self.fard.address, *words]
-        process = self.far.start(line)
-        run = self.far.finish(process, check=check)
-        self.far.reap(process)
+        # The command's own patience does not grow under emulation.
+        for _ in range(SLOWDOWN):
+            process = self.far.start(line)
+            run = self.far.finish(process, check=False)
+            self.far.reap(process)
+            if "gave no answer" not in run.stderr:
+                break
+        assert not check or run.returncode == 0, f"{line}: {run.stdout}{run.stderr}"
         return run
 
     def status(self):
@@ -170,7 +175,7 @@ class Rewriter:
     def __init__(self, cluster, operations="fork remap", seed=1):
         self._far = cluster.far
         self.operations = operations
-        self.process = cluster.start([program("rewriter"), seed])
+        self.process = cluster.start([program("rewriter"), seed, SLOWDOWN])
         self.counts = {"remote_pages": 0}
         self.advance()
 

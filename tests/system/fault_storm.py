@@ -8,6 +8,7 @@ import argparse
 import json
 import logging
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -21,23 +22,21 @@ from pathlib import Path
 
 from cluster import Cluster, Node, Rewriter
 from harness import Far, program, read_line, wait_until
-
-GUEST_RDMA_HOST = "192.0.2.1"
+from rdma_port import rdma_port
 
 
 class Storm:
     """Three nodes with two replicas. Each fault ends only when it has been seen to take effect."""
 
-    def __init__(self, far, seed, transport):
+    transport = "tcp"
+
+    def __init__(self, far, seed):
         self.far = far
         self.random = random.Random(seed)
-        if transport == "rdma":
-            nodes = [Node(far, "160M", ["--insecure"], host=GUEST_RDMA_HOST) for _ in range(3)]
-        else:
-            nodes = [Node(far, "160M", relayed=True) for _ in range(3)]
-        self.cluster = Cluster(far, nodes, 2, ["--transport", transport])
+        nodes = [self.new_node() for _ in range(3)]
+        self.cluster = Cluster(far, nodes, 2, ["--transport", self.transport])
         self.program = Rewriter(self.cluster, seed=seed)
-        assert {node["transport"] for node in self.cluster.status()["nodes"]} == {transport}
+        assert {node["transport"] for node in self.cluster.status()["nodes"]} == {self.transport}
         self.faults = {
             self.kill_fard: 5,
             self.kill_fard_while_it_recovers: 1,
@@ -51,10 +50,12 @@ class Storm:
             self.fill_node: 1,
             self.drain_node: 1,
             self.terminate_node: 1,
+            self.cut_node_off: 2,
+            self.reset_connections: 2,
         }
-        # RDMA traffic cannot pass through a relay.
-        if transport == "tcp":
-            self.faults |= {self.cut_node_off: 2, self.reset_connections: 2}
+
+    def new_node(self):
+        return Node(self.far, "160M", relayed=True)
 
     def run(self, count, only=None):
         """Applies each kind of fault once, and more at random up to `count`. Returns how many."""
@@ -172,7 +173,7 @@ class Storm:
 
         def take_the_rest():
             rest = self.cluster.bytes_on(node, "capacity") - self.cluster.bytes_on(node, "leased")
-            flags = ["--memnode", node.daemon.address, "--reserve", rest]
+            flags = ["--memnode", node.daemon.address, "--transport", "tcp", "--reserve", rest]
             tenant = self.far.start([program("far"), "run", *flags, "--", "cat"])
             print("full", file=tenant.stdin, flush=True)
             if read_line(tenant.stdout) == "full":
@@ -186,7 +187,14 @@ class Storm:
 
     def drain_node(self, node):
         node = self.node_in_use(node)
-        self.cluster.command("drain", node.address)
+
+        def drain():
+            """It is refused while any node is late, as on a busy machine."""
+            run = self.cluster.command("drain", node.address, check=False)
+            assert run.returncode == 0 or re.search("lack room|not connected", run.stderr), run
+            return run.returncode == 0
+
+        wait_until(drain, "the node is drained")
         assert self.cluster.bytes_on(node) == 0
         self.replace(node)
 
@@ -197,9 +205,43 @@ class Storm:
         assert "stopping with" not in daemon.log()
 
 
+class RdmaStorm(Storm):
+    """RDMA cannot pass through a relay, so each node has a device of its own."""
+
+    transport = "rdma"
+
+    def __init__(self, far, seed):
+        self.ports = {}
+        super().__init__(far, seed)
+
+    def new_node(self):
+        port = rdma_port(len(self.ports))
+        node = Node(self.far, "160M", ["--insecure"], host=port.host)
+        self.ports[node] = port
+        return node
+
+    def break_link(self, node, how):
+        def failures():
+            return self.cluster.metrics()["node_link_failures_total", node.address]
+
+        before = failures()
+        how()
+        wait_until(lambda: self.program.step() or failures() > before, "fard gives the link up")
+
+    def cut_node_off(self, node):
+        node = self.node_in_use(node)
+        self.break_link(node, self.ports[node].unplug)
+        self.sit_out()
+        self.ports[node].plug_in()
+
+    def reset_connections(self, node):
+        node = self.node_in_use(node)
+        self.break_link(node, self.ports[node].silence_open_connections)
+
+
 def run_storm(far, seed, count, transport="tcp", only=None):
     """Returns how often each fault was applied, and what the program and fard did meanwhile."""
-    storm = Storm(far, seed, transport)
+    storm = (RdmaStorm if transport == "rdma" else Storm)(far, seed)
     try:
         faults, work = storm.run(count, only)
     finally:
@@ -231,7 +273,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=21, help="each has a new cluster (21)")
     parser.add_argument("--faults", type=int, default=50, help="in each round (50)")
     parser.add_argument("--seed", type=int, default=1, help="of the first round (1)")
-    parser.add_argument("--jobs", type=int, default=3, help="rounds at a time (3)")
+    parser.add_argument("--jobs", type=int, default=3, help="rounds at a time, on TCP (3)")
     parser.add_argument("--transport", choices=["tcp", "rdma"], default="tcp")
     parser.add_argument("--only", metavar="FAULT,...", help="apply only these, such as kill_node")
     parser.add_argument("--before-round", metavar="COMMAND", help="a shell command to wait for")
@@ -241,7 +283,7 @@ def main():
         logging.basicConfig(level=logging.INFO, format="%(relativeCreated)d ms: %(message)s")
     faults, work, started = Counter(), Counter(), time.monotonic()
     seeds = range(options.seed, options.seed + options.rounds)
-    with ProcessPoolExecutor(options.jobs) as pool:
+    with ProcessPoolExecutor(options.jobs if options.transport == "tcp" else 1) as pool:
         for more_faults, more_work in pool.map(partial(run_round, options), seeds):
             faults.update(more_faults)
             work.update(more_work)

@@ -18,7 +18,8 @@ LIBFAR = BUILD / "lib" / "libfar.so"
 KIB = 1 << 10
 MIB = 1 << 20
 # Only a hang reaches a time limit. Under emulation everything takes much longer.
-PATIENCE = 120 * int(os.environ.get("FAR_TEST_SLOWDOWN", "1"))
+SLOWDOWN = int(os.environ.get("FAR_TEST_SLOWDOWN", "1"))
+PATIENCE = 120 * SLOWDOWN
 
 
 def program(name):
@@ -33,7 +34,7 @@ def wait_until(condition, what, seconds=PATIENCE / 4):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.01)
+        time.sleep(0.01 * SLOWDOWN)
     return value
 
 

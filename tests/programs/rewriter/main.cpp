@@ -1,7 +1,7 @@
 // Keeps rewriting and checking its heap from several threads, while a test breaks things around it.
 // Each line on standard input names the extra operations to use from then on: "fork", "remap" or
 // both. It is answered once every thread has made progress that way. At the end of the input, it
-// checks everything once more.
+// checks everything once more. With a SLOWDOWN, as under emulation, it rests that much more.
 
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -160,16 +160,16 @@ class Rewriter {
   pid_t child_ = 0;
 };
 
-void run(std::uint64_t seed) {
+void run(std::uint64_t seed, unsigned slowdown) {
   std::array<std::atomic<std::uint64_t>, kThreads> steps{};
   std::array<std::atomic<std::uint64_t>, kThreads> busy_until{};
   std::array<std::jthread, kThreads> threads;
   for (std::size_t number = 0; number < kThreads; ++number) {
-    threads[number] = std::jthread([&done = steps[number], &busy_until, seed, number] {
+    threads[number] = std::jthread([&done = steps[number], &busy_until, seed, number, slowdown] {
       Rewriter rewriter(seed * kThreads + number);
       for (; !ending; ++done) {
         rewriter.step();
-        if (done > busy_until[number]) usleep(kRestUs);
+        if (done > busy_until[number]) usleep(kRestUs * slowdown);
       }
       rewriter.finish();
     });
@@ -180,7 +180,7 @@ void run(std::uint64_t seed) {
     std::array<std::uint64_t, kThreads> before{};
     for (std::size_t number = 0; number < kThreads; ++number) {
       before[number] = steps[number];
-      busy_until[number] = before[number] + kBusySteps;
+      busy_until[number] = before[number] + std::max(kBusySteps / slowdown, kStepsForAnswer);
     }
     for (std::size_t number = 0; number < kThreads; ++number) {
       while (steps[number] < before[number] + kStepsForAnswer) usleep(1000);
@@ -195,7 +195,7 @@ void run(std::uint64_t seed) {
 }  // namespace far::compat
 
 int main(int count, char** arguments) {
-  if (count != 2) far::compat::fail("usage: rewriter SEED");
-  far::compat::run(std::stoull(arguments[1]));
+  if (count != 2 && count != 3) far::compat::fail("usage: rewriter SEED [SLOWDOWN]");
+  far::compat::run(std::stoull(arguments[1]), count == 3 ? std::stoul(arguments[2]) : 1);
   far::compat::say("passed");
 }
