@@ -23,15 +23,16 @@ class Key {
   std::uint64_t id() const { return id_; }
 
   void derive(const Keyring& keyring, std::uint64_t id, Direction direction) {
+    // The cipher takes the first half.
     std::array<unsigned char, 32> key{};
     const bool ready =
         context_ &&
         HMAC(EVP_sha256(), keyring.secret.data(), sizeof keyring.secret,
              reinterpret_cast<const unsigned char*>(&id), sizeof id, key.data(), nullptr) &&
-        EVP_CipherInit_ex2(context_.get(), EVP_aes_256_ocb(), key.data(), nullptr, direction,
+        EVP_CipherInit_ex2(context_.get(), EVP_aes_128_ocb(), key.data(), nullptr, direction,
                            nullptr) == 1;
     OPENSSL_cleanse(key.data(), key.size());
-    openssl::require(ready, "encrypt with AES-256-OCB");
+    openssl::require(ready, "encrypt with AES-128-OCB");
     id_ = id;
   }
 

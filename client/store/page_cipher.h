@@ -26,7 +26,7 @@ struct Keyring {
   std::uint64_t last_nonce;
 };
 
-/// AES-256-OCB, which OpenSSL 3.0 runs at about twice the speed of GCM.
+/// AES-128-OCB, which OpenSSL 3.0 runs at nearly twice the speed of GCM. A scan waits for it.
 ///
 /// No key meets a nonce twice, for two independent reasons: a nonce is counted in the keyring
 /// before it is used, and each PageCipher derives keys of its own under random ids. The second

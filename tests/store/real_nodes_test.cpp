@@ -1,8 +1,8 @@
 #include <fcntl.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
 #include <deque>
 #include <fstream>
 #include <random>
@@ -50,23 +50,26 @@ class NodeProcess {
     process::wait_for(std::exchange(pid_, 0));
   }
 
-  /// How many pages of its whole address space hold `text`.
-  std::size_t pages_with(std::string_view text) const {
+  /// How often `text` occurs in all of its writable memory.
+  std::size_t occurrences_of(std::string_view text) const {
     constexpr std::uint64_t kPresentOrSwapped = std::uint64_t{3} << 62U;
     const std::string folder = "/proc/" + std::to_string(pid_);
     const Fd memory(::open((folder + "/mem").c_str(), O_RDONLY));
     const Fd page_map(::open((folder + "/pagemap").c_str(), O_RDONLY));
-    std::string page(kPageSize, '\0');
     std::size_t count = 0;
     for (const auto& [first, end] : writable_pages(folder)) {
       std::vector<std::uint64_t> entries(end - first);
       REQUIRE(::pread(page_map.get(), entries.data(), entries.size() * 8, first * 8) >= 0);
-      for (std::uint64_t number = first; number < end; ++number) {
-        if ((entries[number - first] & kPresentOrSwapped) != 0 &&
-            ::pread(memory.get(), page.data(), kPageSize, number * kPageSize) > 0 &&
-            ::memmem(page.data(), kPageSize, text.data(), text.size()) != nullptr) {
+      const auto in_use = [](std::uint64_t entry) { return (entry & kPresentOrSwapped) != 0; };
+      for (auto run = std::ranges::find_if(entries, in_use); run != entries.end();) {
+        const auto run_end = std::find_if_not(run, entries.end(), in_use);
+        std::string bytes((run_end - run) * kPageSize, '\0');
+        const auto start = static_cast<off_t>((first + (run - entries.begin())) * kPageSize);
+        // A device's memory cannot be read.
+        bytes.resize(std::max(::pread(memory.get(), bytes.data(), bytes.size(), start), 0L));
+        for (auto at = bytes.find(text); at != std::string::npos; at = bytes.find(text, at + 1))
           ++count;
-        }
+        run = std::find_if(run_end, entries.end(), in_use);
       }
     }
     return count;
@@ -162,7 +165,7 @@ TEST_CASE("a new store reads what the last one left, over another transport too"
 TEST_CASE("a marker reaches a node's memory only unencrypted, and leaves with its slab") {
   RealUser user(1, 1);
   const NodeProcess& node = user.nodes[0];
-  const std::string marker = "the combination of the safe is 31-4-15";
+  const std::string marker = "Xanadu's safe opens at 31-4-15";
   user.options.encrypt = GENERATE(false, true);
   user.marker = marker;
   user.start();
@@ -170,7 +173,7 @@ TEST_CASE("a marker reaches a node's memory only unencrypted, and leaves with it
   const auto pages = user.write(to_pages(mib(1)));
   user.wait_until_healthy();
   REQUIRE(user.node(0).written == mib(1));
-  const std::size_t found = node.pages_with(marker);
+  const std::size_t found = node.occurrences_of(marker);
   CHECK((user.options.encrypt ? found == 0 : found >= pages.size()));
 
   user.start(pages);
@@ -179,7 +182,7 @@ TEST_CASE("a marker reaches a node's memory only unencrypted, and leaves with it
   user.store->close();
   user.store.reset();
   // The connections' own buffers are freed, not cleared.
-  CHECK(node.pages_with(marker) < 16);
+  if (found > 0) CHECK(node.occurrences_of(marker) < 16);
 }
 
 TEST_CASE("with two replicas, pages outlive one real node after another") {

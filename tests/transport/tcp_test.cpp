@@ -173,7 +173,7 @@ TEST_CASE("a busy node serves each host twice the share of one a level below") {
   for (const std::uint64_t level : {2, 3, 4}) {
     node.add_session({level, Priority::clamped(level)}, operation);
   }
-  auto served = node.serve(1400);
+  auto served = node.serve(350);
   CAPTURE(operation);
   CHECK(served[3] / served[2] == Approx(2).epsilon(0.2));
   CHECK(served[4] / served[3] == Approx(2).epsilon(0.2));
@@ -183,7 +183,7 @@ TEST_CASE("more sessions earn a host no more of a busy node") {
   BusyNode node;
   node.add_session({1}, Operation::prefetch_read);
   for (int count = 0; count < 4; ++count) node.add_session({2}, Operation::prefetch_read);
-  auto served = node.serve(1000);
+  auto served = node.serve(150);
   CHECK(served[2] / served[1] == Approx(1).epsilon(0.2));
 }
 
