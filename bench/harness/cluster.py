@@ -73,6 +73,7 @@ class Cluster:
             f"--state-dir={self._state}",
             f"--transport={self.setup.transport}",
             f"--replicas={self._replicas}",
+            *self.setup.fard_options,
             *(f"--memnode={address}" for address in self._addresses),
         )
         fard.read_line()

@@ -29,6 +29,7 @@ class Setup:
     memnodes: tuple[str, ...] = ()
     prefix: tuple[str, ...] = ()
     """Goes before every command, the daemons' included."""
+    fard_options: tuple[str, ...] = ()
 
     def program(self, name: str) -> Path:
         path = self.build / "bin" / name

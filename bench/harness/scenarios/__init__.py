@@ -1,7 +1,7 @@
 """Every scenario, in the order of the table."""
 
 from ..figures import Scenario
-from . import field, host, misses, programs, reliability, servers, streams, swap
+from . import field, host, misses, pool, programs, reliability, servers, streams, swap
 
 SCENARIOS = [
     Scenario("random", "a random 4 KiB miss against the floor, and its cost", misses.one_thread),
@@ -26,6 +26,8 @@ SCENARIOS = [
     Scenario("node-killed", "the stall when a node is killed", reliability.node_killed),
     Scenario("node-stopped", "the stall when a node is stopped", reliability.node_stopped),
     Scenario("restart", "the stall when fard is killed", reliability.restart, once=True),
+    Scenario("encryption", "scans with --encrypt and without", pool.encryption),
+    Scenario("hosts", "100 hosts on one node, over TLS", pool.many_hosts, once=True),
     Scenario("swap", "against swap over NBD, in the emulated guest", swap.compare, once=True),
     Scenario("curve", "slowdown from 10% to 100% local, for the plot", field.curve),
 ]
