@@ -24,13 +24,14 @@ def tls(far):
     """The flags of a node, of a host, and of a host of another authority."""
     certs(far, "ours", "--node", "mem-1", "--host", "db-1")
     certs(far, "theirs", "--host", "db-1")
-    folders = {"node": "ours/nodes/mem-1", "host": "ours/hosts/db-1", "foreign": "theirs/hosts/db-1"}
-    return {name: ["--tls", far.directory / folder] for name, folder in folders.items()}
+    paths = {"node": "ours/nodes/mem-1", "host": "ours/hosts/db-1", "foreign": "theirs/hosts/db-1"}
+    return {name: ["--tls", far.directory / path] for name, path in paths.items()}
 
 
 def test_certs_adds_to_a_cluster_and_renews_only_when_asked(far):
     def files():
-        return {str(path.relative_to(home)): path.read_bytes() for path in home.rglob("*.[ck][re]?")}
+        paths = filter(Path.is_file, home.rglob("*"))
+        return {str(path.relative_to(home)): path.read_bytes() for path in paths}
 
     home = far.directory / "certs"
     certs(far, home, "--node", "Mem-1", "--host", "db-1", "--days", "10")
