@@ -1,5 +1,7 @@
 """Whole programs on kernels and devices that this machine lacks. Each kernel boots once."""
 
+import re
+
 import pytest
 from harness import MIB, guest_directory, in_guest, recorded_runs
 
@@ -42,8 +44,7 @@ def test_sort_gives_the_same_output_over_each_transport(current, asked, used):
 def test_auto_says_which_transport_it_chose(current):
     assert "connected over RDMA" in current["auto"].stderr
     # A node that keeps pages in a file serves TCP only.
-    assert current["full-disk"].stats["transport"] == "tcp"
-    assert "connected over TCP, not RDMA: " in current["full-disk"].stderr
+    assert "connected over TCP, not RDMA: " in current["file-node"].stderr
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -81,6 +82,26 @@ def test_where_io_uring_is_forbidden_far_says_how_to_allow_it(current):
     run = current["no-io-uring"]
     assert (run.returncode, run.stdout) == (125, "")
     assert "io_uring_disabled" in run.stderr
+
+
+def test_doctor_passes_a_sound_machine_and_names_its_rdma_device(current):
+    assert current["doctor-sound"].returncode == 0, current["doctor-sound"].stdout
+    assert "active: rxe0" in current["doctor-sound"].stdout
+
+
+@pytest.mark.parametrize(
+    ("machine", "name", "finding", "cure"),
+    [
+        ("current", "doctor-broken", "FAIL  io_uring", "kernel.io_uring_disabled=0"),
+        ("current", "doctor-broken", "FAIL  locked memory", "LimitMEMLOCK=infinity"),
+        ("current", "doctor-broken", "note  RDMA +rxe0 has no active port", "see rdma link"),
+        ("old", "doctor", "FAIL  kernel", "Linux 6.8 or later"),
+    ],
+)
+def test_doctor_gives_the_cure_for_what_the_machine_lacks(request, machine, name, finding, cure):
+    run = request.getfixturevalue(machine)[name]
+    assert run.returncode == 1
+    assert re.search(rf"^{finding}.*\n +cure: .*{cure}", run.stdout, re.M), run.stdout
 
 
 def test_on_an_old_kernel_far_run_gives_the_administrators_step(old):

@@ -54,15 +54,22 @@ listen_beyond_loopback() {
 }
 
 spill_to_a_small_disk() {
+  local node
+  read -r node < <(far-memnode --listen 192.0.2.1:0 --insecure --capacity 16M --backing /tmp/slabs \
+    --ready-fd 1 2>"$results/file-node.log")
+  record file-node far run --memnode "$node" --log-level info -- true
   mkdir /tmp/disk
   mount -t tmpfs -o size=20M disk /tmp/disk
-  record full-disk far run --local 8M --spill-dir /tmp/disk --log-level info -- \
-    paging new:48M fill scan
+  record full-disk far run --local 8M --spill-dir /tmp/disk -- paging new:48M fill scan
 }
 
-forbid_io_uring() {
+break_the_machine() {
+  unset FAR_SOCKET
+  record doctor-sound far doctor
   echo 2 >/proc/sys/kernel/io_uring_disabled
   record no-io-uring far run -- echo started
+  ip link set rdma0 down
+  record doctor-broken setpriv --bounding-set=-ipc_lock prlimit --memlock=$((8 << 20)) far doctor
 }
 
 ask_whether_the_scripts_need_a_guest
@@ -72,10 +79,11 @@ case $1 in
     run_compatibility_cases "${@:3}"
     listen_beyond_loopback
     spill_to_a_small_disk
-    forbid_io_uring
+    break_the_machine
     ;;
   old)
     record run far run -- echo started
+    record doctor far doctor
     record fard timeout 60 fard --socket $FAR_SOCKET --state-dir /tmp/state --memnode 127.0.0.1:1
     record bare env LD_PRELOAD="$PWD/lib/libfar.so" paging new:32M fill scan
     record required env LD_PRELOAD="$PWD/lib/libfar.so" FAR_REQUIRE=1 echo started
