@@ -105,7 +105,11 @@ move_to_rdma() {
   set_config memnode LISTEN 192.0.2.1:7470
   record exposed systemctl start far-memnode
   record exposed-state property far-memnode ActiveState
-  set_config memnode OPTIONS --insecure
+  require certs far certs /tmp/certs --node mem-1 --host db-1
+  cp -r /tmp/certs/nodes/mem-1 /etc/far/node
+  cp -r /tmp/certs/hosts/db-1 /etc/far/host
+  set_config memnode OPTIONS '--tls /run/credentials/far-memnode.service'
+  set_config fard OPTIONS '--tls /etc/far/host --encrypt'
   set_config fard MEMNODES 192.0.2.1:7470
   # For the next step, which is then spared a slow restart.
   mkdir /etc/systemd/system/fard.service.d

@@ -12,6 +12,7 @@ CHART = ROOT / "deploy/helm/far"
 EXAMPLE = (ROOT / "deploy/examples/pod.yaml").read_text()
 PLUGIN = "fard.userfaultfdResource=example.com/userfaultfd"
 RDMA = "rdma.enabled=true,rdma.resources.rdma/hca=1"
+TLS = "insecure=false,tls.nodeSecret=far-node,tls.hostSecret=far-host,encrypt=true"
 LEVELS = {"far-system": "privileged", "batch": "restricted"}
 
 
@@ -65,8 +66,10 @@ def as_pod(template, name, namespace):
         [PLUGIN, "clientNamespaces={batch}", "fard.updateStrategy=RollingUpdate"],
         [RDMA, "fard.extraArgs={--transport=rdma}", "memnode.capacity=1.5t"],
         ["replicas=1,memnode.count=1,networkPolicy.metricsFrom=null"],
+        [TLS],
+        ["tls.nodeSecret=far-node,tls.hostFolder=/etc/far/host"],
     ],
-    ids=["defaults", "unprivileged", "rdma", "small"],
+    ids=["defaults", "unprivileged", "rdma", "small", "tls", "tls-by-machine"],
 )
 def test_the_api_server_accepts_the_chart_and_its_pods(dry_run, settings):
     chart = objects(*settings)
@@ -80,7 +83,7 @@ def test_the_api_server_accepts_the_chart_and_its_pods(dry_run, settings):
 
 def test_with_a_seccomp_profile_a_node_is_restricted(dry_run):
     _, node = pods(
-        objects("seccompProfile.type=Localhost,seccompProfile.localhostProfile=far.json")
+        objects(TLS, "seccompProfile.type=Localhost,seccompProfile.localhostProfile=far.json")
     )
     run = dry_run(as_pod(node, "node", "batch"))
     assert (run.returncode, run.stderr) == (0, "")
@@ -123,6 +126,9 @@ def test_helm_lint_passes_and_the_chart_has_the_programs_version():
     ("setting", "complaint"),
     [
         ("insecure=false", "--set insecure=true"),
+        ("tls.nodeSecret=a", "one of tls.hostSecret and tls.hostFolder"),
+        ("tls.hostSecret=a", "give tls.nodeSecret"),
+        ("tls.nodeSecret=a,tls.hostSecret=b,tls.hostFolder=/c", "one of tls.hostSecret"),
         ("memnode.capacity=lots", "memnode.capacity"),
         ("memnode.capacity=16", "like 512Mi"),
         ("memnode.count=1", "cannot hold 2 replicas"),
@@ -185,14 +191,20 @@ def passes_probes(spec):
     return True
 
 
-def test_the_daemons_take_the_charts_arguments_and_pass_its_probes(far):
+@pytest.mark.parametrize("security", ["insecure=true", TLS], ids=["insecure", "tls"])
+def test_the_daemons_take_the_charts_arguments_and_pass_its_probes(far, security):
     port, first, second = free_ports(3)
     ports = f"memnode.port={port},memnode.metricsPort={first},fard.metricsPort={second}"
-    fard, node = map(container, pods(objects(ports, "replicas=1")))
+    fard, node = map(container, pods(objects(ports, "replicas=1", security)))
     # What the kubelet, the cluster's DNS and the volumes would provide.
     stand_ins = {"$(POD_IP)": "127.0.0.1", "far-memnode.far-system.svc": "127.0.0.1", "=/run/": "="}
-    for spec in (node, fard):
+    far.plain([program("far"), "certs", "certs", "--node", "far-memnode", "--host", "fard"])
+    for spec, folder in ((node, "nodes"), (fard, "hosts")):
         line = " ".join(spec["args"])
+        for mount in spec.get("volumeMounts", []):
+            if mount["name"] == "tls":
+                line = line.replace(mount["mountPath"], f"certs/{folder}/{spec['name']}")
+        assert ("--tls=certs/" in line) == (security == TLS)
         for theirs, ours in stand_ins.items():
             line = line.replace(theirs, ours)
         daemon = far.start([program(*spec["command"]), *line.split(), "--ready-fd=1"])
@@ -201,4 +213,5 @@ def test_the_daemons_take_the_charts_arguments_and_pass_its_probes(far):
     socket = {"FAR_SOCKET": "far/fard.sock", "FAR_MIN_HEAP": 0}
     run = far.run([program("compat"), "8M", "daemon/read_after_a_pause"], local="8M", env=socket)
     assert "trial" not in run.stderr
+    assert run.stats["encrypted"] == (security == TLS)
     run.assert_paged()

@@ -55,13 +55,15 @@ def test_a_program_with_an_evictor_outlives_both_fard_and_its_keeper(steps):
     assert_read_its_remote_pages(steps["orphan"])
 
 
-def test_a_node_beyond_loopback_stays_down_until_its_config_says_insecure(steps):
+def test_a_node_beyond_loopback_stays_down_until_it_has_tls(steps):
     assert steps["exposed"].returncode != 0
     assert output(steps["exposed-state"]) == "failed\n"
     assert "add --insecure" in steps["journal"].stdout
 
 
-def test_the_sandboxes_allow_rdma(steps):
+def test_the_sandboxes_allow_rdma_tls_and_encryption(steps):
+    assert 'host "db-1" opened a session' in steps["journal"].stdout
+    assert steps["rdma"].stats["encrypted"]
     assert_read_its_remote_pages(steps["rdma"])
     assert steps["rdma"].stats["transport"] == "rdma"
     steps["rdma"].assert_paged()

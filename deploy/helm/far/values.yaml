@@ -1,6 +1,14 @@
-# There is no TLS: pages travel unencrypted, and whoever reaches a node can lease its memory.
-# The chart installs only once you accept that by setting this.
+# Who may lease memory. Each Secret or folder holds ca.crt, tls.crt and tls.key, from `far certs`.
+tls:
+  nodeSecret: ""
+  # Give one of these two. With a Secret all machines are one host to the nodes, and share that
+  # host's priority and limits. A folder at this path on each machine gives each its own name.
+  hostSecret: ""
+  hostFolder: ""
+# Installs without TLS: whoever reaches a node can then lease its memory.
 insecure: false
+# Without it, pages cross the network and lie on the nodes unencrypted, even with TLS.
+encrypt: false
 
 image:
   # Where you pushed the image that deploy/Containerfile builds.

@@ -31,6 +31,12 @@ spec:
             - --memnode={{ $name }}-memnode.{{ .Release.Namespace }}.svc:{{ .Values.memnode.port }}
             - --replicas={{ .Values.replicas }}
             - --metrics=[$(POD_IP)]:{{ $own.metricsPort }}
+            {{- if .Values.tls.nodeSecret }}
+            - --tls=/etc/far/host
+            {{- end }}
+            {{- if .Values.encrypt }}
+            - --encrypt
+            {{- end }}
             {{- range $own.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -57,6 +63,11 @@ spec:
               mountPath: /run/far
             - name: state
               mountPath: /run/far-state
+            {{- if .Values.tls.nodeSecret }}
+            - name: tls
+              mountPath: /etc/far/host
+              readOnly: true
+            {{- end }}
       volumes:
         - name: socket
           hostPath:
@@ -67,3 +78,15 @@ spec:
           hostPath:
             path: /run/far-state
             type: DirectoryOrCreate
+        {{- with .Values.tls.hostSecret }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 0400
+        {{- end }}
+        {{- with .Values.tls.hostFolder }}
+        - name: tls
+          hostPath:
+            path: {{ quote . }}
+            type: Directory
+        {{- end }}

@@ -1,8 +1,13 @@
 {{- $name := printf "%s-memnode" (include "far.name" .) }}
 {{- $labels := include "far.labels" (list . "far-memnode") }}
 {{- $own := .Values.memnode }}
-{{- if not .Values.insecure }}
-{{- fail "far has no TLS, so pages would cross the cluster's network unencrypted; if you trust that network, add --set insecure=true" }}
+{{- $tls := .Values.tls }}
+{{- if or $tls.nodeSecret $tls.hostSecret $tls.hostFolder }}
+{{- if or (not $tls.nodeSecret) (eq (empty $tls.hostSecret) (empty $tls.hostFolder)) }}
+{{- fail "tls: give tls.nodeSecret, and one of tls.hostSecret and tls.hostFolder" }}
+{{- end }}
+{{- else if not .Values.insecure }}
+{{- fail "without TLS, whoever reaches a node can lease its memory; give tls.nodeSecret and tls.hostSecret, or if you trust the cluster's network, add --set insecure=true" }}
 {{- end }}
 {{- if lt (int $own.count) (int .Values.replicas) }}
 {{- fail (printf "memnode.count: %v nodes cannot hold %v replicas of a page; add nodes, or lower replicas" $own.count .Values.replicas) }}
@@ -75,7 +80,11 @@ spec:
             - --capacity={{ $capacity }}M
             - --drain-limit={{ $drain }}
             - --metrics=[$(POD_IP)]:{{ $own.metricsPort }}
-            - --insecure
+            - {{ if $tls.nodeSecret }}--tls=/etc/far/node{{ else }}--insecure{{ end }}
+            {{- if $tls.hostSecret }}
+            # One name stands for every machine, so only the node's own limit applies.
+            - --max-host-sessions=65536
+            {{- end }}
             {{- range $own.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -105,3 +114,16 @@ spec:
             capabilities:
               drop: [ALL]
             {{- end }}
+          {{- with $tls.nodeSecret }}
+          volumeMounts:
+            - name: tls
+              mountPath: /etc/far/node
+              readOnly: true
+      securityContext:
+        fsGroup: 65532
+      volumes:
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 0440
+          {{- end }}
