@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 
 import pytest
@@ -79,6 +80,12 @@ def test_the_tests_build_with_catch2_3(clone):
     output_of("cmake", "--build", clone / "build", "--target", "base_test")
     assert "All tests passed" in output_of(clone / "build/bin/base_test")
     assert re.search(r"version: +3\.", output_of(clone / "build/bin/base_test", "--libidentify"))
+    # The others are only parsed, which finds as much in half the time.
+    units = json.loads((clone / "build/compile_commands.json").read_text())
+    commands = [unit["command"] for unit in units if str(catch.parents[2]) in unit["command"]]
+    assert len(commands) > 10
+    for command in commands:
+        output_of(*shlex.split(command), "-fsyntax-only", cwd=clone / "build")
 
 
 def test_a_second_install_keeps_the_operators_settings(installed):
