@@ -17,7 +17,9 @@ target_link_libraries(far_flags PRIVATE CLI11::CLI11)
 # Flags are read once, and CLI11 compiles several times faster without optimisation.
 target_compile_options(far_flags PRIVATE -O0)
 
-far_library(far_daemon_base SOURCES keeper.cpp poller.cpp shared_memory.cpp USES far_base)
+far_library(far_daemon_base
+  SOURCES impatience.cpp keeper.cpp poller.cpp shared_memory.cpp stray.cpp untrusted_socket.cpp
+  USES far_base Threads::Threads)
 
 far_library(far_process SOURCES process.cpp USES far_base)
 

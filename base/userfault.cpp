@@ -68,10 +68,10 @@ Status Userfault::probe_unprivileged() {
 
 bool Userfault::kernel_is_too_old() { return probe_unprivileged().code == EINVAL; }
 
-bool Userfault::is_genuine() const {
+bool Userfault::is_userfault(const Fd& fd) {
   std::array<char, 64> path{};
   std::array<char, 64> target{};
-  std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", fd_.get());
+  std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", fd.get());
   return ::readlink(path.data(), target.data(), target.size() - 1) > 0 &&
          std::string_view(target.data()) == "anon_inode:[userfaultfd]";
 }

@@ -67,14 +67,16 @@ class Userfault {
   static bool kernel_is_too_old();
 
   /// Whether the descriptor really is a userfaultfd. Check one that a program sent.
-  bool is_genuine() const;
+  bool is_genuine() const { return is_userfault(fd_); }
+  static bool is_userfault(const Fd& fd);
   /// The same for every descriptor of one userfaultfd, and for no other.
   std::uint64_t identity() const;
   Result<Userfault> duplicate() const;
   Status handshake(Events events) const;
   Status watch(PageRange range, Mode mode) const;
   Status unwatch(PageRange range) const;
-  /// Never blocks. Returns how many messages it read.
+  /// Returns how many messages it read. Only a hostile program can make it wait: see
+  /// lacks_nowait().
   Result<std::size_t> read(std::span<UserfaultMessage> messages) const;
 
   Progress copy(PageRange target, const std::byte* source) const;

@@ -5,7 +5,7 @@ far_library(far_cli_common
   USES far_flags far_host far_process far_shim_messages nlohmann_json::nlohmann_json)
 
 far_program(far
-  SOURCES command.cpp guardian.cpp job_connection.cpp main.cpp private_daemons.cpp
+  SOURCES command.cpp guardian.cpp job_connection.cpp main.cpp own_nodes.cpp private_daemons.cpp
           private_directory.cpp program_check.cpp report.cpp run.cpp run_options.cpp
   USES far_cli_common far_policies)
 

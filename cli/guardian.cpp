@@ -38,6 +38,7 @@ class Guardian {
 
   void start() {
     process::adopt_orphans();
+    if (fard_command_.empty()) return start_nodes_alone();
     fard_command_.insert(fard_command_.end(),
                          {"--socket", directory_.socket(), "--state-dir", directory_.state()});
     for (int node = 0; node < plan_.nodes; ++node) {
@@ -61,6 +62,12 @@ class Guardian {
 
  private:
   int lifeline() const { return lifeline_.fd().get(); }
+
+  void start_nodes_alone() {
+    std::string addresses = start_node();
+    for (int node = 1; node < plan_.nodes; ++node) addresses += "," + start_node();
+    std::ignore = lifeline_.send(std::as_bytes(std::span(addresses)));
+  }
 
   /// Starts a daemon in a process group of its own, and returns the line that it announces.
   std::string start_daemon(Words command, int orphan_signal, pid_t& pid) {

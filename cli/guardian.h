@@ -11,7 +11,7 @@ namespace far::cli {
 
 /// The private daemons to start.
 struct DaemonPlan {
-  /// Each lacks the flags that only the guardian can know.
+  /// Each lacks the flags that only the guardian can know. With no fard, only nodes start.
   std::vector<std::string> fard_command;
   std::vector<std::string> node_command;
   int nodes = 0;

@@ -10,8 +10,9 @@
 
 namespace far::cli {
 
-PrivateDaemons::PrivateDaemons(const RunOptions& options) {
-  const DaemonPlan plan = DaemonPlan::from(options);
+PrivateDaemons::PrivateDaemons(const RunOptions& options, Which which) {
+  DaemonPlan plan = DaemonPlan::from(options);
+  if (which == Which::nodes) plan.fard_command.clear();
   auto link = process::SocketPair::open();
   guardian_ = process::fork_child([&] {
     process::detach({link.child.fd().get()}, log_.writer);

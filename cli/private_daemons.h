@@ -11,13 +11,16 @@ namespace far::cli {
 /// terminal nor the command's streams, runs them until the last copy of the lifeline is closed.
 class PrivateDaemons {
  public:
-  explicit PrivateDaemons(const RunOptions& options);
+  enum class Which : bool { all, nodes };
+
+  explicit PrivateDaemons(const RunOptions& options, Which which = Which::all);
   PrivateDaemons(const PrivateDaemons&) = delete;
   PrivateDaemons& operator=(const PrivateDaemons&) = delete;
   /// Waits until they are gone, unless they were left running.
   ~PrivateDaemons();
 
-  /// Waits until fard serves, and returns its socket's path. Throws Error.
+  /// Waits until fard serves, and returns its socket's path; with only nodes, their addresses
+  /// with commas between. Throws Error.
   std::string await_socket() const;
   const Fd& lifeline() const { return lifeline_.fd(); }
   void leave_running() { left_running_ = true; }

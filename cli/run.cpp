@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "cli/installation.h"
 #include "cli/job_connection.h"
+#include "cli/own_nodes.h"
 #include "cli/private_daemons.h"
 #include "cli/private_directory.h"
 #include "cli/program_check.h"
@@ -33,7 +34,8 @@ std::unique_ptr<shim::Hello> make_hello(const RunOptions& options, const std::st
 /// The socket of the host's fard, or nothing where a private one is to be started.
 std::optional<std::string> choose_host_daemon(const RunOptions& options) {
   if (!options.memnodes.empty() || !options.spill_dir.empty()) {
-    require_private_daemon_possible("--memnode and --spill-dir do not use the host's fard");
+    require_private_daemon_possible(
+        "no fard of the host's answers to use --memnode or --spill-dir");
     return std::nullopt;
   }
   const std::string socket = options.socket.empty() ? shim::kDefaultSocket : options.socket;
@@ -69,6 +71,9 @@ std::map<std::string, std::string> shim_variables(const RunOptions& options,
                                                {"FAR_JOB", std::string(hello.job.view())},
                                                {"FAR_REQUIRE", "1"}};
   if (options.local) variables["FAR_LOCAL"] = std::to_string(options.local->count);
+  // Also when empty, since another far run may have set them.
+  variables["FAR_OWN_NODES"] = hello.own_nodes.view();
+  variables["FAR_OWN_REPLICAS"] = std::to_string(hello.own_replicas);
   if (options.min_heap) variables["FAR_MIN_HEAP"] = std::to_string(options.min_heap->count);
   if (options.priority >= 0) variables["FAR_PRIORITY"] = std::to_string(options.priority);
   if (options.wait_s >= 0) variables["FAR_WAIT"] = std::to_string(options.wait_s);
@@ -98,9 +103,15 @@ void report_on(JobConnection& job, bool is_over, const Report& report) {
 }
 
 /// Returns the command's status as wait() gives it.
-int run_job(const RunOptions& options, const shim::Hello& hello, const Report& report) {
+int run_job(const RunOptions& options, shim::Hello& hello, const Report& report) {
   std::optional<PrivateDaemons> daemons;
-  std::optional<std::string> socket = choose_host_daemon(options);
+  std::optional<std::string> socket = find_host_for_own_nodes(options);
+  if (socket) {
+    if (!options.spill_dir.empty()) daemons.emplace(options, PrivateDaemons::Which::nodes);
+    name_own_nodes(hello, options, daemons ? daemons->await_socket() : "");
+  } else {
+    socket = choose_host_daemon(options);
+  }
   if (!socket) socket = daemons.emplace(options).await_socket();
   JobConnection job(*socket, hello);
   if (options.encrypt && !is_encrypted(job.ask_stats().json)) {

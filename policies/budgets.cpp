@@ -19,15 +19,18 @@ Pages headroom(Pages limit, std::size_t processes) {
 
 std::vector<Pages> shares_of(Pages total, const Pool& pool) {
   std::vector<Pages> demands;
+  std::vector<double> weights;
   for (const Claim* claim : pool) {
-    demands.push_back(claim->heap_size + claim->heap_size / 4 + kRoomToGrow);
+    const Pages demand = claim->heap_size + claim->heap_size / 4 + kRoomToGrow;
+    demands.push_back(std::min(demand, claim->squeeze.ceiling().value_or(demand)));
+    weights.push_back(claim->cgroup == 0 ? claim->weight : 1);
   }
-  return divide_by_demand(total, demands);
+  return divide_by_weight(total, demands, weights);
 }
 
 /// Changes too small to matter are skipped.
 void grant(Claim& claim, Pages budget) {
-  budget = std::max(budget, claim.floor);
+  budget = std::max(std::min(budget, claim.squeeze.ceiling().value_or(budget)), claim.floor);
   const Pages change = std::max(budget.beyond(claim.budget), claim.budget.beyond(budget));
   if (!claim.frozen && change > budget / 256) claim.budget = budget;
 }
@@ -56,15 +59,28 @@ void allot_in_cgroup(Claim& claim, const Pool& pool) {
 
 }  // namespace
 
-std::vector<Pages> divide_by_demand(Pages total, std::span<const Pages> demands) {
+std::vector<Pages> divide_by_weight(Pages total, std::span<const Pages> demands,
+                                    std::span<const double> weights) {
+  if (demands.empty()) return {};
+  const Pages floor = total / (demands.size() * 4);
+  std::vector<Pages> shares;
+  for (const Pages demand : demands) {
+    shares.push_back(std::min(demand, floor));
+    total -= shares.back();
+  }
+  const auto unmet = [&](std::size_t index) { return demands[index] - shares[index]; };
   std::vector<std::size_t> order(demands.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t index) { return demands[index]; });
-  std::vector<Pages> shares(demands.size());
-  std::size_t left = demands.size();
+  std::ranges::stable_sort(order, {}, [&](std::size_t index) {
+    return static_cast<double>(unmet(index).count) / weights[index];
+  });
+  double weight_left = std::accumulate(weights.begin(), weights.end(), 0.0);
   for (const std::size_t index : order) {
-    shares[index] = std::min(demands[index], total / left--);
-    total -= shares[index];
+    const double due = static_cast<double>(total.count) * weights[index] / weight_left;
+    const Pages more = std::min({unmet(index), Pages{static_cast<std::uint64_t>(due)}, total});
+    shares[index] += more;
+    total -= more;
+    weight_left -= weights[index];
   }
   for (Pages& share : shares) share += total / shares.size();
   return shares;
@@ -79,6 +95,26 @@ void HeapRoom::update(const CgroupSample& sample, HeapRange heap, std::size_t pr
   size_ = sample.limit.beyond(other_anonymous_ + sample.other + headroom(sample.limit, processes));
 }
 
+void reweigh(std::span<Claim* const> own, std::span<const Claim> others) {
+  constexpr double kStep = 1.2;
+  constexpr double kLeastWeight = 1.0 / 64;
+  /// In microseconds a second, were the best job's budget doubled.
+  constexpr double kNegligibleSaving = 1000;
+  double best = 0;
+  const auto consider = [&](const Claim& claim) {
+    const bool matters = claim.worth * static_cast<double>(claim.budget.count) > kNegligibleSaving;
+    if (claim.cgroup == 0 && matters) best = std::max(best, claim.worth);
+  };
+  for (const Claim* claim : own) consider(*claim);
+  std::ranges::for_each(others, consider);
+  if (best == 0) return;
+  // Between the two bounds nothing moves, since estimates are rough and each move costs misses.
+  for (Claim* claim : own) {
+    if (claim->worth >= best * 0.8) claim->weight = std::min(claim->weight * kStep, 1.0);
+    if (claim->worth < best * 0.5) claim->weight = std::max(claim->weight / kStep, kLeastWeight);
+  }
+}
+
 void allot(std::span<Claim* const> own, std::span<const Claim> others, Pages host_total) {
   std::map<std::uint64_t, Pool> pools;
   for (const Claim* claim : own) pools[claim->cgroup].push_back(claim);
@@ -90,8 +126,11 @@ void allot(std::span<Claim* const> own, std::span<const Claim> others, Pages hos
     if (claim->cgroup == 0) {
       grant(*claim, *host_share++);
     } else {
-      take_sample(*claim, pools[claim->cgroup]);
-      allot_in_cgroup(*claim, pools[claim->cgroup]);
+      Pool pool = pools[claim->cgroup];
+      std::erase_if(
+          pool, [&](const Claim* other) { return !other->trusted && other->user != claim->user; });
+      take_sample(*claim, pool);
+      allot_in_cgroup(*claim, pool);
     }
   }
 }

@@ -6,13 +6,15 @@
 #include <vector>
 
 #include "base/units.h"
+#include "policies/idle_squeeze.h"
 
 /// The budgets of jobs that were given none.
 namespace far {
 
-/// Max-min fairness: nobody gets more than another who is still short. What is left over after all
-/// demands is spread evenly.
-std::vector<Pages> divide_by_demand(Pages total, std::span<const Pages> demands);
+/// Each first gets a quarter of an equal share, or its demand if that is less. The rest goes by
+/// weight to those who are still short, and what is left after all demands is spread evenly.
+std::vector<Pages> divide_by_weight(Pages total, std::span<const Pages> demands,
+                                    std::span<const double> weights);
 
 /// What a cgroup held at some moment since the last review, and could not give back.
 struct CgroupSample {
@@ -57,13 +59,24 @@ struct Claim {
   Pages floor;
   /// A new one, if any.
   std::optional<CgroupSample> sample;
+  /// A program names its own cgroup, so only an operator's claim counts against other users there.
+  bool trusted = true;
+  std::uint32_t user = 0;
+  /// What one more page would save it, as Savings::worth().
+  double worth = 0;
 
   // Kept from one review to the next.
   /// Its figures cannot be trusted yet, so its budget stays.
   bool frozen = false;
   HeapRoom room;
+  /// In the host's pool.
+  double weight = 1;
+  IdleSqueeze squeeze;
   Pages budget;
 };
+
+/// Call once an epoch. In the host's pool, moves weight to the jobs that memory is worth most to.
+void reweigh(std::span<Claim* const> own, std::span<const Claim> others);
 
 /// Sets the budgets of `own`. A cgroup's limit is hard, so there a job gets only what the others
 /// have already given up. Each job goes by its own samples.

@@ -56,6 +56,12 @@ class SectionCache final : public LineCache {
     return take(line ? line : replacement_->coldest());
   }
 
+  std::optional<Pages> absence(Ghost ghost) const override {
+    const Ghosts* ghosts = replacement_->ghosts();
+    const auto back = ghosts == nullptr ? std::nullopt : ghosts->read(ghost);
+    return back ? std::optional(back->absence) : std::nullopt;
+  }
+
  private:
   std::optional<LineId> displaced() const {
     const auto line = replacement_->unwanted();

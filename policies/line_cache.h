@@ -51,6 +51,8 @@ class LineCache {
   virtual bool has_displaced() const = 0;
   /// The line that is least missed; nothing only when the cache is empty.
   virtual std::optional<Victim> take_coldest() = 0;
+  /// How much has been evicted since the line that left this ghost, if that is known.
+  virtual std::optional<Pages> absence(Ghost /*ghost*/) const { return {}; }
 };
 
 /// How long a line stays after it loses its place in a set.

@@ -117,6 +117,8 @@ bool Connection::greet() {
   if (settings().local == Bytes{})
     hello.get()->cgroup = CgroupWatch().measure().value_or(CgroupUse{});
   hello.get()->priority = settings().priority;
+  hello.get()->own_nodes = settings().own_nodes;
+  hello.get()->own_replicas = settings().own_replicas;
   hello.get()->job = settings().job;
   hello.get()->command.assign(program_invocation_short_name);
   UnixSocket::Received received;

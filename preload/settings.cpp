@@ -91,6 +91,8 @@ void load_settings() {
   constexpr std::uint32_t kDefaultWaitSeconds = 300;
   read_text("FAR_SOCKET", current.socket, kDefaultSocket);
   read_text("FAR_JOB", current.job);
+  read_text("FAR_OWN_NODES", current.own_nodes);
+  current.own_replicas = read_number("FAR_OWN_REPLICAS", 1, UINT32_MAX, "is not a whole number");
   read_config_path();
   current.local = read_size("FAR_LOCAL", Bytes{});
   if (current.local == Bytes{} && !variable("FAR_LOCAL").empty()) {

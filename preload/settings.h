@@ -15,6 +15,8 @@ struct Settings {
   Text<kLongestName> job;
   Bytes local;
   std::uint32_t priority = 0;
+  Text<kLongestNodeList> own_nodes;
+  std::uint32_t own_replicas = 0;
   Bytes min_heap;
   /// How long to wait for a daemon that has gone.
   std::int64_t wait_seconds = 0;

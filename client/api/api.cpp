@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/untrusted_socket.h"
 
 namespace far::api {
 namespace {
@@ -23,12 +24,14 @@ UnixSocket listen_like(const fs::path& model, const fs::path& path) {
       UnixSocket::listen(path.string(), facts.st_mode & ACCESSPERMS, UnixSocket::Type::stream),
       action);
   require(Status::of_call(::lchown(path.c_str(), facts.st_uid, facts.st_gid)), action);
+  // gRPC would close them on a thread that every user needs.
+  forbid_descriptors(socket);
   return socket;
 }
 
 }  // namespace
 
-Api::Api(const fs::path& main_socket, std::deque<Worker>& workers)
+Api::Api(const fs::path& main_socket, Workers& workers)
     : path_(main_socket.string() + std::string(shim::kApiSuffix)),
       workers_(workers),
       listener_(listen_like(main_socket, path_)),
@@ -56,7 +59,7 @@ void Api::run(const std::stop_token& stop) {
 void Api::admit(UnixSocket connection) {
   const std::uint32_t uid = require(connection.peer(), "identify a caller").uid;
   forget_closed();
-  if (!users_.contains(uid) && users_.size() >= kMostUsers && !Control::is_operator(uid)) {
+  if (!users_.contains(uid) && users_.size() >= kMostUsers && !is_operator(uid)) {
     return log::debug("the API refused user {}: {} others are connected", uid, kMostUsers);
   }
   User& user = users_.try_emplace(uid, Control(workers_, uid)).first->second;

@@ -16,7 +16,7 @@ class Api {
  public:
   /// Its socket gets the owner, group and mode of `main_socket`. The workers must be open. Throws
   /// Error.
-  Api(const std::filesystem::path& main_socket, std::deque<Worker>& workers);
+  Api(const std::filesystem::path& main_socket, Workers& workers);
 
   void remove_socket() const;
 
@@ -34,7 +34,7 @@ class Api {
   void forget_closed();
 
   std::filesystem::path path_;
-  std::deque<Worker>& workers_;
+  Workers& workers_;
   UnixSocket listener_;
   std::map<std::uint32_t, User> users_;
   Mailbox<bool> stop_bell_;

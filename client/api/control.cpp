@@ -23,6 +23,11 @@ Answer await(std::future<Answer> answer) {
                             kPatience.count()));
 }
 
+Worker& responsive(Worker& worker) {
+  if (!worker.is_swamped()) return worker;
+  throw Refusal(Kind::unavailable, "a worker of fard has stopped answering; see fard's log");
+}
+
 void check_length(const std::string& text, std::string_view what) {
   if (!text.empty() && text.size() <= shim::kLongestName) return;
   throw Refusal(Kind::invalid, fmt::format("name a {} in 1 to {} bytes; far status lists them",
@@ -68,14 +73,12 @@ void refuse_if_any(const std::vector<std::optional<std::string>>& objections) {
 
 std::string format_job_id(std::uint32_t id) { return fmt::format("{:08x}", id); }
 
-bool Control::is_operator(std::uint32_t user) { return user == 0 || user == ::geteuid(); }
-
 template <typename Work>
 auto Control::ask_all(const Work& work) const {
   using Answer = std::invoke_result_t<Work, Worker::Parts&>;
   std::vector<std::future<Answer>> pending;
-  pending.reserve(workers_.size());
-  for (Worker& worker : workers_) pending.push_back(worker.call(work));
+  pending.reserve(workers_.shared.size());
+  for (Worker& worker : workers_.shared) pending.push_back(responsive(worker).call(work));
   std::vector<Answer> answers;
   answers.reserve(pending.size());
   for (std::future<Answer>& answer : pending) answers.push_back(await(std::move(answer)));
@@ -85,6 +88,7 @@ auto Control::ask_all(const Work& work) const {
 std::vector<WorkerSnapshot> Control::snapshots() const {
   std::vector<WorkerSnapshot> workers = ask_all(
       [](Worker::Parts& parts) { return take_snapshot(parts.pager.roster(), *parts.store); });
+  std::ranges::move(tenant_snapshots(workers_.tenants), std::back_inserter(workers));
   if (is_operator(user_)) return workers;
   for (WorkerSnapshot& worker : workers) {
     std::erase_if(worker.jobs, [&](const JobSnapshot& job) { return job.user != user_; });
@@ -130,16 +134,22 @@ Control::Place Control::find(const std::string& job) const {
 
 JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, Job&)> apply) const {
   const Place place = find(job);
-  const auto work = [place, apply = std::move(apply)](Worker::Parts& parts) {
+  const auto work = [place,
+                     apply = std::move(apply)](Worker::Parts& parts) -> std::optional<JobSnapshot> {
     const Roster& roster = parts.pager.roster();
     for (const auto& [index, known] : roster.jobs()) {
       if (known->record.id != place.id || known->user != place.user) continue;
       apply(parts.pager, *known);
       return take_snapshot(*known, roster);
     }
-    throw Refusal(Kind::not_found, fmt::format("job {} has ended", format_job_id(place.id)));
+    return std::nullopt;
   };
-  return await(workers_[place.worker].call(work));
+  const std::size_t shared = workers_.shared.size();
+  Worker& worker = place.worker < shared ? workers_.shared[place.worker]
+                                         : workers_.tenants[place.worker - shared];
+  const std::optional<JobSnapshot> changed = await(responsive(worker).call(work));
+  if (changed) return *changed;
+  throw Refusal(Kind::not_found, fmt::format("job {} has ended", format_job_id(place.id)));
 }
 
 JobSnapshot Control::set_budget(const std::string& job, Bytes size) const {

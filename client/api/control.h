@@ -28,10 +28,7 @@ std::string format_job_id(std::uint32_t id);
 /// the workers, and throws Refusal.
 class Control {
  public:
-  Control(std::deque<Worker>& workers, std::uint32_t user) : workers_(workers), user_(user) {}
-
-  /// Root and the daemon's own user.
-  static bool is_operator(std::uint32_t user);
+  Control(Workers& workers, std::uint32_t user) : workers_(workers), user_(user) {}
 
   HostSnapshot status() const;
   /// `job` is an id or a name.
@@ -41,20 +38,21 @@ class Control {
 
  private:
   struct Place {
+    /// The tenants come after the shared workers.
     std::size_t worker = 0;
     std::uint32_t id = 0;
     std::uint32_t user = 0;
   };
 
-  /// Without the jobs that this user may not see.
+  /// Without the jobs that this user may not see, and without users' own nodes.
   std::vector<WorkerSnapshot> snapshots() const;
   Place find(const std::string& job) const;
   JobSnapshot change(const std::string& job, std::function<void(Pager&, Job&)> apply) const;
-  /// Runs `work` on every worker at once.
+  /// Runs `work` on every shared worker at once.
   template <typename Work>
   auto ask_all(const Work& work) const;
 
-  std::deque<Worker>& workers_;
+  Workers& workers_;
   std::uint32_t user_;
 };
 

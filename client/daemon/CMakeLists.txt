@@ -1,10 +1,11 @@
 find_package(nlohmann_json REQUIRED)
 
+# What a job may have. It touches no socket and no kernel, so that it can be fuzzed.
+far_library(far_admission SOURCES budgets.cpp network.cpp tenancies.cpp user_rules.cpp USES far_pager)
+
 far_program(
   fard
-  SOURCES budgets.cpp kernel_space.cpp listener.cpp main.cpp options.cpp orphans.cpp
-          reception.cpp
-          reservations.cpp sharing_flags.cpp snapshot.cpp
-          stats_json.cpp user_rules.cpp worker.cpp
-  USES far_daemon_base far_flags far_pager far_store far_tls nlohmann_json::nlohmann_json
+  SOURCES crew.cpp kernel_space.cpp listener.cpp main.cpp options.cpp orphans.cpp reception.cpp
+          reservations.cpp sharing_flags.cpp snapshot.cpp stats_json.cpp user_flags.cpp worker.cpp
+  USES far_admission far_daemon_base far_flags far_store far_tls nlohmann_json::nlohmann_json
        Threads::Threads)

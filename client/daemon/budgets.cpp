@@ -10,6 +10,7 @@ using State = shim::CgroupReport::State;
 
 constexpr Duration kCgroupPeriod = 50ms;
 constexpr Duration kHostPeriod = 250ms;
+constexpr Duration kShortestEpoch = 240ms;
 /// After a restart the heap is unknown until it has been surveyed, and would pass for other memory.
 constexpr Duration kSurveyTime = 3s;
 
@@ -23,6 +24,12 @@ CgroupSample sample_of(const shim::CgroupUse& use, Pages own_anonymous) {
 bool is_tighter(const shim::CgroupUse& one, const shim::CgroupUse& other) {
   if (one.id == 0 || one.id == other.id) return false;
   return other.id == 0 || std::tie(one.limit, one.id) < std::tie(other.limit, other.id);
+}
+
+Duration stall_of(const Job& job) {
+  Duration total{};
+  for (const Section& section : job.sections) total += section.counters.stall;
+  return total;
 }
 
 void move_to(Claim& claim, Job& job, const shim::CgroupUse& use) {
@@ -43,7 +50,7 @@ void name_after_cgroup(shim::Hello& hello) {
   hello.job.assign(fmt::format("cgroup-{}", hello.cgroup.id));
 }
 
-void BudgetLedger::settle(std::size_t worker, std::span<Claim* const> claims) {
+void BudgetLedger::settle(std::size_t worker, std::span<Claim* const> claims, bool ends_epoch) {
   const std::scoped_lock lock(mutex_);
   claims_[worker].clear();
   if (claims.empty()) return;
@@ -51,6 +58,7 @@ void BudgetLedger::settle(std::size_t worker, std::span<Claim* const> claims) {
   for (const auto& [number, theirs] : claims_) {
     others.insert(others.end(), theirs.begin(), theirs.end());
   }
+  if (ends_epoch) reweigh(claims, others);
   allot(claims, others, to_pages(host_total_));
   for (const Claim* claim : claims) claims_[worker].push_back(*claim);
 }
@@ -108,7 +116,9 @@ Budgets::Budgets(std::size_t worker, BudgetLedger& ledger, Roster& roster)
 Claim& Budgets::start_claim(const Job& job) {
   const Bytes floor =
       least_budget(job.record.hello.config.view(), kLeastShare, to_bytes(job.budget));
-  return claims_[job.index] = {.floor = to_pages(floor)};
+  stalls_[job.index] = stall_of(job);
+  return claims_[job.index] = {
+             .floor = to_pages(floor), .trusted = is_operator(job.user), .user = job.user};
 }
 
 Job& Budgets::open_job(std::uint32_t user, const shim::Hello& hello) {
@@ -174,10 +184,31 @@ void Budgets::review() {
     update_claim(claim, *roster_.jobs().at(index), reports[index]);
     claims.push_back(&claim);
   }
-  ledger_.settle(worker_, claims);
+  const Instant now = Clock::now();
+  const bool ends_epoch = now - epoch_start_ >= kShortestEpoch;
+  if (ends_epoch) end_epoch(now - std::exchange(epoch_start_, now));
+  ledger_.settle(worker_, claims, ends_epoch);
   for (auto& [index, claim] : claims_) {
     claim.sample.reset();
     apply(claim, *roster_.jobs().at(index));
+  }
+}
+
+void Budgets::end_epoch(Duration length) {
+  for (auto& [index, claim] : claims_) {
+    Job& job = *roster_.jobs().at(index);
+    claim.worth = 0;
+    for (Section& section : job.sections) {
+      section.savings.end_epoch(length);
+      if (!section.config.size) claim.worth = std::max(claim.worth, section.savings.worth());
+    }
+    const Duration stall = stall_of(job) - stalls_[index];
+    stalls_[index] += stall;
+    if (ledger_.stall_share() == 0 || claim.frozen || job.record.recalled) continue;
+    // A job that has yet to use any memory would otherwise start at its floor.
+    if (job.used() > claim.floor || claim.squeeze.ceiling()) {
+      claim.squeeze.update({length, stall, job.used(), claim.floor}, ledger_.stall_share());
+    }
   }
 }
 

@@ -18,14 +18,18 @@ void name_after_cgroup(shim::Hello& hello);
 /// What every worker's jobs claim of the host's budget and of their cgroups'. No miss touches it.
 class BudgetLedger {
  public:
-  explicit BudgetLedger(Bytes host_total) : host_total_(host_total) {}
+  /// With a `stall_share`, idle pages leave for as long as a job stalls for less than that.
+  explicit BudgetLedger(Bytes host_total, double stall_share = 0)
+      : host_total_(host_total), stall_share_(stall_share) {}
 
   Bytes host_total() const { return host_total_; }
+  double stall_share() const { return stall_share_; }
   /// Sets the budgets of `claims`, which replace all that the worker had.
-  void settle(std::size_t worker, std::span<Claim* const> claims);
+  void settle(std::size_t worker, std::span<Claim* const> claims, bool ends_epoch);
 
  private:
   Bytes host_total_;
+  double stall_share_;
   std::mutex mutex_;
   std::map<std::size_t, std::vector<Claim>> claims_;
 };
@@ -48,6 +52,7 @@ class Budgets {
   Claim& start_claim(const Job& job);
   std::map<std::uint32_t, Reports> gather_reports();
   void update_claim(Claim& claim, Job& job, const Reports& reports) const;
+  void end_epoch(Duration length);
   static void apply(const Claim& claim, Job& job);
 
   std::size_t worker_;
@@ -56,6 +61,9 @@ class Budgets {
   /// By the job's index.
   std::map<std::uint32_t, Claim> claims_;
   Instant recovered_until_;
+  Instant epoch_start_ = Clock::now();
+  /// Each job's total when the epoch began, by its index.
+  std::map<std::uint32_t, Duration> stalls_;
 };
 
 }  // namespace far

@@ -1,9 +1,23 @@
 #include "client/daemon/kernel_space.h"
 
 #include "base/error.h"
+#include "base/impatience.h"
 #include "base/log.h"
 
 namespace far {
+namespace {
+
+/// Longer than the kernel's tick, which makes the timer cheap to set.
+constexpr Duration kLongestRead = std::chrono::milliseconds(5);
+constexpr Duration kBanTime = std::chrono::seconds(1);
+
+}  // namespace
+
+KernelSpace::KernelSpace(Poller& poller, Userfault userfault, SharedMemory channel)
+    : poller_(poller),
+      userfault_(std::move(userfault)),
+      channel_(std::move(channel)),
+      reads_can_wait_(lacks_nowait(userfault_.fd())) {}
 
 KernelSpace::~KernelSpace() {
   disconnect();
@@ -19,7 +33,20 @@ void KernelSpace::report_as(std::uint32_t process) {
   if (!status.ok()) log::error("cannot watch a process, which will hang: {}", describe(status));
 }
 
-void KernelSpace::connect(UnixSocket& socket, const shim::Token& token, const Fd& device) {
+Result<std::size_t> KernelSpace::read(std::span<UserfaultMessage> messages) {
+  if (!reads_can_wait_) return userfault_.read(messages);
+  if (*ban_ != Instant{} && Clock::now() < *ban_) return Status{EBUSY};
+  Result<std::size_t> size =
+      read_impatiently(userfault_.fd(), std::as_writable_bytes(messages), kLongestRead);
+  if (size.ok()) return *size / sizeof(UserfaultMessage);
+  if (size.status().code == EINTR) {
+    *ban_ = Clock::now() + kBanTime;
+    log::warning("a process made its userfaultfd block, so its user's processes wait for a second");
+  }
+  return size;
+}
+
+void KernelSpace::connect(UntrustedSocket& socket, const shim::Token& token, const Fd& device) {
   if (channel() == nullptr) {
     channel_ = SharedMemory::create("far-channel", Bytes{sizeof(shim::Channel)});
   }
@@ -37,10 +64,10 @@ void KernelSpace::disconnect() {
   socket_ = {};
 }
 
-bool KernelSpace::receive_nudges() {
+bool KernelSpace::receive_nudges(std::uint32_t user) {
   // One at a time, so that a program that keeps sending cannot keep the worker here.
   std::array<std::byte, sizeof(shim::Nudge)> packet{};
-  Result<UnixSocket::Received> received = socket_.receive(packet);
+  Result<UntrustedSocket::Received> received = socket_.receive(packet, user);
   shim::Nudge nudge;
   if (received.ok() ? shim::decode(std::span(packet).first(received->size), nudge)
                     : received.status().code == EAGAIN) {
@@ -56,7 +83,9 @@ void KernelSpace::nudge() {
 }
 
 std::unique_ptr<AddressSpace> KernelSpace::adopt_child(int descriptor) {
-  return std::make_unique<KernelSpace>(poller_, Userfault(Fd(descriptor)));
+  auto child = std::make_unique<KernelSpace>(poller_, Userfault(Fd(descriptor)));
+  child->share_ban(ban_);
+  return child;
 }
 
 }  // namespace far

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <bit>
+#include <memory>
 
 #include "base/poller.h"
 #include "base/shared_memory.h"
-#include "base/unix_socket.h"
+#include "base/untrusted_socket.h"
 #include "client/pager/address_space.h"
 #include "proto/shim_messages.h"
 
@@ -24,21 +25,23 @@ struct PollKey {
 /// A real process: its userfaultfd and, while it has an evictor, its socket and its Channel.
 class KernelSpace final : public AddressSpace {
  public:
-  KernelSpace(Poller& poller, Userfault userfault, SharedMemory channel = {})
-      : poller_(poller), userfault_(std::move(userfault)), channel_(std::move(channel)) {}
+  /// Until when the processes that share it are not read, because one of them made a read wait.
+  using Ban = std::shared_ptr<Instant>;
+
+  KernelSpace(Poller& poller, Userfault userfault, SharedMemory channel = {});
   ~KernelSpace() override;
 
   /// Answers the evictor on `socket`, making a Channel if there is none. Throws Error.
-  void connect(UnixSocket& socket, const shim::Token& token, const Fd& device);
+  void connect(UntrustedSocket& socket, const shim::Token& token, const Fd& device);
+  /// Its children inherit it.
+  void share_ban(Ban ban) { ban_ = std::move(ban); }
   /// Reads the evictor's nudges. Returns false, and disconnects, on anything else.
-  bool receive_nudges();
+  bool receive_nudges(std::uint32_t user);
   std::uint64_t channel_identity() const { return SharedMemory::identity_of(channel_.fd().get()); }
 
   std::uint64_t identity() const override { return userfault_.identity(); }
   void report_as(std::uint32_t process) override;
-  Result<std::size_t> read(std::span<UserfaultMessage> messages) override {
-    return userfault_.read(messages);
-  }
+  Result<std::size_t> read(std::span<UserfaultMessage> messages) override;
   Status watch(PageRange range) override { return userfault_.watch(range, Userfault::Mode::paged); }
   Progress copy(PageRange target, const std::byte* source) override {
     return userfault_.copy(target, source);
@@ -60,7 +63,9 @@ class KernelSpace final : public AddressSpace {
   Poller& poller_;
   Userfault userfault_;
   SharedMemory channel_;
-  UnixSocket socket_;
+  UntrustedSocket socket_;
+  bool reads_can_wait_;
+  Ban ban_ = std::make_shared<Instant>();
   std::uint32_t process_ = 0;
 };
 

@@ -12,7 +12,11 @@ namespace {
 enum Key : std::uint64_t { kStop, kMain, kResume, kFirstPending };
 
 constexpr Duration kPatience = std::chrono::seconds(30);
+constexpr Duration kTurnPeriod = std::chrono::milliseconds(1);
 constexpr std::size_t kMostPending = 1024;
+/// These two bound what waits in the workers' mailboxes.
+constexpr long kMostOnTheWayForUser = 8;
+constexpr std::size_t kMostUsersOnTheWay = 32;
 
 /// Replaces a dead daemon's socket in one step: to a shim, a missing one means no daemon at all.
 UnixSocket listen_at(const std::filesystem::path& path, mode_t mode) {
@@ -64,65 +68,106 @@ void Listener::remove_sockets() const {
 void Listener::serve(const Fd& stop) {
   require(poller_.add(stop.get(), kStop), "wait for signals");
   for (;;) {
-    for (const std::uint64_t key : poller_.wait(kPatience)) {
+    for (const std::uint64_t key : poller_.wait(ready_.empty() ? kPatience : kTurnPeriod)) {
       if (key == kStop) return;
       if (key >= kFirstPending) {
-        receive(key);
+        on_readable(key);
       } else {
         accept(key == kMain ? main_ : resume_, key == kResume);
       }
     }
-    while (!pending_.empty() &&
-           (pending_.size() > kMostPending || pending_.begin()->second.deadline < Clock::now())) {
-      forget(pending_.begin());
-    }
+    std::erase_if(ready_, [&](std::uint64_t number) { return pass_on(number); });
+    shed_pending();
   }
 }
 
 void Listener::accept(const UnixSocket& listener, bool resume_only) {
-  Result<UnixSocket> socket = listener.accept();
-  if (socket.status().code == EMFILE || socket.status().code == ENFILE) {
+  Result<UnixSocket> accepted = listener.accept();
+  if (accepted.status().code == EMFILE || accepted.status().code == ENFILE) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
-  if (!socket.ok() || !poller_.add(socket->fd().get(), next_number_).ok()) return;
-  pending_[next_number_] = {std::move(*socket), resume_only, Clock::now() + kPatience};
-  receive(next_number_++);
+  if (!accepted.ok()) return;
+  Result<UnixSocket::Peer> peer = accepted->peer();
+  UntrustedSocket socket(std::move(*accepted));
+  const std::uint64_t number = next_number_++;
+  if (!peer.ok() || !poller_.add(socket.fd().get(), number).ok()) return;
+  pending_[number] = {std::move(socket), peer->uid, resume_only, Clock::now() + kPatience};
+  pending_by_user_[peer->uid].insert(number);
 }
 
-void Listener::receive(std::uint64_t number) {
-  const auto found = pending_.find(number);
-  if (found == pending_.end()) return;
-  Pending& pending = found->second;
-  Result<UnixSocket::Received> received = pending.socket.receive(packet_);
-  if (received.status().code == EAGAIN) return;
-  Result<UnixSocket::Peer> peer = pending.socket.peer();
-  if (!peer.ok() || (received.ok() && received->size == 0)) return forget(found);
+void Listener::on_readable(std::uint64_t number) {
+  poller_.remove(pending_.at(number).socket.fd().get());
+  ready_.push_back(number);
+}
 
-  const auto packet = std::span(packet_).first(received->size);
-  Caller caller{.user = peer->uid, .descriptors = std::move(received->descriptors)};
-  if (!shim::decode(packet, caller.resume)) {
+std::shared_ptr<const void> Listener::issue_ticket(std::uint32_t user) {
+  if (const auto found = tickets_.find(user); found != tickets_.end()) {
+    if (found->second.use_count() >= kMostOnTheWayForUser) return nullptr;
+    if (auto ticket = found->second.lock()) return ticket;
+  }
+  std::erase_if(tickets_, [](const auto& entry) { return entry.second.expired(); });
+  if (tickets_.size() >= kMostUsersOnTheWay) return nullptr;
+  auto ticket = std::make_shared<const std::uint32_t>(user);
+  tickets_[user] = ticket;
+  return ticket;
+}
+
+bool Listener::pass_on(std::uint64_t number) {
+  const auto found = pending_.find(number);
+  if (found == pending_.end()) return true;
+  Caller caller{.user = found->second.user, .ticket = issue_ticket(found->second.user)};
+  if (!caller.ticket) return false;
+  const bool sound = read_first_message(found->second, caller);
+  caller.socket = forget(number);
+  if (sound) deliver_(std::move(caller));
+  return true;
+}
+
+bool Listener::read_first_message(const Pending& pending, Caller& caller) {
+  Result<UntrustedSocket::Peeked> peeked = pending.socket.peek(packet_);
+  if (peeked.ok() && peeked->size == 0) return false;
+  if (peeked.status().code == EMSGSIZE) {
+    refuse(pending.socket, fmt::format("a message may be up to {} bytes", packet_.size()));
+    return false;
+  }
+  const auto packet = std::span(packet_).first(peeked->size);
+  if (!pending.resume_only && packet.size() == sizeof(shim::Hello)) {
     caller.hello = std::make_unique<shim::Hello>();
-    if (pending.resume_only || !shim::decode(packet, *caller.hello)) {
-      refuse(pending.socket, fmt::format("fard {} does not understand this message; is libfar.so "
-                                         "newer than the daemon?",
-                                         FAR_VERSION));
-      return forget(found);
-    }
+  }
+  if (!(caller.hello ? shim::decode(packet, *caller.hello) : shim::decode(packet, caller.resume))) {
+    refuse(pending.socket, fmt::format("fard {} does not understand this message; is libfar.so "
+                                       "newer than the daemon?",
+                                       FAR_VERSION));
+    return false;
   }
   // One that brings its descriptors back must be let in. A new child can do without an evictor.
-  if (!caller.descriptors[0].valid() && pending.socket.fd().get() > highest_descriptor_) {
+  const bool returns = !caller.hello && peeked->has_descriptors;
+  if (!returns && pending.socket.fd().get() > highest_descriptor_) {
     refuse(pending.socket, "fard is short of descriptors; raise its LimitNOFILE");
-    return forget(found);
+    return false;
   }
-  poller_.remove(pending.socket.fd().get());
-  caller.socket = std::move(pending.socket);
-  pending_.erase(found);
-  deliver_(std::move(caller));
+  if (caller.hello) pending.socket.skip();
+  return true;
 }
 
-void Listener::forget(std::map<std::uint64_t, Pending>::iterator pending) {
-  poller_.remove(pending->second.socket.fd().get());
-  pending_.erase(pending);
+void Listener::shed_pending() {
+  while (!pending_.empty() && pending_.begin()->second.deadline < Clock::now()) {
+    forget(pending_.begin()->first);
+  }
+  // Whoever has the most loses one, so that a flood displaces nobody else's.
+  while (pending_.size() > kMostPending) {
+    const auto count = [](const auto& entry) { return entry.second.size(); };
+    forget(*std::ranges::max_element(pending_by_user_, {}, count)->second.begin());
+  }
+}
+
+UntrustedSocket Listener::forget(std::uint64_t number) {
+  Pending pending = std::move(pending_.extract(number).mapped());
+  poller_.remove(pending.socket.fd().get());
+  std::set<std::uint64_t>& numbers = pending_by_user_[pending.user];
+  numbers.erase(number);
+  if (numbers.empty()) pending_by_user_.erase(pending.user);
+  return std::move(pending.socket);
 }
 
 }  // namespace far

@@ -1,15 +1,19 @@
 #pragma once
 
+#include <deque>
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
+#include <set>
 
 #include "base/poller.h"
 #include "client/daemon/reception.h"
 
 namespace far {
 
-/// Accepts connections on fard's sockets, and passes each on once its first message has come.
+/// Accepts connections on fard's sockets, and passes each on once its first message has come. Only
+/// a few of one user's are on their way to the workers at a time; the rest wait here.
 class Listener {
  public:
   using Deliver = std::function<void(Caller)>;
@@ -23,15 +27,22 @@ class Listener {
 
  private:
   struct Pending {
-    UnixSocket socket;
+    UntrustedSocket socket;
+    std::uint32_t user = 0;
     /// It came through the socket that is open to all.
     bool resume_only = false;
     Instant deadline;
   };
 
   void accept(const UnixSocket& listener, bool resume_only);
-  void receive(std::uint64_t number);
-  void forget(std::map<std::uint64_t, Pending>::iterator pending);
+  /// Null if too many are on their way.
+  std::shared_ptr<const void> issue_ticket(std::uint32_t user);
+  void on_readable(std::uint64_t number);
+  /// Returns false if the connection has to wait its turn.
+  bool pass_on(std::uint64_t number);
+  bool read_first_message(const Pending& pending, Caller& caller);
+  void shed_pending();
+  UntrustedSocket forget(std::uint64_t number);
   std::filesystem::path resume_path() const;
 
   std::filesystem::path path_;
@@ -41,6 +52,11 @@ class Listener {
   Poller poller_;
   /// In order of arrival.
   std::map<std::uint64_t, Pending> pending_;
+  std::map<std::uint32_t, std::set<std::uint64_t>> pending_by_user_;
+  /// Those whose first message has come.
+  std::deque<std::uint64_t> ready_;
+  /// By user. Each caller that is on its way holds a copy.
+  std::map<std::uint32_t, std::weak_ptr<const void>> tickets_;
   std::uint64_t next_number_;
   int highest_descriptor_;
   std::vector<std::byte> packet_;

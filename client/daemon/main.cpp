@@ -1,11 +1,11 @@
 #include <cstdlib>
-#include <deque>
 #include <set>
 
 #include "base/keeper.h"
 #include "base/service.h"
 #include "base/supervisor.h"
 #include "client/api/api.h"
+#include "client/daemon/crew.h"
 #include "client/daemon/listener.h"
 #include "client/daemon/options.h"
 #include "client/daemon/orphans.h"
@@ -27,28 +27,15 @@ Fd open_userfault_device() {
   return require(Userfault::open_device(), "open /dev/userfaultfd");
 }
 
-fs::path worker_directory(const DaemonOptions& options, std::size_t number) {
-  return fs::path(options.state_dir) / fmt::format("worker-{}", number);
-}
-
-/// A worker that the last daemon had may still have processes.
-std::size_t worker_count(const DaemonOptions& options) {
-  auto count = static_cast<std::size_t>(options.workers);
-  for (std::size_t number = count; number < Worker::kMost; ++number) {
-    if (fs::exists(worker_directory(options, number))) count = number + 1;
-  }
-  return count;
-}
-
-std::vector<Userfault> unclaimed(const Inheritance& inherited, std::deque<Worker>& workers) {
+std::vector<Userfault> unclaimed(const Inheritance& inherited, const Crew& crew) {
   std::set<std::uint64_t> claimed;
-  for (Worker& worker : workers) {
+  for (const auto& [number, worker] : crew.by_number()) {
     const auto note_processes = [&](Worker::Parts& parts) {
       for (const auto& process : parts.pager.roster().processes()) {
         if (process) claimed.insert(process->record.identity);
       }
     };
-    worker.call(note_processes).get();
+    worker->call(note_processes).get();
   }
   std::vector<Userfault> rest;
   for (const auto& [number, userfault] : inherited.userfaults) {
@@ -67,40 +54,20 @@ std::vector<Userfault> unclaimed(const Inheritance& inherited, std::deque<Worker
 
 [[noreturn]] void serve(const DaemonOptions& options, const Signals& signals, Keeper& keeper,
                         const Fd& device) {
-  const std::size_t count = worker_count(options);
-  JobDirectory directory(count);
-  BudgetLedger ledger(options.host_local);
-  std::deque<Worker> workers;
+  Crew crew(options);
+  Workers& workers = crew.workers();
   std::optional<Orphans> orphans;
   try {
-    Listener listener(options.socket, 0660, [&](Caller caller) {
-      try {
-        if (caller.hello) options.users.apply(caller.user, *caller.hello);
-      } catch (const Error& error) {
-        return refuse(caller.socket, error.what());
-      }
-      if (caller.hello) name_after_cgroup(*caller.hello);
-      const std::size_t number =
-          caller.hello ? directory.route(caller.user, std::string(caller.hello->job.view()))
-                       : caller.resume.token[0] % Worker::kMost % count;
-      workers[number].admit(std::move(caller));
-    });
-    std::vector<std::future<void>> opened;
-    for (std::size_t number = 0; number < count; ++number) {
-      WorkerOptions own = options.worker;
-      own.ledger = &ledger;
-      own.store.state_dir = worker_directory(options, number);
-      opened.push_back(
-          workers.emplace_back(number, own, directory, device).open(keeper.inherited()));
-    }
-    for (std::future<void>& result : opened) result.get();
+    Listener listener(options.socket, 0660,
+                      [&](Caller caller) { crew.deliver(std::move(caller)); });
+    crew.open(keeper.inherited(), device);
     DaemonStatus status(workers, options.host_local);
     std::optional<StatusServer> status_server;
     if (options.metrics) status_server.emplace(*options.metrics, status);
     const api::Api api(options.socket, workers);
-    orphans.emplace(unclaimed(keeper.inherited(), workers));
+    orphans.emplace(unclaimed(keeper.inherited(), crew));
     keeper.finish_takeover();
-    for (Worker& worker : workers) worker.start();
+    for (const auto& [number, worker] : crew.by_number()) worker->start();
     log::info("serving on {}", options.socket);
     announce_ready(options.ready_fd, options.socket);
     const Supervisor supervisor(status);
@@ -108,9 +75,9 @@ std::vector<Userfault> unclaimed(const Inheritance& inherited, std::deque<Worker
     listener.serve(signals.fd());
     Supervisor::announce_stopping();
     bool idle = true;
-    for (std::size_t number = 0; number < count; ++number) {
-      const bool emptied = workers[number].stop();
-      if (emptied) fs::remove_all(worker_directory(options, number));
+    for (const auto& [number, worker] : crew.by_number()) {
+      const bool emptied = worker->stop();
+      if (emptied) fs::remove_all(crew.directory_of(number));
       idle = idle && emptied;
     }
     if (idle) {

@@ -7,6 +7,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "client/daemon/sharing_flags.h"
+#include "client/daemon/user_flags.h"
 
 namespace far {
 namespace {
@@ -54,12 +55,11 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   flags.custom({"--host-local", "SIZE",
                 "What jobs with no budget and no cgroup limit share; half the RAM by default"},
                [&](const std::string& text) { host_local = read_host_budget(text); });
-  flags.integer({"--user-priority", "", "The highest priority for a user who is not root"},
-                users.highest_priority, 0, shim::kHighestPriority);
+  declare_user_flags(flags, *this);
   flags.custom({"--metrics", "HOST:PORT", "Serve /metrics, /healthz and /readyz here"},
                [&](const std::string& text) { metrics = HostPort::parse(text).resolved(); });
   flags.integer({"--workers", "", "How many threads serve faults; each job has one"}, workers, 1,
-                Worker::kMost);
+                Worker::kFirstTenant);
   flags.integer({"--spin-us", "", "How long to poll for a node's answer before sleeping"}, spin_us,
                 0, 1'000'000);
   flags.integer({"--ready-fd", "", "Write the socket's path here once serving"}, ready_fd, 0,

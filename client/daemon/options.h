@@ -17,7 +17,13 @@ struct DaemonOptions {
   std::string state_dir = "/run/far/state";
   std::optional<HostPort> metrics;
   Bytes host_local;
+  /// Zero leaves idle pages where they are.
+  double idle_stall_share = 0;
+  bool no_fairness = false;
   UserRules users;
+  Limits user_limits;
+  Limits host_limits;
+  int tenant_workers = 16;
   int workers = 1;
   int ready_fd = -1;
   log::Level log_level = log::Level::info;

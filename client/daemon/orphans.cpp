@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/impatience.h"
 #include "base/log.h"
 
 namespace far {
@@ -32,7 +33,10 @@ void Orphans::serve(const std::stop_token& stop) {
 
 void Orphans::answer(std::size_t index) {
   std::array<UserfaultMessage, 32> messages{};
-  Result<std::size_t> count = userfaults_[index].read(messages);
+  Result<std::size_t> count = [&] {
+    const Impatience impatience(kPeriod);
+    return userfaults_[index].read(messages);
+  }();
   for (const UserfaultMessage& message : std::span(messages).first(count.ok() ? *count : 0)) {
     if (message.kind == UserfaultMessage::Kind::fork) {
       userfaults_.emplace_back(Fd(message.child_descriptor()));

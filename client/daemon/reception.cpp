@@ -32,18 +32,22 @@ Userfault copy_of(const Userfault& kept) {
   return require(kept.duplicate(), "take over a process");
 }
 
-Userfault checked_userfault(Fd descriptor) {
-  Userfault userfault(std::move(descriptor));
-  if (!userfault.is_genuine()) throw Error("the message carries no userfaultfd");
+Userfault checked_userfault(Stray& descriptor) {
+  Userfault userfault(descriptor.take_userfault());
+  if (!userfault.fd().valid()) throw Error("the message carries no userfaultfd");
   return userfault;
+}
+
+shim::Refusal refusal_for(std::string_view reason) {
+  shim::Refusal refusal;
+  refusal.reason.assign(reason);
+  return refusal;
 }
 
 }  // namespace
 
-void refuse(const UnixSocket& socket, std::string_view reason) {
-  shim::Refusal refusal;
-  refusal.reason.assign(reason);
-  static_cast<void>(socket.send(shim::encode(refusal)));
+void refuse(const UntrustedSocket& socket, std::string_view reason) {
+  socket.send_last(shim::encode(refusal_for(reason)));
 }
 
 void Reception::recover(const Inheritance& inherited) {
@@ -121,6 +125,10 @@ void Reception::update_reservations() {
     if (holder.reserving == Pages{}) continue;
     wishes[holder.job] = std::max(wishes[holder.job], holder.reserving);
   }
+  for (const auto& [index, job] : pager_.roster().jobs()) {
+    const auto wish = wishes.find(job.get());
+    pager_.roster().bill_reserve(*job, wish == wishes.end() ? Pages{} : wish->second);
+  }
   reservations_.update(wishes);
 }
 
@@ -145,7 +153,7 @@ void Reception::greet(Caller& caller) {
   const std::uint32_t number = ++next_holder_;
   if (caller.socket.send(shim::encode(*welcome_to(job)), std::array{device_.get()}).ok() &&
       poller_.add(caller.socket.fd().get(), PollKey{PollKey::Kind::caller, number}.packed()).ok()) {
-    holders_[number] = {std::move(caller.socket), &job};
+    holders_.try_emplace(number, std::move(caller.socket), job);
   } else {
     release(job);
   }
@@ -153,29 +161,36 @@ void Reception::greet(Caller& caller) {
 
 void Reception::resume(Caller& caller) {
   Process* process = pager_.roster().find(caller.resume.token);
-  if (process == nullptr) {
-    throw Error("fard has no record of this process; was its --state-dir emptied or changed?");
-  }
+  if (process == nullptr) throw Error("{}", kUnknownProcess);
+  // Only now, so that a stranger's descriptors never enter this process.
+  std::array<std::byte, sizeof(shim::Resume)> packet{};
+  UntrustedSocket::Received received =
+      require(caller.socket.receive(packet, process->job.user), "take the descriptors");
   if (!process->space) {
-    pager_.resume(*process, returning_space(*process, caller));
+    pager_.resume(*process, returning_space(*process, received.descriptors));
     absent_.erase(process->id);
   }
   connect(*process, caller.socket);
 }
 
-std::unique_ptr<KernelSpace> Reception::returning_space(const Process& process, Caller& caller) {
+std::unique_ptr<KernelSpace> Reception::returning_space(const Process& process,
+                                                        std::span<Stray, 2> sent) {
   // The last daemon died before this process received its Channel.
-  if (Userfault& kept = absent_[process.id]; !caller.descriptors[0].valid() && kept.fd().valid()) {
+  if (Userfault& kept = absent_[process.id]; !sent[0].valid() && kept.fd().valid()) {
     return std::make_unique<KernelSpace>(poller_, std::move(kept));
   }
-  Userfault userfault = checked_userfault(std::move(caller.descriptors[0]));
+  Userfault userfault = checked_userfault(sent[0]);
   if (userfault.identity() != process.record.identity) throw Error("that is another's userfaultfd");
   return std::make_unique<KernelSpace>(
       poller_, std::move(userfault),
-      SharedMemory::adopt(std::move(caller.descriptors[1]), Bytes{sizeof(shim::Channel)}));
+      SharedMemory::adopt(sent[1].take_shared_memory(sizeof(shim::Channel)),
+                          Bytes{sizeof(shim::Channel)}));
 }
 
-void Reception::connect(Process& process, UnixSocket& socket) {
+void Reception::connect(Process& process, UntrustedSocket& socket) {
+  KernelSpace::Ban& ban = bans_[process.job.user];
+  if (!ban) ban = std::make_shared<Instant>();
+  space_of(process).share_ban(ban);
   process.record.has_channel = true;
   order_stores();
   space_of(process).connect(socket, process.record.token, device_);
@@ -188,7 +203,7 @@ void Reception::on_caller(std::uint32_t number) {
   if (found == holders_.end()) return;
   Holder& holder = found->second;
   std::array<std::byte, std::max(sizeof(shim::Attach), sizeof(shim::Reserve))> buffer{};
-  Result<UnixSocket::Received> received = holder.socket.receive(buffer);
+  Result<UntrustedSocket::Received> received = holder.socket.receive(buffer, holder.job->user);
   if (received.status().code == EAGAIN) return;
   const auto packet = std::span(buffer).first(received->size);
   if (shim::AskStats ask; shim::decode(packet, ask)) return send_stats(holder);
@@ -197,7 +212,7 @@ void Reception::on_caller(std::uint32_t number) {
   poller_.remove(holder.socket.fd().get());
   try {
     if (shim::Attach request; shim::decode(packet, request)) {
-      attach(holder, request, std::move(received->descriptors[0]));
+      attach(holder, request, received->descriptors[0]);
     }
   } catch (const Error& error) {
     refuse(holder.socket, error.what());
@@ -206,8 +221,8 @@ void Reception::on_caller(std::uint32_t number) {
   holders_.erase(found);
 }
 
-void Reception::attach(Holder& holder, const shim::Attach& request, Fd descriptor) {
-  Userfault userfault = checked_userfault(std::move(descriptor));
+void Reception::attach(Holder& holder, const shim::Attach& request, Stray& descriptor) {
+  Userfault userfault = checked_userfault(descriptor);
   // This works once only, so the descriptor cannot be one that another process is served by.
   require(userfault.handshake(Userfault::Events::all), "set up the userfaultfd");
   require(userfault.watch(PageRange::of(request.identity, Pages{1}), Userfault::Mode::paged),
@@ -230,11 +245,17 @@ void Reception::send_stats(const Holder& holder) {
 
 void Reception::reserve(Holder& holder, Bytes size) {
   holder.reserving = to_pages(std::min(size, to_bytes(kUserSpace.size())));
-  update_reservations();
-  if (const std::optional<std::string> why = reservations_.why_unmet()) {
+  std::optional<std::string> why = pager_.roster().why_not_reserve(*holder.job, holder.reserving);
+  if (!why) {
+    update_reservations();
+    why = reservations_.why_unmet();
+  }
+  if (why) {
     holder.reserving = {};
     update_reservations();
-    return refuse(holder.socket, fmt::format("cannot reserve {}: {}", format_size(size), *why));
+    const std::string reason = fmt::format("cannot reserve {}: {}", format_size(size), *why);
+    static_cast<void>(holder.socket.send(shim::encode(refusal_for(reason))));
+    return;
   }
   const shim::Reserved answer{.missing = to_bytes(reservations_.missing())};
   if (answer.missing == Bytes{}) {
@@ -247,7 +268,7 @@ void Reception::reserve(Holder& holder, Bytes size) {
 void Reception::on_evictor(ProcessId id) {
   Process* process = pager_.roster().find(id);
   if (process == nullptr || !process->space || !process->space->connected()) return;
-  if (space_of(*process).receive_nudges()) {
+  if (space_of(*process).receive_nudges(process->job.user)) {
     pager_.on_nudge(id);
   } else {
     pager_.on_disconnect(id);

@@ -14,16 +14,21 @@ namespace far {
 
 /// A new connection with its first message, on its way from the listener to a worker.
 struct Caller {
-  UnixSocket socket;
+  /// A Resume is still in it, with its descriptors.
+  UntrustedSocket socket;
   std::uint32_t user = 0;
   /// Null for a Resume.
   std::unique_ptr<shim::Hello> hello;
   shim::Resume resume;
-  std::array<Fd, UnixSocket::kMostDescriptors> descriptors;
+  /// The listener counts the callers that are on their way by the copies of this.
+  std::shared_ptr<const void> ticket;
 };
 
-/// Sends `reason`, as far as the socket takes it.
-void refuse(const UnixSocket& socket, std::string_view reason);
+inline constexpr std::string_view kUnknownProcess =
+    "fard has no record of this process; was its --state-dir emptied or changed?";
+
+/// Sends `reason`, as far as the socket takes it, and takes no more from that connection.
+void refuse(const UntrustedSocket& socket, std::string_view reason);
 
 /// A worker's side of the shim's messages: opens jobs, and brings processes to the pager.
 class Reception {
@@ -47,8 +52,14 @@ class Reception {
  private:
   /// A connection that holds a job open.
   struct Holder {
-    UnixSocket socket;
-    Job* job = nullptr;
+    Holder(UntrustedSocket its_socket, Job& its_job)
+        : socket(std::move(its_socket)), job(&its_job), bill(job->account) {
+      bill.set(Resource::connections, 1);
+    }
+
+    UntrustedSocket socket;
+    Job* job;
+    Bill bill;
     /// A reserve that is asked for, and not yet met.
     Pages reserving;
   };
@@ -56,9 +67,9 @@ class Reception {
   void take_back(Process& process, const Userfault* kept, const Inheritance& inherited);
   void greet(Caller& caller);
   void resume(Caller& caller);
-  std::unique_ptr<KernelSpace> returning_space(const Process& process, Caller& caller);
-  void attach(Holder& holder, const shim::Attach& request, Fd descriptor);
-  void connect(Process& process, UnixSocket& socket);
+  std::unique_ptr<KernelSpace> returning_space(const Process& process, std::span<Stray, 2> sent);
+  void attach(Holder& holder, const shim::Attach& request, Stray& descriptor);
+  void connect(Process& process, UntrustedSocket& socket);
   void send_stats(const Holder& holder);
   void reserve(Holder& holder, Bytes size);
   void update_reservations();
@@ -71,6 +82,8 @@ class Reception {
   Budgets& budgets_;
   std::map<std::uint32_t, Holder> holders_;
   std::uint32_t next_holder_ = 0;
+  /// By user.
+  std::map<std::uint32_t, KernelSpace::Ban> bans_;
   /// Processes that have yet to come back, with their userfaultfds where the keeper had them.
   std::map<ProcessId, Userfault> absent_;
   /// Jobs that are kept open for a connection which held them before a restart.

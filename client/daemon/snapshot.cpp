@@ -35,6 +35,10 @@ std::vector<std::string> warnings_of(const Job& job) {
     warnings.push_back(fmt::format("{} of memory could not be fetched, and raised SIGBUS",
                                    format_size(to_bytes(job.lost))));
   }
+  for (std::size_t number = 0; number < Limits::kCount; ++number) {
+    const std::string& report = job.limits_met[static_cast<Resource>(number)];
+    if (!report.empty()) warnings.push_back(report);
+  }
   return warnings;
 }
 

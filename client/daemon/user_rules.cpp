@@ -1,12 +1,34 @@
 #include "client/daemon/user_rules.h"
 
-#include <unistd.h>
+#include <algorithm>
 
 #include "base/error.h"
+#include "base/host_port.h"
+#include "base/text.h"
+#include "client/pager/accounts.h"
+#include "client/store/node_store.h"
 
 namespace far {
 
-bool is_operator(std::uint32_t user) { return user == 0 || user == ::geteuid(); }
+OwnNodes OwnNodes::of(const shim::Hello& hello) {
+  OwnNodes nodes;
+  for (std::string_view rest = hello.own_nodes.view(); !rest.empty();) {
+    const std::string_view first = rest.substr(0, rest.find(','));
+    nodes.addresses.push_back(HostPort::parse(first).text());
+    rest.remove_prefix(std::min(rest.size(), first.size() + 1));
+  }
+  if (nodes.empty()) return nodes;
+  std::ranges::sort(nodes.addresses);
+  if (std::ranges::adjacent_find(nodes.addresses) != nodes.addresses.end()) {
+    throw Error("a node is named twice");
+  }
+  nodes.replicas = hello.own_replicas;
+  if (nodes.replicas < 1 || nodes.replicas > StoreOptions::kMostReplicas) {
+    throw Error("{} is not a number of replicas from 1 to {}", nodes.replicas,
+                StoreOptions::kMostReplicas);
+  }
+  return nodes;
+}
 
 void UserRules::apply(std::uint32_t user, shim::Hello& hello) const {
   const std::uint32_t highest = is_operator(user) ? shim::kHighestPriority : highest_priority;
@@ -16,6 +38,15 @@ void UserRules::apply(std::uint32_t user, shim::Hello& hello) const {
   if (hello.priority > highest) {
     throw Error("priority {} is above {}, the highest for user {}; fard --user-priority sets that",
                 hello.priority, highest, user);
+  }
+  for (const std::string& address : OwnNodes::of(hello).addresses) {
+    const std::string host = HostPort::parse(address).host;
+    const auto allows = [&](const Network& network) { return network.contains(host); };
+    if (std::ranges::any_of(node_networks, allows)) continue;
+    throw Error(
+        "the host's fard may not use a user's node at {}; use sudo, or have an administrator "
+        "start it with --user-nodes {}",
+        printable(address), printable(host));
   }
 }
 

@@ -1,13 +1,26 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
+#include "client/daemon/network.h"
 #include "proto/shim_messages.h"
 
 namespace far {
 
-/// Root and the daemon's own user.
-bool is_operator(std::uint32_t user);
+/// The nodes that a job asks for in place of the host's.
+struct OwnNodes {
+  /// Throws Error if they make no sense.
+  static OwnNodes of(const shim::Hello& hello);
+
+  bool empty() const { return addresses.empty(); }
+  bool operator==(const OwnNodes&) const = default;
+
+  /// Sorted.
+  std::vector<std::string> addresses;
+  std::size_t replicas = 1;
+};
 
 /// What fard's flags let users ask for.
 struct UserRules {
@@ -15,6 +28,8 @@ struct UserRules {
   void apply(std::uint32_t user, shim::Hello& hello) const;
 
   int highest_priority = shim::kDefaultPriority;
+  /// Where fard will connect to a user's own nodes.
+  std::vector<Network> node_networks;
 };
 
 }  // namespace far

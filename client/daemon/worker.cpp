@@ -26,7 +26,7 @@ Roster::TokenSource tokens_of(std::size_t worker) {
 Worker::Parts::Parts(std::size_t number, const WorkerOptions& options, const Fd& device)
     : store(open_store(options.store)),
       tables(options.store.state_dir),
-      pager(tables, *store, tokens_of(number)),
+      pager(tables, *store, tokens_of(number), options.sharing),
       budgets(number, *options.ledger, pager.roster()),
       reception(poller, pager, *store, device, budgets) {
   for (const int descriptor : store->descriptors()) {
@@ -42,46 +42,108 @@ Worker::Worker(std::size_t number, WorkerOptions options, JobDirectory& director
       thread_([this] { run(); }) {}
 
 std::future<void> Worker::open(const Inheritance& inherited) {
-  std::packaged_task<void()> task([this, &inherited] {
-    parts_ = std::make_unique<Parts>(number_, options_, device_);
-    require(parts_->poller.add(errands_.descriptor(), PollKey{}.packed()), "start a worker");
-    parts_->reception.recover(inherited);
-    parts_->store->finish_recovery();
-    housekeep(Clock::now());
+  return post([this, &inherited] {
+    if (options_.tenancies != nullptr && !restore_tenancy()) return;
+    open_parts(inherited);
     // Programs that are running need this daemon, whatever the state of the nodes.
     const std::optional<std::string> problem = parts_->store->why_no_node();
     if (problem && parts_->pager.roster().process_count() == 0) {
       log::warning("no memory node answers, so pages stay local until one does: {}", *problem);
     }
   });
-  std::future<void> result = task.get_future();
-  errands_.post(std::move(task));
-  return result;
+}
+
+void Worker::open_parts(const Inheritance& inherited) {
+  parts_ = std::make_unique<Parts>(number_, options_, device_);
+  require(parts_->poller.add(errands_.descriptor(), PollKey{}.packed()), "start a worker");
+  parts_->reception.recover(inherited);
+  parts_->store->finish_recovery();
+  housekeep(Clock::now());
+}
+
+bool Worker::restore_tenancy() {
+  const std::filesystem::path& directory = options_.store.state_dir;
+  if (std::filesystem::exists(directory / "jobs")) {
+    const Tables tables(directory);
+    for (std::uint32_t index = 0; index < tables.jobs.size(); ++index) {
+      const JobRecord& job = tables.jobs[index];
+      if (job.owner == 0) continue;
+      const OwnNodes nodes = OwnNodes::of(job.hello);
+      use_nodes(nodes);
+      options_.tenancies->restore(number_ - kFirstTenant, job.user, nodes);
+      return true;
+    }
+  }
+  std::filesystem::remove_all(directory);
+  return false;
+}
+
+void Worker::use_nodes(const OwnNodes& nodes) {
+  options_.store.memnodes = nodes.addresses;
+  options_.store.replicas = nodes.replicas;
 }
 
 void Worker::start() {
-  call([this](Parts&) { serving_ = true; });
+  post([this] { serving_ = true; });
 }
 
 void Worker::admit(Caller caller) {
-  call([this, caller = std::move(caller)](Parts& parts) mutable {
-    const std::uint32_t user = caller.user;
-    const std::string job(caller.hello ? caller.hello->job.view() : "");
-    parts.reception.admit(std::move(caller));
-    directory_.arrived(user, job);
-    next_housekeeping_ = std::min(next_housekeeping_, Clock::now() + parts.budgets.period());
+  post([this, caller = std::move(caller)]() mutable {
+    if (options_.tenancies != nullptr) {
+      admit_tenant(std::move(caller));
+    } else {
+      const std::uint32_t user = caller.user;
+      const std::string job(caller.hello ? caller.hello->job.view() : "");
+      parts_->reception.admit(std::move(caller));
+      directory_.arrived(user, job);
+    }
+    if (!parts_) return;
+    next_housekeeping_ = std::min(next_housekeeping_, Clock::now() + parts_->budgets.period());
   });
 }
 
+void Worker::admit_tenant(Caller caller) {
+  if (caller.hello) options_.tenancies->arrived(number_ - kFirstTenant);
+  if (parts_) return parts_->reception.admit(std::move(caller));
+  if (!caller.hello) return refuse(caller.socket, kUnknownProcess);
+  try {
+    use_nodes(OwnNodes::of(*caller.hello));
+    open_parts({});
+    if (const auto why = parts_->store->why_no_node()) throw Error("no node answers: {}", *why);
+  } catch (const std::exception& error) {
+    refuse(caller.socket, error.what());
+    return vacate();
+  }
+  parts_->reception.admit(std::move(caller));
+}
+
+bool Worker::tenant_has_left() const {
+  // A fetch in flight would write to memory that has gone.
+  return options_.tenancies != nullptr && parts_->pager.roster().jobs().empty() &&
+         parts_->pager.holdings().transfers == 0;
+}
+
+void Worker::vacate() {
+  if (parts_) {
+    parts_->budgets.review();
+    parts_->store->close();
+    parts_.reset();
+  }
+  std::error_code ignored;
+  std::filesystem::remove_all(options_.store.state_dir, ignored);
+  options_.tenancies->vacate(number_ - kFirstTenant);
+}
+
 bool Worker::stop() {
-  std::future<bool> emptied = call([this](Parts& parts) {
+  std::future<bool> emptied = post([this] {
     stopping_ = true;
+    if (!parts_) return true;
     dispatch({});
-    parts.reception.sweep_absent();
-    parts.pager.drop_ended();
-    parts.reception.tend_jobs();
-    if (parts.pager.roster().process_count() > 0) return false;
-    parts.store->close();
+    parts_->reception.sweep_absent();
+    parts_->pager.drop_ended();
+    parts_->reception.tend_jobs();
+    if (parts_->pager.roster().process_count() > 0) return false;
+    parts_->store->close();
     return true;
   });
   return emptied.get();
@@ -89,17 +151,24 @@ bool Worker::stop() {
 
 void Worker::run() {
   ::pthread_setname_np(::pthread_self(), "far-worker");
-  while (!serving_ && !stopping_) {
-    sleep_on(std::array{errands_.descriptor()}, Instant::max());
-    run_errands();
+  while (!stopping_) {
+    if (serving_ && parts_) {
+      serve();
+      if (!stopping_) vacate();
+    } else {
+      sleep_on(std::array{errands_.descriptor()}, Instant::max());
+      run_errands();
+    }
   }
-  serve();
   // The transport's requests would be cancelled with this thread; the process exits around it.
   for (;;) sleep_on({}, Instant::max());
 }
 
 void Worker::run_errands() {
-  for (std::packaged_task<void()>& errand : errands_.take()) errand();
+  for (std::packaged_task<void()>& errand : errands_.take()) {
+    errand();
+    --backlog_;
+  }
 }
 
 void Worker::serve() {
@@ -111,6 +180,7 @@ void Worker::serve() {
   while (!stopping_) {
     const Instant now = Clock::now();
     if (pager.poll(now)) spinner.worked(now);
+    if (tenant_has_left()) return;
     if (now >= next_housekeeping_) housekeep(now);
     const bool miss_expected =
         rhythm.woken && rhythm.pause < options_.spin && now - rhythm.woken_at < options_.spin;
@@ -158,8 +228,27 @@ void Worker::housekeep(Instant now) {
   for (const auto& [index, job] : parts_->pager.roster().jobs()) {
     jobs.emplace_back(job->user, job->name);
   }
-  directory_.update(number_, jobs);
+  if (options_.tenancies == nullptr) directory_.update(number_, jobs);
   next_housekeeping_ = jobs.empty() ? Instant::max() : now + parts_->budgets.period();
+}
+
+std::vector<WorkerSnapshot> tenant_snapshots(std::deque<Worker>& tenants) {
+  const auto jobs_of = [](Worker::Parts& parts) {
+    return take_snapshot(parts.pager.roster(), *parts.store).jobs;
+  };
+  std::vector<std::future<std::vector<JobSnapshot>>> answers(tenants.size());
+  for (std::size_t place = 0; place < tenants.size(); ++place) {
+    if (!tenants[place].is_swamped()) answers[place] = tenants[place].call(jobs_of);
+  }
+  const Instant deadline = Clock::now() + std::chrono::seconds(1);
+  std::vector<WorkerSnapshot> snapshots(tenants.size());
+  for (std::size_t place = 0; place < tenants.size(); ++place) {
+    auto& answer = answers[place];
+    if (answer.valid() && answer.wait_until(deadline) == std::future_status::ready) {
+      snapshots[place].jobs = answer.get();
+    }
+  }
+  return snapshots;
 }
 
 }  // namespace far

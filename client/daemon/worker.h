@@ -1,11 +1,15 @@
 #pragma once
 
+#include <atomic>
+#include <deque>
 #include <functional>
 #include <future>
 #include <thread>
 
 #include "base/mailbox.h"
 #include "client/daemon/reception.h"
+#include "client/daemon/snapshot.h"
+#include "client/daemon/tenancies.h"
 #include "client/store/node_store.h"
 
 namespace far {
@@ -16,6 +20,9 @@ struct WorkerOptions {
   Duration spin{};
   /// Shared by all workers.
   BudgetLedger* ledger = nullptr;
+  Sharing sharing;
+  /// Set for a tenant worker, which has a store only while it serves a user on their own nodes.
+  Tenancies* tenancies = nullptr;
 };
 
 /// One thread with a pager, a store and connections of its own.
@@ -23,6 +30,7 @@ class Worker {
  public:
   /// A process's Token carries its worker's number in its low byte.
   static constexpr std::size_t kMost = 256;
+  static constexpr std::size_t kFirstTenant = 128;
 
   /// What only the worker's own thread may touch.
   struct Parts {
@@ -47,17 +55,36 @@ class Worker {
   /// everything, descriptors included, for the next daemon.
   bool stop();
 
-  /// Runs `work(Parts&)` on the worker's thread.
+  /// Whether so much waits for it that it must be stuck, and should be asked nothing more.
+  bool is_swamped() const { return backlog_ > kLongestBacklog; }
+
+  /// Runs `work(Parts&)` on the worker's thread. A vacant tenant gives an empty answer instead.
   template <typename Work>
   auto call(Work work) {
-    std::packaged_task<std::invoke_result_t<Work, Parts&>()> task(
-        [this, work = std::move(work)]() mutable { return work(*parts_); });
+    using Answer = std::invoke_result_t<Work, Parts&>;
+    return post(
+        [this, work = std::move(work)]() mutable { return parts_ ? work(*parts_) : Answer(); });
+  }
+
+ private:
+  static constexpr std::size_t kLongestBacklog = 1024;
+
+  template <typename Work>
+  std::future<std::invoke_result_t<Work>> post(Work work) {
+    std::packaged_task<std::invoke_result_t<Work>()> task(std::move(work));
     auto result = task.get_future();
+    ++backlog_;
     errands_.post(std::packaged_task<void()>(std::move(task)));
     return result;
   }
 
- private:
+  void open_parts(const Inheritance& inherited);
+  /// Takes the nodes from the jobs in its state. Returns false if it has none.
+  bool restore_tenancy();
+  void use_nodes(const OwnNodes& nodes);
+  void admit_tenant(Caller caller);
+  bool tenant_has_left() const;
+  void vacate();
   void run();
   void serve();
   void dispatch(Duration patience);
@@ -69,11 +96,21 @@ class Worker {
   JobDirectory& directory_;
   const Fd& device_;
   Mailbox<std::packaged_task<void()>> errands_;
+  std::atomic<std::size_t> backlog_ = 0;
   std::unique_ptr<Parts> parts_;
   bool serving_ = false;
   bool stopping_ = false;
   Instant next_housekeeping_;
   std::thread thread_;
 };
+
+struct Workers {
+  /// On the host's nodes.
+  std::deque<Worker> shared;
+  std::deque<Worker> tenants;
+};
+
+/// One for each, with only its jobs. It is empty if the tenant is vacant, or waits for its nodes.
+std::vector<WorkerSnapshot> tenant_snapshots(std::deque<Worker>& tenants);
 
 }  // namespace far

@@ -31,12 +31,13 @@ WorkerSnapshot snapshot_of(Worker::Parts& parts) {
 
 }  // namespace
 
-DaemonStatus::DaemonStatus(std::deque<Worker>& workers, Bytes host_budget)
-    : workers_(workers),
+DaemonStatus::DaemonStatus(Workers& workers, Bytes host_budget)
+    : workers_(workers.shared),
+      tenants_(workers.tenants),
       host_budget_(host_budget),
-      snapshots_(workers.size()),
-      node_problems_(workers.size()) {
-  for (Worker& worker : workers) at_start_.push_back(worker.call(snapshot_of).get());
+      snapshots_(workers_.size()),
+      node_problems_(workers_.size()) {
+  for (Worker& worker : workers_) at_start_.push_back(worker.call(snapshot_of).get());
 }
 
 std::vector<WorkerSnapshot> DaemonStatus::take_snapshots() {
@@ -56,7 +57,9 @@ void DaemonStatus::collect(Metrics& metrics) {
   metrics.add({"far_healthy", "Whether every worker answers"}, {}, complete ? 1 : 0);
   metrics.add({"far_host_budget_bytes", "What jobs with no budget and no cgroup limit share"}, {},
               host_budget_);
-  add_job_metrics(metrics, answers);
+  std::vector<WorkerSnapshot> with_tenants = tenant_snapshots(tenants_);
+  with_tenants.insert(with_tenants.end(), answers.begin(), answers.end());
+  add_job_metrics(metrics, with_tenants);
   // A sum that lacked a worker would look like a counter's reset.
   if (complete) add_host_metrics(metrics, answers);
 }

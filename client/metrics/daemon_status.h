@@ -15,7 +15,7 @@ namespace far {
 class DaemonStatus final : public StatusSource {
  public:
   /// The workers have recovered their state, and do not serve yet.
-  DaemonStatus(std::deque<Worker>& workers, Bytes host_budget);
+  DaemonStatus(Workers& workers, Bytes host_budget);
 
   void collect(Metrics& metrics) override;
   std::optional<std::string> why_unhealthy() override;
@@ -29,6 +29,8 @@ class DaemonStatus final : public StatusSource {
   Problem why_incomplete(std::size_t answers) const;
 
   std::deque<Worker>& workers_;
+  /// They show only in the series by job: a user's nodes say nothing of the host's health.
+  std::deque<Worker>& tenants_;
   Bytes host_budget_;
   std::vector<WorkerSnapshot> at_start_;
   std::vector<Inquiry<WorkerSnapshot>> snapshots_;

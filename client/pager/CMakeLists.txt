@@ -4,4 +4,5 @@ far_library(
           layout.cpp page_table.cpp pager.cpp prefetch_queue.cpp range_set.cpp recall.cpp
           region_map.cpp
           residency.cpp roster.cpp survey.cpp task_runner.cpp transfers.cpp
+          accounts.cpp limits.cpp scheduler.cpp
   USES far_base far_policies far_shim_messages)

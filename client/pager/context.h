@@ -19,17 +19,33 @@ struct MissRhythm {
   Duration pause = Duration::max();
 };
 
+/// How a pager is shared between jobs and users.
+struct Sharing {
+  bool fair = true;
+  /// Null for no limits.
+  Accounts* accounts = nullptr;
+  /// The limits on remote bytes are not for nodes that a user brought.
+  bool hosts_nodes = true;
+};
+
 /// What the parts of one pager share.
 struct Context {
-  Context(Tables& its_tables, PageStore& its_store) : tables(its_tables), store(its_store) {}
+  Context(Tables& its_tables, PageStore& its_store, const Sharing& its_sharing)
+      : tables(its_tables), store(its_store), sharing(its_sharing), scheduler(sharing.fair) {}
+
+  /// How many more slots the job's user, and the host, may have.
+  Pages slots_allowed(const Job& job) const {
+    return Pages{sharing.hosts_nodes ? job.account.room(Resource::remote_pages) : UINT64_MAX};
+  }
 
   /// Slots that the job may use, and that no posted task may need.
   Pages spare_slots(const Job& job) const {
-    return store.free_slots({job.priority}).beyond(promised_slots);
+    return std::min(store.free_slots({job.priority}).beyond(promised_slots), slots_allowed(job));
   }
   /// Nothing more of the job's can be evicted until slots come free, so its pages stay local.
   bool nodes_full(const Job& job) const {
-    return store.full({job.priority}) && spare_slots(job) < kChunkPages;
+    return slots_allowed(job) < kChunkPages ||
+           (store.full({job.priority}) && spare_slots(job) < kChunkPages);
   }
 
   /// Whether there is room in the state directory for so many more records. A process whose next
@@ -43,6 +59,7 @@ struct Context {
   void release_slot(Process& process, PageEntry& entry) {
     if (entry.slot == Slot::none) return;
     if (!entry.local()) process.remote -= Pages{1};
+    process.slots -= Pages{1};
     const Slot slot = std::exchange(entry.slot, Slot::none);
     order_stores();
     store.release(slot);
@@ -54,6 +71,8 @@ struct Context {
 
   Tables& tables;
   PageStore& store;
+  Sharing sharing;
+  Scheduler scheduler;
   Residency residency;
   Transfers transfers;
   Instant now;

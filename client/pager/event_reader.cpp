@@ -1,6 +1,7 @@
 #include "client/pager/event_reader.h"
 
 #include "base/log.h"
+#include "client/pager/limits.h"
 
 namespace far {
 namespace {
@@ -14,6 +15,7 @@ constexpr std::size_t kMostWaiting = 16384;
 
 bool EventReader::catch_up(Process& process) {
   apply_journal(process, nullptr);
+  if (meets_limit(process.job, Resource::table_bytes)) return false;
   bool news = false;
   if (process.readable && !process.is_behind()) {
     Result<std::size_t> count = process.space->read(process.record.journal);
@@ -93,6 +95,12 @@ void EventReader::on_fault(Process& process, const UserfaultMessage& message) co
 }
 
 bool EventReader::on_fork(Process& parent, int descriptor, const KeptByNumber* kept) {
+  // The child exists already, so it can only be kept waiting; and a dead parent must be let go.
+  if (kept == nullptr && !parent.gone &&
+      (meets_limit(parent.job, Resource::connections) ||
+       meets_limit(parent.job, Resource::table_bytes))) {
+    return false;
+  }
   if (!context_.can_record(parent.pages.chunk_count(), parent.regions.size() + 2)) return false;
   if (!context_.tables.processes.reserve(1).ok()) {
     context_.tables_full = true;
@@ -108,6 +116,7 @@ bool EventReader::on_fork(Process& parent, int descriptor, const KeptByNumber* k
   child.gone = parent.gone && kept != nullptr;
   order_stores();
   child.record.complete = true;
+  settle_bill(context_, child);
   context_.activate(child);
   return true;
 }

@@ -127,6 +127,7 @@ bool Eviction::commit(Process& process) {
     context_.release_slot(process, *changed_[index]);
     changed_[index]->slot = slots_[index];
     process.remote += Pages{1};
+    process.slots += Pages{1};
   }
   changed_.clear();
   contents_.clear();

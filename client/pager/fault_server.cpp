@@ -11,6 +11,8 @@ namespace {
 /// A process whose evictor is silent for longer goes on beyond its budget rather than hang.
 constexpr Duration kLongestThrottle = std::chrono::seconds(5);
 constexpr Pages kRoomyFill{16};
+/// In one round, so that thousands of waiting faults do not slow every other process.
+constexpr std::size_t kMostRefusals = 256;
 
 PageRange block_around(PageNumber page, Pages size) {
   return PageRange::of(page.rounded_down(size), size);
@@ -30,7 +32,15 @@ PageRange run_around(Process& process, PageRange range, PageNumber page, Wanted 
 }  // namespace
 
 void FaultServer::serve_waiting(Process& process) {
-  std::erase_if(process.waiting, [&](const Fault& fault) { return serve(process, fault); });
+  std::size_t refused = 0;
+  std::erase_if(process.waiting, [&](const Fault& fault) {
+    if (refused == kMostRefusals) return false;
+    const bool served = serve(process, fault);
+    if (!served) ++refused;
+    return served;
+  });
+  if (refused < kMostRefusals) return;
+  std::ranges::rotate(process.waiting, process.waiting.begin() + kMostRefusals);
 }
 
 bool FaultServer::serve(Process& process, const Fault& fault) {

@@ -13,6 +13,14 @@ Share& share_of(const Transfer& transfer) {
   return *transfer.process->job.sections[transfer.section].share;
 }
 
+/// Notes what a larger section would have saved of this fetch.
+void note_return(Section& section, const Transfer& transfer) {
+  const std::optional<Pages> absence = section.cache->absence(transfer.ghost);
+  if (!absence) return;
+  section.savings.note_return(*absence, Scheduler::cost_of(transfer.fetched));
+  section.demand += section.cached.count * 8 / (absence->count + section.cached.count / 4 + 1);
+}
+
 }  // namespace
 
 const std::byte* zero_pages() {
@@ -22,13 +30,16 @@ const std::byte* zero_pages() {
 
 std::optional<TransferId> Installer::start(Process& process, PageRange range, std::uint8_t section,
                                            Urgency urgency) {
+  Job& job = process.job;
+  if (!context_.scheduler.may_start(job.seat, range.size(), context_.now)) return {};
   const std::span<PageEntry> entries = process.pages.entries(range);
   std::size_t remote = 0;
   for (const PageEntry& entry : entries) {
     if (entry.slot != Slot::none) slots_[remote++] = entry.slot;
   }
   const Pages buffer_size = remote == 0 ? Pages{1} : range.size();
-  const std::optional<TransferId> id = context_.transfers.take(buffer_size, urgency);
+  const std::optional<TransferId> id =
+      context_.transfers.take(buffer_size, urgency, job.user_buffers);
   if (!id) {
     if (const auto held = context_.transfers.oldest_held(buffer_size)) release(*held);
     return {};
@@ -48,7 +59,10 @@ std::optional<TransferId> Installer::start(Process& process, PageRange range, st
   share_of(transfer).incoming += range.size();
   process.job.note_peak();
 
-  if (remote > 0) context_.store.fetch(*id, {slots_.data(), remote}, transfer.buffer, urgency);
+  context_.scheduler.on_start(job.seat, range.size());
+  if (remote == 0) return id;
+  context_.scheduler.on_fetch(job.seat, *id, range.size());
+  context_.store.fetch(*id, {slots_.data(), remote}, transfer.buffer, urgency);
   return id;
 }
 
@@ -58,6 +72,7 @@ void Installer::dispatch(TransferId id) {
 
 void Installer::on_fetched(FetchResult result) {
   Transfer& transfer = context_.transfers[result.tag];
+  context_.scheduler.on_fetched(result.tag, context_.now);
   if (transfer.process == nullptr) {
     context_.transfers.give_back(result.tag);
     return;
@@ -69,6 +84,7 @@ void Installer::on_fetched(FetchResult result) {
   }
   SectionCounters& counters = transfer.process->job.sections[transfer.section].counters;
   counters.fetched += transfer.fetched;
+  note_return(transfer.process->job.sections[transfer.section], transfer);
   if (transfer.prefetched) counters.prefetched += transfer.fetched;
   if (transfer.fetched < transfer.range.size()) spread_fetched_pages(transfer);
   transfer.held_since = context_.now;
@@ -98,6 +114,7 @@ void Installer::on_lost(TransferId id) {
   cancel(id);
   if (failed.waiters == 0) return;
   const PageRange page = PageRange::of(failed.first_waited, Pages{1});
+  Scheduler::excuse(failed.process->job.seat, page.size());
   if (const auto retry = start(*failed.process, page, failed.section, Urgency::demand)) {
     context_.transfers[*retry].waiters = context_.transfers[*retry].remote_waiters = 1;
     context_.transfers[*retry].waiting_since = failed.waiting_since / failed.waiters;

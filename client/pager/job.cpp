@@ -49,11 +49,12 @@ void divide(Job& job, Bytes size) {
 
 }  // namespace
 
-Job::Job(std::uint32_t record_index, JobRecord& its_record)
+Job::Job(std::uint32_t record_index, JobRecord& its_record, Account& its_account)
     : index(record_index),
       record(its_record),
       user(record.user),
       priority(priority_of(record.hello)),
+      account(its_account),
       name(record.hello.job.view()),
       command(record.hello.command.view()) {
   const shim::Hello& hello = record.hello;
@@ -70,6 +71,7 @@ Job::Job(std::uint32_t record_index, JobRecord& its_record)
     sections.push_back(
         {.config = section, .share = &share, .cache = make_line_cache(section, share.limit)});
   }
+  bill.set(Resource::jobs, 1);
   restore_figures(*this);
   if (record.recalled) recall();
 }

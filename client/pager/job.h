@@ -6,11 +6,14 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "client/pager/accounts.h"
 #include "client/pager/latencies.h"
+#include "client/pager/scheduler.h"
 #include "client/pager/tables.h"
 #include "policies/budgets.h"
 #include "policies/job_config.h"
 #include "policies/line_cache.h"
+#include "policies/savings.h"
 
 namespace far {
 
@@ -64,9 +67,11 @@ struct Section {
   SectionConfig config;
   Share* share = nullptr;
   std::unique_ptr<LineCache> cache;
+  Savings savings;
   /// The pages that `cache` holds.
   Pages cached;
-  /// Recent faults, which decide how unsized sections divide their share.
+  /// Recent faults, which decide how unsized sections divide their share. One that a little more
+  /// room would have saved counts for many.
   std::uint64_t demand = 0;
   SectionCounters counters;
 
@@ -85,10 +90,13 @@ struct StaysLocal {
   Bytes total() const { return shared + file + locked + pinned + read_only; }
 };
 
+/// How many transfer buffers of each size one user holds.
+using BufferTally = std::array<std::uint32_t, 3>;
+
 /// The processes of one user that share a budget.
 struct Job {
   /// Throws Error if the record's config is wrong.
-  Job(std::uint32_t record_index, JobRecord& its_record);
+  Job(std::uint32_t record_index, JobRecord& its_record, Account& its_account);
 
   /// Gives it a budget of its own, which no longer follows a cgroup or the host, and which a
   /// restart keeps. Throws Error, and changes nothing, if its sections do not fit.
@@ -112,6 +120,13 @@ struct Job {
   std::uint32_t user;
   /// From 0 to shim::kHighestPriority.
   std::uint8_t priority;
+  Account& account;
+  Bill bill{account};
+  /// What was done about each of its user's limits that it has met.
+  ByResource<std::string> limits_met;
+  Scheduler::Seat seat{Priority{priority}};
+  /// Null if nothing limits them.
+  BufferTally* user_buffers = nullptr;
   std::string name;
   std::string command;
   Pages budget;

@@ -1,5 +1,7 @@
 #include "client/pager/layout.h"
 
+#include "client/pager/limits.h"
+
 namespace far {
 namespace {
 
@@ -160,6 +162,7 @@ void Layout::track(Process& process, const shim::Request& request) {
   // Pages of a grown part may have been faulted in already, for example by mlock.
   if (request.kind != RequestKind::extend) {
     displace(process, range);
+    if (meets_limit(process.job, Resource::regions)) return;
     if (process.regions.size() >= kMostRegionsEach || !process.space->watch(range).ok()) return;
   }
   process.regions.assign(range, traits);
@@ -180,6 +183,7 @@ void Layout::copy_to_child(const Process& parent, Process& child) {
         copies[index].slot = entries[index].slot;
         context_.store.retain(entries[index].slot);
         child.remote += Pages{1};
+        child.slots += Pages{1};
       }
     });
   }

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "client/pager/footprint.h"
+#include "client/pager/limits.h"
 
 namespace far {
 namespace {
@@ -33,8 +34,8 @@ bool is_paging(const Job& job) { return std::ranges::any_of(job.shares, &Share::
 
 }  // namespace
 
-Pager::Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens)
-    : context_(tables, store),
+Pager::Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens, const Sharing& sharing)
+    : context_(tables, store, sharing),
       roster_(context_, std::move(tokens)),
       installer_(context_),
       prefetches_(context_, installer_),
@@ -57,6 +58,7 @@ void Pager::replay_journals(const EventReader::KeptByNumber& kept, Instant now) 
 Process& Pager::attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page) {
   Process& process = roster_.add_process(job, std::move(space), identity_page);
   process.record.complete = true;
+  settle_bill(context_, process);
   context_.activate(process);
   next_tick_ = {};
   return process;
@@ -157,6 +159,7 @@ bool Pager::poll(Instant now) {
   const bool was_active = !context_.active.empty();
   if (was_active && poll_store()) deadline_ = now;
   post_tasks();
+  deadline_ = std::min(deadline_, context_.scheduler.deal(now));
   retire_idle();
   if (progressed_ || !context_.active.empty()) next_tick_ = std::min(next_tick_, now + kBusyTick);
   deadline_ = std::min(deadline_, next_tick_);
@@ -191,6 +194,9 @@ void Pager::pump(Process& process) {
   }
   if (process.interrupted || process.has_displaced) check_quiet(process);
   if (process.gone) return;
+  if (!process.waiting.empty() || (process.task_posted && !process.late_since)) {
+    context_.scheduler.note_busy(process.job.seat, context_.now);
+  }
   const std::size_t pending = process.waiting.size() + process.arrived.size();
   faults_.serve_waiting(process);
   if (!process.interrupted) installer_.install_arrived(process);
@@ -241,12 +247,14 @@ void Pager::post_tasks() {
 
 void Pager::want_slots_for(std::optional<Priority> highest) {
   slots_wanted_for_ = highest;
-  context_.store.want_free_slots(highest ? kSlotsAhead : Pages{}, highest.value_or(Priority{}));
+  context_.store.want_free_slots(highest ? kSlotsAhead + slots_tied_up_ : Pages{},
+                                 highest.value_or(Priority{}));
 }
 
 void Pager::retire_idle() {
   for (std::size_t index = context_.active.size(); index-- > 0;) {
     Process& process = *context_.active[index];
+    settle_bill(context_, process);
     if (process.gone && !process.is_behind()) {
       drop(process);
       deadline_ = context_.now;
@@ -269,9 +277,10 @@ void Pager::tick() {
   installer_.release_stale();
   std::optional<Priority> highest;
   bool nodes_full = false;
+  Pages tied_up;
   const auto needs_slots = [&](const Job& job) {
     highest = std::max(highest, std::optional(Priority{job.priority}));
-    nodes_full = nodes_full || context_.nodes_full(job);
+    nodes_full = nodes_full || (context_.nodes_full(job) && context_.store.full({job.priority}));
   };
   for (const auto& process : roster_.processes()) {
     // A task inherited at a restart needs slots, though nothing counts against a budget yet.
@@ -284,12 +293,19 @@ void Pager::tick() {
     if (shim::Channel* channel = process->channel()) {
       channel->paging.store(job_pages ? 1 : 0, std::memory_order_relaxed);
     }
+    if (context_.slots_allowed(process->job) < kChunkPages && job_pages) {
+      report_limit(process->job, Resource::remote_pages);
+    }
     sample_footprint(*process);
     tasks_.tend(*process);
+    if (process->late_since && holds_promise(process->task)) tied_up += process->task.pages;
     if (process->evicts() && !process->unknowns.empty()) next_tick_ = context_.now + kBusyTick;
     context_.activate(*process);
   }
-  if (slots_wanted_for_ != highest) want_slots_for(highest);
+  // A late evictor may never finish, so what was set aside for it must not count as free.
+  if (std::exchange(slots_tied_up_, tied_up) != tied_up || slots_wanted_for_ != highest) {
+    want_slots_for(highest);
+  }
 
   if ((nodes_full || context_.tables_full) && context_.now >= next_complaint_) {
     next_complaint_ = context_.now + kComplaintPeriod;

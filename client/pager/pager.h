@@ -17,7 +17,7 @@ namespace far {
 class Pager {
  public:
   /// Reads back what `tables` hold, and retains their slots. Throws Error if they are damaged.
-  Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens);
+  Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens, const Sharing& sharing = {});
   Pager(const Pager&) = delete;
   Pager& operator=(const Pager&) = delete;
 
@@ -88,6 +88,7 @@ class Pager {
   bool progressed_ = false;
   /// The highest priority among the jobs that page.
   std::optional<Priority> slots_wanted_for_;
+  Pages slots_tied_up_;
   Instant next_tick_;
   Instant deadline_;
   Instant next_complaint_;

@@ -126,6 +126,10 @@ struct Process {
   RecallSweep sweep;
 
   Pages remote;
+  /// Those, and the local pages that still have an old copy on the nodes.
+  Pages slots;
+  std::size_t lines = 0;
+  Bill bill{job.account};
   Pages stuck_pinned;
   Pages stuck_locked;
   Pages stuck_read_only;

@@ -10,6 +10,7 @@ namespace far {
 class RangeSet {
  public:
   bool empty() const { return ends_.empty(); }
+  std::size_t range_count() const { return ends_.size(); }
   /// The lowest range. The set must not be empty.
   PageRange front() const { return {ends_.begin()->first, ends_.begin()->second}; }
 

@@ -7,20 +7,22 @@ namespace {
 
 /// Adopted pages have no history, so they are kept in lines of a middling size.
 constexpr Pages kAdoptedLine{64};
-constexpr std::uint64_t kDemandMemory = 4096;
+constexpr std::uint64_t kDemandMemory = 16384;
 
 /// Room kept free. Evicting this much at once spreads the cost of waking the evictor thinly.
 Pages slack_of(const Share& share) { return std::min(share.limit / 16, Pages{384}); }
 
-/// The section that holds the most for each of its recent faults.
+/// The section that holds the most for each of its recent faults, among those above a floor.
 Section* least_deserving(Job& job, const Share& share) {
+  const Pages floor = share.limit / (job.sections.size() * 16);
+  const auto is_worse = [&](const Section& one, const Section& other) {
+    if ((one.cached > floor) != (other.cached > floor)) return one.cached > floor;
+    return one.cached * (other.demand + 1) > other.cached * (one.demand + 1);
+  };
   Section* worst = nullptr;
   for (Section& section : job.sections) {
     if (section.share != &share || section.cached == Pages{}) continue;
-    if (worst == nullptr ||
-        section.cached * (worst->demand + 1) > worst->cached * (section.demand + 1)) {
-      worst = &section;
-    }
+    if (worst == nullptr || is_worse(section, *worst)) worst = &section;
   }
   return worst;
 }
@@ -57,6 +59,7 @@ LineId Residency::make_line(Process& process, PageRange range, std::uint8_t sect
   }
   const LineId id = free_.back();
   free_.pop_back();
+  ++process.lines;
   const auto pages = static_cast<std::uint16_t>(range.size().count);
   lines_[id] = {
       .process = &process, .first = range.first, .span = pages, .pages = pages, .section = section};
@@ -160,6 +163,7 @@ void Residency::set_state(LineId id, Line::State state) {
 bool Residency::free_if_empty(LineId line) {
   if (lines_[line].pages != 0) return false;
   lines_[line].state = Line::State::free;
+  --lines_[line].process->lines;
   free_.push_back(line);
   return true;
 }

@@ -1,6 +1,7 @@
 #include "client/pager/roster.h"
 
 #include "client/pager/layout.h"
+#include "client/pager/limits.h"
 
 namespace far {
 namespace {
@@ -12,14 +13,22 @@ void require_sound(bool sound, std::string_view what) {
       what);
 }
 
+void require_room(const Account& account, Resource resource) {
+  if (account.room(resource) == 0) throw Error("{}", account.describe_limit(resource));
+}
+
 }  // namespace
 
 Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget) {
+  const Account& account = accounts_.of(user);
+  require_room(account, Resource::connections);
+  require_room(account, Resource::table_bytes);
   for (const auto& [index, job] : jobs_) {
     if (job->user != user || job->name.empty() || job->name != hello.job.view()) continue;
     ++job->holders;
     return *job;
   }
+  require_room(account, Resource::jobs);
   const JobConfig config = parse_job_config(
       hello.config.view(), hello.config_name.view(),
       {hello.local == Bytes{} ? std::nullopt : std::optional(hello.local), default_budget});
@@ -35,9 +44,29 @@ Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes defaul
   record.hello.local = to_bytes(config.local);
   order_stores();
   record.owner = 1;
-  Job& job = *(jobs_[index] = std::make_unique<Job>(index, record));
+  Job& job = place_job(index);
   job.holders = 1;
   return job;
+}
+
+Job& Roster::place_job(std::uint32_t index) {
+  JobRecord& record = context_.tables.jobs[index];
+  auto job = std::make_unique<Job>(index, record, accounts_.of(record.user));
+  if (job->account.is_limited()) job->user_buffers = &buffer_tallies_[job->user];
+  return *(jobs_[index] = std::move(job));
+}
+
+std::optional<std::string> Roster::why_not_reserve(const Job& job, Pages size) const {
+  const Pages more = size.beyond(Pages{job.bill.amount(Resource::reserved_pages)});
+  if (!context_.sharing.hosts_nodes || more.count <= job.account.room(Resource::reserved_pages)) {
+    return {};
+  }
+  return job.account.describe_limit(Resource::reserved_pages);
+}
+
+void Roster::bill_reserve(Job& job, Pages wished) const {
+  if (!context_.sharing.hosts_nodes) return;
+  job.bill.set(Resource::reserved_pages, std::max(job.record.reserved, wished).count);
 }
 
 void Roster::release_job(Job& job) {
@@ -49,6 +78,7 @@ void Roster::close_if_unused(Job& job) {
   if (job.holders > 0 || job.processes > 0) return;
   for (const Section& section : job.sections) ended_.counters += section.counters;
   ended_.lost += job.lost;
+  context_.scheduler.leave(job.seat);
   const std::uint32_t index = job.index;
   context_.tables.jobs.release(index);
   jobs_.erase(index);
@@ -111,11 +141,14 @@ Process* Roster::find_by_identity(std::uint64_t identity) const {
 void Roster::recover() {
   RecordFile<JobRecord>& jobs = context_.tables.jobs;
   for (std::uint32_t index = 0; index < jobs.size(); ++index) {
-    if (jobs[index].owner != 0) jobs_[index] = std::make_unique<Job>(index, jobs[index]);
+    if (jobs[index].owner != 0) place_job(index);
   }
   recover_processes();
   recover_regions();
   recover_chunks();
+  for (const auto& process : processes_) {
+    if (process) settle_bill(context_, *process);
+  }
   // Last, so that a kill cannot leave records whose owner's number is free again.
   RecordFile<ProcessRecord>& processes = context_.tables.processes;
   for (std::uint32_t index = 0; index < processes.size(); ++index) {
@@ -180,6 +213,7 @@ void Roster::recover_chunks() {
       require_sound(context_.store.is_valid(entry.slot), "a page is in a slot that is not leased");
       context_.store.retain(entry.slot);
       process->remote += Pages{1};
+      process->slots += Pages{1};
     }
   }
 }

@@ -25,9 +25,13 @@ class Roster {
   /// they are damaged.
   void recover();
 
-  /// Finds or makes the job, and holds it open. Throws Error for a wrong config.
+  /// Finds or makes the job, and holds it open. Throws Error for a wrong config, or past a limit.
   Job& open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget);
   void release_job(Job& job);
+  /// Why its user may not raise the job's reserve to `size`.
+  std::optional<std::string> why_not_reserve(const Job& job, Pages size) const;
+  /// Counts the job's reserve, or a larger one that is on its way, against its user.
+  void bill_reserve(Job& job, Pages wished) const;
 
   /// Its record is not yet complete. Throws Error if there is no room for it.
   Process& add_process(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page);
@@ -45,6 +49,7 @@ class Roster {
   const EndedJobs& ended() const { return ended_; }
 
  private:
+  Job& place_job(std::uint32_t index);
   Process& place(ProcessId id, Job& job);
   void recover_processes();
   void recover_regions();
@@ -55,6 +60,11 @@ class Roster {
 
   Context& context_;
   TokenSource tokens_;
+  Accounts unlimited_;
+  Accounts& accounts_ =
+      context_.sharing.accounts == nullptr ? unlimited_ : *context_.sharing.accounts;
+  /// By user.
+  std::map<std::uint32_t, BufferTally> buffer_tallies_;
   std::map<std::uint32_t, std::unique_ptr<Job>> jobs_;
   std::vector<std::unique_ptr<Process>> processes_;
   std::size_t process_count_ = 0;

@@ -1,5 +1,7 @@
 #include "client/pager/task_runner.h"
 
+#include "client/pager/limits.h"
+
 namespace far {
 namespace {
 
@@ -20,7 +22,8 @@ void TaskRunner::post(Process& process) {
   if (process.task_posted || process.interrupted || !process.evicts()) return;
   if (!process.unknowns.empty()) survey_.settle(process);
   PostedTask& task = process.task;
-  if (survey_.prepare(process)) {
+  settle_bill(context_, process);
+  if (!meets_limit(process.job, Resource::table_bytes) && survey_.prepare(process)) {
     task.kind = Kind::survey;
   } else if (eviction_.prepare(process)) {
     task.kind = Kind::exchange;
@@ -29,6 +32,7 @@ void TaskRunner::post(Process& process) {
   }
   task.since = context_.now;
   process.task_posted = true;
+  settle_bill(context_, process);
 
   shim::Task& posted = process.channel()->task;
   posted.kind = task.kind;

@@ -24,15 +24,22 @@ std::size_t Transfers::stock_for(Pages size) const {
   return index;
 }
 
-std::optional<TransferId> Transfers::take(Pages size, Urgency urgency) {
-  Stock& stock = stocks_[stock_for(size)];
+std::optional<TransferId> Transfers::take(Pages size, Urgency urgency, BufferTally* tally) {
+  const std::size_t kind = stock_for(size);
+  Stock& stock = stocks_[kind];
   if (stock.free.size() <= (urgency == Urgency::demand ? 0 : stock.count / 8)) return {};
+  if (tally != nullptr && (*tally)[kind] >= stock.free.size() * 3) return {};
   const TransferId id = stock.free.back();
   stock.free.pop_back();
+  if (tally != nullptr) {
+    transfers_[id].tally = &(*tally)[kind];
+    ++(*tally)[kind];
+  }
   return id;
 }
 
 void Transfers::give_back(TransferId id) {
+  if (transfers_[id].tally != nullptr) --*transfers_[id].tally;
   transfers_[id] = {.buffer = transfers_[id].buffer};
   for (Stock& stock : stocks_) {
     if (id >= stock.first && id < stock.first + stock.count) stock.free.push_back(id);

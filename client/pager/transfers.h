@@ -26,6 +26,8 @@ struct Transfer {
   PageRange range;
   Pages done;
   std::byte* buffer = nullptr;
+  /// Its user's count of such buffers, if one is kept.
+  std::uint32_t* tally = nullptr;
   State state = State::free;
   std::uint8_t section = 0;
   bool prefetched = false;
@@ -60,8 +62,9 @@ class Transfers {
   }
   std::span<std::byte> memory() const { return memory_.bytes(); }
 
-  /// Part of each size is kept for demand, so that prefetches cannot hold up a miss.
-  std::optional<TransferId> take(Pages size, Urgency urgency);
+  /// Part of each size is kept for demand, so that prefetches cannot hold up a miss. A user with a
+  /// `tally` gets at most three quarters of what the others have left.
+  std::optional<TransferId> take(Pages size, Urgency urgency, BufferTally* tally = nullptr);
   void give_back(TransferId id);
   /// The longest-held transfer whose buffer would serve for `size`.
   std::optional<TransferId> oldest_held(Pages size) const;

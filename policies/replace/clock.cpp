@@ -31,6 +31,8 @@ class SecondChance final : public Replacement {
     return ghosts_.on_eviction(size, 0);
   }
 
+  const Ghosts* ghosts() const override { return &ghosts_; }
+
   std::optional<LineId> coldest() override {
     while (!ring_.empty() && spare(ring_.oldest)) lines_.rotate(ring_);
     return ring_.front();

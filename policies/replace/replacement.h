@@ -5,6 +5,7 @@
 #include <span>
 
 #include "policies/line_cache.h"
+#include "policies/replace/ghosts.h"
 
 namespace far {
 
@@ -23,6 +24,8 @@ class Replacement {
     erase(line);
     return Ghost::none;
   }
+  /// What reads the ghosts that evict() returns, if it returns any.
+  virtual const Ghosts* ghosts() const { return nullptr; }
   /// The next line to evict; nothing only when none is held.
   virtual std::optional<LineId> coldest() = 0;
   /// The same among a few lines of one set, given oldest first.

@@ -79,6 +79,8 @@ class S3Fifo final : public Replacement {
     return ghosts_.on_eviction(Pages{state.pages}, state.heat);
   }
 
+  const Ghosts* ghosts() const override { return &ghosts_; }
+
   std::optional<LineId> coldest() override {
     // A stream that has not come by now has ended, or was a wrong guess.
     while (!awaited_.empty() && age(awaited_.oldest) > held_ / 2) on_passed(awaited_.oldest);

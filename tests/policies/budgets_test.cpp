@@ -43,7 +43,8 @@ TEST_CASE("a pool is divided whole, and nobody who is short has less than anothe
     std::vector<Pages> demands(1 + random() % 12);
     for (Pages& demand : demands) demand = Pages{random() % (1U << random() % 20)};
     const Pages total{random() % 1'000'000};
-    const std::vector<Pages> shares = divide_by_demand(total, demands);
+    const std::vector<Pages> shares =
+        divide_by_weight(total, demands, std::vector<double>(demands.size(), 1));
     const Pages given = std::accumulate(shares.begin(), shares.end(), Pages{});
     REQUIRE((given <= total && total - given < Pages{shares.size()}));
     for (std::size_t job = 0; job < shares.size(); ++job) {

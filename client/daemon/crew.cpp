@@ -1,0 +1,83 @@
+#include "client/daemon/crew.h"
+
+#include <fmt/core.h>
+
+namespace far {
+namespace {
+
+/// The host's certificate and pools are not for nodes that a user picks.
+StoreOptions store_for_tenants(const StoreOptions& hosts) {
+  StoreOptions options;
+  options.transport = TransportChoice::tcp;
+  options.encrypt = hosts.encrypt;
+  options.outage_limit = hosts.outage_limit;
+  return options;
+}
+
+}  // namespace
+
+Crew::Crew(const DaemonOptions& options)
+    : options_(options),
+      shared_count_(count_workers(0, options.workers)),
+      tenant_count_(count_workers(
+          Worker::kFirstTenant, options.users.node_networks.empty() ? 0 : options.tenant_workers)) {
+}
+
+std::filesystem::path Crew::directory_of(std::size_t number) const {
+  return std::filesystem::path(options_.state_dir) / fmt::format("worker-{}", number);
+}
+
+std::size_t Crew::count_workers(std::size_t first, int wanted) const {
+  auto count = static_cast<std::size_t>(wanted);
+  for (std::size_t place = count; place < Worker::kFirstTenant; ++place) {
+    if (std::filesystem::exists(directory_of(first + place))) count = place + 1;
+  }
+  return count;
+}
+
+void Crew::open(const Inheritance& inherited, const Fd& device) {
+  WorkerOptions own = options_.worker;
+  own.ledger = &ledger_;
+  own.sharing = {.fair = !options_.no_fairness, .accounts = &accounts_};
+  std::vector<std::future<void>> opened;
+  const auto add = [&](std::deque<Worker>& kind, std::size_t number) {
+    own.store.state_dir = directory_of(number);
+    Worker& worker = kind.emplace_back(number, own, directory_, device);
+    opened.push_back(worker.open(inherited));
+    by_number_[number] = &worker;
+  };
+  for (std::size_t place = 0; place < shared_count_; ++place) add(workers_.shared, place);
+  own.tenancies = &tenancies_;
+  own.sharing.hosts_nodes = false;
+  own.store = store_for_tenants(own.store);
+  for (std::size_t place = 0; place < tenant_count_; ++place) {
+    add(workers_.tenants, Worker::kFirstTenant + place);
+  }
+  for (std::future<void>& result : opened) result.get();
+}
+
+void Crew::deliver(Caller caller) {
+  Worker* worker = nullptr;
+  try {
+    worker = caller.hello ? &route(caller.user, *caller.hello) : &route(caller.resume);
+  } catch (const Error& error) {
+    return refuse(caller.socket, error.what());
+  }
+  worker->admit(std::move(caller));
+}
+
+Worker& Crew::route(std::uint32_t user, shim::Hello& hello) {
+  options_.users.apply(user, hello);
+  name_after_cgroup(hello);
+  const OwnNodes nodes = OwnNodes::of(hello);
+  if (!nodes.empty()) return workers_.tenants[tenancies_.assign(user, nodes)];
+  return workers_.shared[directory_.route(user, std::string(hello.job.view()))];
+}
+
+Worker& Crew::route(const shim::Resume& resume) {
+  const auto found = by_number_.find(resume.token[0] % Worker::kMost);
+  if (found == by_number_.end()) throw Error("{}", kUnknownProcess);
+  return *found->second;
+}
+
+}  // namespace far

@@ -1,0 +1,157 @@
+// What one user's processes can take of a pager, whatever they write into their Channels.
+
+#include "base/log.h"
+#include "client/pager/pager.h"
+#include "tests/fuzz/scripted_space.h"
+#include "tests/store/simulated_cluster.h"
+#include "tests/support/catch.h"
+
+namespace far {
+namespace {
+
+using namespace std::chrono_literals;
+using fuzz::space_of;
+
+constexpr std::uint32_t kGreedy = 60001;
+constexpr std::uint32_t kModest = 60002;
+constexpr PageRange kHeap = PageRange::of(PageNumber{1U << 20U}, to_pages(gib(1024)));
+
+Limits only(Resource resource, std::uint64_t limit) {
+  Limits limits;
+  limits[Resource::connections] = 100;
+  limits[resource] = limit;
+  return limits;
+}
+
+struct Host {
+  explicit Host(const Limits& limits) : accounts(limits) {
+    log::start("fard", log::Level::error);
+    store->finish_recovery();
+  }
+
+  Process& start(std::uint32_t user, Bytes budget = mib(1), std::string_view config = {}) {
+    const auto hello = std::make_unique<shim::Hello>();
+    hello->local = budget;
+    hello->config.assign(config);
+    Job& job = pager.roster().open_job(user, *hello, budget);
+    Process& process = pager.attach(job, std::make_unique<fuzz::ScriptedSpace>(), PageNumber{1});
+    pager.roster().release_job(job);
+    space_of(process).connect();
+    ask(process, {.kind = shim::Request::Kind::track, .range = kHeap});
+    return process;
+  }
+
+  void poll(Process& process) {
+    pager.on_readable(process.id);
+    for (const Instant end = cluster.now() + 500us; cluster.now() < end;) cluster.sleep_until(end);
+    pager.poll(cluster.now());
+  }
+
+  void ask(Process& process, const shim::Request& request) {
+    space_of(process).request(request);
+    poll(process);
+  }
+
+  /// Touches new memory, with an evictor that does as it is told.
+  void grow(Process& process, std::size_t rounds) {
+    for (; rounds > 0; --rounds) {
+      if (process.waiting.empty()) space_of(process).fault(next = next + Pages{16});
+      if (process.task_posted) space_of(process).finish_task(shim::Outcome::moved, 1);
+      poll(process);
+    }
+  }
+
+  testing::SimulatedCluster cluster{1};
+  std::unique_ptr<NodeStore> store =
+      (cluster.add_node(mib(512)),
+       cluster.open_store({.memnodes = {testing::SimulatedCluster::kName}, .slab_size = mib(2)}));
+  Tables tables{{}};
+  Accounts accounts;
+  Pager pager{tables, *store, [] { return shim::Token{}; }, {.accounts = &accounts}};
+  PageNumber next = kHeap.first;
+};
+
+TEST_CASE("a fork past the limit waits for another process to end") {
+  Host host(only(Resource::connections, 2));
+  Process& other = host.start(kGreedy);
+  Process& parent = host.start(kGreedy);
+  CHECK_THROWS_WITH(host.start(kGreedy), Catch::Contains("--user-connections"));
+  space_of(parent).messages.push_back({.kind = UserfaultMessage::Kind::fork});
+  host.poll(parent);
+  CHECK(parent.job.processes == 1);
+  CHECK_NOTHROW(host.start(kModest));
+
+  host.pager.drop(other);
+  host.poll(parent);
+  CHECK(parent.job.processes == 2);
+}
+
+TEST_CASE("mappings past the limit on regions stay local") {
+  Host host(only(Resource::regions, 5));
+  Process& process = host.start(kGreedy);
+  for (std::uint64_t page = 2; page < 40; page += 2) {
+    host.ask(process, {.kind = shim::Request::Kind::track,
+                       .range = PageRange::of(PageNumber{page}, Pages{1})});
+  }
+  CHECK(process.regions.size() == 5);
+  CHECK_THAT(process.job.limits_met[Resource::regions], Catch::Contains("--user-regions"));
+}
+
+TEST_CASE("a process that claims pages it does not have cannot fill fard's memory") {
+  Host host(only(Resource::table_bytes, mib(4).count));
+  Process& liar = host.start(kGreedy);
+  host.ask(liar, {.kind = shim::Request::Kind::track_populated,
+                  .range = PageRange::of(kHeap.end, kHeap.size())});
+  for (int round = 0; round < 20; ++round) {
+    std::ranges::fill(liar.channel()->outbox, std::byte{1});
+    liar.channel()->task.state = shim::Task::State::done;
+    host.poll(liar);
+  }
+  // A survey covers 512 chunks, and the second takes it past the limit.
+  CHECK(liar.pages.chunk_count() == 1024);
+  CHECK_THROWS_WITH(host.start(kGreedy), Catch::Contains("--user-tables"));
+
+  Process& other = host.start(kModest);
+  host.grow(other, 300);
+  CHECK(other.remote > Pages{});
+  host.pager.drop(liar);
+  CHECK_NOTHROW(host.start(kGreedy));
+}
+
+TEST_CASE("evictors that never finish keep no slots from other jobs") {
+  Host host(only(Resource::jobs, 100));
+  for (int count = 0; count < 10; ++count) {
+    Process& silent = host.start(kGreedy);
+    host.ask(silent, {.kind = shim::Request::Kind::track_populated,
+                      .range = PageRange::of(kHeap.end, kChunkPages * 4)});
+    std::ranges::fill(silent.channel()->outbox, std::byte{1});
+    silent.channel()->task.state = shim::Task::State::done;
+    for (int round = 0; round < 200; ++round) {
+      host.poll(silent);
+      if (silent.task_posted) silent.channel()->task.state = shim::Task::State::running;
+    }
+  }
+  CHECK(host.pager.holdings().promised_slots > to_pages(mib(30)));
+  Process& other = host.start(kModest);
+  host.grow(other, 600);
+  CHECK(other.remote > to_pages(mib(2)));
+}
+
+TEST_CASE("a user whose pages cannot go in leaves buffers for others") {
+  constexpr std::string_view kLargeLines = "[[section]]\nname = 'default'\nline = '2M'\n";
+  Host host(only(Resource::jobs, 100));
+  Process& blocked = host.start(kGreedy, gib(1));
+  space_of(blocked).answer = {EAGAIN};
+  for (std::uint64_t chunk = 0; chunk < 1000; ++chunk) {
+    space_of(blocked).fault(kHeap.first + kChunkPages * chunk);
+  }
+  for (int round = 0; round < 100; ++round) host.poll(blocked);
+  CHECK(host.pager.holdings().transfers > 500);
+
+  Process& other = host.start(kModest, mib(16), kLargeLines);
+  host.grow(other, 3);
+  CHECK(other.job.resident() > Pages{});
+}
+
+}  // namespace
+}  // namespace far
