@@ -8,12 +8,3 @@ add_test(NAME transport_guest_test
           $<TARGET_FILE:transport_test> "~[.],[rdma]"
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 set_tests_properties(transport_guest_test PROPERTIES LABELS guest)
-
-# Every compiler keeps the fuzzer's source building; only Clang has libFuzzer to run it.
-add_library(frames_fuzzer_source OBJECT frames_fuzzer.cpp)
-target_link_libraries(frames_fuzzer_source PUBLIC far_shim_messages)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  target_compile_options(frames_fuzzer_source PRIVATE -fsanitize=fuzzer,address,undefined)
-  far_program(frames_fuzzer USES frames_fuzzer_source)
-  target_link_options(frames_fuzzer PRIVATE -fsanitize=fuzzer,address,undefined)
-endif()

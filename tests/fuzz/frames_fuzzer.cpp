@@ -1,16 +1,12 @@
 // A libFuzzer target for the parsers of proto/tcp_frames.h.
 
-#include <cstdlib>
-
 #include "proto/tcp_frames.h"
+#include "tests/fuzz/fuzzer.h"
 
 namespace {
 
 using namespace far;
-
-void insist(bool condition) {
-  if (!condition) std::abort();
-}
+using fuzz::insist;
 
 void check_request(std::span<const std::byte> input) {
   const auto [verdict, length, request] = frames::parse_request(input);
