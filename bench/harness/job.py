@@ -1,6 +1,8 @@
 """A program under `far run`, and the proof that it really used far memory."""
 
 import json
+from collections.abc import Sequence
+from uuid import uuid4
 
 from .child import Child, Command, Record
 from .cluster import Cluster
@@ -10,11 +12,18 @@ BUDGET_ALLOWANCE = 32 * MIB
 
 
 class Job(Child):
-    def __init__(self, cluster: Cluster, command: Command, local: int, config: str = "") -> None:
-        self._stats = cluster.folder / "stats.json"
+    def __init__(
+        self,
+        cluster: Cluster,
+        command: Command,
+        local: int,
+        config: str = "",
+        flags: Sequence[str] = (),
+    ) -> None:
+        self._stats = cluster.folder / f"stats-{uuid4()}.json"
         self._local = local
         self._transport = cluster.setup.transport
-        options = [f"--local={local}", f"--stats={self._stats}"]
+        options = [f"--local={local}", f"--stats={self._stats}", *flags]
         if config:
             path = cluster.folder / "far.toml"
             path.write_text(config)

@@ -1,7 +1,18 @@
 """Every scenario, in the order of the table."""
 
 from ..figures import Scenario
-from . import field, host, misses, pool, programs, reliability, servers, streams, swap
+from . import (
+    field,
+    host,
+    jobs,
+    misses,
+    pool,
+    programs,
+    reliability,
+    servers,
+    streams,
+    swap,
+)
 
 SCENARIOS = [
     Scenario("random", "a random 4 KiB miss against the floor, and its cost", misses.one_thread),
@@ -22,6 +33,8 @@ SCENARIOS = [
     Scenario("idle", "the CPU time of idle daemons", host.idle, once=True),
     Scenario("busy", "every core busy", host.busy),
     Scenario("single-core", "everything on one core", host.single_core),
+    Scenario("priority", "a job's misses beside a scan of lower priority", jobs.priority),
+    Scenario("crowd", "200 processes on one fard", jobs.crowd, once=True),
     Scenario("replicas", "read speed with two replicas", reliability.replicas),
     Scenario("node-killed", "the stall when a node is killed", reliability.node_killed),
     Scenario("node-stopped", "the stall when a node is stopped", reliability.node_stopped),
