@@ -222,6 +222,7 @@ def test_state_of_a_newer_format_is_refused(cluster):
 def test_a_program_whose_state_was_emptied_is_stopped(far, cluster):
     process = start_paused(cluster)
     cluster.end_fard()
+    wait_until((cluster.state / "keeper.sock").exists, "the keeper has taken over")
     resume(process)
     shutil.rmtree(cluster.state)
     cluster.start_fard()
