@@ -17,6 +17,14 @@ bool is_locked(PageNumber page) {
   return ::msync(pointer_to(page), kPageSize, MS_INVALIDATE) != 0 && errno == EBUSY;
 }
 
+/// A prefetch never faults, and the page then arrives while the kernel is moving it.
+void warm(PageNumber page) {
+  constexpr std::size_t kCacheLine = 64;
+  for (std::size_t offset = 0; offset < kPageSize; offset += kCacheLine) {
+    __builtin_prefetch(static_cast<const std::byte*>(pointer_to(page)) + offset, 0, 2);
+  }
+}
+
 }  // namespace
 
 Status Staging::open(PageNumber area, const Userfault& heap, const Fd& device) {
@@ -78,6 +86,7 @@ void Staging::evict(PageRange run, std::size_t position, Channel& channel) {
   while (!run.empty() && !interrupted_) {
     const PageRange part = run.within(PageRange::of(run.first, reach));
     const PageNumber target = landing_.first + landed_;
+    warm(part.first);
     const Progress progress = heap_->move(part, target);
     const int code = progress.status.code;
     Pages done = progress.done;

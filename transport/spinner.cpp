@@ -19,6 +19,8 @@ constexpr Duration kCountingPeriod = 1ms;
 constexpr std::int64_t kWorkerTolerance = 3;
 constexpr std::int64_t kNodeTolerance = 10;
 constexpr Duration kLongestStay = 8ms;
+/// An eviction batch takes about so many times a worker's default limit.
+constexpr int kStandByLimits = 8;
 constexpr Duration kLostSlice = 1ms;
 constexpr Duration kShortestRest = 2ms;
 constexpr Duration kLongestRest = 256ms;
@@ -69,10 +71,16 @@ bool Spinner::hand_over(Instant now) {
   return true;
 }
 
+bool Spinner::stand_by(Instant now) {
+  if (now < resume_ || now >= until_ + kStandByLimits * limit_) return false;
+  yield(now);
+  return true;
+}
+
 Instant Spinner::yield(Instant now) {
   ::sched_yield();
   last_yield_ = Clock::now();
-  if (last_yield_ - now > kLostSlice) lost_slice(last_yield_);
+  if (last_yield_ - now > kLostSlice) lost_slice(now, last_yield_);
   return last_yield_;
 }
 
@@ -91,9 +99,11 @@ void Spinner::shared_core(Instant now, std::int64_t times) {
 
 // A yield to a busy program loses a whole time slice, whereas a sleeper preempts it on waking.
 // So stop spinning, and for longer each time that it happens again soon.
-void Spinner::lost_slice(Instant now) {
-  const bool again = now - resume_ < 10 * kLostSlice;
-  rest_ = again ? std::min(2 * rest_, kLongestRest) : kShortestRest;
+// One loss is more likely an eviction batch, after which requests come again at once.
+void Spinner::lost_slice(Instant since, Instant now) {
+  const bool again = since - resume_ < (rest_ == Duration{} ? 2 : 10) * kLostSlice;
+  rest_ = again ? std::clamp(2 * rest_, kShortestRest, kLongestRest) : Duration{};
+  if (rest_ == Duration{}) until_ += now - since;
   resume_ = now + rest_;
 }
 

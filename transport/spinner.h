@@ -25,12 +25,14 @@ class Spinner {
   /// Lets a thread that was just woken run at once, if it is on this core. Returns false, and does
   /// nothing, if it is time to sleep.
   bool hand_over(Instant now);
+  /// Like spin(), for a longer wait on a thread that is welcome to this core.
+  bool stand_by(Instant now);
 
  private:
   bool may_spin(Instant now) const { return now < until_ && now >= resume_; }
   Instant yield(Instant now);
   void shared_core(Instant now, std::int64_t times);
-  void lost_slice(Instant now);
+  void lost_slice(Instant since, Instant now);
 
   Duration limit_;
   Role role_;

@@ -51,6 +51,13 @@ class Pager {
   Instant next_deadline() const { return deadline_; }
 
   const MissRhythm& rhythm() const { return context_.rhythm; }
+  /// Whether a fault waits for an evictor that is taking out scattered pages.
+  bool awaits_evictor() const {
+    return std::ranges::any_of(context_.active, [](const Process* process) {
+      return process->task_posted && process->task.runs.size() > shim::kTaskChunks &&
+             (process->readable || !process->waiting.empty());
+    });
+  }
 
   /// What is in use. All of it comes back once every process has ended.
   struct Holdings {
