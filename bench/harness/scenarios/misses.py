@@ -60,6 +60,8 @@ def large_heap(setup: Setup) -> Iterator[Figure]:
     for part, label in enumerate(["5 GiB, each random read", "5 GiB, each scanned page"]):
         times = large.step_us(part), usual.step_us(part)
         yield Figure(label, "µs", *times, "512 MiB", Target("≤", 1.2))
-    percent = 100 * large.table_bytes / size
+    # Both runs fill the same fixed buffers, so the difference is what the heap's size costs.
+    percent = 100 * (large.table_bytes - usual.table_bytes) / (size - setup.size())
     yield Figure("fard's tables", "% of the heap", percent, target=Target("<", 1))
+    yield Figure("fard's tables and fixed buffers", "% of the heap", 100 * large.table_bytes / size)
     yield Figure("All of fard's resident memory", "MiB", large.fard_resident_bytes / MIB)
