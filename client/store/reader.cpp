@@ -10,6 +10,9 @@ namespace far::store {
 
 using namespace std::chrono_literals;
 
+/// In pages. Choosing afresh shares out the load, and finds damage in every copy.
+static constexpr std::uint64_t kLongestStay = 512;
+
 Reader::Reader(NodeContext& context, NodeSet& nodes, const WriteBuffer& buffer)
     : context_(context),
       slabs_(context.slabs),
@@ -33,6 +36,8 @@ void Reader::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* ta
     const Slot slot = slots[position];
     fetch.pages[position] = {.slot = slot};
     slabs_.retain(slot);
+    // The check will want it, and a large table is seldom in the cache.
+    __builtin_prefetch(&slabs_.digest(slot));
     if (tag != kRebuildTag) slabs_.slab_of(slot).reads += Pages{1};
   }
   advance(tag);
@@ -80,8 +85,11 @@ void Reader::route(std::uint32_t tag, std::size_t position) {
     slabs_.mark_lost(page.slot);
     settle(fetch, page, Outcome::lost);
   } else if (!candidates.empty()) {
-    page.copy = best_copy(slab, candidates);
+    const bool demand = fetch.operation == transport::Operation::demand_read;
+    page.copy = best_copy(slab, candidates, demand ? last_demanded_ : std::nullopt);
     page.node = slab.copy(page.copy).node;
+    if (demand) last_demanded_ = page.node;
+    if (demand && ++demanded_ % kLongestStay == 0) last_demanded_.reset();
     page.expected = slab.complete.has(page.copy);
     page.step = Page::Step::routed;
   } else if (!worth_waiting(tag, slab, hopeful)) {
@@ -94,12 +102,13 @@ void Reader::route(std::uint32_t tag, std::size_t position) {
   }
 }
 
-CopyIndex Reader::best_copy(const Slab& slab, CopySet candidates) const {
+CopyIndex Reader::best_copy(const Slab& slab, CopySet candidates,
+                            std::optional<NodeIndex> awake) const {
   const auto drawbacks = [&](CopyIndex copy) {
     const Node& node = nodes_.holder(slab, copy);
     // The last term shares the slabs out among equal nodes.
     return std::tuple(node.late(), slab.leaving.has(copy), !slab.complete.has(copy),
-                      node.file_backed(), (slab.index + node.index()) % 2);
+                      node.file_backed(), node.index() != awake, (slab.index + node.index()) % 2);
   };
   CopyIndex best = *candidates.begin();
   candidates.remove(best);

@@ -63,7 +63,7 @@ class Reader {
   Fetch& at(std::uint32_t tag) const { return fetches_.as<Fetch>()[tag]; }
   void advance(std::uint32_t tag);
   void route(std::uint32_t tag, std::size_t position);
-  CopyIndex best_copy(const Slab& slab, CopySet candidates) const;
+  CopyIndex best_copy(const Slab& slab, CopySet candidates, std::optional<NodeIndex> awake) const;
   bool worth_waiting(std::uint32_t tag, const Slab& slab, CopySet copies) const;
   bool ask(std::uint32_t tag, std::size_t first);
   bool accept(std::uint32_t tag, std::size_t position);
@@ -82,6 +82,9 @@ class Reader {
   std::vector<std::uint32_t> parked_;
   std::vector<FetchResult> results_;
   std::optional<Outcome> rebuild_outcome_;
+  /// That node is still polling, so it answers the next miss sooner than another would.
+  std::optional<NodeIndex> last_demanded_;
+  std::uint64_t demanded_ = 0;
   std::uint64_t failed_ = 0;
   std::uint64_t failovers_ = 0;
   Pages repaired_;

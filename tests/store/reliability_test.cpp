@@ -92,11 +92,14 @@ TEST_CASE("a bad copy is repaired from a good one") {
   SimulatedUser user(2, 2);
   const auto pages = user.start_with(mib(8));
   user.cluster.corrupt(user.cluster.nodes[0], 10);
-  CHECK(user.read(pages));
+  // One pass reads only one copy of each page.
+  for (int pass = 0; pass < 4; ++pass) {
+    CHECK(user.read(pages));
+    user.wait_until_healthy();
+  }
   CHECK(user.node(0).bad_pages > 0);
   CHECK(user.node(1).bad_pages == 0);
   CHECK(user.store->status().repaired > Pages{});
-  user.wait_until_healthy();
 
   const std::uint64_t bad_pages = user.node(0).bad_pages;
   const Bytes read = user.node(0).read;
