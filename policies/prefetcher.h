@@ -53,5 +53,8 @@ class Prefetcher {
 std::span<const std::string_view> prefetcher_names();
 /// `name` is one of prefetcher_names().
 std::unique_ptr<Prefetcher> make_prefetcher(std::string_view name, Pages line);
+/// For memory that the program says it reads in order. It needs no history, so it serves any
+/// number of streams from their first miss.
+PrefetchPlan plan_sequential(std::int64_t line, Pages line_size, Pages room);
 
 }  // namespace far

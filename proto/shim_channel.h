@@ -6,6 +6,8 @@
 #include <cstdint>
 
 #include "base/units.h"
+#include "proto/shim_hints.h"
+#include "proto/shim_messages.h"
 
 /// The memory that one process shares with fard. It has the version of the shim's messages.
 /// The program can write all of it at any time, so fard copies a field before it checks it.
@@ -124,6 +126,10 @@ struct Channel {
   std::atomic<std::uint32_t> congested;
   Footprint footprint;
   CgroupReport cgroup;
+
+  Figures job_figures;
+  std::array<Figures, kMostSections> section_figures;
+  HintRing hints;
 
   Task task;
   alignas(kPageSize) std::array<std::byte, kTaskBytes> outbox;

@@ -106,6 +106,8 @@ struct Rule {
 struct Welcome {
   Header header{.kind = Kind::welcome};
   Bytes local;
+  std::uint64_t section_count = 0;
+  std::array<Text<kLongestName>, kMostSections> section_names{};
   std::uint64_t rule_count = 0;
   std::array<Rule, kMostSections> rules{};
 };

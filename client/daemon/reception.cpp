@@ -18,6 +18,9 @@ KernelSpace& space_of(Process& process) { return static_cast<KernelSpace&>(*proc
 std::unique_ptr<shim::Welcome> welcome_to(const Job& job) {
   auto welcome = std::make_unique<shim::Welcome>();
   welcome->local = to_bytes(job.budget);
+  for (const Section& section : job.sections) {
+    welcome->section_names.at(welcome->section_count++).assign(section.config.name);
+  }
   for (std::uint32_t index = 1; index < job.sections.size(); ++index) {
     const std::optional<SectionMatch>& match = job.sections[index].config.match;
     if (!match) continue;

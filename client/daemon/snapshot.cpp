@@ -71,7 +71,7 @@ JobSnapshot copy_of(const Job& job, Whereabouts away) {
          .line = section.config.line,
          .sized = section.config.size.has_value(),
          .limit = section.config.size.value_or(std::min(section.share->limit, job.budget)),
-         .local = section.cached,
+         .local = section.local(),
          .counters = section.counters});
   }
   return copy;

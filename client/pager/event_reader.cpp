@@ -1,6 +1,7 @@
 #include "client/pager/event_reader.h"
 
 #include "base/log.h"
+#include "client/pager/hint_reader.h"
 #include "client/pager/limits.h"
 
 namespace far {
@@ -10,6 +11,10 @@ using Kind = UserfaultMessage::Kind;
 
 /// A signal makes a waiting thread fault afresh, so the queue could otherwise grow without end.
 constexpr std::size_t kMostWaiting = 16384;
+
+bool moves_mappings(const UserfaultMessage& message) {
+  return message.kind == Kind::unmap || message.kind == Kind::remap || message.kind == Kind::fork;
+}
 
 }  // namespace
 
@@ -25,6 +30,9 @@ bool EventReader::catch_up(Process& process) {
       process.journal_next = 0;
       process.journal_end = *count;
       news = *count > 0;
+      if (std::ranges::any_of(std::span(process.record.journal).first(*count), moves_mappings)) {
+        take_hints_before_event(context_, process);
+      }
       apply_journal(process, nullptr);
     }
   }

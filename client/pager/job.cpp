@@ -101,6 +101,15 @@ void Job::resize(Bytes size) {
   if (record.recalled) recall();
 }
 
+Pages Job::pin_limit(const Share& share) const {
+  Pages most = share.limit / 2;
+  for (const Section& section : sections) {
+    if (section.share != &share) continue;
+    most = std::min(most, share.limit.beyond(section.config.line * kFewestSectionLines));
+  }
+  return most;
+}
+
 Pages Job::resident() const {
   Pages total;
   for (const Share& share : shares) total += share.used - share.incoming;

@@ -13,6 +13,7 @@
 #include "policies/budgets.h"
 #include "policies/job_config.h"
 #include "policies/line_cache.h"
+#include "policies/replace/line_table.h"
 #include "policies/savings.h"
 
 namespace far {
@@ -32,7 +33,12 @@ struct Share {
   bool faults_wait = false;
   /// Nothing here can be evicted, so waiting would not help.
   bool exhausted = false;
+  /// The part of `used` that programs have pinned.
+  Pages kept;
+  LineQueue kept_lines;
+  LineQueue cold_lines;
 
+  Pages unpinned() const { return limit.beyond(kept); }
   Pages room() const { return limit.beyond(used); }
   bool nearly_full() const { return used > limit / 2; }
 };
@@ -70,11 +76,15 @@ struct Section {
   Savings savings;
   /// The pages that `cache` holds.
   Pages cached;
+  /// Those that hints have taken out of it.
+  Pages kept;
+  Pages cold;
   /// Recent faults, which decide how unsized sections divide their share. One that a little more
   /// room would have saved counts for many.
   std::uint64_t demand = 0;
   SectionCounters counters;
 
+  Pages local() const { return cached + kept + cold; }
   /// Whether adjacent lines that arrive together may be kept, and evicted, as one.
   bool merges_lines() const { return config.ways == 0; }
 };
@@ -108,6 +118,8 @@ struct Job {
   /// Copies the counters to the record, for the next daemon.
   void save_figures();
   Pages used() const;
+  /// The most of a share that may be pinned. The rest is enough for its faults to go on.
+  Pages pin_limit(const Share& share) const;
   void note_peak() { peak = std::max(peak, used()); }
   /// What is used, less what has yet to arrive.
   Pages resident() const;
@@ -143,6 +155,9 @@ struct Job {
   Pages peak;
   HeapRange local_range;
   Pages lost;
+  /// The latest name given to far_phase, which is the program's own text, and how many came.
+  std::string marked_phase;
+  std::uint64_t phase_marks = 0;
   StaysLocal stays_local_peak;
   /// The process with the most that had to stay local: how much, and its size at its largest.
   StaysLocal worst_stays_local;

@@ -171,8 +171,9 @@ void Layout::track(Process& process, const shim::Request& request) {
 
 void Layout::copy_to_child(const Process& parent, Process& child) {
   child.record.fork_advised = parent.record.fork_advised;
-  for (const Region& region : parent.regions.within(kUserSpace)) {
+  for (Region region : parent.regions.within(kUserSpace)) {
     if (region.traits.dont_fork) continue;
+    region.traits.pinned = false;
     child.regions.assign(region.range, region.traits);
     if (region.traits.wipe_on_fork) continue;
     parent.pages.for_each(region.range, [&](PageRange part, std::span<PageEntry> entries) {

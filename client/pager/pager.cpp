@@ -2,6 +2,8 @@
 
 #include "base/log.h"
 #include "client/pager/footprint.h"
+#include "client/pager/hint_reader.h"
+#include "client/pager/hint_runner.h"
 #include "client/pager/limits.h"
 
 namespace far {
@@ -27,6 +29,7 @@ bool has_work(const Process& process) {
          process.is_behind() || process.interrupted || process.has_displaced ||
          process.task_posted || !process.waiting.empty() || !process.wishes.empty() ||
          !process.arrived.empty() || !process.huge_arrived.empty() || process.sweep.cursor ||
+         !process.hints.empty() || has_hints(process) ||
          (process.evicts() && !process.victims.empty());
 }
 
@@ -155,6 +158,7 @@ bool Pager::poll(Instant now) {
   for (Process* process : context_.active) {
     if (process->job.record.recalled && recall_.advance(*process)) deadline_ = now;
     if (!process->wishes.empty()) prefetches_.start_wishes(*process);
+    if (HintRunner(context_, installer_).advance(*process, chosen_)) deadline_ = now;
   }
   const bool was_active = !context_.active.empty();
   if (was_active && poll_store()) deadline_ = now;
@@ -197,6 +201,8 @@ void Pager::pump(Process& process) {
   if (!process.waiting.empty() || (process.task_posted && !process.late_since)) {
     context_.scheduler.note_busy(process.job.seat, context_.now);
   }
+  take_hints(context_, process);
+  if (has_hints(process)) deadline_ = context_.now;
   const std::size_t pending = process.waiting.size() + process.arrived.size();
   faults_.serve_waiting(process);
   if (!process.interrupted) installer_.install_arrived(process);
@@ -297,6 +303,7 @@ void Pager::tick() {
       report_limit(process->job, Resource::remote_pages);
     }
     sample_footprint(*process);
+    publish_figures(*process);
     tasks_.tend(*process);
     if (process->late_since && holds_promise(process->task)) tied_up += process->task.pages;
     if (process->evicts() && !process->unknowns.empty()) next_tick_ = context_.now + kBusyTick;

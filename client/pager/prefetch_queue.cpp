@@ -1,5 +1,7 @@
 #include "client/pager/prefetch_queue.h"
 
+#include "client/pager/hint_runner.h"
+
 namespace far {
 namespace {
 
@@ -41,14 +43,29 @@ void for_each_part(const Window& window, Pages line, Visit visit) {
 void PrefetchQueue::on_access(Process& process, const Fault& fault, std::uint8_t section,
                               Access::Kind kind) {
   const Section& home = process.job.sections[section];
+  const auto line = static_cast<std::int64_t>(fault.page.index / home.config.line.count);
+  const Pages room = std::min(home.share->unpinned() / 4, kFarthestAhead);
+  const RegionRecord* region = process.regions.find(fault.page);
+  if (region != nullptr && region->traits.pattern != Pattern::unknown) {
+    if (region->traits.pattern == Pattern::sequential) follow(process, *region, line, room);
+    return;
+  }
   std::unique_ptr<Prefetcher>& prefetcher = process.prefetchers[section];
   if (!prefetcher) prefetcher = make_prefetcher(home.config.prefetch, home.config.line);
-  const auto line = static_cast<std::int64_t>(fault.page.index / home.config.line.count);
   const PrefetchPlan plan =
-      prefetcher->on_access({.line = line, .thread = fault.thread, .kind = kind},
-                            std::min(home.share->limit / 4, kFarthestAhead));
+      prefetcher->on_access({.line = line, .thread = fault.thread, .kind = kind}, room);
   for (const Window& window : plan.windows) wish_window(process, window, section);
   report_passed(process, plan.passed, section);
+}
+
+void PrefetchQueue::follow(Process& process, const RegionRecord& region, std::int64_t line,
+                           Pages room) {
+  const std::uint8_t section = region.traits.section;
+  const Pages line_size = process.job.sections[section].config.line;
+  const PrefetchPlan plan = plan_sequential(line, line_size, room);
+  for (const Window& window : plan.windows) wish_window(process, window, section);
+  const PageRange passed = pages_of_lines(plan.passed.first, plan.passed.count, line_size);
+  send_away_first(context_, process, passed.within(region.range));
 }
 
 void PrefetchQueue::wish_window(Process& process, const Window& window, std::uint8_t section) {
@@ -63,6 +80,7 @@ void PrefetchQueue::wish_range(Process& process, PageRange range, std::uint8_t s
   const RegionRecord* region = process.regions.find(range.first);
   if (region == nullptr) region = process.regions.find(range.end - Pages{1});
   if (region == nullptr || region->traits.section != section) return;
+  if (region->traits.pattern == Pattern::random) return;
   range = range.within(region->range);
 
   const auto wish = [&](PageRange part, bool is_marker) {

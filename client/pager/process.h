@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/pager/address_space.h"
+#include "client/pager/hint_queues.h"
 #include "client/pager/job.h"
 #include "client/pager/page_table.h"
 #include "client/pager/range_set.h"
@@ -124,6 +125,7 @@ struct Process {
   PostedTask task;
   Unknowns unknowns;
   RecallSweep sweep;
+  HintQueues hints;
 
   Pages remote;
   /// Those, and the local pages that still have an old copy on the nodes.

@@ -81,6 +81,7 @@ void Residency::add(Process& process, PageRange range, std::uint8_t section, Arr
     arrival.size = piece.size();
     home.cache->insert(id, arrival, now);
   });
+  if (process.record.has_pins) keep_pinned(process, range);
 }
 
 void Residency::reshape(Section& section, Instant now) {
@@ -111,6 +112,7 @@ void Residency::adopt(Process& process, PageRange range, Instant now) {
       process.victims.push_back(id);
     });
   }
+  if (process.record.has_pins) keep_pinned(process, range);
   process.job.note_peak();
 }
 
@@ -124,6 +126,9 @@ void Residency::remove(Process& process, PageEntry& entry) {
   if (line.pages == 0 && line.state == Line::State::cached) {
     process.job.sections[line.section].cache->erase(id);
     free_if_empty(id);
+  } else if (line.pages == 0 && list_of(line) != nullptr) {
+    set_state(id, Line::State::free);
+    free_if_empty(id);
   }
 }
 
@@ -132,6 +137,10 @@ Pages* Residency::counter_of(const Line& line) {
   switch (line.state) {
     case Line::State::cached:
       return &section.cached;
+    case Line::State::kept:
+      return &section.kept;
+    case Line::State::cold:
+      return &section.cold;
     case Line::State::leaving:
       return &section.share->leaving;
     case Line::State::pinned:
@@ -148,15 +157,17 @@ Pages* Residency::counter_of(const Line& line) {
 void Residency::count(const Line& line, Pages pages, bool adding) {
   const auto adjust = [&](Pages& total) { total = adding ? total + pages : total - pages; };
   if (Pages* counter = counter_of(line)) adjust(*counter);
-  if (line.state == Line::State::cached || line.state == Line::State::leaving) {
-    adjust(line.process->job.sections[line.section].share->used);
-  }
+  Share& share = *line.process->job.sections[line.section].share;
+  if (line.state >= Line::State::cached && line.state <= Line::State::leaving) adjust(share.used);
+  if (line.state == Line::State::kept) adjust(share.kept);
 }
 
 void Residency::set_state(LineId id, Line::State state) {
   Line& line = lines_[id];
   count(line, Pages{line.pages}, false);
+  if (LineQueue* list = list_of(line)) listed_.remove(*list, id);
   line.state = state;
+  if (LineQueue* list = list_of(line)) listed_.push(*list, id, {});
   count(line, Pages{line.pages}, true);
 }
 
@@ -184,8 +195,10 @@ void Residency::make_room(Job& job, Share& share, std::vector<Process*>& chosen)
     return share.used - share.leaving + wanted + spare > share.limit;
   };
   share.exhausted = false;
+  shed_pins(job, share);
   if (!short_of(slack / 8)) return;
   age_demand(job);
+  while (short_of(slack) && !share.cold_lines.empty()) queue({share.cold_lines.oldest}, chosen);
   while (short_of(slack)) {
     Section* section = least_deserving(job, share);
     const std::optional<Victim> victim =

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <variant>
 #include <vector>
 
 #include "client/pager/process.h"
@@ -12,6 +13,9 @@ struct Line {
   enum class State : std::uint8_t {
     free,
     cached,
+    /// By the program's hints: never chosen, or chosen first. Its share lists it, not its cache.
+    kept,
+    cold,
     /// In its process's queue of victims, or in a task, and still counted against the budget.
     leaving,
     /// The same, but not counted: it is surplus already, or its process does not answer.
@@ -61,7 +65,24 @@ class Residency {
   /// Frees a line that has been taken off its queue, if it has no pages left.
   bool free_if_empty(LineId line);
 
+  // Each of these acts on the local pages of `part`, which lies in one chunk.
+  /// Keeps as many as the share's limit on pins allows. None may be in a posted task.
+  void keep(Process& process, const Region& part);
+  void mark_cold(Process& process, const Region& part);
+  void evict(Process& process, const Region& part, std::vector<Process*>& chosen);
+  /// Gives those in the state `from` back to the replacement. None may be in a posted task.
+  void restore(Process& process, const Region& part, Line::State from, Instant now);
+
  private:
+  template <typename Wanted, typename Visit>
+  void for_each_local_run(Process& process, PageRange range, Wanted wanted, Visit visit);
+  /// Takes local pages out of their lines, and makes them one that has no state yet.
+  LineId regroup(Process& process, PageRange run, std::uint8_t section);
+  static LineQueue* list_of(const Line& line);
+  void keep_pinned(Process& process, PageRange range);
+  /// Lets go of the pins that a smaller budget has no room for.
+  void shed_pins(const Job& job, Share& share);
+
   LineId make_line(Process& process, PageRange range, std::uint8_t section);
   static Pages* counter_of(const Line& line);
   static void count(const Line& line, Pages pages, bool adding);
@@ -70,6 +91,8 @@ class Residency {
 
   std::deque<Line> lines_;
   std::vector<LineId> free_;
+  /// Links the shares' lists.
+  LineTable<std::monostate> listed_;
 };
 
 }  // namespace far

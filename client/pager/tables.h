@@ -59,12 +59,18 @@ struct ChunkRecord {
   std::array<PageEntry, kChunkPages.count> entries;
 };
 
+/// How the program says that it reads a region.
+enum class Pattern : std::uint8_t { unknown, sequential, random };
+
 struct RegionTraits {
   std::uint8_t section = 0;
   bool wipe_on_fork = false;
   bool dont_fork = false;
   /// It may have either advice. Its pages stay local, so that a fork is the kernel's affair alone.
   bool advice_unknown = false;
+  /// By far_pin.
+  bool pinned = false;
+  Pattern pattern = Pattern::unknown;
 
   bool operator==(const RegionTraits&) const = default;
 };
@@ -88,6 +94,8 @@ struct ProcessRecord {
   bool fork_advised;
   /// A displaced mapping is being changed, which a replay could neither repeat nor finish.
   bool torn;
+  /// Some region of it may be pinned.
+  bool has_pins;
   std::uint64_t identity;
   std::uint64_t channel_identity;
   shim::Token token;

@@ -65,6 +65,11 @@ class Transfers {
   /// Part of each size is kept for demand, so that prefetches cannot hold up a miss. A user with a
   /// `tally` gets at most three quarters of what the others have left.
   std::optional<TransferId> take(Pages size, Urgency urgency, BufferTally* tally = nullptr);
+  /// Whether a program's hint may take one, and still leave some for other jobs' prefetches.
+  bool has_plenty(Pages size) const {
+    const Stock& stock = stocks_[stock_for(size)];
+    return stock.free.size() > stock.count / 3;
+  }
   void give_back(TransferId id);
   /// The longest-held transfer whose buffer would serve for `size`.
   std::optional<TransferId> oldest_held(Pages size) const;

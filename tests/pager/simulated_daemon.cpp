@@ -264,9 +264,14 @@ void SimulatedDaemon::note_sightings() {
     world_.saw("pages are written", section.counters.written > Pages{});
     world_.saw("pages are fetched", section.counters.fetched > Pages{});
     world_.saw("pages are prefetched", section.counters.prefetched > Pages{});
+    world_.saw("pages are pinned", section.kept > Pages{});
+    world_.saw("pages are marked cold", section.cold > Pages{});
+    world_.saw("pins reach their limit", section.share->kept == job_->pin_limit(*section.share));
   }
   for (const auto& process : pager_.roster().processes()) {
     world_.saw("an evictor is late", process && process->late_since);
+    world_.saw("a hint meets a victim", process && !process->hints.refetches.empty());
+    world_.saw("a hint waits", process && !process->hints.fetches.empty());
     world_.saw("a mapping is displaced", process && process->has_displaced);
   }
 }
@@ -284,9 +289,10 @@ void SimulatedDaemon::check_nothing_is_held() {
   require_free(holdings.promised_slots == Pages{}, "promised slot");
   for (const Share& share : job_->shares) {
     require_free(std::max({share.used, share.incoming, share.leaving}) == Pages{}, "share");
+    require_free(share.kept_lines.empty() && share.cold_lines.empty(), "hinted line");
   }
   for (const Section& section : job_->sections) {
-    require_free(section.cached == Pages{} && !section.cache->take_coldest(), "cached line");
+    require_free(section.local() == Pages{} && !section.cache->take_coldest(), "cached line");
   }
   pager_.roster().release_job(*std::exchange(job_, nullptr));
   require_free(is_empty(tables_.jobs) && is_empty(tables_.processes), "job or process record");

@@ -67,6 +67,7 @@ bool SimulatedProgram::step_thread(Thread& thread) {
     if (!started_ || world_.operations_left == 0) return false;
     begin_operation(thread);
     if (!thread.steps.empty()) --world_.operations_left;
+    if (evictor && world_.one_in(12)) give_hints(thread);
   } else if (thread.steps.front()()) {
     thread.steps.pop_front();
     thread.last_progress = world_.now();

@@ -71,6 +71,9 @@ class SimulatedProgram {
   void check(PageNumber page, bool write);
   void change_protection(Thread& thread, PageRange range);
 
+  // In simulated_hints.cpp.
+  void give_hints(Thread& thread);
+
   // In simulated_calls.cpp. A call through libc holds the shim's lock, and makes its requests.
   void begin_call(Thread& thread, bool libc);
   void claim(PageRange range);

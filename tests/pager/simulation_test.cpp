@@ -104,7 +104,12 @@ TEST_CASE("every read is right, whatever races with the pager") {
            "fork in mid-task",
            "fork wipes a remote page",
            "fork leaves out a remote page",
-           "a process ends in mid-task"});
+           "a process ends in mid-task",
+           "a hint waits",
+           "a hint meets a victim",
+           "a hint makes no sense",
+           "pages are pinned",
+           "pages are marked cold"});
 }
 
 TEST_CASE("calls whose events overtake each other lose nothing") {
@@ -120,7 +125,9 @@ TEST_CASE("calls whose events overtake each other lose nothing") {
            "an address is freed again before its first event ends"});
 }
 
-TEST_CASE("the budget holds at every instant") { explore({.steady = true}, 2, {}); }
+TEST_CASE("the budget holds at every instant") {
+  explore({.steady = true}, 2, {"pins reach their limit"});
+}
 
 TEST_CASE("a stopped process loses nothing") {
   explore({.stops = true}, 2, {"an evictor is late"});

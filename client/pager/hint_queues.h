@@ -1,0 +1,36 @@
+#pragma once
+
+#include <deque>
+#include <string>
+
+#include "base/units.h"
+
+namespace far {
+
+/// What is left of a hint about a range.
+struct Errand {
+  enum class Kind : std::uint8_t { fetch, fetch_pinned, cold, evict, follow_pins };
+
+  Kind kind{};
+  PageRange range;
+  Pages fetched;
+};
+
+/// The hints of one process that are not carried out yet. A restart forgets them.
+struct HintQueues {
+  bool empty() const {
+    return repins.empty() && departures.empty() && fetches.empty() && refetches.empty();
+  }
+
+  /// Ranges whose lines may not match their regions' pins.
+  std::deque<Errand> repins;
+  std::deque<Errand> departures;
+  std::deque<Errand> fetches;
+  /// Fetches of pages that the evictor may have in hand. They wait for its task to end.
+  std::deque<Errand> refetches;
+  /// How far the ring's first hint has been applied, if it spans many regions.
+  PageNumber applied_up_to;
+  std::string phase_name;
+};
+
+}  // namespace far

@@ -1,0 +1,33 @@
+#include "tests/pager/simulated_program.h"
+
+// The hints of a simulated program. The model ignores them, since none may change what is read.
+namespace far::testing {
+
+void SimulatedProgram::give_hints(Thread& thread) {
+  using Kind = shim::Hint::Kind;
+  // Unpins outnumber pins, or half of the budget would soon be out of play.
+  constexpr std::array kKinds{Kind::fetch,     Kind::fetch,  Kind::fetch,  Kind::evict,
+                              Kind::cold,      Kind::pin,    Kind::unpin,  Kind::unpin,
+                              Kind::phase,     Kind::normal, Kind::random, Kind::name_part,
+                              Kind::sequential};
+  std::vector<shim::Hint> hints(world_.one_in(8) ? 1 + world_.pick(40) : 1);
+  for (shim::Hint& hint : hints) {
+    hint = {kKinds.at(world_.pick(kKinds.size())), random_range()};
+    if (!world_.saw("a hint makes no sense", world_.one_in(16))) continue;
+    const auto anywhere = [&] { return PageNumber{world_.pick(UINT64_MAX) >> world_.pick(64)}; };
+    hint = {static_cast<Kind>(world_.pick(16)), {anywhere(), anywhere()}};
+  }
+  shim::HintRing& ring = evictor->channel().hints;
+  std::optional<std::uint32_t> place = ring.reserve(static_cast<std::uint32_t>(hints.size()));
+  if (!place) return;
+  // Other threads come between the reservation and each of these.
+  for (const shim::Hint& hint : hints) {
+    thread.then([this, &ring, hint, at = (*place)++] {
+      world_.trace(kernel.identity, "hint", hint.range);
+      ring.fill(at, hint);
+    });
+  }
+  thread.then([this, &ring] { evictor->nudged = ring.ring() || evictor->nudged; });
+}
+
+}  // namespace far::testing
