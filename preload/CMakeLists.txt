@@ -13,10 +13,10 @@ add_custom_command(
 
 add_library(
   far_preload SHARED
-  arenas.cpp bootstrap.cpp cgroup.cpp chunk_map.cpp connection.cpp evictor.cpp jemalloc_glue.cpp
-  kernel.cpp large_blocks.cpp layout_lock.cpp lifecycle.cpp malloc_family.cpp mmap_family.cpp
-  next_allocator.cpp proc_file.cpp report.cpp rules.cpp settings.cpp staging.cpp thread_cache.cpp
-  threads.cpp tracker.cpp ${jemalloc})
+  api.cpp arenas.cpp bootstrap.cpp cgroup.cpp chunk_map.cpp connection.cpp evictor.cpp heap.cpp
+  hints.cpp jemalloc_glue.cpp kernel.cpp large_blocks.cpp layout_lock.cpp lifecycle.cpp
+  malloc_family.cpp mmap_family.cpp next_allocator.cpp proc_file.cpp report.cpp rules.cpp
+  section_names.cpp settings.cpp staging.cpp thread_cache.cpp threads.cpp tracker.cpp ${jemalloc})
 far_export_headers(far_preload)
 # Linking as C leaves libstdc++ out, and -z defs proves that nothing needs it.
 set_target_properties(
@@ -29,6 +29,7 @@ target_compile_options(
 target_link_options(
   far_preload PRIVATE -static-libgcc
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,defs,-z,now,-z,nodelete"
-  "LINKER:--gc-sections,--as-needed,-z,noseparate-code")
+  "LINKER:--gc-sections,--exclude-libs=ALL,--as-needed,-z,noseparate-code")
 target_link_libraries(far_preload PRIVATE far_shim_messages far_sites ${jemalloc})
+target_include_directories(far_preload INTERFACE include)
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")

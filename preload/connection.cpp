@@ -8,8 +8,10 @@
 #include <new>
 
 #include "preload/cgroup.h"
+#include "preload/hints.h"
 #include "preload/kernel.h"
 #include "preload/rules.h"
+#include "preload/section_names.h"
 #include "preload/settings.h"
 
 namespace far::shim {
@@ -128,6 +130,7 @@ bool Connection::greet() {
   }
   device_ = std::move(received.descriptors[0]);
   rules::set(*welcome.get());
+  section_names::set(*welcome.get());
   return true;
 }
 
@@ -174,15 +177,20 @@ bool Connection::take_attachment(std::span<const std::byte> request,
     return fail({"cannot map the memory shared with fard: ", describe_errno(errno)});
   }
   channel_ = static_cast<Channel*>(memory);
+  bell_ = hints::open_bell();
   return true;
 }
 
 Status Connection::wait(long milliseconds, std::uint64_t signal_mask) {
-  pollfd watched{.fd = socket_.fd().get(), .events = POLLIN};
+  std::array watched{pollfd{.fd = socket_.fd().get(), .events = POLLIN},
+                     pollfd{.fd = bell_.get(), .events = POLLIN}};
   timespec patience{milliseconds / 1000, milliseconds % 1000 * 1'000'000};
-  if (::syscall(SYS_ppoll, &watched, 1, &patience, &signal_mask, sizeof signal_mask) <= 0) {
+  if (::syscall(SYS_ppoll, watched.data(), watched.size(), &patience, &signal_mask,
+                sizeof signal_mask) <= 0) {
     return {EAGAIN};
   }
+  if (watched[1].revents != 0) hints::silence(bell_);
+  if (watched[0].revents == 0) return {};
   std::array<std::byte, sizeof(Nudge)> packet{};
   Result<UnixSocket::Received> received = socket_.receive(packet);
   if (received.ok() && received->size > 0) return {};

@@ -43,8 +43,8 @@ class Connection {
     return true;
   }
 
-  /// Waits for a nudge, with `signal_mask` in force meanwhile. EAGAIN is a time-out, and any other
-  /// failure means that the daemon has gone.
+  /// Waits for a nudge or a hint, with `signal_mask` in force meanwhile. EAGAIN is a time-out, and
+  /// any other failure means that the daemon has gone.
   Status wait(long milliseconds, std::uint64_t signal_mask);
   void nudge() const;
 
@@ -64,6 +64,7 @@ class Connection {
 
   UnixSocket socket_;
   Fd device_;
+  Fd bell_;
   /// If the last one closed, missing pages would read as zeros.
   Userfault heap_;
   Fd channel_memory_;

@@ -196,12 +196,17 @@ void start_up() {
   load_settings();
   find_next_allocator();
   evictor::prepare();
-  register_fork_handlers =
-      reinterpret_cast<RegisterHandlers>(::dlsym(RTLD_NEXT, "__register_atfork"));
+  void* const next_in_line = ::dlsym(RTLD_NEXT, "__register_atfork");
+  register_fork_handlers = reinterpret_cast<RegisterHandlers>(
+      next_in_line != nullptr ? next_in_line : ::dlsym(RTLD_DEFAULT, "__register_atfork"));
   const bool ready =
       map_process_page() &&
       register_fork_handlers(before_fork, after_fork_in_parent, after_fork_in_child, nullptr) == 0;
   if (!ready) return give_up("cannot map a page for the shim");
+  // So it is when only a library links it. It then sees no call of malloc or mmap.
+  if (next_in_line == nullptr) {
+    return give_up("libfar.so is loaded after libc: use far run, or link the program with -lfar");
+  }
   phase = Phase::dormant;
 }
 

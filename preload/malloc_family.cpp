@@ -6,10 +6,10 @@
 
 #include "preload/bootstrap.h"
 #include "preload/chunk_map.h"
+#include "preload/heap.h"
 #include "preload/jemalloc.h"
 #include "preload/kernel.h"
 #include "preload/large_blocks.h"
-#include "preload/layout_lock.h"
 #include "preload/lifecycle.h"
 #include "preload/next_allocator.h"
 #include "preload/rules.h"
@@ -20,18 +20,11 @@
 namespace far::shim {
 namespace {
 
-constexpr std::size_t kNaturalAlignment = alignof(std::max_align_t);
+using heap::Content;
+using heap::kNaturalAlignment;
+
 /// Served by jemalloc's thread cache, without a look at anything else.
 constexpr std::size_t kLargestSmall = kib(32).count;
-
-enum class Content : bool { any, zeros };
-
-/// Below this, reusing pages that are already there beats mapping new ones, unless the job pages.
-bool deserves_own_mapping(std::size_t size) {
-  if (size < kChunkSize) return false;
-  const Channel* channel = this_process().channel.load(std::memory_order_relaxed);
-  return size >= mib(32).count || (channel != nullptr && channel->paging != 0);
-}
 
 void* allocate_from_next(std::size_t size, std::size_t alignment, Content content) {
   if (content == Content::zeros) return next_allocator.calloc(1, size);
@@ -42,14 +35,7 @@ void* allocate_from_next(std::size_t size, std::size_t alignment, Content conten
 
 void* allocate_from_heap(std::size_t size, std::size_t alignment, Content content) {
   load_rules();
-  const std::uint32_t section = rules::section_for(size);
-  if (deserves_own_mapping(size)) return large_blocks::allocate(size, alignment, section);
-  const std::optional<int> flags = thread_cache.allocation_flags(section);
-  if (!flags) return nullptr;
-  const kernel::ErrnoGuard keep_errno;
-  return far_je_mallocx(std::max(size, kNaturalAlignment),
-                        *flags | (content == Content::zeros ? MALLOCX_ZERO : 0) |
-                            (alignment > kNaturalAlignment ? MALLOCX_ALIGN(alignment) : 0));
+  return heap::allocate(rules::section_for(size), size, alignment, content);
 }
 
 __attribute__((noinline)) void* allocate(std::size_t size, std::size_t alignment, Content content) {
@@ -81,12 +67,8 @@ void release(void* block) {
   // What libc frees on the shim's behalf is a few bytes, and its allocator may be locked.
   if (block == nullptr || bootstrap::owns(block) || role != Role::program) return;
   if (next_allocator.malloc != nullptr) return next_allocator.free(block);
-  if (large_blocks::size_of(block) > 0) return large_blocks::release(block);
-  if (rules::exist()) {
-    far_je_dallocx(block, thread_cache.free_flags(chunk_map::find(block).section));
-  } else {
-    far_je_free(block);
-  }
+  if (rules::exist() || large_blocks::size_of(block) > 0) return heap::release(block);
+  far_je_free(block);
   thread_cache.after_free();
 }
 
@@ -98,12 +80,14 @@ void* resize_in_place(void* block, std::size_t old_size, std::size_t size) {
     return size >= kChunkSize ? large_blocks::resize(block, size) : nullptr;
   }
   if (size <= old_size && size > old_size / 2) return block;
-  if (size <= kLargestSmall || deserves_own_mapping(size)) return nullptr;
+  if (size <= kLargestSmall || heap::deserves_own_mapping(size)) return nullptr;
   return far_je_xallocx(block, size, 0, 0) >= size ? block : nullptr;
 }
 
 void* allocate_unaligned(std::size_t size) {
-  if (size > kLargestSmall || !thread_cache.is_bound() || rules::exist() || role != Role::program) {
+  // far_alloc binds the cache even where the program has an allocator of its own.
+  if (size > kLargestSmall || !thread_cache.is_bound() || rules::exist() || role != Role::program ||
+      next_allocator.malloc != nullptr) {
     return allocate(size, kNaturalAlignment, Content::any);
   }
   void* block = far_je_malloc(std::max(size, kNaturalAlignment));

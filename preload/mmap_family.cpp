@@ -4,6 +4,7 @@
 #include <cstdarg>
 #include <optional>
 
+#include "preload/hints.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/lifecycle.h"
@@ -92,7 +93,10 @@ int advise(void* address, std::size_t length, int advice) {
   const PageRange range = pages_of(address, length);
   const bool well_formed = kernel::pointer_to(range.first) == address && !range.empty();
   if (!(discards || fork_request) || !well_formed || !is_involved()) {
-    return kernel::madvise(address, length, advice);
+    const int result = kernel::madvise(address, length, advice);
+    // With ENOMEM, the kernel has still advised what is mapped.
+    if (well_formed && (result == 0 || errno == ENOMEM)) hints::on_advice(range, advice);
+    return result;
   }
 
   const LayoutLock lock;
@@ -157,6 +161,14 @@ FAR_EXPORT void* mremap(void* address, std::size_t length, std::size_t new_lengt
 
 FAR_EXPORT int madvise(void* address, std::size_t length, int advice) noexcept {
   return advise(address, length, advice);
+}
+
+// libc's own goes straight to the kernel.
+FAR_EXPORT int posix_madvise(void* address, std::size_t length, int advice) noexcept {
+  // POSIX means a hint by this, and the kernel a discard.
+  if (advice == POSIX_MADV_DONTNEED) return 0;
+  const far::kernel::ErrnoGuard keep_errno;
+  return advise(address, length, advice) == 0 ? 0 : errno;
 }
 
 // tcmalloc takes its memory from the break.

@@ -5,6 +5,7 @@
 #include <array>
 #include <span>
 
+#include "preload/hints.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/proc_file.h"
@@ -85,6 +86,8 @@ void hand_over(const Area& area, std::string_view flags) {
     if (has_flag(" nh")) kernel::madvise(range, MADV_NOHUGEPAGE);
     if (has_flag(" wf")) request(Request::Kind::wipe_on_fork, range);
     if (has_flag(" dc")) request(Request::Kind::dont_fork, range);
+    if (has_flag(" sr")) hints::on_advice(range, MADV_SEQUENTIAL);
+    if (has_flag(" rr")) hints::on_advice(range, MADV_RANDOM);
   }
 }
 

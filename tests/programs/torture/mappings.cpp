@@ -225,6 +225,10 @@ void Worker::advise() {
   const auto hint = one_of<Hint>({{MADV_HUGEPAGE, "MADV_HUGEPAGE"},
                                   {MADV_NOHUGEPAGE, "MADV_NOHUGEPAGE"},
                                   {MADV_WILLNEED, "MADV_WILLNEED"},
+                                  {MADV_COLD, "MADV_COLD"},
+                                  {MADV_SEQUENTIAL, "MADV_SEQUENTIAL"},
+                                  {MADV_RANDOM, "MADV_RANDOM"},
+                                  {MADV_NORMAL, "MADV_NORMAL"},
                                   {MADV_PAGEOUT, "MADV_PAGEOUT"},
                                   {MADV_POPULATE_WRITE, "MADV_POPULATE_WRITE"}});
   const Range range = one_in(2) ? area_->all() : any_range(kPage);

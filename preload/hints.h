@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "base/fd.h"
+#include "proto/shim_channel.h"
+
+/// Passes hints to fard, with no lock and no descriptor. Each call keeps errno, and succeeds at
+/// once in a process that is not attached.
+namespace far::shim::hints {
+
+/// Returns false if the ring is full.
+bool post(Hint::Kind kind, PageRange range);
+/// Returns how many of the addresses were taken.
+std::size_t post_fetches(std::span<const void* const> addresses, std::size_t size);
+bool post_phase(std::string_view name);
+/// Posts the hint, if any, that madvise's `advice` stands for.
+void on_advice(PageRange range, int advice);
+
+/// The pages that these bytes touch; none if they wrap around.
+PageRange pages_touched(const void* start, std::size_t size);
+
+/// For the evictor, which nudges fard whenever the bell has rung.
+Fd open_bell();
+void silence(const Fd& bell);
+
+}  // namespace far::shim::hints

@@ -1,0 +1,137 @@
+/* far.h: lets a program tell far what it knows about its own memory. Link with -lfar.
+ *
+ * Every function is thread-safe and leaves errno alone, except far_alloc() when it fails. Those
+ * that return int give 0 or a negative error number. Without a daemon, hints do nothing and
+ * succeed.
+ *
+ * A hint is queued, and the call returns at once. It applies to every page that its range touches,
+ * and never changes a byte. It fails with -EAGAIN if the queue is full, and with -EINVAL if the
+ * range wraps around. Hints may be given from a signal handler, once the process has attached.
+ *
+ * Until then, far_section(), far_pin() and far_phase() first connect to the daemon. */
+#ifndef FAR_H
+#define FAR_H
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+/* Grows by one with each release that adds to this file. Nothing is ever changed or removed. */
+#define FAR_API_VERSION 1
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The FAR_API_VERSION of the library that is loaded. */
+int far_api_version(void);
+
+/* A section of the job's config. It stays valid in a forked child. */
+typedef int32_t far_section_t;
+#define FAR_DEFAULT_SECTION 0
+/* For far_stats() only. */
+#define FAR_WHOLE_JOB (-1)
+
+/* The section with this name, or FAR_DEFAULT_SECTION if the config has none. */
+far_section_t far_section(const char* name);
+
+/* Allocates in a section, whatever the config's rules say. `alignment` is a power of two, or 0 for
+ * that of malloc. Returns NULL on failure, with errno set to ENOMEM or EINVAL. */
+void* far_alloc(far_section_t section, size_t size, size_t alignment);
+/* Frees a block from far_alloc(), which must not be given to free() or realloc(). Takes NULL. */
+void far_free(void* block);
+
+/* Starts to fetch a range. One call brings in at most half of the section's budget. */
+int far_prefetch(const void* start, size_t size);
+/* Starts to fetch `size` bytes at each of `count` addresses, in order. Returns how many addresses
+ * were taken, which is fewer than `count` only if the queue is full. */
+size_t far_prefetch_batch(const void* const* addresses, size_t count, size_t size);
+
+/* Fetches a range and keeps it local, until it is unpinned or unmapped. Pins count against the
+ * budget, up to `pin_limit_bytes`; pages beyond that come and go as usual. They do not nest, and a
+ * forked child has none. */
+int far_pin(const void* start, size_t size);
+int far_unpin(const void* start, size_t size);
+
+/* Starts to send a range away, even though there is room for it. */
+int far_evict(const void* start, size_t size);
+/* Marks the local pages of a range as the first to go when room is needed. */
+int far_cold(const void* start, size_t size);
+
+/* Frees the whole pages inside a range, local or remote, without writing them back. In private
+ * anonymous memory they then read as zeros. This is MADV_DONTNEED, with its errors, and no hint:
+ * like munmap, it waits for the daemon to take note, though never for a page to move. */
+int far_discard(void* start, size_t size);
+
+/* Says that the job starts the phase of this name. -EINVAL if that is empty or too long. */
+#define FAR_LONGEST_PHASE_NAME 64
+int far_phase(const char* name);
+
+/* Later versions add fields at the end only. */
+typedef struct far_stats_t {
+  /* Zero if the process is not attached to a daemon, and then so is all the rest. */
+  uint64_t budget_bytes;
+  uint64_t local_bytes;
+  uint64_t pinned_bytes;
+  uint64_t pin_limit_bytes;
+  /* The rest count from the job's start. */
+  uint64_t faults;
+  /* The faults that waited for a memory node. */
+  uint64_t remote_faults;
+  uint64_t fetched_bytes;
+  uint64_t prefetched_bytes;
+  uint64_t written_bytes;
+  uint64_t evicted_bytes;
+  uint64_t stall_nanoseconds;
+  uint64_t phases;
+} far_stats_t;
+
+/* Reads the figures of a section, or of FAR_WHOLE_JOB, as of up to 0.2 s ago. `size` is
+ * sizeof *stats; fields that the library does not know are set to zero. */
+int far_stats(far_section_t section, far_stats_t* stats, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#if defined(__cplusplus) && __cplusplus >= 201703L
+#include <memory_resource>
+#include <new>
+
+namespace far {
+
+/* Allocates in a section: std::pmr::vector<Edge> edges(&resource). */
+class section_resource final : public std::pmr::memory_resource {
+ public:
+  explicit section_resource(const char* name) noexcept : section_(far_section(name)) {}
+
+  far_section_t section() const noexcept { return section_; }
+
+ private:
+  void* do_allocate(std::size_t size, std::size_t alignment) override {
+    if (void* block = far_alloc(section_, size, alignment)) return block;
+#ifdef __cpp_exceptions
+    throw std::bad_alloc();
+#else
+    __builtin_abort();
+#endif
+  }
+  void do_deallocate(void* block, std::size_t, std::size_t) override { far_free(block); }
+  /* Resources of different sections differ, so that moving a container moves its elements. */
+  bool do_is_equal(const std::pmr::memory_resource& other) const noexcept override {
+#ifdef __cpp_rtti
+    const auto* alike = dynamic_cast<const section_resource*>(&other);
+    return alike != nullptr && alike->section_ == section_;
+#else
+    return this == &other;
+#endif
+  }
+
+  far_section_t section_;
+};
+
+} /* namespace far */
+#endif
+/* NOLINTEND(modernize-*,readability-identifier-naming) */
+
+#endif
