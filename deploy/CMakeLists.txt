@@ -2,6 +2,7 @@
 # The folders are fixed, because `far run` finds the rest from its own place.
 
 install(TARGETS far_preload LIBRARY DESTINATION lib COMPONENT libfar)
+include(library/install.cmake)
 install(TARGETS far far-control fard RUNTIME DESTINATION bin COMPONENT far)
 install(TARGETS far-memnode RUNTIME DESTINATION bin COMPONENT memnode)
 

@@ -28,7 +28,7 @@ endfunction()
 
 set(CPACK_DEBIAN_LIBFAR_PACKAGE_NAME libfar)
 set(CPACK_DEBIAN_LIBFAR_PACKAGE_SECTION libs)
-set(CPACK_DEBIAN_LIBFAR_DESCRIPTION "The library that a program preloads.")
+set(CPACK_DEBIAN_LIBFAR_DESCRIPTION "The library that a program preloads or links, and its header.")
 
 set(CPACK_DEBIAN_MEMNODE_PACKAGE_NAME far-memnode)
 set(CPACK_DEBIAN_MEMNODE_DESCRIPTION "The server that lends a machine's memory.")
