@@ -1,8 +1,11 @@
 far_library(far_bench_kit
   SOURCES kit/connection.cpp kit/data.cpp kit/latencies.cpp kit/options.cpp kit/report.cpp
+          kit/measure.cpp
   USES far_base Threads::Threads)
 # Vectorised, so that reading a page is bound by memory and hides none of the pager's time.
 set_source_files_properties(kit/data.cpp PROPERTIES COMPILE_OPTIONS "-O3;-funroll-loops")
+
+far_program(bench-hinted SOURCES hinted/main.cpp USES far_bench_kit far_preload)
 
 far_program(bench-floor
   SOURCES floor/main.cpp floor/pager.cpp floor/plan.cpp floor/server.cpp

@@ -108,6 +108,9 @@ class Child:
         record: Record = json.loads(line)
         return record
 
+    def write_line(self, line: str) -> None:
+        self._input.write(f"{line}\n".encode())
+
     def end_input(self) -> None:
         self._input.close()
 

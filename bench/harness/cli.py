@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import subprocess
+import sys
 from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +14,7 @@ from .scenarios import SCENARIOS
 from .setup import REPOSITORY, BenchError, Setup
 
 NAMES = [scenario.name for scenario in SCENARIOS]
+USUAL = [scenario.name for scenario in SCENARIOS if not scenario.on_request]
 
 
 def scenario_names(text: str) -> list[str]:
@@ -32,7 +34,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--list", action="store_true", help="name the scenarios")
-    add("--only", type=scenario_names, default=NAMES, metavar="NAME,...", help="run only these")
+    add("--only", type=scenario_names, default=USUAL, metavar="NAME,...", help="run only these")
     add("--skip", type=scenario_names, default=[], metavar="NAME,...", help="run all but these")
     add("--repeats", type=int, metavar="N", help="rounds of each scenario (3)")
     add("--smoke", action="store_true", help="one tiny round, to check that everything runs")
@@ -40,6 +42,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--output", type=Path, metavar="DIR", help="(bench-results, in the build)")
     add("--transport", choices=["tcp", "rdma"], default="tcp", help="(tcp)")
     add("--memnode", action="append", default=[], metavar="HOST:PORT", help="a running node to use")
+    add("--python", default=sys.executable, metavar="PATH", help="one with PyTorch, for gpt2")
     return parser
 
 
@@ -90,5 +93,6 @@ def main() -> int:
             repeats=arguments.repeats or (1 if arguments.smoke else 3),
             transport=arguments.transport,
             memnodes=tuple(arguments.memnode),
+            python=arguments.python,
         )
         return 0 if run_all(setup, [s for s in SCENARIOS if s.name in chosen], output) else 1

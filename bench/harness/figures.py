@@ -83,6 +83,8 @@ class Scenario:
     """Runs one round: each baseline, then its subject."""
     once: bool = False
     """It needs one round only, or repeats by itself because starting is slow."""
+    on_request: bool = False
+    """It needs a large download, so it runs only when --only names it."""
 
 
 @dataclass

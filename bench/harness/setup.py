@@ -1,5 +1,6 @@
 """What every scenario is given: where the programs are, and how large to run."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,8 @@ class Setup:
     repeats: int = 1
     transport: str = "tcp"
     memnodes: tuple[str, ...] = ()
+    python: str = sys.executable
+    """For the scenarios that need packages which Debian lacks."""
     prefix: tuple[str, ...] = ()
     """Goes before every command, the daemons' included."""
     fard_options: tuple[str, ...] = ()

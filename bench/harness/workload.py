@@ -16,9 +16,10 @@ class Workload:
     """The most that the warm-up may take, and the timed part too."""
     options: tuple[str, ...] = ()
     timed_parts: int = 1
+    program: str = "bench-workload"
 
     def command(self, setup: Setup) -> list[str]:
-        program = str(setup.program("bench-workload"))
+        program = str(setup.program(self.program))
         return [program, self.name, *setup.sized(self.size, self.seconds), *self.options]
 
 

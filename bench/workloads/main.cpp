@@ -1,17 +1,8 @@
 #include <array>
-#include <cstdio>
 
 #include "bench/workloads/workloads.h"
 
 namespace far::bench {
-
-void announce_start() { Report().label("phase", "timed").print(); }
-
-void finish(const Options& options, const Report& report) {
-  report.print();
-  while (options.hold && std::getchar() != EOF) {
-  }
-}
 
 constexpr std::array kCommands{
     Command{"random", "one word of a random page, timing each miss", random_reads},

@@ -3,7 +3,9 @@
 from ..figures import Scenario
 from . import (
     field,
+    hints,
     host,
+    inference,
     jobs,
     misses,
     pool,
@@ -24,10 +26,12 @@ SCENARIOS = [
     Scenario("large", "a heap of 5 GiB, and the size of fard's tables", misses.large_heap),
     Scenario("graph", "a graph traversal", field.graph),
     Scenario("embedding", "embedding lookups, Zipf and uniform", field.embedding),
+    Scenario("hints", "indirect reads and lookups, with batched hints and without", hints.batched),
     Scenario("fits", "a program that fits its budget", programs.fits),
     Scenario("shell", "a shell loop of 1,000 small programs", programs.shell_loop),
     Scenario("sort", "GNU sort", programs.sort),
     Scenario("numpy", "a NumPy group-by and matrix product", programs.numpy),
+    Scenario("gpt2", "GPT-2 in PyTorch; only on request", inference.gpt2, on_request=True),
     Scenario("redis", "Redis with Zipf reads, pipelined and not", servers.redis),
     Scenario("jvm", "the longest G1 pause", servers.jvm),
     Scenario("idle", "the CPU time of idle daemons", host.idle, once=True),
