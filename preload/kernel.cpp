@@ -58,6 +58,23 @@ std::byte* map_local(std::size_t length, std::size_t alignment) {
   return nullptr;
 }
 
+void find_resident(PageRange range, unsigned char* presence) {
+  Pages reach = range.size();
+  while (!range.empty()) {
+    const PageRange part = range.within(PageRange::of(range.first, reach));
+    if (::mincore(pointer_to(part.first), part.length(), presence) == 0) {
+      reach = reach * 2;
+    } else if (part.size() > Pages{1}) {
+      reach = part.size() / 2;
+      continue;
+    } else {
+      *presence = 0;
+    }
+    presence += part.size().count;
+    range.first = part.end;
+  }
+}
+
 bool is_resident(PageNumber page) {
   unsigned char flags = 0;
   return ::mincore(pointer_to(page), kPageSize, &flags) == 0 && (flags & 1U) != 0;

@@ -75,8 +75,7 @@ void Staging::survey(Channel& channel) {
   ::mprotect(pointer_to(doorbell_), kPageSize, PROT_READ | PROT_WRITE);
   auto* presence = reinterpret_cast<unsigned char*>(channel.outbox.data());
   for (const PageRange run : std::span(channel.task.runs).first(channel.task.run_count)) {
-    std::memset(presence, 0, run.size().count);
-    ::mincore(pointer_to(run.first), run.length(), presence);
+    kernel::find_resident(run, presence);
     presence += run.size().count;
   }
 }

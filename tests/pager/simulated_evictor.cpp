@@ -87,9 +87,9 @@ void SimulatedEvictor::survey() {
   {
     const auto lock = enter_kernel();
     world_.trace(kernel_.identity, "survey", run);
-    // mincore gives up at the first gap.
     const std::span<SimulatedPage> pages = kernel_[run];
-    for (std::size_t index = 0; index < pages.size() && pages[index].mapped(); ++index) {
+    for (std::size_t index = 0; index < pages.size(); ++index) {
+      if (!pages[index].mapped()) continue;
       presence[index] = pages[index].present ? std::byte{1} : std::byte{0};
       world_.saw("a survey finds a survivor of MADV_FREE",
                  pages[index].present && pages[index].freed);
