@@ -103,7 +103,7 @@ std::string state_of(const v1::MemoryNodeStatus& node) {
 
 std::string degradation_of(const v1::HostStatus& host) {
   if (!host.degraded()) return {};
-  return fmt::format("degraded: {} has too few copies, and {} has none within reach",
+  return fmt::format("degraded: {} has too few copies or zones, and {} has none within reach",
                      size_text(host.pages_short_of_replicas() * kPageSize),
                      size_text(host.unreachable_pages() * kPageSize));
 }

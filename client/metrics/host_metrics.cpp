@@ -76,13 +76,14 @@ void add_store(Metrics& metrics, const StoreStatus& store) {
   const auto add = [&](std::string_view name, std::string_view help, auto value) {
     metrics.add({name, help}, {}, value);
   };
-  add("far_pages_short_of_replicas", "Pages with fewer reachable copies than asked for",
+  add("far_pages_short_of_replicas", "Pages with too few reachable copies, or in too few zones",
       store.short_of_replicas.count);
   add("far_pages_unreachable", "Pages with no reachable copy", store.unreachable.count);
   add("far_write_buffer_bytes", "Evicted, and not yet on every replica", store.buffered);
   add("far_failed_fetches_total", "Fetches that found no good copy", store.failed_fetches);
-  add("far_failovers_total", "Reads that went to another replica", store.failovers);
-  add("far_repaired_pages_total", "Bad copies that were rewritten", store.repaired.count);
+  add("far_failovers_total", "Read requests that a broken link failed", store.failovers);
+  add("far_repaired_pages_total", "Pages read from a good copy after a bad one",
+      store.repaired.count);
   add("far_copied_bytes_total", "Copied between nodes by rebuilds, drains and tiering",
       store.copied);
   for (const NodeStatus& node : store.nodes) add_node(metrics, node);

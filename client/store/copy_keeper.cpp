@@ -6,8 +6,20 @@
 #include "base/text.h"
 
 namespace far::store {
+namespace {
 
 using namespace std::chrono_literals;
+
+/// A node with no zone is a zone of its own.
+std::size_t zone_count(std::span<const Site> sites) {
+  std::size_t count = 0;
+  for (std::size_t index = 0; index < sites.size(); ++index) {
+    if (!shares_zone(sites[index], sites.first(index))) ++count;
+  }
+  return count;
+}
+
+}  // namespace
 
 CopyKeeper::CopyKeeper(NodeContext& context, NodeSet& nodes, Leases& leases, Supply& supply,
                        Rebuilder& rebuilder)
@@ -49,6 +61,7 @@ CopySet CopyKeeper::staying(const Slab& slab) const {
 
 void CopyKeeper::tend(Slab& slab) {
   troubled_.erase(slab.index);
+  if (slab.used == 0) rebuilder_.forget_failure(slab);
   if (!slab.live()) return;
   const std::size_t replicas = context_.options.replicas;
   const CopySet sound = slab.complete & nodes_.usable_copies(slab);
@@ -94,9 +107,8 @@ void CopyKeeper::add_missing(Slab& slab) {
   if (counted.size() + leases_.awaited_for(slab) >= context_.options.replicas) return;
   const CopySet usable = nodes_.usable_copies(slab);
   const bool stranded = usable.empty() && slab.buffered > 0;
-  const bool has_source =
-      !(usable & slab.complete).empty() || (!usable.empty() && (slab.copies - usable).empty());
-  if (stranded || (has_source && moving() < kMostMoving)) {
+  // Even a partial copy is a source, as it may be the last that has some pages.
+  if (stranded || (!usable.empty() && moving() < kMostMoving)) {
     leases_.add_copy(slab, nodes_.sites_with_room(slab.pool), counted);
   }
 }
@@ -118,13 +130,26 @@ bool CopyKeeper::separate_zones(Slab& slab) {
 }
 
 void CopyKeeper::add_counters(StoreStatus& status) const {
+  if (troubled_.empty()) return;
+  const std::size_t replicas = context_.options.replicas;
+  std::vector<Site> sites;
+  for (const Node* node : nodes_.all()) {
+    // One that has never answered has no identity, and its zone is unknown.
+    if (!node->draining() && node->site().identity != 0) sites.push_back(node->site());
+  }
+  const std::size_t zones = std::min(replicas, zone_count(sites));
   for (const SlabIndex index : troubled_) {
     const Slab& slab = slabs_[index];
     const CopySet usable = nodes_.usable_copies(slab);
-    if ((usable & slab.complete).size() < context_.options.replicas) {
+    sites.clear();
+    const CopySet sound = usable & slab.complete;
+    for (const CopyIndex copy : sound) sites.push_back(nodes_.holder(slab, copy).site());
+    if (sites.size() < replicas || zone_count(sites) < zones) {
       status.short_of_replicas += Pages{slab.used};
     }
-    if (usable.empty()) status.unreachable += Pages{slab.used - slab.buffered};
+    const Pages on_nodes{slab.used - slab.buffered};
+    status.unreachable +=
+        usable.empty() ? on_nodes : std::min(on_nodes, rebuilder_.unreachable(slab));
   }
 }
 
@@ -136,7 +161,7 @@ void CopyKeeper::report_health() {
   const bool degraded = status.short_of_replicas > Pages{};
   if (std::exchange(degraded_, degraded) == degraded) return;
   if (degraded) {
-    log::warning("degraded: {} is short of replicas ({} asked for); nodes connected: {}",
+    log::warning("degraded: {} is short of replicas or zones ({} asked for); nodes connected: {}",
                  format_size(to_bytes(status.short_of_replicas)), context_.options.replicas,
                  context_.usable_nodes);
   } else {
@@ -149,10 +174,17 @@ std::optional<std::string> CopyKeeper::why_no_room_without(std::span<Node* const
   std::vector<Site> others = nodes_.sites_with_room(Pool::reserved);
   std::erase_if(
       others, [&](const Site& site) { return leaves(nodes_[static_cast<NodeIndex>(site.node)]); });
+  // Empty slabs are given back, and only those that a reservation needs are leased again.
+  Pages lacking = supply_.reserved();
+  for (const Slab& slab : slabs_.all()) {
+    const bool lasts = slab.live() && (slab.used > 0 || nodes_.copies(slab, leaves).empty());
+    if (lasts) lacking = lacking.beyond(slabs_.slab_pages());
+  }
   Bytes homeless;
   for (const Slab& slab : slabs_.all()) {
     const CopySet moving = nodes_.copies(slab, leaves);
-    if (slab.used == 0 || moving.empty()) continue;
+    if (moving.empty() || (slab.used == 0 && lacking == Pages{})) continue;
+    if (slab.used == 0) lacking = lacking.beyond(slabs_.slab_pages());
     const std::size_t have = (staying(slab) - moving).size() + leases_.awaited_for(slab);
     const std::size_t replicas = context_.options.replicas;
     std::size_t missing = std::min(moving.size(), replicas - std::min(replicas, have));

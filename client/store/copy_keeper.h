@@ -21,7 +21,7 @@ class CopyKeeper {
   Instant tick(bool nodes_changed);
   /// Why the other nodes cannot take all that `leaving` hold; nothing if they can.
   std::optional<std::string> why_no_room_without(std::span<Node* const> leaving) const;
-  /// Pages in use that have too few complete copies within reach, and that have no copy there.
+  /// Pages in use that have good copies on too few nodes or zones, and on none.
   void add_counters(StoreStatus& status) const;
 
  private:

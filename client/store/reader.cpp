@@ -196,6 +196,7 @@ void Reader::check(std::uint32_t tag, std::size_t position) {
 
 void Reader::settle(Fetch& fetch, Page& page, Outcome outcome) {
   page.step = Page::Step::settled;
+  page.outcome = outcome;
   fetch.outcome = std::max(fetch.outcome, outcome);
   --fetch.unsettled;
 }

@@ -30,6 +30,10 @@ class Reader {
   std::size_t take_results(std::span<FetchResult> results);
   std::optional<Outcome> take_rebuild_outcome() { return std::exchange(rebuild_outcome_, {}); }
   bool has_rebuild_outcome() const { return rebuild_outcome_.has_value(); }
+  /// Of one page of the rebuilder's last fetch.
+  Outcome rebuild_outcome_of(std::size_t position) const {
+    return at(kRebuildTag).pages[position].outcome;
+  }
   void add_counters(StoreStatus& status) const;
 
  private:
@@ -48,6 +52,7 @@ class Reader {
     bool expected;
     bool met_damage;
     bool asked_twice;
+    Outcome outcome;
   };
   struct Fetch {
     std::byte* target;

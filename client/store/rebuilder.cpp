@@ -16,7 +16,21 @@ CopySet Rebuilder::targets(const Slab& slab) const {
 }
 
 void Rebuilder::request(const Slab& slab) {
-  if (&slab != slab_ && !unreachable_.contains(slab.index)) queue_.insert(slab.index);
+  const bool hopeless =
+      unreachable(slab) > Pages{} && (targets(slab) - gaps_[slab.index].tried).empty();
+  if (&slab != slab_ && !hopeless) queue_.insert(slab.index);
+}
+
+void Rebuilder::forget_failures() {
+  gaps_.clear();
+  nodes_changed_ = true;
+}
+
+Pages Rebuilder::unreachable(const Slab& slab) const {
+  const auto gap = gaps_.find(slab.index);
+  // Once the page that stood in the way is freed, another try is worth it.
+  if (gap == gaps_.end() || slab.references[gap->second.first_offset] == 0) return {};
+  return gap->second.size;
 }
 
 Instant Rebuilder::due() const {
@@ -34,6 +48,32 @@ void Rebuilder::begin_slab() {
   slab_ = &slabs_[queue_.extract(queue_.begin()).value()];
   slab_->filling = targets(*slab_);
   offset_ = 0;
+  gap_ = {.tried = slab_->filling};
+  nodes_changed_ = false;
+  forget_failure(*slab_);
+}
+
+void Rebuilder::end_slab() {
+  if (gap_.size > Pages{}) {
+    if (!nodes_changed_) gaps_[slab_->index] = gap_;
+    slab_->filling = {};
+  }
+  slabs_.finish_filling(*std::exchange(slab_, nullptr));
+}
+
+/// The copies then stay partial, but get the other pages, which a fetch can find there.
+void Rebuilder::note_gap() {
+  std::size_t missed = 0;
+  for (std::size_t position = 0; position < slots_.size(); ++position) {
+    if (reader_.rebuild_outcome_of(position) != Reader::Outcome::unreachable) continue;
+    if (gap_.size == Pages{}) gap_.first_offset = slabs_.offset_of(slots_[position]);
+    gap_.size += Pages{1};
+    ++missed;
+  }
+  if (missed < kStep.count) return;
+  // This is no damaged page: the source is away.
+  gap_.size = Pages{slab_->used};
+  slab_->filling = {};
 }
 
 void Rebuilder::read_step() {
@@ -46,21 +86,20 @@ void Rebuilder::read_step() {
     slabs_.retain(slot);
     slots_.push_back(slot);
   }
-  if (slots_.empty()) return slabs_.finish_filling(*std::exchange(slab_, nullptr));
+  if (slots_.empty()) return end_slab();
   reader_.fetch(Reader::kRebuildTag, slots_, staging_.data(), transport::Operation::prefetch_read);
 }
 
 void Rebuilder::write_step(Reader::Outcome outcome) {
-  if (outcome == Reader::Outcome::unreachable) {
-    unreachable_.insert(slab_->index);
-    slab_->filling = {};
-  }
+  if (outcome == Reader::Outcome::unreachable) note_gap();
   for (const CopyIndex copy : slab_->filling) {
     extents_.clear();
     for (std::size_t position = 0; position < slots_.size(); ++position) {
+      if (reader_.rebuild_outcome_of(position) != Reader::Outcome::good) continue;
       append_page(extents_, slab_->copy(copy).key, slabs_.offset_of(slots_[position]),
                   &staging_[position * kPageSize]);
     }
+    if (extents_.empty()) break;
     const Ticket ticket{.owner = Ticket::Owner::rebuilder,
                         .operation = transport::Operation::write,
                         .detail = copy};

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
 
 namespace far::store {
 namespace {
@@ -124,6 +125,15 @@ Instant Supply::update_full() {
   return full_ ? Instant::max() : hope_ends;
 }
 
+void Supply::watch_reservation() {
+  const Pages leased = slabs_.used() + slabs_.free(pool_);
+  met_ = leased >= reserved_ ? reserved_ : std::min(met_, reserved_);
+  if (!full_ || leased >= met_) return;
+  log::warning("{} that jobs had reserved has gone with a node, and the others are full",
+               format_size(to_bytes(met_ - leased)));
+  met_ = {};
+}
+
 bool Supply::has_surplus() const {
   return slabs_.free(pool_) >= free_target() + slabs_.slab_pages() &&
          (!active_ || slabs_.writable_count(pool_) > lanes_);
@@ -153,8 +163,10 @@ Instant Supply::tick() {
   while (is_short() && add_slab()) {
   }
   stalled_ = tables_full_ || !may_add_slab();
-  return std::min({update_full(), return_surplus(),
-                   context_.now < demand_ends_ ? demand_ends_ : Instant::max()});
+  const Instant hope_ends = update_full();
+  watch_reservation();
+  return std::min(
+      {hope_ends, return_surplus(), context_.now < demand_ends_ ? demand_ends_ : Instant::max()});
 }
 
 }  // namespace far::store

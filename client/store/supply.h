@@ -15,6 +15,7 @@ class Supply {
   /// Returns whether that is a change.
   bool want(Pages slots);
   void reserve(Pages total);
+  Pages reserved() const { return reserved_; }
   /// Each gets one reference.
   void take(std::span<Slot> slots);
   bool full() const { return full_; }
@@ -36,6 +37,7 @@ class Supply {
   bool add_slab();
   void update_demand();
   Instant update_full();
+  void watch_reservation();
   bool has_surplus() const;
   Instant return_surplus();
 
@@ -62,6 +64,8 @@ class Supply {
   bool stalled_ = false;
   bool tables_full_ = false;
   bool full_ = false;
+  /// The reservation, as it was when last leased in full; nothing once its lack is reported.
+  Pages met_;
 };
 
 }  // namespace far::store

@@ -8,7 +8,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "fard on {{ $labels.instance }} does not answer"
-          description: Programs with far pages wait for it, and are stopped after FAR_WAIT.
+          description: Programs with far pages wait for it; if it has ended, for FAR_WAIT at most.
 
       - alert: FarMemnodeDown
         expr: >
@@ -67,6 +67,14 @@ groups:
         annotations:
           summary: The memory nodes are over 90% leased
           description: Once they are full, pages stay local, beyond their budgets. Add a node.
+
+      - alert: FarJobOverBudget
+        expr: far_job_local_bytes > 1.25 * far_job_budget_bytes
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The job {{ $labels.name }} on {{ $labels.instance }} is over its budget"
+          description: Unless it was recalled or locks memory, fewer nodes than replicas have room.
 
       - alert: FarMissesSlow
         expr: histogram_quantile(0.99, rate(far_miss_seconds_bucket[5m])) > 0.01

@@ -124,6 +124,31 @@ TEST_CASE("a damaged only copy fails its own fetch, and no other") {
   CHECK_FALSE(user.store->holds(pages[0].slot, user.store->digest(first.data())));
 }
 
+TEST_CASE("one damaged page does not keep its slab's others from being rebuilt") {
+  SimulatedUser user(2, 2);
+  const auto pages = user.start_with(mib(1));
+  const auto others = std::span(pages).subspan(1);
+  for (auto& [id, slab] : user.cluster.nodes[0].sessions.begin()->second.slabs) {
+    if (page_has(slab.data(), pages[0].content)) slab.data()[7] ^= std::byte{1};
+  }
+  user.cluster.kill(user.cluster.nodes[1]);
+  if (GENERATE(false, true)) CHECK_FALSE(user.read(std::span(pages).first(1)));
+  user.cluster.add_node();
+  user.wait(20s);
+  CHECK(user.store->status().unreachable == Pages{1});
+  SECTION("it is freed") {
+    user.release(std::span(pages).first(1));
+    user.wait_until_healthy();
+  }
+  SECTION("it is kept") {
+    const Pages copied = user.store->status().copied;
+    user.wait(100s);
+    CHECK(user.store->status().copied == copied);
+  }
+  user.cluster.kill(user.cluster.nodes[0]);
+  CHECK(user.read(others));
+}
+
 TEST_CASE("with one replica a short outage only stalls, and a long one fails until it ends") {
   SimulatedUser user(1);
   SimulatedNode& node = user.cluster.nodes[0];
@@ -225,6 +250,37 @@ TEST_CASE("replicas are kept in distinct zones, and move apart when a zone appea
   user.cluster.kill(user.cluster.nodes[0]);
   user.cluster.kill(user.cluster.nodes[1]);
   CHECK(user.read(pages));
+}
+
+TEST_CASE("replicas that share a zone are degraded while there is another") {
+  SimulatedUser user(0, 2);
+  for (const char* zone : {"east", "east", "west"}) user.cluster.add_node(mib(64), zone);
+  const auto pages = user.start_with(mib(4));
+  SimulatedCluster::stop(user.cluster.nodes[2]);
+  CHECK(user.read(pages));
+  user.cluster.break_links(user.cluster.nodes[2]);
+  user.wait(60s);
+  CHECK(user.node(0).used + user.node(1).used == mib(8));
+  CHECK(user.store->status().short_of_replicas == Pages{pages.size()});
+  user.cluster.resume(user.cluster.nodes[2]);
+  user.wait_until_healthy();
+  user.cluster.kill(user.cluster.nodes[0]);
+  user.cluster.kill(user.cluster.nodes[1]);
+  CHECK(user.read(pages));
+}
+
+TEST_CASE("a drain is refused when a reservation would not fit without the node") {
+  SimulatedUser user(2);
+  user.start();
+  user.store->reserve(to_pages(mib(100)));
+  user.wait(10s);
+  CHECK(user.store->drain(user.node(0).address).value_or("").find("lack room for 36 MiB") !=
+        std::string::npos);
+  user.store->reserve(to_pages(mib(60)));
+  user.wait(10s);
+  CHECK_FALSE(user.store->drain(user.node(0).address));
+  user.wait(10s);
+  CHECK(user.cluster.nodes[1].leased() == mib(60));
 }
 
 TEST_CASE("a drain empties a node while pages are written, and outlasts the daemon") {

@@ -6,6 +6,7 @@ import time
 
 import pytest
 from cluster import Cluster, Node
+from control import start_job
 from harness import MIB, await_pause, paging, program, status_bytes, wait_until
 
 
@@ -84,3 +85,11 @@ def test_a_drain_outlasts_a_moment_in_which_the_other_node_is_away(far):
         wait_until(drain_through_an_outage, "a drain has been accepted")
         leaving.end()
         far.finish(process, "\n")
+
+
+def test_a_reservation_that_goes_with_its_node_is_logged(far):
+    cluster = Cluster(far, [Node(far, "64M"), Node(far, "64M")])
+    start_job(far, cluster.fard, "work", "pause", flags=["--reserve", "96M"])
+    assert "lack room" in cluster.command("drain", cluster.nodes[0].address, check=False).stderr
+    cluster.nodes[0].end()
+    wait_until(lambda: "MiB that jobs had reserved" in cluster.log(), "fard says so")

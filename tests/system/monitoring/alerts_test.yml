@@ -90,3 +90,15 @@ tests:
         exp_samples:
           - {labels: '{alertname="FarMissesSlow",instance="slow"}', value: 1}
           - {labels: '{alertname="FarJobThrashing",instance="one"}', value: 1}
+
+  - name: pages that stay local
+    interval: 1m
+    input_series:
+      - {series: 'far_job_local_bytes{instance="stuck"}', values: 200x20}
+      - {series: 'far_job_budget_bytes{instance="stuck"}', values: 100x20}
+      - {series: 'far_job_local_bytes{instance="shrinking"}', values: 200x20}
+      - {series: 'far_job_budget_bytes{instance="shrinking"}', values: 200x12 100x8}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="FarJobOverBudget",instance="stuck"}', value: 1}]
