@@ -1,11 +1,14 @@
 """The Helm chart and the example pod, judged by a real API server and by the real daemons."""
 
+import os
+import signal
 import urllib.request
+from pathlib import Path
 
 import pytest
 import yaml
 from api_server import api_server
-from harness import ROOT, program, read_line, wait_until
+from harness import LIBFAR, PATIENCE, ROOT, program, read_line, wait_until
 from tools import attempt, conda_tool, free_ports, output_of
 
 CHART = ROOT / "deploy/helm/far"
@@ -184,7 +187,8 @@ def passes_probes(spec):
     ports = {port["name"]: port["containerPort"] for port in spec["ports"]}
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        for probe in (spec["livenessProbe"]["httpGet"], spec["readinessProbe"]["httpGet"]):
+        for kind in "startup", "liveness", "readiness":
+            probe = spec[f"{kind}Probe"]["httpGet"]
             direct.open(f"http://127.0.0.1:{ports[probe['port']]}{probe['path']}").close()
     except OSError:
         return False
@@ -207,7 +211,8 @@ def test_the_daemons_take_the_charts_arguments_and_pass_its_probes(far, security
         assert ("--tls=certs/" in line) == (security == TLS)
         for theirs, ours in stand_ins.items():
             line = line.replace(theirs, ours)
-        daemon = far.start([program(*spec["command"]), *line.split(), "--ready-fd=1"])
+        *wrapper, name = spec["command"]
+        daemon = far.start([*wrapper, program(name), *line.split(), "--ready-fd=1"])
         assert read_line(daemon.stdout), daemon.stderr.read()
         wait_until(lambda spec=spec: passes_probes(spec), f"{spec['name']} passes its probes")
     socket = {"FAR_SOCKET": "far/fard.sock", "FAR_MIN_HEAP": 0}
@@ -215,3 +220,14 @@ def test_the_daemons_take_the_charts_arguments_and_pass_its_probes(far, security
     assert "trial" not in run.stderr
     assert run.stats["encrypted"] == (security == TLS)
     run.assert_paged()
+
+    # A crash must not end the container, whose keeper serves a raw fork's child.
+    case = [program("compat"), "8M", "daemon/raw_child_reads_after_a_pause"]
+    job = far.start(case, socket | {"LD_PRELOAD": LIBFAR, "FAR_LOCAL": "8M", "FAR_REQUIRE": 1})
+    assert read_line(job.stdout) == "ready"
+    children = Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children")
+    os.kill(int(children.read_text()), signal.SIGKILL)
+    assert read_line(daemon.stdout), "no new fard"
+    assert far.finish(job).stdout == "passed\n"
+    daemon.terminate()
+    assert daemon.wait(PATIENCE) == 0

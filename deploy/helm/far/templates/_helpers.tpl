@@ -49,6 +49,14 @@ env:
     valueFrom:
       fieldRef:
         fieldPath: status.podIP
+# fard answers only once it has recovered its state, which may be large.
+startupProbe:
+  httpGet:
+    path: /healthz
+    port: metrics
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 300
 readinessProbe:
   httpGet:
     path: /readyz

@@ -24,7 +24,20 @@ spec:
       containers:
         - name: fard
           {{- include "far.container" . | nindent 10 }}
-          command: [fard]
+          # Were fard the first process, its crash would end the container, and so its keeper.
+          command:
+            - bash
+            - -c
+            - |
+              trap 'kill $!; wait $!; exit' TERM
+              while :; do
+                "$0" "$@" &
+                wait $!
+                status=$?
+                [ $status -gt 128 ] || exit $status
+                sleep 0.5
+              done
+            - fard
           args:
             - --socket=/run/far/fard.sock
             - --state-dir=/run/far-state/tables
