@@ -163,7 +163,11 @@ class Guardian {
 DaemonPlan DaemonPlan::from(const RunOptions& options) {
   const std::string level(log_level_name(options.log_level));
   DaemonPlan plan;
-  plan.fard_command = {daemon_path("fard"), "--log-level", level, "--transport", options.transport};
+  // A node on a disk serves only TCP, and RDMA would pin buffers in memory that is scarce.
+  const bool on_disk_alone = options.memnodes.empty() && !options.spill_dir.empty();
+  const std::string transport =
+      on_disk_alone && options.transport == "auto" ? "tcp" : options.transport;
+  plan.fard_command = {daemon_path("fard"), "--log-level", level, "--transport", transport};
   plan.fard_command.push_back(fmt::format("--replicas={}", options.replicas));
   if (options.outage_limit_s > 0) {
     plan.fard_command.push_back(fmt::format("--outage-limit={}", options.outage_limit_s));

@@ -24,7 +24,7 @@ echo +memory >/sys/fs/cgroup/cgroup.subtree_control
 echo "${limit}M" >$group/memory.max
 set +e
 
-record spilled far run --socket /tmp/absent.sock --transport tcp --spill-dir /tmp/disk -- "${job[@]}"
+record spilled far run --socket /tmp/absent.sock --spill-dir /tmp/disk -- "${job[@]}"
 # pytest shows this only when the test has failed.
 dmesg | grep -A 100 'invoked oom-killer'
 record confined "${job[@]}"
