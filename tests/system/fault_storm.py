@@ -5,6 +5,7 @@ test_faults_storm.py runs this briefly, and scripts/fault-soak at length.
 """
 
 import argparse
+import itertools
 import json
 import logging
 import random
@@ -21,18 +22,20 @@ from functools import partial
 from pathlib import Path
 
 from cluster import Cluster, Node, Rewriter
-from harness import Far, program, read_line, wait_until
+from harness import PATIENCE, Far, program, read_line, wait_until
 from rdma_port import rdma_port
 
 
 class Storm:
-    """Three nodes with two replicas. Each fault ends only when it has been seen to take effect."""
+    """Three nodes with two replicas. The first stop, cut and corruption each last until fard
+    has noticed; later ones may be too brief for that."""
 
     transport = "tcp"
 
     def __init__(self, far, seed):
         self.far = far
         self.random = random.Random(seed)
+        self.noticed = set()
         nodes = [self.new_node() for _ in range(3)]
         self.cluster = Cluster(far, nodes, 2, ["--transport", self.transport])
         self.program = Rewriter(self.cluster, seed=seed)
@@ -97,6 +100,23 @@ class Storm:
         else:
             self.linger()
 
+    def count(self, what, node):
+        return self.cluster.metrics()[f"node_{what}_total", node.address]
+
+    def be_missed(self, node, fault):
+        """The first time for each `fault`, keeps the program going until fard misses the node."""
+
+        def is_missed():
+            self.program.step()
+            states = {each["address"]: each["state"] for each in self.cluster.status()["nodes"]}
+            return states[node.address] != "up"
+
+        if fault not in self.noticed:
+            wait_until(is_missed, "fard misses the node")
+            self.program.advance(by=5)
+            self.noticed.add(fault)
+        self.sit_out()
+
     def node_in_use(self, preferred):
         return next(filter(self.cluster.bytes_on, [preferred, *self.cluster.nodes]))
 
@@ -149,24 +169,35 @@ class Storm:
     def stop_node(self, node):
         node = self.node_in_use(node)
         node.send_signal(signal.SIGSTOP)
-        self.sit_out()
+        self.be_missed(node, "stop")
         node.send_signal(signal.SIGCONT)
 
     def cut_node_off(self, node):
         node = self.node_in_use(node)
-        node.relay.hold(new_connections=self.random.randrange(2) == 0)
-        self.sit_out()
+        node.relay.hold(new_connections=self.random.randrange(2) == 0 or "cut" not in self.noticed)
+        self.be_missed(node, "cut")
         node.relay.release()
 
     def reset_connections(self, node):
         self.node_in_use(node).relay.reset()
 
     def corrupt_node(self, node):
-        node = self.node_in_use(node)
-        if node.corrupt() > 0:
-            self.program.advance(by=10)
-        # Damage that nobody has read yet counts against the replicas, so the node has to go.
-        self.replace(node)
+        # The reads may all go to the other replica, so this can take more than one node.
+        nodes = itertools.chain([node], itertools.cycle(self.cluster.nodes))
+
+        def corrupt():
+            victim = self.node_in_use(next(nodes))
+            before = self.count("bad_pages", victim)
+            if victim.corrupt() > 0:
+                self.program.advance(by=10)
+            if self.count("bad_pages", victim) > before:
+                self.noticed.add("corruption")
+            # Damage that nobody has read yet counts against the replicas, so the node has to go.
+            self.replace(victim)
+            self.cluster.await_whole()
+            return "corruption" in self.noticed
+
+        wait_until(corrupt, "fard has met a damaged page", PATIENCE)
 
     def fill_node(self, node):
         """Another host takes all the room that is left."""
@@ -221,12 +252,12 @@ class RdmaStorm(Storm):
         return node
 
     def break_link(self, node, how):
-        def failures():
-            return self.cluster.metrics()["node_link_failures_total", node.address]
-
-        before = failures()
+        before = self.count("link_failures", node)
         how()
-        wait_until(lambda: self.program.step() or failures() > before, "fard gives the link up")
+        wait_until(
+            lambda: self.program.step() or self.count("link_failures", node) > before,
+            "fard gives the link up",
+        )
 
     def cut_node_off(self, node):
         node = self.node_in_use(node)

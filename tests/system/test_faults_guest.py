@@ -15,3 +15,4 @@ def test_a_program_outlives_every_kind_of_fault_over_rdma():
     report = json.loads(run.stdout)
     assert len(report["faults"]) == 14
     assert report["work"]["remote_pages"] >= 14
+    assert report["work"]["bad_copies_found"] > 0

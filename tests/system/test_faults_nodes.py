@@ -6,7 +6,7 @@ import time
 import pytest
 from cluster import Cluster, Name, Node, Rewriter
 from control import node_status, start_job, status
-from harness import MIB, await_pause, paging, wait_until
+from harness import MIB, SLOWDOWN, await_pause, paging, wait_until
 
 
 @pytest.fixture
@@ -147,11 +147,11 @@ def test_a_late_write_from_an_old_connection_damages_nothing(far, relayed):
 
 
 def test_a_lease_is_renewed_and_expires_once_the_host_has_vanished(far):
-    node = Node(far, "64M", ["--lease", 2])
+    node = Node(far, "64M", ["--lease", 3 * SLOWDOWN])
     cluster = Cluster(far, [node])
     process = start_paused(cluster)
     reserve = ["--memnode", node.address, "--reserve", "64M"]
-    time.sleep(2.5)
+    time.sleep(3.5 * SLOWDOWN)
     assert "cannot reserve" in far.run(["true"], flags=reserve, check=False).stderr
     cluster.end_fard()
     wait_until(lambda: far.run(["true"], flags=reserve, check=False).returncode == 0, "it expires")

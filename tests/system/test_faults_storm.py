@@ -7,3 +7,4 @@ def test_a_program_outlives_every_kind_of_fault(far):
     faults, work = run_storm(far, seed=1, count=30)
     assert len(faults) == 14
     assert work["remote_pages"] >= faults.total()
+    assert work["bad_copies_found"] > 0
