@@ -1,0 +1,12 @@
+#pragma once
+
+#include "policies/config_document.h"
+#include "policies/job_config.h"
+
+namespace far::config {
+
+/// Reads the [[phase]] tables of a config whose budget and sections are in `job`. Throws Error.
+std::vector<PhaseConfig> read_phases(std::string_view file, const Setting& root,
+                                     const JobConfig& job);
+
+}  // namespace far::config

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "policies/tuning/phases.h"
+
+namespace far::tuning {
+
+/// The decisions that a profile cannot settle, and that trial runs do.
+struct Choices {
+  enum class StreamRoom : std::uint8_t { by_pace, little, much };
+
+  bool phases = true;
+  /// Otherwise every section follows demand, and there are no phases.
+  bool sizes = true;
+  Pages longest_line = kChunkPages;
+  StreamRoom stream_room = StreamRoom::by_pace;
+  /// Streams get the simplest cache there is: direct-mapped.
+  bool direct_streams = false;
+};
+
+struct Plan {
+  /// Its sections are those of `groups`, and its phases those of `phases`, in the same order.
+  JobConfig config;
+  std::vector<Group> groups;
+  std::vector<Phase> phases;
+  double predicted_stall = 0;
+  /// Whether the integer program chose every size.
+  bool exact = true;
+
+  bool is_default() const { return config.sections.size() <= 1; }
+};
+
+/// The plan that changes nothing.
+Plan default_plan(const Profile& profile);
+Plan make_plan(const Profile& profile, const Choices& choices);
+
+}  // namespace far::tuning
