@@ -11,7 +11,7 @@
 #include "preload/large_blocks.h"
 #include "preload/layout_lock.h"
 #include "preload/tracker.h"
-#include "proto/shim_messages.h"
+#include "proto/shim_profile.h"
 
 namespace far::shim::arenas {
 namespace {
@@ -26,7 +26,7 @@ struct SectionArenas {
   std::size_t turn;
 };
 
-constinit std::array<SectionArenas, kMostSections> sections{};
+constinit std::array<SectionArenas, kFirstObjectSection + ContextTable::kMostObjects> sections{};
 pthread_mutex_t creation = PTHREAD_MUTEX_INITIALIZER;
 
 void* allocate_extent(extent_hooks_t* hooks, void* wanted, std::size_t size, std::size_t alignment,
@@ -84,7 +84,8 @@ std::optional<unsigned> pick(std::uint32_t index) {
   const kernel::ErrnoGuard keep_errno;
   SectionArenas& section = sections[index];
   ::pthread_mutex_lock(&creation);
-  std::optional<unsigned>& arena = section.arenas[section.turn++ % kArenasEach];
+  const std::size_t turn = index < kFirstObjectSection ? section.turn++ : 0;
+  std::optional<unsigned>& arena = section.arenas[turn % kArenasEach];
   if (!arena) arena = create(section);
   const std::optional<unsigned> picked = arena;
   ::pthread_mutex_unlock(&creation);

@@ -5,6 +5,7 @@
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/tracker.h"
+#include "proto/shim_messages.h"
 
 namespace far::shim::large_blocks {
 namespace {
@@ -14,7 +15,8 @@ constexpr std::size_t kLargest = 1ULL << 47U;
 std::size_t whole_pages(std::size_t size) { return to_bytes(to_pages(Bytes{size})).count; }
 
 chunk_map::Entry entry_for(std::size_t length, std::uint32_t section) {
-  return {length, static_cast<std::uint8_t>(section)};
+  // A profiled object counts as the last section, whose blocks no thread then caches.
+  return {length, static_cast<std::uint8_t>(std::min<std::size_t>(section, kMostSections - 1))};
 }
 
 std::byte* map_and_mark(std::size_t length, std::size_t alignment, std::uint32_t section,

@@ -13,6 +13,7 @@
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/next_allocator.h"
+#include "preload/rules.h"
 #include "preload/settings.h"
 #include "preload/thread_role.h"
 #include "preload/threads.h"
@@ -194,6 +195,7 @@ void start_up() {
   const Errand errand;
   own_pid = ::getpid();
   load_settings();
+  rules::start_profiling();
   find_next_allocator();
   evictor::prepare();
   void* const next_in_line = ::dlsym(RTLD_NEXT, "__register_atfork");

@@ -46,7 +46,8 @@ __attribute__((noinline)) void* allocate(std::size_t size, std::size_t alignment
   } else if (next_allocator.malloc != nullptr) {
     block = allocate_from_next(size, alignment, content);
   } else {
-    if (!thread_cache.is_bound() && phase == Phase::dormant && settings().config_name.size == 0) {
+    if (!thread_cache.is_bound() && phase == Phase::dormant && settings().config_name.size == 0 &&
+        !rules::exist()) {
       block = bootstrap::allocate(size, alignment);
     }
     if (block == nullptr) block = allocate_from_heap(size, alignment, content);
@@ -75,7 +76,7 @@ void release(void* block) {
 /// Null if the block has to be copied.
 void* resize_in_place(void* block, std::size_t old_size, std::size_t size) {
   if (bootstrap::owns(block) || role != Role::program) return size <= old_size ? block : nullptr;
-  if (rules::exist() && rules::section_for(size) != chunk_map::find(block).section) return nullptr;
+  if (rules::exist() && !rules::may_stay(chunk_map::find(block).section, size)) return nullptr;
   if (large_blocks::size_of(block) > 0) {
     return size >= kChunkSize ? large_blocks::resize(block, size) : nullptr;
   }

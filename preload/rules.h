@@ -15,7 +15,13 @@ inline constinit std::atomic<bool> any = false;
 
 /// Only the first call that brings rules has any effect.
 void set(const Welcome& welcome);
+/// Makes every calling context a rule, where the job is being profiled.
+void start_profiling();
 inline bool exist() { return detail::any.load(std::memory_order_acquire); }
+/// While profiling, it may be an object's number, beyond every real section's.
 std::uint32_t section_for(std::size_t size);
+/// Whether a block of `section` may grow or shrink to `size` where it is. A calling context is
+/// judged only when a block is made.
+bool may_stay(std::uint32_t section, std::size_t size);
 
 }  // namespace far::shim::rules

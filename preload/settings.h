@@ -26,6 +26,8 @@ struct Settings {
   /// As typed, for messages, and as an absolute path, since the program may change directory.
   Text<kLongestName> config_name;
   Text<4095> config_path;
+  /// Set by `far profile`.
+  Text<kLongestName> context_table;
 };
 
 /// Only the first call has any effect.

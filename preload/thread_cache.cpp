@@ -23,6 +23,13 @@ bool read_setting(const char* name, T& value) {
   return far_je_mallctl(name, &value, &size, nullptr, 0) == 0;
 }
 
+/// A thread's cache would hand one profiled object's blocks to another.
+std::optional<int> flags_of_object(std::uint32_t section) {
+  const std::optional<unsigned> arena = arenas::pick(section);
+  if (!arena) return {};
+  return MALLOCX_ARENA(*arena) | MALLOCX_TCACHE_NONE;
+}
+
 }  // namespace
 
 bool ThreadCache::bind() {
@@ -39,6 +46,7 @@ bool ThreadCache::bind() {
 std::optional<int> ThreadCache::allocation_flags(std::uint32_t section) {
   if (arena_flags_[0] == 0 && !bind()) return {};
   if (section == 0 || !is_bound()) return arena_flags_[0];
+  if (section >= kMostSections) return flags_of_object(section);
   if (arena_flags_[section] == 0) {
     const std::optional<unsigned> arena = arenas::pick(section);
     if (!arena) return {};

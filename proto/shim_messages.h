@@ -21,6 +21,7 @@ inline constexpr std::string_view kResumeSuffix = ".resume";
 /// And another that serves proto/daemon.proto.
 inline constexpr std::string_view kApiSuffix = ".api";
 inline constexpr std::size_t kMostSections = 32;
+inline constexpr std::size_t kMostContexts = 256;
 inline constexpr std::size_t kLongestName = 255;
 inline constexpr std::size_t kLongestConfig = 64 * 1024UL;
 inline constexpr std::size_t kLongestNodeList = 1024;
@@ -41,6 +42,9 @@ enum class Kind : std::uint16_t {
   stats,
   reserve,
   reserved,
+  ask_trace,
+  trace,
+  context_table,
 };
 
 struct Header {
@@ -102,6 +106,12 @@ struct Rule {
   Text<kLongestName> site;
 };
 
+/// A rule that has any of these takes only allocations from their calling contexts.
+struct ContextRule {
+  std::uint64_t context = 0;
+  std::uint64_t rule = 0;
+};
+
 /// Answers Hello, and carries /dev/userfaultfd. Section 0 takes what no rule matches.
 struct Welcome {
   Header header{.kind = Kind::welcome};
@@ -110,6 +120,8 @@ struct Welcome {
   std::array<Text<kLongestName>, kMostSections> section_names{};
   std::uint64_t rule_count = 0;
   std::array<Rule, kMostSections> rules{};
+  std::uint64_t context_count = 0;
+  std::array<ContextRule, kMostContexts> contexts{};
 };
 
 struct Refusal {

@@ -24,6 +24,9 @@ std::unique_ptr<shim::Welcome> welcome_to(const Job& job) {
   for (std::uint32_t index = 1; index < job.sections.size(); ++index) {
     const std::optional<SectionMatch>& match = job.sections[index].config.match;
     if (!match) continue;
+    for (const std::uint64_t context : match->contexts) {
+      welcome->contexts.at(welcome->context_count++) = {context, welcome->rule_count};
+    }
     shim::Rule& rule = welcome->rules.at(welcome->rule_count++);
     rule = {.min_size = match->min_size, .max_size = match->max_size, .section = index};
     rule.site.assign(match->site);
@@ -205,13 +208,17 @@ void Reception::on_caller(std::uint32_t number) {
   const auto found = holders_.find(number);
   if (found == holders_.end()) return;
   Holder& holder = found->second;
-  std::array<std::byte, std::max(sizeof(shim::Attach), sizeof(shim::Reserve))> buffer{};
+  std::array<std::byte,
+             std::max({sizeof(shim::Attach), sizeof(shim::Reserve), sizeof(shim::AskTrace)})>
+      buffer{};
   Result<UntrustedSocket::Received> received = holder.socket.receive(buffer, holder.job->user);
   if (received.status().code == EAGAIN) return;
   const auto packet = std::span(buffer).first(received->size);
   if (shim::AskStats ask; shim::decode(packet, ask)) return send_stats(holder);
   if (shim::Reserve ask; shim::decode(packet, ask)) return reserve(holder, ask.size);
+  if (shim::AskTrace ask; shim::decode(packet, ask)) return send_trace(holder, ask);
 
+  if (holder.traces) holder.job->trace.reset();
   poller_.remove(holder.socket.fd().get());
   try {
     if (shim::Attach request; shim::decode(packet, request)) {
@@ -244,6 +251,24 @@ void Reception::send_stats(const Holder& holder) {
   stats->processes = static_cast<std::uint32_t>(holder.job->processes);
   stats->json.assign(stats_json(take_snapshot(*holder.job, pager_.roster()), store_));
   static_cast<void>(holder.socket.send(shim::encode(*stats)));
+}
+
+void Reception::send_trace(Holder& holder, const shim::AskTrace& ask) {
+  Job& job = *holder.job;
+  if (!holder.traces && job.trace) {
+    static_cast<void>(
+        holder.socket.send(shim::encode(refusal_for("it is being profiled already"))));
+    return;
+  }
+  if (!std::exchange(holder.traces, true)) job.trace = std::make_unique<TraceLog>();
+  for (const auto& probe :
+       std::span(ask.probes).first(std::min(ask.probe_count, ask.probes.size()))) {
+    pager_.probe(job, probe);
+  }
+  const auto answer = std::make_unique<shim::Trace>();
+  answer->nanoseconds = std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+  job.trace->take(*answer);
+  static_cast<void>(holder.socket.send(shim::encode(*answer)));
 }
 
 void Reception::reserve(Holder& holder, Bytes size) {

@@ -62,6 +62,8 @@ class Reception {
     Bill bill;
     /// A reserve that is asked for, and not yet met.
     Pages reserving;
+    /// It started the job's trace, which ends with it.
+    bool traces = false;
   };
 
   void take_back(Process& process, const Userfault* kept, const Inheritance& inherited);
@@ -71,6 +73,7 @@ class Reception {
   void attach(Holder& holder, const shim::Attach& request, Stray& descriptor);
   void connect(Process& process, UntrustedSocket& socket);
   void send_stats(const Holder& holder);
+  void send_trace(Holder& holder, const shim::AskTrace& ask);
   void reserve(Holder& holder, Bytes size);
   void update_reservations();
   void release(Job& job);

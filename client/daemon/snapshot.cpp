@@ -39,6 +39,11 @@ std::vector<std::string> warnings_of(const Job& job) {
     const std::string& report = job.limits_met[static_cast<Resource>(number)];
     if (!report.empty()) warnings.push_back(report);
   }
+  if (job.plan && job.plan->tracker.has_given_up()) {
+    warnings.emplace_back(
+        "the program does not follow the phases of its config, so they were dropped; run far tune "
+        "again");
+  }
   return warnings;
 }
 
@@ -62,6 +67,7 @@ JobSnapshot copy_of(const Job& job, Whereabouts away) {
                    .home = job.record.recalled && away.all_home,
                    .processes = job.processes,
                    .processes_ever = job.processes_ever,
+                   .phase_changes = job.plan ? job.plan->tracker.changes() : 0,
                    .stays_local_peak = job.stays_local_peak,
                    .warnings = warnings_of(job)};
   for (const Section& section : job.sections) {
@@ -72,6 +78,7 @@ JobSnapshot copy_of(const Job& job, Whereabouts away) {
          .sized = section.config.size.has_value(),
          .limit = section.config.size.value_or(std::min(section.share->limit, job.budget)),
          .local = section.local(),
+         .unmatched = section.config.match && !section.has_matched(),
          .counters = section.counters});
   }
   return copy;

@@ -19,6 +19,8 @@ struct SectionSnapshot {
   Pages local;
   /// Only after count_remote_by_section().
   Pages remote;
+  /// It has a match, which nothing has met so far.
+  bool unmatched = false;
   SectionCounters counters;
 };
 
@@ -40,6 +42,8 @@ struct JobSnapshot {
   bool home = false;
   std::size_t processes = 0;
   std::size_t processes_ever = 0;
+  /// How often a phase of its plan began.
+  std::uint64_t phase_changes = 0;
   /// The sum over the sections.
   SectionCounters counters;
   StaysLocal stays_local_peak;

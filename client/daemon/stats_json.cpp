@@ -25,6 +25,7 @@ std::string stats_json(const JobSnapshot& job, const NodeStore& store) {
     Json& object = sections.emplace_back(
         Json{{"name", section.name}, {"line_bytes", to_bytes(section.line).count}});
     add_counters(object, section.counters);
+    object["matched_nothing"] = section.unmatched;
   }
 
   Json stats{{"version", 1},
@@ -37,6 +38,7 @@ std::string stats_json(const JobSnapshot& job, const NodeStore& store) {
   add_counters(stats, job.counters);
   stats["lost_pages"] = job.lost.count;
   stats["processes"] = job.processes_ever;
+  stats["phase_changes"] = job.phase_changes;
   const StaysLocal& stays = job.stays_local_peak;
   stats["stays_local_bytes"] = Json{{"shared", stays.shared.count},
                                     {"file", stays.file.count},

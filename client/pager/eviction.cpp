@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "client/pager/tracing.h"
+
 namespace far {
 namespace {
 
@@ -117,7 +119,11 @@ bool Eviction::commit(Process& process) {
   std::copy_n(result.outcomes.begin(), task.pages.count, outcomes_.begin());
   std::size_t position = 0;
   for (const PageRange run : task.runs) {
+    const std::size_t changed_before = changed_.size();
     store_run(process, run, position);
+    if (process.job.trace && outcomes_[position] == Outcome::moved) {
+      trace(context_, process, Traced::evicted, run, changed_.size() - changed_before);
+    }
     position += run.size().count;
   }
   slots_.resize(changed_.size());

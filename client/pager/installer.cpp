@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/log.h"
+#include "client/pager/tracing.h"
 
 namespace far {
 namespace {
@@ -241,6 +242,7 @@ void Installer::finish(TransferId id) {
   const Duration stall =
       context_.now.time_since_epoch() * transfer.waiters - transfer.waiting_since;
   counters.stall += stall;
+  trace_arrival(context_, transfer, stall);
   if (transfer.remote_waiters > 0) {
     counters.misses.add(stall / transfer.waiters, transfer.remote_waiters);
   }

@@ -45,6 +45,9 @@ void divide(Job& job, Bytes size) {
     job.sections[number].config.size = job.sections[number].share->limit = *own;
     common.limit = common.limit.beyond(*own);
   }
+  if (!job.plan) return;
+  job.plan->resize(config);
+  job.follow_plan();
 }
 
 }  // namespace
@@ -73,7 +76,23 @@ Job::Job(std::uint32_t record_index, JobRecord& its_record, Account& its_account
   }
   bill.set(Resource::jobs, 1);
   restore_figures(*this);
+  if (PhasePlan::is_called_for(config)) {
+    plan = std::make_unique<PhasePlan>(config);
+    follow_plan();
+  }
   if (record.recalled) recall();
+}
+
+void Job::follow_plan() {
+  Pages common = budget;
+  for (std::size_t number = 0; number < sections.size(); ++number) {
+    Section& section = sections[number];
+    const std::optional<Pages> size = plan->size_of(number, section.has_matched());
+    if (!size) continue;
+    section.config.size = section.share->limit = *size;
+    common = common.beyond(*size);
+  }
+  shares.front().limit = common;
 }
 
 void Job::recall() {

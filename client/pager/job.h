@@ -8,8 +8,10 @@
 #include "base/clock.h"
 #include "client/pager/accounts.h"
 #include "client/pager/latencies.h"
+#include "client/pager/phase_plan.h"
 #include "client/pager/scheduler.h"
 #include "client/pager/tables.h"
+#include "client/pager/trace_log.h"
 #include "policies/budgets.h"
 #include "policies/job_config.h"
 #include "policies/line_cache.h"
@@ -27,6 +29,8 @@ struct Share {
   Pages incoming;
   /// The part of `used` that is chosen for eviction.
   Pages leaving;
+  /// Room that a plan has given it, and that another share has yet to vacate.
+  Pages withheld;
   /// What was turned away for lack of room in this round.
   Pages wanted;
   /// A fault was turned away, so prefetches must not take the room that comes free.
@@ -39,7 +43,7 @@ struct Share {
   LineQueue cold_lines;
 
   Pages unpinned() const { return limit.beyond(kept); }
-  Pages room() const { return limit.beyond(used); }
+  Pages room() const { return limit.beyond(used + withheld); }
   bool nearly_full() const { return used > limit / 2; }
 };
 
@@ -82,8 +86,12 @@ struct Section {
   /// Recent faults, which decide how unsized sections divide their share. One that a little more
   /// room would have saved counts for many.
   std::uint64_t demand = 0;
+  std::uint64_t mappings = 0;
+  std::uint64_t unmappings = 0;
   SectionCounters counters;
 
+  /// Whether any memory was ever put here. Of the two signs, only faults outlast a restart.
+  bool has_matched() const { return mappings > 0 || counters.faults > 0; }
   Pages local() const { return cached + kept + cold; }
   /// Whether adjacent lines that arrive together may be kept, and evicted, as one.
   bool merges_lines() const { return config.ways == 0; }
@@ -113,6 +121,8 @@ struct Job {
   void set_budget(Bytes size);
   /// The same, for a budget that goes on following.
   void resize(Bytes size);
+  /// Gives the shares the sizes that its plan now calls for.
+  void follow_plan();
   /// Lifts every limit, until the next set_budget().
   void recall();
   /// Copies the counters to the record, for the next daemon.
@@ -145,6 +155,10 @@ struct Job {
   /// The first is the common one.
   std::deque<Share> shares;
   std::vector<Section> sections;
+  /// Null unless the sections' sizes change as the program runs.
+  std::unique_ptr<PhasePlan> plan;
+  /// Null unless it is being profiled.
+  std::unique_ptr<TraceLog> trace;
 
   /// Connections that keep it open.
   std::size_t holders = 0;

@@ -1,6 +1,8 @@
 #include "client/pager/layout.h"
 
+#include "client/pager/conductor.h"
 #include "client/pager/limits.h"
+#include "client/pager/tracing.h"
 
 namespace far {
 namespace {
@@ -79,6 +81,7 @@ void Layout::on_remove(Process& process, PageRange range) {
         range, [&](PageRange part, std::span<PageEntry>) { process.unknowns.doubtful.add(part); });
   }
   discard(process, range);
+  trace(context_, process, Traced::discarded, range);
 }
 
 bool Layout::on_unmap(Process& process, PageRange range) {
@@ -91,7 +94,9 @@ bool Layout::on_unmap(Process& process, PageRange range) {
   for_each_occupant(process, range, [&](PageRange part, Pages) {
     // Until the event has left the journal: a replay would take the new mapping for the old.
     if (kDisplacedSpace.overlaps(part)) set_torn(process, true);
+    note_unmapping(process, part);
     erase(process, part);
+    trace(context_, process, Traced::unmapped, part);
   });
   return true;
 }
@@ -107,6 +112,7 @@ bool Layout::on_remap(Process& process, PageRange source, PageNumber target) {
   // The source keeps its regions: an unmap follows, unless MREMAP_DONTUNMAP keeps it for good.
   for_each_occupant(process, source,
                     [&](PageRange part, Pages offset) { move(process, part, target + offset); });
+  trace(context_, process, Traced::moved, source, target.index);
   return true;
 }
 
@@ -166,10 +172,14 @@ void Layout::track(Process& process, const shim::Request& request) {
     if (process.regions.size() >= kMostRegionsEach || !process.space->watch(range).ok()) return;
   }
   process.regions.assign(range, traits);
+  const bool is_new = request.kind != RequestKind::extend;
+  if (is_new) ++process.job.sections[traits.section].mappings;
+  trace(context_, process, is_new ? Traced::mapped : Traced::extended, range, request.section);
   if (request.kind == RequestKind::track_populated) process.unknowns.unsurveyed.add(range);
 }
 
 void Layout::copy_to_child(const Process& parent, Process& child) {
+  trace(context_, parent, Traced::forked, {}, child.id);
   child.record.fork_advised = parent.record.fork_advised;
   for (Region region : parent.regions.within(kUserSpace)) {
     if (region.traits.dont_fork) continue;
@@ -200,7 +210,10 @@ void Layout::drop_displaced(Process& process) {
   process.has_displaced = false;
 }
 
-void Layout::drop_all(Process& process) { erase(process, {PageNumber{}, kDisplacedSpace.end}); }
+void Layout::drop_all(Process& process) {
+  erase(process, {PageNumber{}, kDisplacedSpace.end});
+  trace(context_, process, Traced::unmapped, kUserSpace);
+}
 
 bool Layout::has_room_to_move(const Process& process, PageRange range) {
   // Both the mapping and the one that it overruns may move, and each chunk can straddle two.

@@ -115,6 +115,12 @@ void Pager::recall(Job& job) {
   next_tick_ = deadline_ = {};
 }
 
+void Pager::probe(const Job& job, const shim::AskTrace::Probe& probe) {
+  Process* process = roster_.find(static_cast<ProcessId>(probe.process));
+  if (process == nullptr || &process->job != &job || !kUserSpace.contains(probe.page)) return;
+  if (process->evicts()) send_away_now(context_, *process, PageRange::of(probe.page, Pages{1}));
+}
+
 void Pager::on_readable(ProcessId id) {
   Process* process = roster_.find(id);
   if (process == nullptr || !process->space) return;
@@ -237,6 +243,7 @@ void Pager::post_tasks() {
     if (context_.residency.choose_victims(*job, context_.now, chosen_)) {
       next_tick_ = std::min(next_tick_, context_.now + kDisplacedRetry);
     }
+    if (job->plan && conductor_.advance(*job, chosen_)) deadline_ = context_.now;
     if (room() > room_before) deadline_ = context_.now;
     if (slots_wanted_for_ < Priority{job->priority} && (is_paging(*job) || !chosen_.empty())) {
       want_slots_for(Priority{job->priority});

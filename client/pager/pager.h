@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "client/pager/conductor.h"
 #include "client/pager/event_reader.h"
 #include "client/pager/fault_server.h"
 #include "client/pager/layout.h"
@@ -39,6 +40,10 @@ class Pager {
   void set_budget(Job& job, Bytes size);
   /// Starts to bring all of a job's pages home, where they stay until set_budget().
   void recall(Job& job);
+
+  /// Evicts a page of a profiled job, so that its next use shows. Ignores one that is not the
+  /// job's.
+  void probe(const Job& job, const shim::AskTrace::Probe& probe);
 
   void on_readable(ProcessId id);
   /// Its evictor has connected or spoken.
@@ -88,6 +93,7 @@ class Pager {
   Layout layout_;
   EventReader events_;
   Recall recall_{context_};
+  Conductor conductor_{context_, roster_};
 
   std::vector<Job*> active_jobs_;
   std::vector<Process*> chosen_;

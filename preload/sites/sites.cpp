@@ -1,9 +1,6 @@
 #include "preload/sites/sites.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <unistd.h>
-#include <unwind.h>
 
 #include <algorithm>
 #include <array>
@@ -11,21 +8,12 @@
 #include <cerrno>
 #include <optional>
 
+#include "preload/sites/callers.h"
 #include "preload/sites/elf_file.h"
 #include "preload/sites/names.h"
 
 namespace far::sites {
 namespace {
-
-constexpr int kMostCallers = 16;
-constexpr const char* kExecutable = "/proc/thread-self/exe";
-
-std::uint64_t mix(std::uint64_t bits) {
-  constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15ULL;
-  bits = (bits ^ bits >> 32U) * kOdd;
-  bits = (bits ^ bits >> 29U) * kOdd;
-  return bits ^ bits >> 32U;
-}
 
 /// The sites that each caller matched. An entry is one word, half of a hash and then the answer, so
 /// there is no lock for a fork or a signal to catch held.
@@ -80,54 +68,27 @@ std::uint32_t sites_naming_executable() {
          sites_naming(names_module, program_invocation_short_name);
 }
 
-std::uint32_t look_up(std::uintptr_t address, const link_map& module) {
-  const bool is_executable = module.l_name[0] == '\0';
-  std::uint32_t matched =
-      is_executable ? sites_naming_executable() : sites_naming(names_module, module.l_name);
-  ElfFile(is_executable ? kExecutable : module.l_name)
-      .for_each_name_at(address - module.l_addr, [&](std::string_view symbol) {
-        matched |= sites_naming(names_function, symbol);
-      });
+std::uint32_t look_up(const Caller& caller) {
+  std::uint32_t matched = caller.in_executable() ? sites_naming_executable()
+                                                 : sites_naming(names_module, caller.file());
+  ElfFile(caller.file()).for_each_name_at(caller.offset(), [&](std::string_view symbol) {
+    matched |= sites_naming(names_function, symbol);
+  });
   return matched;
 }
 
-// Unlike dladdr and dl_iterate_phdr, this takes none of the loader's locks.
-const link_map* module_at(std::uintptr_t address) {
-  dl_find_object found;
-  return _dl_find_object(reinterpret_cast<void*>(address), &found) == 0 ? found.dlfo_link_map
-                                                                        : nullptr;
-}
-
-struct Walk {
-  void visit(std::uintptr_t address) {
-    const link_map* module = module_at(address);
-    if (module == own_module) return;
-    ++callers;
-    if (module == nullptr) return;
-
-    // The module's name is part of the hash, since another may take its addresses after dlclose.
-    std::uint64_t name = seed;
-    for (const char letter : std::string_view(module->l_name)) name = name * 131 + letter;
-    const std::uint64_t hash = mix(mix(name ^ module->l_addr) ^ address);
-    auto answer = answers.find(hash);
-    if (!answer) {
-      answer = look_up(address, *module);
-      answers.keep(hash, *answer);
-    }
-    matched |= *answer;
+std::uint32_t sites_of(const Caller& caller, std::uint64_t seed) {
+  if (caller.module == nullptr) return 0;
+  // The module's name is part of the hash, since another may take its addresses after dlclose.
+  std::uint64_t name = seed;
+  for (const char letter : std::string_view(caller.module->l_name)) name = name * 131 + letter;
+  const std::uint64_t hash = mix(mix(name ^ caller.module->l_addr) ^ caller.address);
+  auto answer = answers.find(hash);
+  if (!answer) {
+    answer = look_up(caller);
+    answers.keep(hash, *answer);
   }
-
-  std::uint64_t seed = 0;
-  const link_map* own_module = nullptr;
-  int callers = 0;
-  std::uint32_t matched = 0;
-};
-
-_Unwind_Reason_Code visit_frame(_Unwind_Context* frame, void* argument) {
-  Walk& walk = *static_cast<Walk*>(argument);
-  // A return address may lie just past the end of the function that made the call.
-  walk.visit(_Unwind_GetIP(frame) - 1);
-  return walk.callers < kMostCallers ? _URC_NO_REASON : _URC_END_OF_STACK;
+  return *answer;
 }
 
 }  // namespace
@@ -140,13 +101,14 @@ void configure(std::span<const std::string_view> sites) {
 }
 
 std::uint32_t match_callers() {
-  Walk walk{.seed = edition.load(std::memory_order_acquire)};
-  if (walk.seed == 0) return 0;
+  const std::uint64_t seed = edition.load(std::memory_order_acquire);
+  if (seed == 0) return 0;
   const int saved_errno = errno;
-  walk.own_module = module_at(reinterpret_cast<std::uintptr_t>(&visit_frame));
-  _Unwind_Backtrace(visit_frame, &walk);
+  const Callers callers;
+  std::uint32_t matched = 0;
+  for (const Caller& caller : callers.all()) matched |= sites_of(caller, seed);
   errno = saved_errno;
-  return walk.matched;
+  return matched;
 }
 
 }  // namespace far::sites

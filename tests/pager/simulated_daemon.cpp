@@ -264,6 +264,8 @@ void SimulatedDaemon::note_sightings() {
     world_.saw("pages are written", section.counters.written > Pages{});
     world_.saw("pages are fetched", section.counters.fetched > Pages{});
     world_.saw("pages are prefetched", section.counters.prefetched > Pages{});
+    world_.saw("a phase begins", job_->plan && job_->plan->tracker.changes() > 1);
+    world_.saw("a section waits for another to shrink", section.share->withheld > Pages{});
     world_.saw("pages are pinned", section.kept > Pages{});
     world_.saw("pages are marked cold", section.cold > Pages{});
     world_.saw("pins reach their limit", section.share->kept == job_->pin_limit(*section.share));

@@ -44,6 +44,19 @@ line = "2M"
 name = "small"
 )";
 
+constexpr const char* kPhases = R"(
+section = [
+  { name = "a", size = "25%", line = "16K", match = { context = "0000000000000001" } },
+  { name = "b", size = "25%", match = { context = "0000000000000002" } },
+  { name = "c", size = "25%" },
+]
+phase = [
+  { name = "1", use = { a = "60%", b = "20%" }, fetch = ["a"], next = ["2"] },
+  { name = "2", use = { b = "40%", c = "40%" }, fetch = ["c"], on_alloc = ["c"], next = ["3"] },
+  { name = "3", use = { c = "20%", a = "20%" }, keep = { b = "50%" }, fetch = ["b"], on_free = ["b"] },
+]
+)";
+
 std::optional<std::uint64_t> number_in(const char* variable) {
   const char* text = std::getenv(variable);
   return text == nullptr ? std::nullopt : std::optional(std::stoull(text));
@@ -127,6 +140,11 @@ TEST_CASE("calls whose events overtake each other lose nothing") {
 
 TEST_CASE("the budget holds at every instant") {
   explore({.steady = true}, 2, {"pins reach their limit"});
+}
+
+TEST_CASE("a plan's phases lose nothing, and keep to the budget") {
+  explore({.config = kPhases, .steady = true}, 1, {"a section waits for another to shrink"});
+  explore({.config = kPhases, .stops = true, .kills_daemon = true}, 1, {"a phase begins"});
 }
 
 TEST_CASE("a stopped process loses nothing") {
