@@ -4,9 +4,13 @@ far_library(far_cli_common
   SOURCES control_options.cpp installation.cpp
   USES far_flags far_host far_process far_shim_messages nlohmann_json::nlohmann_json)
 
-far_program(far
-  SOURCES command.cpp guardian.cpp job_connection.cpp main.cpp own_nodes.cpp private_daemons.cpp
+far_library(far_cli_jobs
+  SOURCES command.cpp guardian.cpp job_connection.cpp own_nodes.cpp private_daemons.cpp
           private_directory.cpp program_check.cpp report.cpp run.cpp run_options.cpp
+          tune_options.cpp
   USES far_cli_common far_policies)
 
+far_program(far SOURCES main.cpp USES far_cli_jobs)
+
 add_subdirectory(control)
+add_subdirectory(tune)

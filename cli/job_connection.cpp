@@ -103,6 +103,10 @@ std::optional<Duration> JobConnection::patience() const {
   return socket_.valid() ? std::nullopt : std::optional(kRetryPeriod);
 }
 
+std::unique_ptr<shim::Trace> JobConnection::ask_trace(const shim::AskTrace& request) const {
+  return ask<shim::Trace>(request);
+}
+
 JobStats JobConnection::ask_stats() {
   tend();
   if (std::exchange(awaits_welcome_, false)) receive<shim::Welcome>();

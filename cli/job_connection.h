@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/unix_socket.h"
-#include "proto/shim_messages.h"
+#include "proto/shim_profile.h"
 
 namespace far::cli {
 
@@ -33,6 +33,8 @@ class JobConnection {
   std::optional<Duration> patience() const;
   /// Opens the job again if fard has restarted. Throws Error.
   JobStats ask_stats();
+  /// Starts the job's trace, or reads on in it. Throws Error, also if fard has restarted.
+  std::unique_ptr<shim::Trace> ask_trace(const shim::AskTrace& request) const;
   /// The job is held while any process has a copy of this.
   const Fd& fd() const { return socket_.fd(); }
 

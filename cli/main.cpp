@@ -5,12 +5,15 @@
 #include "cli/control_options.h"
 #include "cli/installation.h"
 #include "cli/run.h"
+#include "cli/tune_options.h"
 
 int main(int argc, char** argv) {
   far::Flags flags("far", "Runs unmodified programs with part of their memory on other machines.");
   far::cli::RunOptions run_options;
   far::Flags& run = flags.subcommand("run", "Run a command in far memory");
   run_options.declare(run);
+  far::cli::TuneOptions tune_options;
+  tune_options.declare(flags);
   far::cli::ControlOptions control_options;
   control_options.declare(flags);
   flags.parse(argc, argv);
@@ -18,9 +21,11 @@ int main(int argc, char** argv) {
   far::log::start("far", far::log::Level::info);
   try {
     if (run.was_chosen()) return far::cli::run(run_options);
-    // The other commands need gRPC, which is too slow to load for every `far run`.
+    // The other commands need gRPC or a solver, which are too slow to load for every `far run`.
+    const std::string name = flags.chosen_subcommand();
     std::vector<std::string> command(argv, argv + argc);
-    command.front() = far::cli::daemon_path("far-control");
+    command.front() =
+        far::cli::daemon_path(name == "tune" || name == "profile" ? "far-tune" : "far-control");
     far::require(far::process::execute(command), "run " + command.front());
   } catch (const std::exception& error) {
     far::log::error("{}", error.what());

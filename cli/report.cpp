@@ -21,6 +21,17 @@ std::string size_in(const Json& object, const char* key) {
   return format_size(Bytes{count_in(object, key)});
 }
 
+void warn_of_unmatched(const Json& stats) {
+  std::string names;
+  for (const Json& section : stats.at("sections")) {
+    if (!section.value("matched_nothing", false)) continue;
+    names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", section.value("name", ""));
+  }
+  if (names.empty() || count_in(stats, "processes") == 0) return;
+  log::warning("these sections matched nothing: {}; is the config for another build or input?",
+               names);
+}
+
 void print_summary(const Json& stats) {
   if (count_in(stats, "processes") == 0) {
     fmt::print(stderr, "far: no process used far memory; a heap under --min-heap stays local\n");
@@ -60,6 +71,7 @@ void Report::deliver(const std::string& stats_json) const {
   for (const Json& warning : stats.value("warnings", Json::array())) {
     log::warning("{}", warning.get<std::string>());
   }
+  warn_of_unmatched(stats);
   if (::isatty(STDERR_FILENO) == 1) print_summary(stats);
 }
 

@@ -105,22 +105,15 @@ void report_on(JobConnection& job, bool is_over, const Report& report) {
 /// Returns the command's status as wait() gives it.
 int run_job(const RunOptions& options, shim::Hello& hello, const Report& report) {
   std::optional<PrivateDaemons> daemons;
-  std::optional<std::string> socket = find_host_for_own_nodes(options);
-  if (socket) {
-    if (!options.spill_dir.empty()) daemons.emplace(options, PrivateDaemons::Which::nodes);
-    name_own_nodes(hello, options, daemons ? daemons->await_socket() : "");
-  } else {
-    socket = choose_host_daemon(options);
-  }
-  if (!socket) socket = daemons.emplace(options).await_socket();
-  JobConnection job(*socket, hello);
+  const std::string socket = find_daemon(options, hello, daemons);
+  JobConnection job(socket, hello);
   if (options.encrypt && !is_encrypted(job.ask_stats().json)) {
-    throw Error("the fard at {} does not encrypt pages; restart it with --encrypt", *socket);
+    throw Error("the fard at {} does not encrypt pages; restart it with --encrypt", socket);
   }
   if (options.reserve) job.reserve(*options.reserve);
 
   const Command command({.words = options.command,
-                         .variables = shim_variables(options, hello, *socket),
+                         .variables = shim_variables(options, hello, socket),
                          .job_connection = job.fd().get(),
                          .lifeline = daemons ? daemons->lifeline().get() : -1});
   const auto relay_log = [&] {
@@ -136,6 +129,18 @@ int run_job(const RunOptions& options, shim::Hello& hello, const Report& report)
 }
 
 }  // namespace
+
+std::string find_daemon(const RunOptions& options, shim::Hello& hello,
+                        std::optional<PrivateDaemons>& daemons) {
+  std::optional<std::string> socket = find_host_for_own_nodes(options);
+  if (socket) {
+    if (!options.spill_dir.empty()) daemons.emplace(options, PrivateDaemons::Which::nodes);
+    name_own_nodes(hello, options, daemons ? daemons->await_socket() : "");
+  } else {
+    socket = choose_host_daemon(options);
+  }
+  return socket ? *socket : daemons.emplace(options).await_socket();
+}
 
 int run(const RunOptions& options) {
   process::reserve_standard_streams();

@@ -67,6 +67,11 @@ void RunOptions::declare(Flags& flags) {
       {"--wait", "SECONDS", "How long to wait for fard to come back (default 300)", "FAR_WAIT"},
       wait_s, 0, INT32_MAX);
   flags.text({"--stats", "FILE", "Write the job's figures here, as JSON", "FAR_STATS"}, stats);
+  declare_daemons(flags);
+  flags.trailing_command(command);
+}
+
+void RunOptions::declare_daemons(Flags& flags) {
   flags.text({"--socket", "PATH", fmt::format("The host's fard (default {})", shim::kDefaultSocket),
               "FAR_SOCKET"},
              socket);
@@ -95,7 +100,6 @@ void RunOptions::declare(Flags& flags) {
                  "FAR_ENCRYPT"},
                 encrypt);
   flags.log_level(log_level);
-  flags.trailing_command(command);
 }
 
 std::string RunOptions::check() const {

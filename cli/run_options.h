@@ -37,6 +37,8 @@ struct RunOptions {
   std::vector<std::string> command;
 
   void declare(Flags& flags);
+  /// The part of those that chooses a fard, or starts one.
+  void declare_daemons(Flags& flags);
   /// Checks all that can be checked without a daemon, and returns the config's text. Throws Error.
   std::string check() const;
 };

@@ -1,0 +1,9 @@
+far_library(far_recorder
+  SOURCES context_file.cpp fetch_pattern.cpp page_map.cpp recorder.cpp sampler.cpp
+  USES far_shim_messages far_tuning)
+
+# A program of its own, so that `far run` does not load the solver.
+far_program(far-tune
+  SOURCES charts.cpp files.cpp html_report.cpp link_probe.cpp main.cpp profile_file.cpp profiler.cpp
+          testbed.cpp
+  USES far_cli_jobs far_recorder)

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "policies/tuning/trials.h"
+
+namespace far::cli {
+
+/// One page that needs no script and no other file. `verdict` is null for a profile alone.
+std::string html_report(const tuning::Profile& profile, const tuning::Verdict* verdict);
+
+// What the report says, and the terminal too.
+std::string describe_outcome(const tuning::Verdict& verdict);
+std::string describe_times(const tuning::Round& round);
+std::string command_line(const std::vector<std::string>& words);
+
+}  // namespace far::cli

@@ -1,0 +1,134 @@
+#include <algorithm>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/tune/files.h"
+#include "cli/tune/html_report.h"
+#include "cli/tune/link_probe.h"
+#include "cli/tune/profile_file.h"
+#include "cli/tune/profiler.h"
+#include "cli/tune/progress.h"
+#include "cli/tune_options.h"
+#include "policies/tuning/config_text.h"
+
+namespace far::cli {
+namespace {
+
+using tuning::Profile;
+
+constexpr std::size_t kObjectsListed = 20;
+
+/// What can be checked before anything runs. Throws Error.
+struct Errand {
+  Errand(TuneOptions& options, bool always_reports) : output(options.output) {
+    if (!options.profile.empty()) {
+      profile = load_profile(options.profile);
+      if (!options.run.local) options.run.local = to_bytes(profile->budget);
+      profile->budget = Pages{options.run.local->count / kPageSize};
+    }
+    if (!options.run.local) throw Error("--local (or FAR_LOCAL) is required; write one like 512M");
+    options.run.check();
+    if (!options.report.empty()) {
+      report.emplace(options.report);
+    } else if (always_reports && !output.is_stream()) {
+      report.emplace(options.output + ".html");
+    }
+    if (report && report->path() == output.path())
+      throw Error("--report and --output are one file");
+    if (profile && std::filesystem::weakly_canonical(options.profile) == output.path()) {
+      throw Error("--profile and --output are one file");
+    }
+  }
+
+  OutputFile output;
+  std::optional<OutputFile> report;
+  std::optional<Profile> profile;
+};
+
+void list_objects(const Profile& profile, std::FILE* stream) {
+  fmt::print(stream, "{:<16}  {:>10}  {:>9}  {:>8}  {:>7}  {:<10}  {}\n", "CONTEXT", "SIZE",
+             "MISSES", "STALL", "WRITTEN", "PATTERN", "ALLOCATED BY");
+  for (std::size_t at = 0; at < std::min(profile.objects.size(), kObjectsListed); ++at) {
+    const tuning::Object& object = profile.objects[at];
+    fmt::print(stream, "{:<16}  {:>10}  {:>9.0f}  {:>6.2f} s  {:>6.0f}%  {:<10}  {}\n",
+               object.context == 0 ? "" : fmt::format("{:016x}", object.context),
+               tuning::format_pages(object.size), object.misses, object.stall, object.written * 100,
+               name_of(profile.pattern(at)), printable(object.label()));
+  }
+}
+
+void profile(const TuneOptions& options, const Errand& errand) {
+  const Profile taken = take_profile(Testbed(options.run), options.run);
+  if (errand.report) errand.report->write(html_report(taken, nullptr));
+  errand.output.write(profile_text(taken));
+  list_objects(taken, errand.output.is_stream() ? stderr : stdout);
+}
+
+tuning::Verdict verify(const TuneOptions& options, const Testbed& testbed, const Profile& profile) {
+  const auto time = [&](const tuning::Plan& plan, double limit) -> double {
+    Testbed::Run run = plain_run(options.run);
+    run.limit_seconds = limit;
+    if (!plan.is_default()) run.config = config_text(profile, plan);
+    return testbed.time(run);
+  };
+  int number = 0;
+  const auto on_round = [&](const tuning::Round& round) {
+    tell("round {}, {}: {}; {}", ++number, round.change, describe_times(round),
+         round.kept ? "kept" : "dropped");
+  };
+  tell("timing the default, and then each change against the best so far");
+  return try_plans(profile, {time, on_round, options.rounds, options.wins});
+}
+
+void tune(const TuneOptions& options, const Errand& errand) {
+  const Testbed testbed(options.run);
+  const Profile profile = errand.profile ? *errand.profile : take_profile(testbed, options.run);
+  list_objects(profile, stderr);
+  const tuning::Verdict verdict = verify(options, testbed, profile);
+
+  const std::string outcome = describe_outcome(verdict);
+  if (errand.report) errand.report->write(html_report(profile, &verdict));
+  errand.output.write(
+      tuning::comment("Written by far tune for: " + command_line(options.run.command)) +
+      tuning::comment(outcome) + config_text(profile, verdict.plan));
+  tell("{}", outcome);
+  tell("wrote {}{}", options.output, errand.report ? " and " + errand.report->path().string() : "");
+}
+
+/// A command's last words take several lines.
+void complain(const std::string& text) {
+  std::istringstream lines(text);
+  const char* start = "far: ";
+  for (std::string line; std::getline(lines, line); start = "  ") {
+    fmt::print(stderr, "{}{}\n", start, printable(line));
+  }
+}
+
+}  // namespace
+}  // namespace far::cli
+
+int main(int argc, char** argv) {
+  using namespace far::cli;
+  far::log::start("far", far::log::Level::info);
+  if (argc == 2 && argv[1] == link_probe::kArgument) return link_probe::run();
+
+  far::Flags flags("far", "The commands of far that tune a program.");
+  TuneOptions options;
+  options.declare(flags);
+  flags.parse(argc, argv);
+  const bool tunes = flags.chosen_subcommand() == "tune";
+
+  std::optional<Errand> errand;
+  try {
+    far::process::reserve_standard_streams();
+    errand.emplace(options, tunes);
+    (tunes ? tune : profile)(options, *errand);
+    return 0;
+  } catch (const std::exception& error) {
+    complain(error.what());
+    if (!errand) return far::kUsageStatus;
+    complain(options.output + " was not written");
+    return EXIT_FAILURE;
+  }
+}

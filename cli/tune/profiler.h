@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cli/tune/testbed.h"
+#include "policies/tuning/profile.h"
+
+namespace far::cli {
+
+/// The user's command with its budget, ready for a config.
+Testbed::Run plain_run(const RunOptions& options);
+
+/// Runs the command once with one generic section, and measures the link. Throws Error if the
+/// command never pages, and what Testbed::time() throws.
+tuning::Profile take_profile(const Testbed& testbed, const RunOptions& options);
+
+}  // namespace far::cli

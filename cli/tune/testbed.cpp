@@ -1,0 +1,135 @@
+#include "cli/tune/testbed.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "base/error.h"
+#include "cli/installation.h"
+#include "cli/run.h"
+#include "cli/tune/files.h"
+
+namespace far::cli {
+namespace {
+
+constexpr Duration kAttendPeriod = std::chrono::milliseconds(4);
+constexpr Duration kIdlePeriod = std::chrono::milliseconds(100);
+constexpr std::size_t kErrorsKept = 2000;
+
+/// What would lead `far run` away from the testbed's fard, job or config.
+constexpr std::array kOverridden{"FAR_CONFIG",    "FAR_JOB",      "FAR_LOCAL",
+                                 "FAR_MEMNODE",   "FAR_REPLICAS", "FAR_OUTAGE_LIMIT",
+                                 "FAR_SPILL_DIR", "FAR_STATS",    "FAR_TRANSPORT",
+                                 "FAR_TLS",       "FAR_POOL"};
+
+/// A child and all that it starts, which do not outlive this object.
+class ProcessGroup {
+ public:
+  explicit ProcessGroup(const std::function<int()>& body) : leader_(process::fork_child(body)) {
+    ::setpgid(leader_, leader_);
+  }
+  ProcessGroup(const ProcessGroup&) = delete;
+  ProcessGroup& operator=(const ProcessGroup&) = delete;
+  ~ProcessGroup() {
+    ::kill(-leader_, SIGKILL);
+    process::wait_for(leader_);
+  }
+
+  /// It is not collected, so that the group's number stays its own.
+  std::optional<siginfo_t> ending() const {
+    siginfo_t facts{};
+    ::waitid(P_PID, leader_, &facts, WEXITED | WNOHANG | WNOWAIT);
+    return facts.si_pid == 0 ? std::nullopt : std::optional(facts);
+  }
+
+ private:
+  pid_t leader_;
+};
+
+void redirect(int stream, const std::filesystem::path& path, int flags) {
+  const Fd file = require(Fd::of_call(::open(path.c_str(), flags, 0600)), "open " + path.string());
+  ::dup2(file.get(), stream);
+}
+
+std::string describe_failure(const std::string& program, const siginfo_t& ending,
+                             const std::string& errors) {
+  const std::string how =
+      ending.si_code == CLD_EXITED
+          ? fmt::format("ended with status {}", ending.si_status)
+          : fmt::format("was ended by a signal ({})", ::strsignal(ending.si_status));
+  return fmt::format("{} {}{}{}", program, how, errors.empty() ? "" : ", and said:\n", errors);
+}
+
+}  // namespace
+
+Testbed::Testbed(const RunOptions& options)
+    : socket_(find_daemon(options, *hello_, daemons_)),
+      input_start_(std::filesystem::is_regular_file("/proc/self/fd/0")
+                       ? ::lseek(STDIN_FILENO, 0, SEEK_CUR)
+                       : -1) {}
+
+int Testbed::become(const Run& run, const Fd& errors) const {
+  ::setpgid(0, 0);
+  process::die_with_parent(SIGKILL);
+  signals_.undo();
+  if (input_start_ < 0 || ::lseek(STDIN_FILENO, input_start_, SEEK_SET) < 0) {
+    redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
+  }
+  redirect(STDOUT_FILENO, run.keeps_output ? scratch("output") : "/dev/null",
+           O_WRONLY | O_CREAT | O_TRUNC);
+  ::dup2(errors.get(), STDERR_FILENO);
+  ::fcntl(STDERR_FILENO, F_SETFL, 0);
+  for (const char* name : kOverridden) ::unsetenv(name);
+  for (const auto& [name, value] : run.variables) ::setenv(name.c_str(), value.c_str(), 1);
+
+  std::vector<std::string> words{daemon_path("far"), "run", "--socket", socket_};
+  if (!run.config.empty()) words.insert(words.end(), {"--config", scratch("trial.toml")});
+  if (const std::string nodes(hello_->own_nodes.view()); !nodes.empty()) {
+    words.insert(words.end(),
+                 {"--memnode", nodes, "--replicas", std::to_string(hello_->own_replicas)});
+  }
+  words.insert(words.end(), run.flags.begin(), run.flags.end());
+  words.emplace_back("--");
+  words.insert(words.end(), run.command.begin(), run.command.end());
+  require(process::execute(words), "run " + words.front());
+  return EXIT_FAILURE;
+}
+
+void Testbed::check_signals() const {
+  while (const auto signal = signals_.take()) {
+    if (signal->number == SIGTSTP) process::SignalTrap::suffer(SIGTSTP);
+    for (const int fatal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+      if (signal->number == fatal) throw Error("stopped by a signal ({})", ::strsignal(fatal));
+    }
+  }
+}
+
+double Testbed::time(const Run& run) const {
+  if (!run.config.empty()) OutputFile(scratch("trial.toml")).write(run.config);
+  const process::Pipe errors = process::Pipe::open();
+  std::string said;
+  const Instant start = Clock::now();
+  const ProcessGroup group([&] { return become(run, errors.writer); });
+  for (;;) {
+    process::wait_readable({signals_.descriptor(), errors.reader.get()},
+                           run.attend ? kAttendPeriod : kIdlePeriod);
+    check_signals();
+    const std::optional<siginfo_t> ending = group.ending();
+    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    said += process::read_available(errors.reader);
+    said.erase(0, said.size() - std::min(said.size(), kErrorsKept));
+    if (daemons_) daemons_->relay_log();
+    if (run.attend) run.attend();
+    if (ending && (ending->si_code != CLD_EXITED || ending->si_status != 0)) {
+      throw CommandFailed(describe_failure(run.command.front(), *ending, said));
+    }
+    if (ending) return seconds;
+    if (seconds > run.limit_seconds) return INFINITY;
+  }
+}
+
+std::string Testbed::output() const { return read_file(scratch("output"), mib(1)); }
+
+}  // namespace far::cli

@@ -1,0 +1,1 @@
+far_program(stages SOURCES main.cpp)

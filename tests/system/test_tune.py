@@ -1,0 +1,209 @@
+"""far profile and far tune. No test depends on which of two close runs is faster."""
+
+import json
+import re
+import shutil
+import signal
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+import pytest
+from harness import MIB, Far, paging, program, wait_until
+
+LOCAL = "20M"
+TABLE = 10 * MIB
+QUICK = ["--rounds=1", "--wins=1"]
+MARKUP = "<img src=x onerror=alert(1)>\n[[section]]"
+
+
+def stages(mib=10):
+    return [program("stages"), mib]
+
+
+def tool(far, name, command, *flags, output="out", local=LOCAL, **options):
+    words = [program("far"), name, "--local", local, "--output", output, *flags, "--", *command]
+    return far.plain(words, **options)
+
+
+def by_loader(profile):
+    calls = ((call, item) for item in profile["objects"] for call in item["calls"])
+    return {c["function"].split("_")[-1]: item for c, item in calls if "load_" in c["function"]}
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    """A folder with the stages' profile.json, and the tuned.toml that was planned from it."""
+    folder = tmp_path_factory.mktemp("tuned")
+    with tempfile.TemporaryDirectory(prefix="far-test-", dir="/dev/shm") as state:
+        far = Far(folder, Path(state))
+        try:
+            socket = ["--socket", far.fard().address]
+            run = tool(far, "profile", [*stages(), MARKUP], *socket, output="profile.json")
+            (folder / "listing").write_text(run.stdout)
+            # Only a trial has a config, so the plan wins on any machine.
+            command = ["sh", "-c", '[ -n "$FAR_CONFIG" ] || sleep 1', MARKUP]
+            flags = [*socket, *QUICK, "--profile=profile.json"]
+            tool(far, "tune", command, *flags, output="tuned.toml")
+        finally:
+            far.close()
+    return folder
+
+
+@pytest.fixture
+def profile(made):
+    return json.loads((made / "profile.json").read_text())
+
+
+def test_a_profile_tells_apart_the_vectors_of_one_wrapper(made, profile):
+    assert (profile["format"], profile["version"]) == ("far profile", 1)
+    objects = by_loader(profile)
+    assert {name: round(item["size_bytes"] / TABLE) for name, item in objects.items()} == {
+        "users": 1,
+        "items": 1,
+        "log": 2,
+    }
+    assert (objects["log"]["pattern"], objects["log"]["stride_pages"]) == ("sequential", 1)
+    assert objects["users"]["stride_pages"] == 0
+    assert objects["users"]["misses"] > 1000
+    assert objects["users"]["born_seconds"] < objects["log"]["born_seconds"]
+    ratios = objects["users"]["miss_ratios"]
+    assert (ratios[0], ratios[-1]) == (1, 0)
+    assert ratios == sorted(ratios, reverse=True)
+    assert "shop::make_table in shop::load_users" in (made / "listing").read_text()
+
+
+def test_the_plan_is_followed_within_the_budget_and_saves_misses(far, made):
+    config = (made / "tuned.toml").read_text()
+    assert len(tomllib.loads(config)["phase"]) >= 2
+    fard = far.fard()
+    default = far.run(stages(), LOCAL, fard=fard)
+    tuned = far.run(stages(), LOCAL, config, fard=fard)
+    tuned.assert_paged()
+    assert (tuned.stdout, tuned.stderr) == ("all is well\n", "")
+    assert tuned.stats["phase_changes"] >= 4
+    assert tuned.stats["peak_local_bytes"] <= 21 * MIB
+    assert tuned.stats["remote_faults"] < default.stats["remote_faults"] / 2
+
+
+def test_the_plan_fits_a_stripped_and_renamed_copy_on_another_input(far, made):
+    far.plain(["strip", "-o", "renamed", program("stages")])
+    run = far.run(["./renamed", 8], "16M", (made / "tuned.toml").read_text())
+    assert not any(section["matched_nothing"] for section in run.stats["sections"])
+    assert run.stats["phase_changes"] >= 4
+
+
+def test_another_program_is_told_what_matched_nothing_and_has_the_whole_budget(far, made):
+    config = (made / "tuned.toml").read_text()
+    run = far.run(paging("new:17M fill scan"), LOCAL, config)
+    names = ", ".join(f'"{section["name"]}"' for section in tomllib.loads(config)["section"])
+    assert f"these sections matched nothing: {names};" in run.stderr
+    assert run.stats["written_bytes"] == 0
+
+
+def test_the_report_renders_in_a_browser_with_no_other_file(far, made):
+    page = (made / "tuned.toml.html").read_text()
+    assert not re.search(r"<script|<link|<img|href=|url\(", page)
+    browser = ["chromium", "--headless", "--no-sandbox", "--user-data-dir=browser", "--dump-dom"]
+    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    dom = far.plain([*browser, *offline, (made / "tuned.toml.html").as_uri()]).stdout
+    assert "<summary>shop::make_table in shop::load_items</summary>" in dom
+    assert dom.count("<polyline") >= 3
+    for chart in "timeline", "times":
+        assert f'<svg class="{chart}"' in dom
+    assert dom.count('<rect class="phase"') >= 4
+    assert "&lt;img src=x onerror=alert(1)&gt;" in dom
+
+
+def test_a_plan_that_is_slower_is_stopped_and_not_written(far, profile):
+    (far.directory / "marked.json").write_text(json.dumps(profile).replace("shop::", "<b>"))
+    slow_plan = ["sh", "-c", '[ -z "$FAR_CONFIG" ] || sleep 600', MARKUP]
+    run = tool(far, "tune", slow_plan, "--profile=marked.json", *QUICK)
+    assert "stopped for taking over twice as long; dropped" in run.stderr
+    assert tomllib.loads((far.directory / "out").read_text()) == {"local": LOCAL}
+    page = (far.directory / "out.html").read_text()
+    assert "<b>" not in page
+    assert "&#60;b&#62;load_users" in page
+
+
+def test_numpys_arrays_are_profiled_through_a_shell(far):
+    script = "import numpy; a = numpy.arange(5 << 20); print(a.sum(), a.sum())"
+    command = ["sh", "-c", '"$0" -c "$1"; true', sys.executable, script]
+    tool(far, "profile", command, "--report=page")
+    objects = json.loads((far.directory / "out").read_text())["objects"]
+    array = max(objects, key=lambda item: item["size_bytes"])
+    assert abs(array["size_bytes"] - 40 * MIB) <= 2 * MIB
+    assert array["pattern"] == "sequential"
+    assert any("umath" in call["module"] for call in array["calls"])
+    assert "far profile" in (far.directory / "page").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "explanation"),
+    [
+        ("tune", ["sh", "-c", "echo no luck >&2; exit 7"], "status 7, and said:\n  no luck"),
+        ("tune", ["no-such-command"], "command not found"),
+        ("tune", paging("new:17M fill abort"), "ended by a signal (Aborted)"),
+        ("profile", ["true"], "never used far memory"),
+        ("tune", paging("new:17M fill scan"), "never waited for a far page with 20 MiB local"),
+    ],
+)
+def test_a_command_that_fails_or_never_pages_leaves_the_output(far, name, command, explanation):
+    (far.directory / "out").write_text("precious")
+    run = tool(far, name, command, check=False)
+    assert run.returncode == 1
+    assert explanation in run.stderr
+    assert "out was not written" in run.stderr
+    assert {path.name: path.read_text() for path in far.directory.iterdir()} == {"out": "precious"}
+
+
+def test_an_interrupt_ends_the_command_and_leaves_the_output(far):
+    (far.directory / "out").write_text("precious")
+    command = ["sh", "-c", "echo $$ > pid.new; mv pid.new pid; exec sleep 600"]
+    tuner = far.start([program("far"), "tune", "--local=20M", "--output=out", "--", *command])
+    wait_until((far.directory / "pid").exists, "the command starts")
+    tuner.send_signal(signal.SIGINT)
+    assert "stopped by a signal" in far.finish(tuner, check=False).stderr
+    state = Path("/proc", (far.directory / "pid").read_text().strip(), "exe")
+    wait_until(lambda: not state.exists(), "the command ends")
+    assert (far.directory / "out").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("flags", "explanation"),
+    [
+        (["--output=out"], "--local (or FAR_LOCAL) is required"),
+        (["--local=20M"], "--output"),
+        (["--local=20M", "--output=absent/out"], "cannot write absent/out"),
+        (["--local=20M", "--output=."], "Is a directory"),
+        (["--local=20M", "--output=out", "--report=./out"], "are one file"),
+        (["--output=p.json", "--profile=p.json"], "are one file"),
+        (["--local=20M", "--output=out", "--rounds=6"], "from 1 to 5"),
+        (["--output=out", "--profile=absent"], "cannot read absent"),
+    ],
+)
+def test_a_wrong_flag_starts_nothing(far, made, flags, explanation):
+    shutil.copy(made / "profile.json", far.directory / "p.json")
+    run = far.plain([program("far"), "tune", *flags, "--", "touch", "started"], check=False)
+    assert (run.returncode, explanation in run.stderr) == (2, True), run.stderr
+    assert not (far.directory / "started").exists()
+
+
+@pytest.mark.parametrize(
+    ("damage", "explanation"),
+    [
+        (lambda text: text.replace('"version":1', '"version":2'), "its version is 2"),
+        (lambda text: text[: len(text) // 2], "parse error"),
+        (lambda text: text.replace('"object":', '"object":99'), '"object" is not a number'),
+        (lambda text: text.replace('"size_bytes":', '"size_bytes":-'), '"size_bytes" is not'),
+        (lambda _: "[" * 100_000, "nested too deeply"),
+        (lambda _: "{}", 'no "format"'),
+    ],
+)
+def test_a_damaged_profile_is_refused(far, made, damage, explanation):
+    (far.directory / "bad").write_text(damage((made / "profile.json").read_text()))
+    run = tool(far, "tune", ["true"], "--profile=bad", check=False)
+    assert run.returncode == 2
+    assert "bad is not a usable profile" in run.stderr
+    assert explanation in run.stderr
