@@ -13,5 +13,5 @@ far_program(bench-floor
 
 far_program(bench-workload
   SOURCES workloads/main.cpp workloads/misses.cpp workloads/mixtures.cpp
-          workloads/redis_client.cpp workloads/streams.cpp
+          workloads/phases.cpp workloads/redis_client.cpp workloads/streams.cpp
   USES far_bench_kit)

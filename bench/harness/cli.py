@@ -70,7 +70,7 @@ def main() -> int:
     arguments = parser.parse_args()
     if arguments.list:
         for scenario in SCENARIOS:
-            print(f"{scenario.name:<14}{scenario.summary}")
+            print(f"{scenario.name:<16}{scenario.summary}")
         return 0
     output = (arguments.output or arguments.build / "bench-results").resolve()
     try:

@@ -19,6 +19,7 @@ constexpr std::array kCommands{
     Command{"graph", "scans edges and updates the nodes that they point to", graph},
     Command{"embedding-zipf", "rows of 256 bytes, by Zipf 0.99 keys", embedding_zipf},
     Command{"embedding-uniform", "the same, by uniform keys", embedding_uniform},
+    Command{"joins", "joins a fact table with three others, one after another, twice", joins},
     Command{"redis-client", "loads 1 KiB values into Redis and reads them by Zipf", redis_client},
 };
 

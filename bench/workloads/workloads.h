@@ -21,6 +21,7 @@ void fits(const Options& options);
 void graph(const Options& options);
 void embedding_zipf(const Options& options);
 void embedding_uniform(const Options& options);
+void joins(const Options& options);
 
 void redis_client(const Options& options);
 

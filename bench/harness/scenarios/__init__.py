@@ -14,6 +14,7 @@ from . import (
     servers,
     streams,
     swap,
+    tuning,
 )
 
 SCENARIOS = [
@@ -27,6 +28,10 @@ SCENARIOS = [
     Scenario("graph", "a graph traversal", field.graph),
     Scenario("embedding", "embedding lookups, Zipf and uniform", field.embedding),
     Scenario("hints", "indirect reads and lookups, with batched hints and without", hints.batched),
+    Scenario("tune-graph", "the graph, tuned: against default and a grid", tuning.graph, once=True),
+    Scenario("tune-phases", "a program of several phases, tuned", tuning.phases, once=True),
+    Scenario("tune-others", "the other workloads, tuned", tuning.workloads, once=True),
+    Scenario("tune-programs", "GNU sort and NumPy, tuned", tuning.programs, once=True),
     Scenario("fits", "a program that fits its budget", programs.fits),
     Scenario("shell", "a shell loop of 1,000 small programs", programs.shell_loop),
     Scenario("sort", "GNU sort", programs.sort),
