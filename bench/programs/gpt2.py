@@ -1,11 +1,15 @@
 """GPT-2 in PyTorch, with its weights on the heap. Answers each line of input with one of JSON.
 
-batch, decode       runs that task, and times it
+TASK                runs it, and times it: batch, all-cores, decode or warm-up
 activations TASK    runs it, and gives the most bytes that its tensors took at once
+
+With the argument "sectioned", the matrices go into the section "weights", through far.h.
 """
 
+import ctypes
 import hashlib
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -19,7 +23,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 MODEL = "openai-community/gpt2"
 BATCH = 8
 BATCH_TOKENS = 256
-DECODED_TOKENS = 16
+DECODED_TOKENS = 8
+CORES = len(os.sched_getaffinity(0))
+# The last is for fard, and for a node that would otherwise be on another machine.
+ALL_BUT_ONE = max(CORES - 1, 1)
 
 
 def load() -> Any:
@@ -30,13 +37,31 @@ def load() -> Any:
     return model
 
 
-def run_batch(model: Any, tokens: Any) -> Any:
+def move_to_section(model: Any) -> None:
+    """Lays the matrices out in one block, in the order in which a pass reads them."""
+    layers = [weights for weights in model.transformer.h.parameters() if weights.dim() == 2]
+    matrices = [*layers, model.lm_head.weight]
+    size = sum(matrix.nbytes for matrix in matrices)
+    far = ctypes.CDLL(None)
+    far.far_alloc.argtypes = [ctypes.c_int32, ctypes.c_size_t, ctypes.c_size_t]
+    far.far_alloc.restype = ctypes.c_void_p
+    address = far.far_alloc(far.far_section(b"weights"), size, 0)
+    if address is None:
+        raise MemoryError
+    block = torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.float32)
+    for matrix, place in zip(matrices, block.split([m.numel() for m in matrices]), strict=True):
+        matrix.data = place.view_as(matrix).copy_(matrix)
+
+
+def run_batch(model: Any, tokens: Any, threads: int) -> Any:
+    torch.set_num_threads(threads)
     return model(tokens.view(BATCH, BATCH_TOKENS), use_cache=False, logits_to_keep=1).logits
 
 
-def decode(model: Any, tokens: Any) -> Any:
+def decode(model: Any, tokens: Any, count: int) -> Any:
+    torch.set_num_threads(ALL_BUT_ONE)
     token, cache = tokens[:1].view(1, 1), None
-    for _ in range(DECODED_TOKENS):
+    for _ in range(count):
         output = model(token, past_key_values=cache, use_cache=True)
         token, cache = output.logits.argmax(-1), output.past_key_values
     return output.logits
@@ -63,20 +88,27 @@ def activations(task: Callable[[], Any]) -> dict[str, Any]:
 
 
 def main() -> None:
-    # The same in both runs: on two cores, a second thread would only compete with the daemons.
-    torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     text = Path("/usr/share/common-licenses/GPL-3").read_text()
     encoded = AutoTokenizer.from_pretrained(MODEL)(text, verbose=False).input_ids
     tokens = torch.tensor(encoded[: BATCH * BATCH_TOKENS])
     model = load()
-    tasks = {"batch": lambda: run_batch(model, tokens), "decode": lambda: decode(model, tokens)}
+    if sys.argv[1:] == ["sectioned"]:
+        move_to_section(model)
+    tasks = {
+        "batch": lambda: run_batch(model, tokens, ALL_BUT_ONE),
+        "all-cores": lambda: run_batch(model, tokens, CORES),
+        "decode": lambda: decode(model, tokens, DECODED_TOKENS),
+        "warm-up": lambda: decode(model, tokens, 2),
+    }
     weight_bytes = sum(weights.nbytes for weights in model.parameters())
     print(json.dumps({"weight_bytes": weight_bytes, "tokens": DECODED_TOKENS}), flush=True)
     for line in sys.stdin:
         *how, name = line.split()
         measure = activations if how == ["activations"] else timed
         print(json.dumps(measure(tasks[name])), flush=True)
+    # Python's own exit would fetch every object, only to free it.
+    os._exit(0)
 
 
 if __name__ == "__main__":

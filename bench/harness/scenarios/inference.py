@@ -5,12 +5,25 @@ from collections.abc import Iterator
 from ..child import Child, Command, Record
 from ..cluster import Cluster
 from ..figures import Figure, Target
-from ..job import BUDGET_ALLOWANCE, Job
+from ..job import Job
 from ..setup import GIB, MIB, PAGE, PROGRAMS, BenchError, Setup
 from ..workload import Workload, run_far
 
-TASKS = ("batch", "decode")
+TASKS = ("batch", "all-cores", "decode")
+# Anonymous memory that is not heap: libraries' data, stacks, and the shim's own.
+NOT_HEAP = 16 * MIB
 JOB = "gpt2"
+PROGRAM = PROGRAMS / "gpt2.py"
+# Also the budget while the model loads, which is not timed.
+HEAP = 2 * GIB
+
+WEIGHTS = """
+[[section]]
+name = "weights"
+size = "32M"
+line = "2M"
+replace = "fifo"
+"""
 
 
 def ask(program: Child, request: str) -> Record:
@@ -32,21 +45,23 @@ def set_budget(cluster: Cluster, local: int) -> None:
 
 
 def time_in_far(
-    setup: Setup, command: Command, budgets: dict[str, int], native: dict[str, Record]
+    setup: Setup, budgets: dict[str, int], native: dict[str, Record], *, sectioned: bool
 ) -> dict[str, float]:
+    command: Command = [setup.python, PROGRAM, *(["sectioned"] if sectioned else [])]
+    config = WEIGHTS if sectioned else ""
     seconds = {}
     with (
-        Cluster(setup, 2 * GIB) as cluster,
-        Job(cluster, command, budgets["batch"], flags=[f"--name={JOB}"]) as job,
+        Cluster(setup, HEAP) as cluster,
+        Job(cluster, command, HEAP, config, [f"--name={JOB}"]) as job,
     ):
         job.read_record()
         for task in TASKS:
             set_budget(cluster, budgets[task])
-            ask(job, task)
+            ask(job, "warm-up")
             result = ask(job, task)
             if result["digest"] != native[task]["digest"]:
                 raise BenchError(f"the logits of {task} differ from the native run's")
-            if result["anonymous_bytes"] > budgets[task] + BUDGET_ALLOWANCE:
+            if result["anonymous_bytes"] > budgets[task] + NOT_HEAP:
                 raise BenchError(f"{result['anonymous_bytes'] // MIB} MiB was local after {task}")
             seconds[task] = result["seconds"]
         job.stats()
@@ -55,21 +70,22 @@ def time_in_far(
 
 def gpt2(setup: Setup) -> Iterator[Figure]:
     require_runtime(setup)
-    command: Command = [setup.python, PROGRAMS / "gpt2.py"]
-    budgets, native = {}, {}
-    with Child(setup, command) as program:
+    budgets = {}
+    with Child(setup, [setup.python, PROGRAM]) as program:
         model = program.read_record()
-        for task in TASKS:
+        for task in ("batch", "decode"):
             activations = ask(program, f"activations {task}")["bytes"]
             budgets[task] = activations + model["weight_bytes"] // 10
-            native[task] = ask(program, task)
+            yield Figure(f"Budget for {task}", "MiB", budgets[task] / MIB)
+        budgets["all-cores"] = budgets["batch"]
+        native = {task: ask(program, task) for task in TASKS}
         program.finish()
-    far = time_in_far(setup, command, budgets, native)
     scan = run_far(setup, Workload("scan", setup.size(), 3)).result["steps_per_second"] * PAGE
 
-    times = far["batch"], native["batch"]["seconds"]
-    yield Figure("Batch of 8 × 256 tokens", "s", *times, "native", Target("≤", 1.25))
-    rates = model["weight_bytes"] * model["tokens"] / far["decode"] / 1e9, scan / 1e9
-    yield Figure("Decoding, weights read", "GB/s", *rates, "scan", Target("≥", 0.7))
-    for task in TASKS:
-        yield Figure(f"Budget for {task}", "MiB", budgets[task] / MIB)
+    for sectioned, how in [(True, "with far.h"), (False, "unmodified")]:
+        far = time_in_far(setup, budgets, native, sectioned=sectioned)
+        for task, label in [("batch", "Batch"), ("all-cores", "Batch on every core")]:
+            times = far[task], native[task]["seconds"]
+            yield Figure(f"{label}, {how}", "s", *times, "native", Target("≤", 1.25))
+        rates = model["weight_bytes"] * model["tokens"] / far["decode"] / 1e9, scan / 1e9
+        yield Figure(f"Decoding, {how}", "GB/s", *rates, "scan", Target("≥", 0.7))
