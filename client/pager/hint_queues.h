@@ -3,6 +3,7 @@
 #include <deque>
 #include <string>
 
+#include "base/clock.h"
 #include "base/units.h"
 
 namespace far {
@@ -19,15 +20,20 @@ struct Errand {
 /// The hints of one process that are not carried out yet. A restart forgets them.
 struct HintQueues {
   bool empty() const {
-    return repins.empty() && departures.empty() && fetches.empty() && refetches.empty();
+    return repins.empty() && departures.empty() && pinned_fetches.empty() && fetches.empty() &&
+           refetches.empty();
   }
 
   /// Ranges whose lines may not match their regions' pins.
   std::deque<Errand> repins;
   std::deque<Errand> departures;
+  std::deque<Errand> pinned_fetches;
   std::deque<Errand> fetches;
-  /// Fetches of pages that the evictor may have in hand. They wait for its task to end.
+  /// Fetches of pages that may be on their way out. They wait for `departures` and the evictor.
   std::deque<Errand> refetches;
+  /// The job's limit on pins when they were last followed, or zero if they must be again.
+  Pages pin_limit_seen;
+  Instant next_pin_review;
   /// How far the ring's first hint has been applied, if it spans many regions.
   PageNumber applied_up_to;
   std::string phase_name;

@@ -1,7 +1,10 @@
 #include "client/pager/hint_reader.h"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
+#include "base/log.h"
 #include "client/pager/hint_runner.h"
 #include "client/pager/limits.h"
 
@@ -27,8 +30,10 @@ RegionTraits with_hint(RegionTraits traits, Kind kind) {
 
 bool may_split(Context& context, Process& process) {
   settle_bill(context, process);
-  return process.regions.size() < kMostRegionsToSplit &&
-         process.job.account.room(Resource::regions) >= 2 && context.can_record(0, 2);
+  // Half of the user's limit is left for mappings, which would otherwise stay local.
+  const std::uint64_t room = process.job.account.room(Resource::regions);
+  return process.regions.size() + 2 <= std::min<std::uint64_t>(kMostRegionsToSplit, room) &&
+         context.can_record(0, 2);
 }
 
 /// Returns false if it ran out of steps.
@@ -44,11 +49,18 @@ bool retag(Context& context, Process& process, const shim::Hint& hint, std::int6
     next = part->end;
     const RegionRecord& region = *process.regions.find(part->first);
     const RegionTraits traits = with_hint(region.traits, hint.kind);
-    const bool fits = region.range == *part || may_split(context, process);
-    if (!fits || traits == region.traits) continue;
-    const bool pin_changes = traits.pinned != region.traits.pinned;
-    process.regions.retag({*part, traits});
-    if (pin_changes) follow_pins(context, process, *part);
+    PageRange changed = *part;
+    if (traits != region.traits) {
+      if (region.range != changed && !may_split(context, process)) {
+        // An undoing that went too far costs only time; one that was lost would last.
+        if (hint.kind != Kind::unpin && hint.kind != Kind::normal) continue;
+        changed = region.range;
+      }
+      process.regions.retag({changed, traits});
+    } else if (hint.kind != Kind::pin) {
+      continue;
+    }
+    if (hint.kind == Kind::pin || hint.kind == Kind::unpin) follow_pins(context, process, changed);
   }
   return true;
 }
@@ -61,6 +73,7 @@ void take_letters(Process& process, const shim::Hint& hint) {
   if (hint.kind != Kind::phase) return;
   process.job.marked_phase = std::exchange(name, {});
   ++process.job.phase_marks;
+  log::debug(R"(job "{}" marks the phase "{}")", process.job.name, process.job.marked_phase);
 }
 
 bool apply(Context& context, Process& process, const shim::Hint& hint, std::int64_t& steps) {
@@ -141,6 +154,11 @@ void take_hints(Context& context, Process& process) { take(context, process, kSt
 
 void take_hints_before_event(Context& context, Process& process) {
   take(context, process, kStepsBeforeEvent);
+  // The errands of a pinned mapping that moves would look for it in its old place.
+  if (std::ranges::count(process.record.journal, UserfaultMessage::Kind::remap,
+                         &UserfaultMessage::kind) > 0) {
+    process.hints.pin_limit_seen = {};
+  }
 }
 
 void publish_figures(const Process& process) {

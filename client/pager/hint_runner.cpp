@@ -1,6 +1,8 @@
 #include "client/pager/hint_runner.h"
 
+#include <algorithm>
 #include <bit>
+#include <functional>
 
 namespace far {
 namespace {
@@ -14,15 +16,40 @@ constexpr std::int64_t kWorkOfPart = 16;
 /// Victims leave in order, so a fault that needs room waits behind at most this much.
 constexpr Pages kMostLeaving = kChunkPages * 8;
 constexpr Pages kMostRoomWanted{256};
+constexpr Duration kPinReviewPeriod = std::chrono::milliseconds(200);
 
 bool is_remote(const PageEntry& entry) { return entry.absent() && entry.slot != Slot::none; }
 
 void enqueue(Context& context, Process& process, std::deque<Errand>& errands, Errand errand) {
   errand.range = errand.range.within(kUserSpace);
-  if (errand.range.empty()) return;
-  if (errands.size() == kMostErrands) errands.pop_front();
+  if (errand.range.empty() || errands.size() == kMostErrands) return;
   errands.push_back(errand);
   context.activate(process);
+}
+
+/// For errands that go by the regions' pins. None is lost, and a wider range only takes longer.
+void enqueue_or_widen(Context& context, Process& process, std::deque<Errand>& errands,
+                      Errand errand) {
+  const bool widens = errands.size() == kMostErrands ||
+                      (!errands.empty() && errands.back().range.end == errand.range.first);
+  if (!widens) return enqueue(context, process, errands, errand);
+  PageRange& last = errands.back().range;
+  last = PageRange{std::min(last.first, errand.range.first), std::max(last.end, errand.range.end)}
+             .within(kUserSpace);
+}
+
+bool may_be_sent_away(const HintQueues& hints, PageRange range) {
+  constexpr std::size_t kMostCompared = 16;
+  return hints.departures.size() > kMostCompared ||
+         std::ranges::any_of(hints.departures,
+                             [&](const Errand& errand) { return errand.range.overlaps(range); });
+}
+
+/// Until the task that an earlier daemon posted is committed, its pages' slots are out of date.
+bool has_inherited_victims(const Process& process) {
+  const PostedTask& task = process.task;
+  return process.task_posted && task.kind == shim::Task::Kind::exchange && task.lines.empty() &&
+         !task.runs.empty();
 }
 
 /// The first part of `rest` that lies in one region and in one chunk with a table. Moves `rest` up
@@ -46,7 +73,9 @@ PageRange whole_lines(PageRange range, Pages line) {
 }  // namespace
 
 void fetch_ahead(Context& context, Process& process, PageRange range) {
-  enqueue(context, process, process.hints.fetches, {Kind::fetch, range});
+  HintQueues& hints = process.hints;
+  enqueue(context, process, may_be_sent_away(hints, range) ? hints.refetches : hints.fetches,
+          {Kind::fetch, range});
 }
 
 void send_away_first(Context& context, Process& process, PageRange range) {
@@ -58,18 +87,29 @@ void send_away_now(Context& context, Process& process, PageRange range) {
 }
 
 void follow_pins(Context& context, Process& process, PageRange range) {
-  std::deque<Errand>& repins = process.hints.repins;
-  // An unpin must not be lost, and a wider range only takes longer.
-  if (repins.size() == kMostErrands) {
-    const PageRange oldest = repins.front().range;
-    range = {std::min(range.first, oldest.first), std::max(range.end, oldest.end)};
+  enqueue_or_widen(context, process, process.hints.repins, {Kind::follow_pins, range});
+}
+
+void HintRunner::review_pins(Process& process) {
+  HintQueues& hints = process.hints;
+  Pages limit;
+  for (const Share& share : process.job.shares) limit += process.job.pin_limit(share);
+  hints.pin_limit_seen = std::min(hints.pin_limit_seen, limit);
+  if (limit == hints.pin_limit_seen) return;
+  // After a restart, only the survey tells which pages are local.
+  if (context_.now < hints.next_pin_review || !process.unknowns.empty()) return;
+  hints.pin_limit_seen = limit;
+  hints.next_pin_review = context_.now + kPinReviewPeriod;
+  for (const Region& region : process.regions.within(kUserSpace)) {
+    if (region.traits.pinned) follow_pins(context_, process, region.range);
   }
-  enqueue(context, process, repins, {Kind::follow_pins, range});
 }
 
 bool HintRunner::advance(Process& process, std::vector<Process*>& chosen) {
+  if (!process.space || process.gone || process.is_behind()) return false;
+  if (process.record.has_pins) review_pins(process);
   HintQueues& hints = process.hints;
-  if (hints.empty() || !process.space || process.gone || process.is_behind()) return false;
+  if (hints.empty() || has_inherited_victims(process)) return false;
   work_left_ = kWorkAllowed;
   work_through(process, hints.repins,
                [&](Errand&, const Region& part) { return repin(process, part); });
@@ -82,7 +122,9 @@ bool HintRunner::advance(Process& process, std::vector<Process*>& chosen) {
   const auto bring = [&](Errand& errand, const Region& part) {
     return fetch(process, errand, part);
   };
-  if (!process.task_posted) work_through(process, hints.refetches, bring);
+  work_through(process, hints.pinned_fetches, bring);
+  if (!process.task_posted && hints.departures.empty())
+    work_through(process, hints.refetches, bring);
   work_through(process, hints.fetches, bring);
   return work_left_ <= 0;
 }
@@ -110,13 +152,8 @@ bool HintRunner::repin(Process& process, const Region& part) {
   if (process.task_posted) return false;
   context_.residency.keep(process, part);
   if (std::ranges::none_of(process.pages.entries(part.range), is_remote)) return true;
-  std::deque<Errand>& fetches = process.hints.fetches;
-  if (!fetches.empty() && fetches.back().kind == Kind::fetch_pinned &&
-      fetches.back().range.end == part.range.first) {
-    fetches.back().range.end = part.range.end;
-  } else {
-    enqueue(context_, process, fetches, {Kind::fetch_pinned, part.range});
-  }
+  enqueue_or_widen(context_, process, process.hints.pinned_fetches,
+                   {Kind::fetch_pinned, part.range});
   return true;
 }
 
@@ -174,6 +211,7 @@ bool HintRunner::start_fetch(Process& process, Errand& errand, PageRange run,
       share.exhausted || process.late_since || context_.nodes_full(process.job);
   if (enough || (no_room_comes && share.room() < run.size())) {
     if (errand.kind == Kind::fetch) errand.range.end = errand.range.first;
+    if (errand.kind == Kind::fetch_pinned && !enough) process.hints.pin_limit_seen = {};
     return true;
   }
   if (share.faults_wait || share.room() < run.size()) {

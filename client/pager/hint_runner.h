@@ -5,7 +5,7 @@
 namespace far {
 
 // These queue an errand, for the next HintRunner::advance(). Any range will do: what is not heap is
-// skipped, and a flood loses errands rather than take memory.
+// skipped, and a flood loses its newest errands rather than take memory.
 
 /// Fetches `range` as room allows, and stops at half of what its share has unpinned.
 void fetch_ahead(Context& context, Process& process, PageRange range);
@@ -28,6 +28,8 @@ class HintRunner {
   /// `step` is given a part of one region and one chunk, and returns false if it has to wait.
   template <typename Step>
   void work_through(Process& process, std::deque<Errand>& errands, Step step);
+  /// Follows every pin again after a restart, a remap, or a rise of their limit.
+  void review_pins(Process& process);
   bool repin(Process& process, const Region& part);
   bool send_away(Process& process, const Errand& errand, const Region& part,
                  std::vector<Process*>& chosen);

@@ -44,7 +44,8 @@ void far_free(void* block);
 /* Starts to fetch a range. One call brings in at most half of the section's budget. */
 int far_prefetch(const void* start, size_t size);
 /* Starts to fetch `size` bytes at each of `count` addresses, in order. Returns how many addresses
- * were taken, which is fewer than `count` only if the queue is full. */
+ * were taken, which is fewer than `count` only if the queue is full. The daemon drops those that
+ * find 8,192 others still waiting. */
 size_t far_prefetch_batch(const void* const* addresses, size_t count, size_t size);
 
 /* Fetches a range and keeps it local, until it is unpinned or unmapped. Pins count against the
@@ -60,7 +61,7 @@ int far_cold(const void* start, size_t size);
 
 /* Frees the whole pages inside a range, local or remote, without writing them back. In private
  * anonymous memory they then read as zeros. This is MADV_DONTNEED, with its errors, and no hint:
- * like munmap, it waits for the daemon to take note, though never for a page to move. */
+ * like munmap, it waits for the daemon to take note, which comes after any eviction under way. */
 int far_discard(void* start, size_t size);
 
 /* Says that the job starts the phase of this name. -EINVAL if that is empty or too long. */
@@ -83,6 +84,7 @@ typedef struct far_stats_t {
   uint64_t written_bytes;
   uint64_t evicted_bytes;
   uint64_t stall_nanoseconds;
+  /* Calls of far_phase() since the daemon last started. */
   uint64_t phases;
 } far_stats_t;
 

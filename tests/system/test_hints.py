@@ -17,20 +17,25 @@ NAMED = '[[section]]\nname = "named"\nsize = "2M"\n'
 
 @pytest.fixture
 def cluster(far):
-    return Cluster(far, [Node(far)], flags=["--workers", 1])
+    return Cluster(far, [Node(far)], flags=["--workers", 1, "--log-level", "debug"])
 
 
-def start(cluster, case, config=FIFO, **variables):
+def start(cluster, case, config=FIFO, local=BUDGET, **variables):
     """Nothing is preloaded, since the program links the library."""
     path = cluster.far.directory / "far.toml"
     path.write_text(config)
     basics = {"LD_PRELOAD": None, "FAR_MIN_HEAP": 0, "FAR_CONFIG": path, "FAR_JOB": case}
-    environment = cluster.far.shim(cluster.fard, BUDGET, **(basics | variables))
+    environment = cluster.far.shim(cluster.fard, local, **(basics | variables))
     return cluster.far.start([HINTS, BUDGET, f"hints/{case}"], env=environment)
 
 
 def await_ready(process):
     assert read_line(process.stdout) == "ready", process.stderr.read()
+
+
+def pass_pause(process):
+    print(file=process.stdin, flush=True)
+    await_ready(process)
 
 
 def assert_passes(cluster, process):
@@ -66,8 +71,7 @@ def test_hints_wait_for_no_daemon_and_pins_outlive_it(cluster, how):
         cluster.fard.process.send_signal(signal.SIGSTOP)
     else:
         cluster.end_fard()
-    print(file=process.stdin, flush=True)
-    await_ready(process)
+    pass_pause(process)
     if how == "stopped":
         cluster.fard.process.send_signal(signal.SIGCONT)
     else:
@@ -75,14 +79,34 @@ def test_hints_wait_for_no_daemon_and_pins_outlive_it(cluster, how):
     assert_passes(cluster, process)
 
 
-def test_a_smaller_budget_sheds_pins(cluster):
+def test_a_smaller_budget_sheds_pins_and_a_larger_one_brings_them_back(cluster):
     process = start(cluster, "pin_all_that_is_allowed")
     await_ready(process)
     cluster.command("set", "pin_all_that_is_allowed", "--local", "4M")
+    pass_pause(process)
+    cluster.command("set", "pin_all_that_is_allowed", "--local", BUDGET)
     assert_passes(cluster, process)
 
 
-def test_a_flood_of_hints_keeps_its_budget_and_holds_up_no_other_job(cluster):
+def test_a_prefetch_is_not_overtaken_by_an_earlier_eviction(cluster):
+    assert_passes(cluster, start(cluster, "prefetch_the_end_of_a_long_eviction", local="128M"))
+
+
+def test_discard_unmap_and_fork_meet_fetches_in_flight(cluster):
+    process = start(cluster, "change_mappings_under_fetches")
+    await_ready(process)
+    cluster.nodes[0].send_signal(signal.SIGSTOP)
+    pass_pause(process)
+    cluster.nodes[0].send_signal(signal.SIGCONT)
+    assert_passes(cluster, process)
+
+
+def test_the_longest_name_of_a_phase_arrives_whole(cluster):
+    assert_passes(cluster, start(cluster, "phases_are_counted_and_their_names_checked"))
+    assert f'the phase "{"".join(map(str, range(10, 42)))}"' in cluster.log()
+
+
+def test_a_flood_of_hints_keeps_its_budget_and_starves_no_other_job(cluster):
     flood = start(cluster, "flood")
     await_ready(flood)
     assert_passes(cluster, start(cluster, "a_batch_brings_scattered_pages"))

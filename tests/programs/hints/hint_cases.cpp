@@ -147,6 +147,18 @@ CASE(a_prefetch_catches_pages_on_their_way_out) {
   check(region, kFirst);
 }
 
+/// So much that the eviction has to wait for the evictor, with the prefetch queued behind it.
+DRIVEN_CASE(prefetch_the_end_of_a_long_eviction) {
+  const Memory region = local_region(2 * kLarge, kFirst);
+  const Memory tail = region.last(kMiB);
+  EXPECT(far_evict(region.data(), region.size()) == 0);
+  EXPECT(far_prefetch(tail.data(), tail.size()) == 0);
+  eventually([&] { return is_remote(region.first(region.size() - kMiB)); });
+  fresh_stats();
+  eventually([&] { return is_local(tail); });
+  check(region, kFirst);
+}
+
 CASE(pageout_evicts) {
   check_evicts([](Memory part) { return kLibc.advise(part, MADV_PAGEOUT); });
 }
@@ -160,7 +172,10 @@ void check_goes_first(Hint hint) {
   fresh_stats();
   EXPECT(is_local(newer));
   const Memory more = map_far(paging.budget);
-  for (std::size_t at = 0; resident_pages(newer) > kMiB / kPage; at += kPage) more[at] = {};
+  for (std::size_t at = 0; resident_pages(newer) > kMiB / kPage; at += kPage) {
+    EXPECT(at < more.size());
+    more[at] = {};
+  }
   EXPECT(is_local(older));
   check(newer, kSecond);
 }
@@ -198,7 +213,7 @@ CASE(pinning_more_than_fits_keeps_the_budget) {
 }
 
 CASE_BOTH_WAYS(a_pin_moves_with_its_mapping) {
-  const Memory region = local_region(kSize, kFirst);
+  const Memory region = evicted_region(kSize, kFirst);
   const Memory target = map_far(kSize);
   EXPECT(far_pin(region.data(), region.size()) == 0);
   const Memory moved = calls.remap(region, kSize, MREMAP_MAYMOVE | MREMAP_FIXED, target.data());
@@ -244,6 +259,8 @@ CASE(discard_zeroes_whole_pages_and_writes_nothing) {
   check(inside, kZeros);
   check(region.first(kPage), kFirst);
   check(region.last(kPage), kFirst.from(kSize - kPage));
+  EXPECT(far_evict(region.data(), region.size()) == 0);
+  eventually([&] { return is_remote(region); });
   EXPECT(fresh_stats().written_bytes == written);
 }
 
@@ -278,7 +295,10 @@ CASE(sequential_advice_reads_ahead_at_once_and_spares_other_pages) {
 }
 
 CASE(phases_are_counted_and_their_names_checked) {
-  const std::string longest(FAR_LONGEST_PHASE_NAME, 'x');
+  std::string longest;
+  for (int number = 10; longest.size() < FAR_LONGEST_PHASE_NAME; ++number) {
+    longest += std::to_string(number);
+  }
   EXPECT(far_phase("load") == 0 && far_phase(longest.c_str()) == 0);
   EXPECT(far_phase((longest + "x").c_str()) == -EINVAL);
   EXPECT(far_phase("") == -EINVAL && far_phase(nullptr) == -EINVAL);
@@ -378,7 +398,7 @@ DRIVEN_CASE(hint_while_the_daemon_is_away) {
   check_stays_under_pressure(late, kSecond);
 }
 
-/// The test halves the budget at the pause.
+/// The test halves the budget at the first pause, and restores it at the second.
 DRIVEN_CASE(pin_all_that_is_allowed) {
   const Memory region = local_region(paging.budget / 2, kFirst);
   EXPECT(far_pin(region.data(), region.size()) == 0);
@@ -388,7 +408,41 @@ DRIVEN_CASE(pin_all_that_is_allowed) {
   eventually([&] { return stats_of().pinned_bytes <= paging.budget / 2; });
   press();
   check_budget();
+  EXPECT(!is_local(region));
+  wait_for_the_test();
+  await_pinned(region.size());
   check(region, kFirst);
+}
+
+/// The test stops the node at the first pause, and lets it go on at the second.
+DRIVEN_CASE(change_mappings_under_fetches) {
+  const Memory region = evicted_region(3 * kMiB, kFirst);
+  const Memory pinned = evicted_region(kMiB, kThird);
+  const Memory other = evicted_region(kLarge, kSecond);
+  // The newest pages would be fetched from fard's write buffer.
+  evicted_region(2 * kLarge, kSecond);
+  wait_for_the_test();
+  EXPECT(far_prefetch(region.data(), region.size()) == 0);
+  fresh_stats();
+  EXPECT(far_pin(pinned.data(), pinned.size()) == 0);
+  // More than fard keeps, which must not cost the pin its fetch.
+  for (std::size_t count = 0; count < 10'000; ++count) {
+    eventually([&] { return far_prefetch(&other[count * kPage % other.size()], 1) == 0; });
+  }
+  EXPECT(is_remote(region));
+  EXPECT(far_discard(region.data(), kMiB) == 0);
+  const Memory replaced = kLibc.map(&region[kMiB], kMiB, kReadWrite, kAnonymous | MAP_FIXED);
+  const auto check_all = [&] {
+    check(region.first(kMiB), kZeros);
+    check(replaced, kZeros);
+    check(region.last(kMiB), kFirst.from(2 * kMiB));
+  };
+  const pid_t child = start_child(check_all);
+  wait_for_the_test();
+  await_pinned(kMiB);
+  check_all();
+  expect_success(child);
+  check(pinned, kThird);
 }
 
 /// Gives the costliest hints as fast as it can, until its input ends.
