@@ -1,11 +1,15 @@
 #include "transport/tcp/turns.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "transport/tcp/connection.h"
 
 namespace far::transport::tcp {
 
 void Turns::wait(Host& host, Connection& connection, bool urgent) {
   (urgent ? host.urgent : host.bulk).push(&connection);
+  waiters_.push({&host, &connection, now_});
   queue_.add(host);
 }
 
@@ -13,6 +17,7 @@ void Turns::leave(Host& host, const Connection& connection) {
   const auto is_it = [&](const Connection* other) { return other == &connection; };
   host.urgent.erase_if(is_it);
   host.bulk.erase_if(is_it);
+  waiters_.erase_if([&](const Waiter& waiter) { return is_it(waiter.connection); });
   if (host.urgent.empty() && host.bulk.empty()) queue_.remove(host);
 }
 
@@ -20,25 +25,37 @@ void Turns::forget(const Host& host) {
   if (last_asker_ == &host) last_asker_ = nullptr;
 }
 
-bool Turns::serve_waiting(Instant now) {
-  if (now >= epoch_end_) {
-    epoch_end_ = now + kEpoch;
+Bytes Turns::give_turn(Host& host, Connection& connection) {
+  leave(host, connection);
+  return connection.take_turn();
+}
+
+bool Turns::serve_waiting() {
+  if (now_ >= epoch_end_) {
+    epoch_end_ = now_ + kEpoch;
     queue_.end_epoch();
     quiet_epochs_ = std::min(quiet_epochs_ + 1, kEpochsOfContention);
   }
+  if (waiters_.empty()) return false;
+  const Waiter oldest = waiters_.front();
+  last_was_overdue_ = !last_was_overdue_ && now_ - oldest.since > kLongWait;
+  if (last_was_overdue_) {
+    give_turn(*oldest.host, *oldest.connection);
+    return true;
+  }
   // Serving all who wait would give each the same, and keep a new request waiting for all of them.
-  Bytes started;
-  while (started < kQuantum && !queue_.empty()) {
+  for (Bytes started; started < kQuantum && !queue_.empty();) {
     auto& host = *static_cast<Host*>(queue_.next());
-    queue_.charge(host, (std::exchange(host.owed, {}) + kCallCost).count);
+    // Turns that were overdue must not add up to a debt.
+    queue_.charge(host, (std::min(std::exchange(host.owed, {}), kQuantum * 2) + kCallCost).count);
+    queue_.add(host);
     const bool bulk = host.urgent.empty() || (host.bulk_is_next && !host.bulk.empty());
     host.bulk_is_next = !bulk;
-    started += (bulk ? host.bulk : host.urgent).pop()->take_turn() + kCallCost;
-    if (!host.urgent.empty() || !host.bulk.empty()) queue_.add(host);
+    started += give_turn(host, *(bulk ? host.bulk : host.urgent).front()) + kCallCost;
     // Its host may want the next turn too, but can say so only once this call has ended.
     if (bulk) break;
   }
-  return started > Bytes{};
+  return true;
 }
 
 }  // namespace far::transport::tcp

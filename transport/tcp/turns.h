@@ -10,6 +10,9 @@ class Connection;
 
 /// Shares the serving thread among hosts. While several are active, a connection moves bytes only
 /// in its host's turn, one short call at a time. A host that is alone never waits.
+///
+/// A host would take a node that served it too slowly for dead. So a connection that has waited
+/// long goes first whatever its priority, but in no more than every other turn.
 class Turns {
  public:
   struct Host : FairQueue::Client {
@@ -36,7 +39,10 @@ class Turns {
   void forget(const Host& host);
 
   /// Gives out as many turns as one short call takes time. Returns whether it gave any.
-  bool serve(Instant now) { return (contended() || !queue_.empty()) && serve_waiting(now); }
+  bool serve(Instant now) {
+    now_ = now;
+    return (contended() || !queue_.empty()) && serve_waiting();
+  }
 
  private:
   static constexpr Duration kEpoch = std::chrono::milliseconds(100);
@@ -44,10 +50,23 @@ class Turns {
   /// What a call costs beyond its bytes.
   static constexpr Bytes kCallCost = kib(8);
   static constexpr Bytes kQuantum = kib(128);
+  /// The largest request takes 16 turns, and its host is alarmed after 250 ms.
+  static constexpr Duration kLongWait = std::chrono::milliseconds(10);
 
-  bool serve_waiting(Instant now);
+  struct Waiter {
+    Host* host = nullptr;
+    Connection* connection = nullptr;
+    Instant since;
+  };
+
+  bool serve_waiting();
+  Bytes give_turn(Host& host, Connection& connection);
 
   FairQueue queue_{kQuantum.count};
+  /// In order of arrival.
+  Queue<Waiter> waiters_;
+  bool last_was_overdue_ = false;
+  Instant now_;
   const Host* last_asker_ = nullptr;
   unsigned quiet_epochs_ = kEpochsOfContention;
   Instant epoch_end_;
