@@ -1,6 +1,10 @@
 find_package(OpenSSL REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
+far_library(far_leases
+  SOURCES backing.cpp host_rules.cpp leases.cpp
+  USES far_flags far_transport OpenSSL::Crypto)
+
 far_program(far-memnode
-  SOURCES backing.cpp control_plane.cpp host_rules.cpp leases.cpp main.cpp status.cpp
-  USES far_flags far_node_rpc far_status far_tls far_transport OpenSSL::Crypto ${GRPC_REFLECTION})
+  SOURCES control_plane.cpp main.cpp status.cpp
+  USES far_leases far_node_channel far_status ${GRPC_REFLECTION})

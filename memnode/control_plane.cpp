@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/tls_identity.h"
 #include "proto/node.grpc.pb.h"
+#include "proto/node_channel.h"
 
 namespace far::memnode {
 namespace {
@@ -150,18 +151,19 @@ class NodeService final : public v1::Node::Service {
  private:
   /// Does `work`, then reports the state that it left.
   template <typename Work>
-  grpc::Status answer(const grpc::ServerContext& context, const v1::Session& session,
+  grpc::Status answer(grpc::ServerContext& context, const v1::Session& session,
                       v1::NodeState& reply, Work work) {
     try {
       work(credentials_of(context, session, with_tls_));
     } catch (const Refusal& refusal) {
+      context.AddTrailingMetadata(kRefusalTrailer, "1");
       return {code_for(refusal.cause()), refusal.what()};
     }
     const Leases::Offer offer = leases_.offer_to(session.id());
     reply.set_capacity_bytes(offer.capacity.count);
     reply.set_free_bytes(offer.free.count);
     reply.set_draining(offer.draining);
-    reply.set_host_at_limit(offer.host_at_limit);
+    reply.set_host_limited(offer.host_limited);
     reply.set_requests_granted(offer.requests_granted);
     return grpc::Status::OK;
   }

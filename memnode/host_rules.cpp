@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/label.h"
 #include "base/size.h"
+#include "transport/address.h"
 
 namespace far::memnode {
 namespace {
@@ -51,6 +52,16 @@ void HostRules::declare(Flags& flags) {
              [this](const std::string& text) { denied_.insert(read_host(text)); });
   flags.integer({.name = "--max-host-sessions", .help = "The most sessions for one host"},
                 most_sessions_, 1, 1 << 16);
+}
+
+std::optional<std::string> HostRules::any_name() const {
+  std::set<std::string> hosts = denied_;
+  for (const auto& [host, priority] : priorities_) hosts.insert(host);
+  for (const auto& [host, limit] : limits_) hosts.insert(host);
+  for (const std::string& host : hosts) {
+    if (!host.empty() && !transport::Address::parse(host, 0)) return host;
+  }
+  return std::nullopt;
 }
 
 Priority HostRules::priority_of(const std::string& host) const {

@@ -21,13 +21,15 @@ class HostRules {
   /// The most that all its sessions together may lease.
   std::optional<Bytes> limit_of(const std::string& host) const;
   std::size_t most_sessions() const { return static_cast<std::size_t>(most_sessions_); }
+  /// A host that some rule names, and that is not a numeric address.
+  std::optional<std::string> any_name() const;
 
  private:
   /// The empty name stands for every host that has no entry.
   std::map<std::string, Priority> priorities_;
   std::map<std::string, Bytes> limits_;
   std::set<std::string> denied_;
-  int most_sessions_ = 256;
+  int most_sessions_ = 128;
 };
 
 }  // namespace far::memnode

@@ -43,6 +43,9 @@ void Leases::start_session(const Credentials& credentials, const std::string& ho
   if (rules.denies(name)) {
     throw Refusal(Cause::not_allowed, fmt::format("the node's --deny-host names {}", name));
   }
+  if (rules.limit_of(name) == Bytes{}) {
+    throw Refusal(Cause::not_allowed, fmt::format("the node's --host-limit for {} is 0", name));
+  }
   if (sessions_.size() >= limits_.sessions) {
     throw Refusal(Cause::no_room,
                   fmt::format("the node has its limit of {} sessions; raise its --max-sessions",
@@ -145,13 +148,18 @@ void Leases::grant_requests() {
     Appetite& host = hosts.emplace_back(Appetite{limits_.hosts.priority_of(name)});
     for (const Session* session : sessions) host.requests += session->requests_wanted;
   }
-  const std::vector<std::uint32_t> grants = far::grant_requests(limits_.rdma_requests, hosts);
-  auto grant = grants.begin();
+  const std::vector<std::uint32_t> by_demand = far::grant_requests(limits_.rdma_requests, hosts);
+  // One that asked for little may want its whole share before the next epoch.
+  for (Appetite& host : hosts) host.requests = limits_.rdma_requests;
+  const std::vector<std::uint32_t> by_weight = far::grant_requests(limits_.rdma_requests, hosts);
+  std::size_t place = 0;
   for (const auto& [name, sessions] : busy) {
+    const std::uint32_t grant = std::max(by_demand[place], by_weight[place]);
+    ++place;
     std::vector<Appetite> own;
     own.reserve(sessions.size());
     for (const Session* session : sessions) own.push_back({.requests = session->requests_wanted});
-    const std::vector<std::uint32_t> shares = far::grant_requests(*grant++, own);
+    const std::vector<std::uint32_t> shares = far::grant_requests(grant, own);
     for (std::size_t index = 0; index < shares.size(); ++index) {
       sessions[index]->requests_granted = shares[index];
     }
@@ -177,7 +185,7 @@ Leases::Offer Leases::offer_to(std::uint64_t session) const {
   const auto& [name, host] = *found->second.host;
   if (const std::optional<Bytes> limit = limits_.hosts.limit_of(name)) {
     const Bytes allowed = limit->beyond(host.leased);
-    offer.host_at_limit = allowed < host.slab_size && offer.free >= host.slab_size;
+    offer.host_limited = allowed < offer.free;
     offer.free = std::min(offer.free, allowed);
   }
   return offer;
@@ -244,7 +252,6 @@ void Leases::add_slab(std::uint64_t id, Session& session, std::uint64_t slab, By
   allocation_failing_ = false;
   state_.leased += size;
   host.leased += size;
-  host.slab_size = size;
 }
 
 void Leases::remove_slab(std::uint64_t id, Session& session, std::uint64_t slab) {

@@ -70,7 +70,7 @@ class Leases {
     Bytes capacity;
     Bytes free;
     bool draining = false;
-    bool host_at_limit = false;
+    bool host_limited = false;
     std::uint32_t requests_granted = 0;
   };
   struct Figures {
@@ -115,8 +115,6 @@ class Leases {
     std::uint64_t number = 0;
     std::size_t sessions = 0;
     Bytes leased;
-    /// Of its latest slab, to tell whether another would fit.
-    Bytes slab_size = to_bytes(kChunkPages);
   };
   using Hosts = std::map<std::string, Host>;
   struct Session {

@@ -20,7 +20,7 @@ namespace {
 using std::chrono::seconds;
 
 constexpr int kDaySeconds = 24 * 60 * 60;
-/// So a host with all of its default sessions leaves half of the connections to others.
+/// So a host with all of its default sessions leaves three quarters of the connections to others.
 constexpr std::size_t kMostConnectionsInSession = 12;
 constexpr Duration kAgingStep = std::chrono::milliseconds(500);
 constexpr Duration kDrainStep = std::chrono::milliseconds(20);
@@ -92,6 +92,11 @@ std::optional<std::string> find_mistake(const Options& options) {
   if (options.capacity < to_bytes(kChunkPages)) {
     return fmt::format("--capacity: {} is too little to lend; give a unit, as in 16G",
                        format_size(options.capacity));
+  }
+  if (const auto name = options.hosts.any_name(); name && options.tls.empty()) {
+    return fmt::format(
+        R"(without --tls a host is known only by its numeric address, so a rule for "{}" would match nobody)",
+        printable(*name));
   }
   if (options.insecure || !options.tls.empty()) return std::nullopt;
   if (!options.listen.is_loopback()) {

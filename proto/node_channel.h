@@ -11,6 +11,9 @@
 /// How a host reaches a node's control plane.
 namespace far {
 
+/// The trailer that tells a node's own refusals from those of an overloaded gRPC.
+inline constexpr const char* kRefusalTrailer = "far-refusal";
+
 /// A connection of its own to `target`, a gRPC name. With an identity, only a node of the same
 /// authority will do.
 std::shared_ptr<grpc::Channel> open_node_channel(const std::string& target,

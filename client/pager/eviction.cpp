@@ -39,8 +39,8 @@ bool Eviction::prepare(Process& process) {
 void Eviction::add_victims(Process& process) {
   PostedTask& task = process.task;
   // A page that has come out must find a place, so the slots are set aside first.
-  const Pages most = std::min(
-      {Pages{shim::kTaskPages}, context_.spare_slots(process.job), context_.store.free_buffers()});
+  const Pages most = std::min({Pages{shim::kTaskPages}, context_.spare_slots(process.job),
+                               context_.store.free_buffers({process.job.priority})});
   bool recycle = false;
   for (; !process.victims.empty() && task.lines.size() < kMostLines; process.victims.pop_front()) {
     const LineId id = process.victims.front();
@@ -111,7 +111,7 @@ bool Eviction::commit(Process& process) {
   const Priority priority{process.job.priority};
   const bool awaits_slots =
       context_.store.free_slots(priority) < task.pages && !context_.store.full(priority);
-  if (context_.store.free_buffers() < task.pages ||
+  if (context_.store.free_buffers(priority) < task.pages ||
       (inherited && (awaits_slots || !context_.can_record(task.runs.size(), 0)))) {
     return false;
   }

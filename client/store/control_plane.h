@@ -37,8 +37,8 @@ struct NodeReport {
   Bytes capacity;
   Bytes free;
   bool draining = false;
-  /// It has room, but this host has all that it is allowed.
-  bool host_at_limit = false;
+  /// It has more room than `free`, which is all that this host is allowed.
+  bool host_limited = false;
   /// How many requests an RDMA link may have in flight; zero for any number.
   std::uint32_t requests_granted = 0;
 };

@@ -75,8 +75,13 @@ void CopyKeeper::tend(Slab& slab) {
     const auto is_reserved = [](const Node& node) { return node.pool() == Pool::reserved; };
     slabs_.set_pool(slab, nodes_.copies(slab, is_reserved).empty() ? Pool::common : Pool::reserved);
   }
+  const auto pool_unknown = [](const Node& node) { return !node.pool(); };
+  const bool may_be_reserved = slab.pool == Pool::common &&
+                               !context_.options.reserved_pool.empty() &&
+                               !nodes_.copies(slab, pool_unknown).empty();
   // A new slab waits for all its copies, or those that came late would have to be rebuilt.
-  slabs_.set_writable(slab, any_lasting && (slab.used > 0 || leases_.awaited_for(slab) == 0));
+  slabs_.set_writable(
+      slab, any_lasting && !may_be_reserved && (slab.used > 0 || leases_.awaited_for(slab) == 0));
 
   slab.in_files = (good - nodes_.copies(slab, &Node::file_backed)).empty();
 

@@ -22,7 +22,7 @@ using Stub = v1::Node::Stub;
 
 void read(const v1::NodeState& state, Reply& reply) {
   reply.report = {Bytes{state.capacity_bytes()}, Bytes{state.free_bytes()}, state.draining(),
-                  state.host_at_limit(), state.requests_granted()};
+                  state.host_limited(), state.requests_granted()};
 }
 
 void read(const v1::Slab& slab, Reply& reply) {
@@ -42,7 +42,7 @@ void read(const v1::OpenReply& opened, Reply& reply) {
   reply.held_slab_ids.assign(opened.slab_ids().begin(), opened.slab_ids().end());
 }
 
-Reply::Outcome outcome_of(const grpc::Status& status) {
+Reply::Outcome outcome_of(const grpc::Status& status, const grpc::ClientContext& context) {
   switch (status.error_code()) {
     case grpc::OK:
       return Reply::Outcome::ok;
@@ -52,6 +52,10 @@ Reply::Outcome outcome_of(const grpc::Status& status) {
     case grpc::DEADLINE_EXCEEDED:
     case grpc::CANCELLED:
       return Reply::Outcome::unanswered;
+    case grpc::RESOURCE_EXHAUSTED:
+      return context.GetServerTrailingMetadata().contains(kRefusalTrailer)
+                 ? Reply::Outcome::refused
+                 : Reply::Outcome::unanswered;
     default:
       return Reply::Outcome::refused;
   }
@@ -212,7 +216,7 @@ class GrpcControl final : public ControlPlane {
   }
 
   void finish(Exchange& exchange) {
-    exchange.reply.outcome = outcome_of(exchange.status);
+    exchange.reply.outcome = outcome_of(exchange.status, exchange.context);
     exchange.reply.problem =
         explain_node_failure(exchange.status, options_.uses_tls(exchange.reply.call.address));
     if (exchange.status.ok()) exchange.read_response();

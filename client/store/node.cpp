@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/log.h"
+#include "base/text.h"
 
 // What a node is and does while it is up. node_connection.cpp gets it there.
 namespace far::store {
@@ -53,12 +54,11 @@ NodeStatus Node::status() const {
 }
 
 bool Node::draining() const {
-  return report_.draining || (record_.drained != 0 && record_.drained == facts_.incarnation);
+  return report_.draining || foreign() ||
+         (record_.drained != 0 && record_.drained == facts_.incarnation);
 }
 
-bool Node::responsive() const {
-  return usable() && !mute_ && !draining() && !name.empty() && pool_;
-}
+bool Node::responsive() const { return usable() && !mute_ && !draining() && !name.empty(); }
 
 bool Node::has_room() const {
   return responsive() && !refused_ && site().free >= context_.slabs.slab_size();
@@ -124,9 +124,11 @@ void Node::take_report(const NodeReport& report) {
     if (report.draining) log::info("node {} asks to be drained", address_);
     context_.changed = true;
   }
-  if (report.host_at_limit && !report_.host_at_limit) {
-    log::warning("node {} lends this host no more than it has now; raise the node's --host-limit",
-                 address_);
+  const Bytes slab = context_.slabs.slab_size();
+  const auto at_limit = [&](const NodeReport& of) { return of.host_limited && of.free < slab; };
+  if (at_limit(report) && !at_limit(report_)) {
+    log::warning("node {} will not lend this host another {}; raise the node's --host-limit",
+                 address_, format_size(slab));
   }
   report_ = report;
   if (link_)

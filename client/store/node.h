@@ -65,6 +65,8 @@ class Node {
   bool file_backed() const { return facts_.file_backed; }
   /// Empty where this host does not use its pool, or has yet to learn it.
   std::optional<Pool> pool() const { return pool_; }
+  /// Of a pool that this host does not use. It counts as draining.
+  bool foreign() const { return facts_.incarnation != 0 && !pool_; }
   /// Has been neither reached nor missed yet.
   bool untried() const { return !usable() && problem_.empty(); }
   /// Down for longer than kGrace.

@@ -38,7 +38,7 @@ class PageStore {
   /// lowers it; put() still accepts slots that were offered before.
   virtual Pages free_slots(Priority priority = {}) const = 0;
   /// Pages that put() can buffer now. It recovers as nodes acknowledge writes.
-  virtual Pages free_buffers() const = 0;
+  virtual Pages free_buffers(Priority priority = {}) const = 0;
   /// Asks for slabs until `slots` are free for every priority up to this one. Nothing is leased
   /// before the first call.
   virtual void want_free_slots(Pages slots, Priority priority = {}) = 0;

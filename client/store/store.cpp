@@ -13,6 +13,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// So much of the write buffer is kept for the reserved pool, through an outage of the others.
+constexpr std::uint64_t kReservedShare = 4;
+
 const StoreOptions& checked(const StoreOptions& options) {
   if (options.memnodes.empty()) throw Error("no memory node is named; give --memnode HOST:PORT");
   for (const std::string& name : options.memnodes) HostPort::parse(name);
@@ -107,6 +110,11 @@ void Store::warn_of_exposed_pages() const {
 void Store::finish_recovery() {
   if (!std::exchange(recovering_, false)) return;
   if (options_.encrypt) warn_of_exposed_pages();
+  if (!options_.encrypt && state_.has_seals() && slabs_.used() > Pages{}) {
+    log::warning(
+        "an earlier fard had --encrypt and this one has not: from now on, the pages of running "
+        "programs leave unencrypted");
+  }
   for (BufferIndex buffer = 0; buffer < buffer_.capacity().count; ++buffer) {
     if (buffer_.slot(buffer) != Slot::none) writer_.add(buffer);
   }
@@ -114,12 +122,20 @@ void Store::finish_recovery() {
 }
 
 /// With the buffer taken up by pages that no node has room for, waiting for it would never end.
-bool Store::is_jammed() const {
-  return supply_.full() && writer_.stranded() > buffer_.capacity() / 2;
+bool Store::is_jammed(Priority priority) const {
+  if (!supply_.full() || writer_.stranded() <= buffer_.capacity() / 2) return false;
+  return !is_privileged(priority) || reserved_supply_.full() ||
+         writer_.stranded() > buffer_.capacity() - buffer_.capacity() / kReservedShare;
+}
+
+Pages Store::free_buffers(Priority priority) const {
+  const Pages free = buffer_.capacity() - buffer_.used();
+  if (options_.reserved_pool.empty() || is_privileged(priority)) return free;
+  return free.beyond(buffer_.capacity() / kReservedShare);
 }
 
 Pages Store::free_slots(Priority priority) const {
-  if (is_jammed()) return {};
+  if (is_jammed(priority)) return {};
   if (!is_privileged(priority)) return slabs_.free(Pool::common);
   // A lease that is on its way is no reason to overflow.
   return slabs_.free(Pool::reserved) +
@@ -127,7 +143,8 @@ Pages Store::free_slots(Priority priority) const {
 }
 
 bool Store::full(Priority priority) const {
-  return supply_.full() && (!is_privileged(priority) || reserved_supply_.full() || is_jammed());
+  return supply_.full() &&
+         (!is_privileged(priority) || reserved_supply_.full() || is_jammed(priority));
 }
 
 bool Store::holds(Slot slot, const Digest& digest) const {
@@ -137,11 +154,16 @@ bool Store::holds(Slot slot, const Digest& digest) const {
 }
 
 void Store::put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority) {
-  if (recovering_ || Pages{pages.size()} > free_buffers()) {
+  if (recovering_ || Pages{pages.size()} > free_buffers(Priority::highest())) {
     throw Error("the store was given {} pages that it had not offered to take", pages.size());
   }
-  const std::size_t reserved =
-      is_privileged(priority) ? std::min(pages.size(), slabs_.free(Pool::reserved).count) : 0;
+  std::size_t reserved = 0;
+  if (is_privileged(priority)) {
+    // What neither pool has a slot for just now goes to the reserved one, whose slabs any node may
+    // take.
+    const Pages overflow = Pages{pages.size()}.beyond(slabs_.free(Pool::reserved));
+    reserved = pages.size() - std::min(overflow, slabs_.free(Pool::common)).count;
+  }
   reserved_supply_.take(slots.first(reserved));
   supply_.take(slots.subspan(reserved, pages.size() - reserved));
   for (std::size_t position = 0; position < pages.size(); ++position) {
@@ -289,7 +311,7 @@ StoreStatus Store::status() const {
   for (Node* node : nodes_.all()) {
     NodeStatus& entry = status.nodes.emplace_back(node->status());
     entry.used = to_bytes(used[node->index()]);
-    if (!node->draining()) continue;
+    if (!node->draining() || (node->foreign() && entry.leased == Bytes{})) continue;
     entry.drain = entry.leased == Bytes{} ? DrainState::done : DrainState::moving;
     if (const auto why = keeper_.why_no_room_without(std::span(&node, 1))) {
       entry.drain = DrainState::refused;

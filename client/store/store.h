@@ -28,7 +28,7 @@ class Store final : public NodeStore {
   bool is_starting() const { return !had_slabs_ && !nodes_.all_tried(); }
 
   Pages free_slots(Priority priority) const override;
-  Pages free_buffers() const override { return buffer_.capacity() - buffer_.used(); }
+  Pages free_buffers(Priority priority) const override;
   void want_free_slots(Pages slots, Priority priority) override;
   bool full(Priority priority) const override;
   Digest digest(const std::byte* page) override { return codec_.digest_of(page); }
@@ -63,7 +63,7 @@ class Store final : public NodeStore {
   bool is_privileged(Priority priority) const {
     return !options_.reserved_pool.empty() && priority >= options_.reserved_priority;
   }
-  bool is_jammed() const;
+  bool is_jammed(Priority priority) const;
   void drop_damaged_buffers();
   void warn_of_exposed_pages() const;
   void poll_drivers();

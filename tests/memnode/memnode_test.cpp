@@ -314,6 +314,7 @@ TEST_CASE("a wrong flag is explained, and nothing starts") {
       {"--host-priority=db-1=8", "from 0, the lowest, to 7"},
       {"--host-priority==5", "name is missing"},
       {"--host-limit=db-1=64", "at least 2M"},
+      {"--deny-host=db-1", "would match nobody"},
       {"--pool=a/b", "is not a name"},
       {"--tls=/nonexistent", "cannot read /nonexistent/ca.crt"},
       {"stray", "unexpected argument"},

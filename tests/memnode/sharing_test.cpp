@@ -109,8 +109,8 @@ TEST_CASE("a session is its certificate's, even for a host that has the secret")
 
 TEST_CASE("a host's limits count all of its sessions, and no other host's") {
   const Certificates ours;
-  const RunningNode node(
-      {ours.node_flag(), "--host-limit=4M,BIG=8m", "--max-host-sessions=2", "--capacity=32M"});
+  const RunningNode node({ours.node_flag(), "--host-limit=4M,BIG=8m,none=0",
+                          "--max-host-sessions=2", "--capacity=32M"});
   const TlsIdentity small = ours.host("small");
   Host first(node, 1, small);
   Host second(node, 2, small);
@@ -123,10 +123,11 @@ TEST_CASE("a host's limits count all of its sessions, and no other host's") {
   REQUIRE(first.lease(1, mib(2)) == grpc::OK);
   CHECK(first.state.free_bytes() == mib(2).count);
   REQUIRE(second.lease(1, mib(2)) == grpc::OK);
-  CHECK(second.state.host_at_limit());
+  CHECK(second.state.host_limited());
   CHECK(second.lease(2, mib(2)) == grpc::RESOURCE_EXHAUSTED);
   CHECK_THAT(second.refusal, Contains("small has 4 MiB of the 4 MiB that the node's --host-limit"));
 
+  CHECK(Host(node, 5, ours.host("none")).open() == grpc::PERMISSION_DENIED);
   Host big(node, 4, ours.host("big"));
   REQUIRE(big.open() == grpc::OK);
   CHECK(big.lease(1, mib(8)) == grpc::OK);
@@ -160,6 +161,7 @@ TEST_CASE("hosts that compete are granted requests by priority, and one that is 
     });
   };
   CHECK(come_to(100, {40, 10, 10}));
+  CHECK(come_to(2, {40, 29, 29}));
   CHECK(come_to(0, {0, 0, 0}));
 }
 

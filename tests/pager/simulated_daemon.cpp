@@ -85,7 +85,7 @@ class SimulatedDaemon::WatchedStore final : public PageStore {
   WatchedStore(PageStore& store, Interlude& interlude) : store_(store), interlude_(interlude) {}
 
   Pages free_slots(Priority priority) const override { return store_.free_slots(priority); }
-  Pages free_buffers() const override { return store_.free_buffers(); }
+  Pages free_buffers(Priority priority) const override { return store_.free_buffers(priority); }
   void want_free_slots(Pages slots, Priority priority) override {
     store_.want_free_slots(slots, priority);
   }

@@ -83,6 +83,61 @@ TEST_CASE("high-priority jobs go on in the common pool when the reserved one is 
   CHECK(user.read(user.pages));
 }
 
+TEST_CASE("high-priority jobs go on in the reserved pool while the common one hangs") {
+  TwoPools user(mib(16), mib(16));
+  user.store->want_free_slots(to_pages(mib(4)));
+  user.wait(1s);
+  SimulatedCluster::stop(user.cluster.nodes[0]);
+  user.put(user.store->free_buffers().count);
+  // Before the node is given up, and after.
+  user.wait(GENERATE(0s, 100s));
+  user.priority = {7};
+  const Instant start = user.now();
+  const auto pages = user.write(to_pages(mib(6)));
+  CHECK(pages.size() == to_pages(mib(6)).count);
+  CHECK(user.read(pages));
+  CHECK(user.now() - start < 1s);
+}
+
+TEST_CASE("slots that the reserved pool offered are honoured there, after its link has broken") {
+  TwoPools user(mib(2), mib(8));
+  user.write_as(3, mib(2));
+  user.priority = {7};
+  user.store->want_free_slots(kChunkPages, user.priority);
+  user.wait(1s);
+  user.cluster.break_links(user.cluster.nodes[1]);
+  user.wait_until([&] { return user.store->free_slots(user.priority) == Pages{}; });
+  const auto pages = user.put(100);
+  user.wait_until_healthy();
+  CHECK(user.node(1).used == to_bytes(Pages{100}));
+  CHECK(user.read(pages));
+}
+
+TEST_CASE("pages leave a pool that their host no longer names") {
+  TwoPools user(mib(16), mib(16));
+  user.write_as(7, mib(1));
+  user.options.reserved_pool.clear();
+  user.start(user.pages);
+  user.write_as(3, mib(3));
+  user.wait_until([&] { return user.cluster.nodes[1].leased() == Bytes{}; });
+  CHECK(user.node(1).written == Bytes{});
+  CHECK(user.node(1).drain == DrainState::none);
+  CHECK(user.read(user.pages));
+}
+
+TEST_CASE("a slab is not offered to all while the pool of one of its nodes is unknown") {
+  TwoPools user(mib(16), mib(16), 2);
+  user.write_as(7, mib(1));
+  SimulatedCluster::stop(user.cluster.nodes[1]);
+  user.start(user.pages);
+  user.wait(100ms);
+  user.write_as(3, mib(1));
+  user.cluster.resume(user.cluster.nodes[1]);
+  user.wait(10s);
+  CHECK(user.node(1).used <= mib(1));
+  CHECK(user.read(user.pages));
+}
+
 TEST_CASE("a replica that the reserved pool has no node for goes to the common one") {
   TwoPools user(mib(16), mib(16), 2);
   REQUIRE(user.write_as(7, mib(2)) == mib(2));

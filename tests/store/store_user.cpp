@@ -93,7 +93,7 @@ std::vector<Stored> StoreUser::write(Pages count) {
   std::vector<Stored> stored;
   store->want_free_slots(kChunkPages, priority);
   const auto slots = [&] { return store->free_slots(priority); };
-  const auto room = [&] { return std::min(slots(), store->free_buffers()); };
+  const auto room = [&] { return std::min(slots(), store->free_buffers(priority)); };
   while (stored.size() < count.count) {
     turn(now());
     wait_until([&] { return room() > Pages{} || (store->full(priority) && slots() == Pages{}); });

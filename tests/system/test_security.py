@@ -149,6 +149,15 @@ def test_a_programs_text_is_in_the_nodes_memory_only_without_encryption(far, enc
     rewriter.finish()
 
 
+def test_a_restart_that_drops_encrypt_under_a_program_is_logged(far):
+    node = far.node()
+    fard = far.fard([node], ["--encrypt"], name="host")
+    job = start_job(far, fard, "secret", "new:24M fill pause scan", "8M")
+    fard.kill()
+    assert "leave unencrypted" in far.fard([node], name="host").log()
+    job.finish()
+
+
 def test_far_run_encrypt_refuses_a_hosts_fard_that_does_not(far):
     node = far.node()
     run = far.run(["echo", "started"], flags=["--encrypt"], fard=far.fard([node]), check=False)
@@ -184,8 +193,9 @@ def test_a_high_priority_job_pages_while_the_common_pool_is_full(far):
     low.finish()
 
 
-def test_a_host_at_its_limit_keeps_its_pages_and_says_why(far):
-    node = far.node(flags=["--host-limit", "16M"])
+@pytest.mark.parametrize("slabs", [0.5, 1])
+def test_a_host_at_its_limit_keeps_its_pages_and_says_why(far, slabs):
+    node = far.node(flags=["--host-limit", int(slabs * 16 * MIB)])
     run = far.run(paging("new:48M fill scan"), "8M", flags=["--memnode", node.address])
-    run.assert_paged()
+    assert (run.stats["written_bytes"] > 0) == (slabs == 1)
     assert "--host-limit" in run.stderr and run.stats["lost_pages"] == 0
