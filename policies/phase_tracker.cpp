@@ -58,7 +58,7 @@ bool PhaseTracker::on_faults(std::size_t section, Pages pages, Instant now) {
 }
 
 bool PhaseTracker::on_mapping(std::size_t section, SectionSet PhaseConfig::*cue, Instant now) {
-  if (has_given_up()) return false;
+  if (phases_.empty() || has_given_up()) return false;
   const std::vector<std::size_t> first{0};
   for (const std::size_t expected : current_ ? current()->next : first) {
     if ((phases_[expected].*cue & only_section(section)) == 0) continue;

@@ -119,6 +119,13 @@ TEST_CASE("an allocation or a free starts a phase only where it is expected") {
   CHECK(program.phase() == "merge");
 }
 
+TEST_CASE("a config with no phases takes no cue") {
+  PhaseTracker tracker({});
+  CHECK_FALSE(tracker.on_alloc(kA, {}));
+  CHECK_FALSE(tracker.on_free(kA, {}));
+  CHECK_FALSE(tracker.on_faults(kA, Pages{100}, {}));
+}
+
 TEST_CASE("a program's mark names its phase") {
   Program program;
   CHECK_FALSE(program.tracker.on_mark("unknown"));
