@@ -49,7 +49,8 @@ def test_case(cluster, case):
 
 
 def test_every_call_is_harmless_without_a_daemon(far):
-    assert far.plain([HINTS, "native", "hints/call_everything_without_a_daemon"]).stdout == "passed\n"
+    run = far.plain([HINTS, "native", "hints/call_everything_without_a_daemon"])
+    assert run.stdout == "passed\n"
 
 
 def test_advice_from_before_the_heap_attached_is_kept(cluster):

@@ -325,7 +325,7 @@ CASE(ranges_that_are_not_heap_are_harmless) {
   for (const auto hint : {far_prefetch, far_pin, far_unpin, far_evict, far_cold}) {
     EXPECT(hint(region.data(), SIZE_MAX) == -EINVAL);
     EXPECT(hint(nullptr, SIZE_MAX) == 0 && hint(region.data(), 0) == 0);
-    EXPECT(hint(&region, sizeof region) == 0 && hint(kGroup, 1) == 0);
+    EXPECT(hint(&region, sizeof(Memory)) == 0 && hint(kGroup, 1) == 0);
   }
   EXPECT(far_discard(nullptr, kPage) == -ENOMEM && errno == EDOM);
   EXPECT(far_alloc(0, 8, 24) == nullptr && errno == EINVAL);
