@@ -54,6 +54,10 @@ bool is_encrypted(const std::string& stats_json) {
   return Json::parse(stats_json).value("encrypted", false);
 }
 
+bool has_fetched(const std::string& stats_json) {
+  return count_in(Json::parse(stats_json), "fetched_bytes") > 0;
+}
+
 Report::Report(std::string stats_path) : path_(std::move(stats_path)) {
   if (path_.empty()) return;
   // Appending keeps the command's output, where the path is /dev/stdout.

@@ -23,4 +23,6 @@ class Report {
   Fd file_;
 };
 
+bool has_fetched(const std::string& stats_json);
+
 }  // namespace far::cli

@@ -82,7 +82,7 @@ bool may_stay(std::uint32_t section, std::size_t size) {
   for (std::size_t index = 0; index < rule_count; ++index) {
     if (rules[index].section == section && has_bit(by_context, index)) return true;
   }
-  return first_match(size, by_context) == section;
+  return first_match(size, section == 0 ? 0 : by_context) == section;
 }
 
 }  // namespace far::shim::rules

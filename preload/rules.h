@@ -21,7 +21,7 @@ inline bool exist() { return detail::any.load(std::memory_order_acquire); }
 /// While profiling, it may be an object's number, beyond every real section's.
 std::uint32_t section_for(std::size_t size);
 /// Whether a block of `section` may grow or shrink to `size` where it is. A calling context is
-/// judged only when a block is made.
+/// judged only until it has matched.
 bool may_stay(std::uint32_t section, std::size_t size);
 
 }  // namespace far::shim::rules

@@ -40,7 +40,7 @@ std::size_t least_class(const ContextTable::PerClass& bytes) {
 }  // namespace
 
 std::string function_name(const std::string& symbol) {
-  const std::string plain = symbol.substr(0, symbol.find('.'));
+  std::string plain = symbol.substr(0, symbol.find('.'));
   const std::unique_ptr<char, decltype(&std::free)> demangled(
       plain.starts_with("_Z") ? abi::__cxa_demangle(plain.c_str(), nullptr, nullptr, nullptr)
                               : nullptr,

@@ -178,7 +178,7 @@ std::string command_line(const std::vector<std::string>& words) {
 }
 
 std::string describe_times(const Round& round) {
-  if (std::isinf(round.seconds.back())) return "stopped for taking over twice as long";
+  if (std::isinf(round.seconds.back())) return "it failed, or took over twice as long";
   return fmt::format("{:.2f} s against {:.2f} s, in {} turn{}", median(round.seconds),
                      median(round.rival_seconds), round.seconds.size(),
                      round.seconds.size() == 1 ? "" : "s");

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <sstream>
 
 #include "base/error.h"
@@ -39,6 +40,20 @@ struct Errand {
     if (profile && std::filesystem::weakly_canonical(options.profile) == output.path()) {
       throw Error("--profile and --output are one file");
     }
+    if (profile && report && std::filesystem::weakly_canonical(options.profile) == report->path()) {
+      throw Error("--profile and --report are one file");
+    }
+  }
+
+  /// The output is written by now, and stands whatever goes wrong here.
+  void write_report(const Profile& taken, const tuning::Verdict* verdict) const {
+    if (!report) return;
+    try {
+      report->write(html_report(taken, verdict));
+      tell("wrote {}", report->path().string());
+    } catch (const Error& error) {
+      log::warning("there is no report: {}", error.what());
+    }
   }
 
   OutputFile output;
@@ -60,8 +75,8 @@ void list_objects(const Profile& profile, std::FILE* stream) {
 
 void profile(const TuneOptions& options, const Errand& errand) {
   const Profile taken = take_profile(Testbed(options.run), options.run);
-  if (errand.report) errand.report->write(html_report(taken, nullptr));
   errand.output.write(profile_text(taken));
+  errand.write_report(taken, nullptr);
   list_objects(taken, errand.output.is_stream() ? stderr : stdout);
 }
 
@@ -70,7 +85,16 @@ tuning::Verdict verify(const TuneOptions& options, const Testbed& testbed, const
     Testbed::Run run = plain_run(options.run);
     run.limit_seconds = limit;
     if (!plan.is_default()) run.config = config_text(profile, plan);
-    return testbed.time(run);
+    try {
+      const double seconds = testbed.time(run);
+      if (plan.is_default() && !testbed.has_paged()) throw never_paged(options.run);
+      return seconds;
+    } catch (const CommandFailed& failure) {
+      // Only a change that is on trial has a limit.
+      if (std::isinf(limit)) throw;
+      log::warning("with this change, {}", failure.what());
+      return INFINITY;
+    }
   };
   int number = 0;
   const auto on_round = [&](const tuning::Round& round) {
@@ -88,12 +112,12 @@ void tune(const TuneOptions& options, const Errand& errand) {
   const tuning::Verdict verdict = verify(options, testbed, profile);
 
   const std::string outcome = describe_outcome(verdict);
-  if (errand.report) errand.report->write(html_report(profile, &verdict));
   errand.output.write(
       tuning::comment("Written by far tune for: " + command_line(options.run.command)) +
       tuning::comment(outcome) + config_text(profile, verdict.plan));
   tell("{}", outcome);
-  tell("wrote {}{}", options.output, errand.report ? " and " + errand.report->path().string() : "");
+  tell("wrote {}", options.output);
+  errand.write_report(profile, &verdict);
 }
 
 /// A command's last words take several lines.

@@ -73,13 +73,17 @@ void record(const Testbed& testbed, const RunOptions& options, tuning::Profile& 
         "setuid or Go program",
         options.command.front());
   }
-  throw Error(
+  throw never_paged(options);
+}
+
+}  // namespace
+
+Error never_paged(const RunOptions& options) {
+  return Error(
       "{} never waited for a far page with {} local, so there is nothing to tune; give it a larger "
       "input or a smaller --local",
       options.command.front(), format_size(*options.local));
 }
-
-}  // namespace
 
 Testbed::Run plain_run(const RunOptions& options) {
   Testbed::Run run{.command = options.command,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.h"
 #include "cli/tune/testbed.h"
 #include "policies/tuning/profile.h"
 
@@ -7,6 +8,8 @@ namespace far::cli {
 
 /// The user's command with its budget, ready for a config.
 Testbed::Run plain_run(const RunOptions& options);
+
+Error never_paged(const RunOptions& options);
 
 /// Runs the command once with one generic section, and measures the link. Throws Error if the
 /// command never pages, and what Testbed::time() throws.

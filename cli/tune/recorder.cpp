@@ -175,6 +175,9 @@ void Recorder::add(const shim::TraceEvent& event) {
     case Kind::evicted: {
       // Pages from before the process attached, or from before a fork, show here first.
       fill(process, event.range);
+      for (PageNumber page = event.range.first; page < event.range.end; ++page) {
+        if (probed_.erase({process, page}) == 0) pushed_out_ += Pages{1};
+      }
       sampler_.on_evicted(process, event.range, now_);
       Tally& tally = objects_[processes_[process].object_at(event.range.first)];
       tally.evicted += amount(event.range.size());
@@ -190,9 +193,11 @@ std::vector<ProcessPage> Recorder::probes(std::int64_t now) {
   move_to(now);
   const double passed = now_ - std::exchange(last_probed_, now_);
   const double affordable = passed * kProbingShare / std::max(probe_cost_, 1e-9);
-  return sampler_.advance(
+  std::vector<ProcessPage> pages = sampler_.advance(
       passed / epoch_seconds_ / kEpochsInRound,
       static_cast<std::size_t>(std::clamp(affordable, kFewestProbes, kMostProbes)), now_);
+  probed_.insert(pages.begin(), pages.end());
+  return pages;
 }
 
 std::vector<tuning::EpochRun> Recorder::find_stretches(const std::vector<std::size_t>& followed) {

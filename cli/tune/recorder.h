@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <set>
+
 #include "cli/tune/fetch_pattern.h"
 #include "cli/tune/page_map.h"
 #include "cli/tune/sampler.h"
@@ -17,8 +20,8 @@ class Recorder {
   void add(const shim::TraceEvent& event);
   /// The pages that fard should evict next.
   std::vector<ProcessPage> probes(std::int64_t now);
-  /// Beyond the few pages that a probe's miss may bring with it.
-  bool has_paged() const { return fetched_ >= Pages{64}; }
+  /// Beyond what the probes have caused.
+  bool has_paged() const { return std::min(fetched_, pushed_out_) >= Pages{64}; }
 
   /// Gives `profile` its time, objects and stretches; its budget must be set. `describe` gives an
   /// object's context and calls from its place in the ContextTable.
@@ -69,6 +72,9 @@ class Recorder {
   double last_probed_ = 0;
   double epoch_seconds_ = 0.004;
   Pages fetched_;
+  Pages pushed_out_;
+  /// Asked to leave, and not yet seen to.
+  std::set<ProcessPage> probed_;
   /// How often the sampler had gone round as each epoch began.
   std::vector<double> epochs_{0.0};
   std::map<std::uint32_t, PageMap> processes_;

@@ -8,6 +8,8 @@
 
 #include "base/error.h"
 #include "cli/installation.h"
+#include "cli/job_connection.h"
+#include "cli/report.h"
 #include "cli/run.h"
 #include "cli/tune/files.h"
 
@@ -27,12 +29,11 @@ constexpr std::array kOverridden{"FAR_CONFIG",    "FAR_JOB",      "FAR_LOCAL",
 /// A child and all that it starts, which do not outlive this object.
 class ProcessGroup {
  public:
-  explicit ProcessGroup(const std::function<int()>& body) : leader_(process::fork_child(body)) {
-    ::setpgid(leader_, leader_);
-  }
+  explicit ProcessGroup(const std::function<int()>& body) : leader_(process::fork_child(body)) {}
   ProcessGroup(const ProcessGroup&) = delete;
   ProcessGroup& operator=(const ProcessGroup&) = delete;
   ~ProcessGroup() {
+    ::kill(leader_, SIGKILL);
     ::kill(-leader_, SIGKILL);
     process::wait_for(leader_);
   }
@@ -71,7 +72,8 @@ Testbed::Testbed(const RunOptions& options)
                        : -1) {}
 
 int Testbed::become(const Run& run, const Fd& errors) const {
-  ::setpgid(0, 0);
+  // Without a terminal, a prompt fails at once instead of stopping the command.
+  ::setsid();
   process::die_with_parent(SIGKILL);
   signals_.undo();
   if (input_start_ < 0 || ::lseek(STDIN_FILENO, input_start_, SEEK_SET) < 0) {
@@ -84,7 +86,8 @@ int Testbed::become(const Run& run, const Fd& errors) const {
   for (const char* name : kOverridden) ::unsetenv(name);
   for (const auto& [name, value] : run.variables) ::setenv(name.c_str(), value.c_str(), 1);
 
-  std::vector<std::string> words{daemon_path("far"), "run", "--socket", socket_};
+  std::vector<std::string> words{daemon_path("far"), "run",           "--socket", socket_,
+                                 "--stats",          scratch("stats")};
   if (!run.config.empty()) words.insert(words.end(), {"--config", scratch("trial.toml")});
   if (const std::string nodes(hello_->own_nodes.view()); !nodes.empty()) {
     words.insert(words.end(),
@@ -108,6 +111,8 @@ void Testbed::check_signals() const {
 
 double Testbed::time(const Run& run) const {
   if (!run.config.empty()) OutputFile(scratch("trial.toml")).write(run.config);
+  // `far run` would quietly start another, with another link.
+  require(JobConnection::connect(socket_).status(), "reach fard at " + socket_);
   const process::Pipe errors = process::Pipe::open();
   std::string said;
   const Instant start = Clock::now();
@@ -129,6 +134,8 @@ double Testbed::time(const Run& run) const {
     if (seconds > run.limit_seconds) return INFINITY;
   }
 }
+
+bool Testbed::has_paged() const { return has_fetched(read_file(scratch("stats"), mib(1))); }
 
 std::string Testbed::output() const { return read_file(scratch("output"), mib(1)); }
 

@@ -38,6 +38,8 @@ class Testbed {
   /// is read afresh if it is a file, and is otherwise empty. Throws CommandFailed, or Error if this
   /// process is told to end.
   double time(const Run& run) const;
+  /// Whether the last run fetched anything.
+  bool has_paged() const;
   /// Of the last run that kept it.
   std::string output() const;
 

@@ -134,7 +134,8 @@ void Conductor::fetch(const Job& job, std::size_t section, bool is_in_use) {
     const Pages skipped = is_in_use ? Pages{} : std::max(kTripwire, home.config.line);
     const PageRange range{part.range.first + skipped, part.range.end};
     process.pages.for_each(range, [&](PageRange chunk, std::span<PageEntry> entries) {
-      if (chunk.size() > room || (searched += kChunkPages) > kMostSearched) return;
+      searched += kChunkPages;
+      if (chunk.size() > room || searched > kMostSearched) return;
       const auto away = std::ranges::count_if(entries, [](const PageEntry& entry) {
         return entry.absent() && entry.slot != Slot::none;
       });

@@ -146,7 +146,12 @@ void add_sections(const Profile& profile, const Choices& choices, const Sizes& s
   for (std::size_t group = 1; group < plan.groups.size(); ++group) {
     Pages room = sizes[group];
     for (const PhaseConfig& phase : plan.config.phases) {
-      if ((phase.used & only_section(group)) != 0) room = std::min(room, *phase.sizes[group]);
+      if ((phase.used & only_section(group)) != 0) {
+        room = std::min(room, *phase.sizes[group]);
+      } else if (*phase.sizes[group] > kSmallestShare) {
+        // What it keeps must still hold a few lines.
+        room = std::min(room, *phase.sizes[group] * 2);
+      }
     }
     SectionConfig section = shape_section(profile, plan.groups[group], room, choices.longest_line);
     if (const int count = ++namesakes[section.name]; count > 1) {

@@ -12,7 +12,7 @@ inline constexpr int kMostRounds = 5;
 /// One change, timed in turns with the best plan before it.
 struct Round {
   std::string change;
-  /// Infinite for a run that was stopped for taking too long.
+  /// Infinite for a run that failed, or was stopped for taking too long.
   std::vector<double> seconds;
   std::vector<double> rival_seconds;
   bool kept = false;

@@ -27,6 +27,11 @@ def tool(far, name, command, *flags, output="out", local=LOCAL, **options):
     return far.plain(words, **options)
 
 
+def in_trials(script):
+    """A command that pages a little, after `script`. Only a plan on trial sets FAR_CONFIG."""
+    return ["sh", "-c", f'{script}; exec "$0" new:24M fill scan', program("paging"), MARKUP]
+
+
 def by_loader(profile):
     calls = ((call, item) for item in profile["objects"] for call in item["calls"])
     return {c["function"].split("_")[-1]: item for c, item in calls if "load_" in c["function"]}
@@ -42,8 +47,7 @@ def made(tmp_path_factory):
             socket = ["--socket", far.fard().address]
             run = tool(far, "profile", [*stages(), MARKUP], *socket, output="profile.json")
             (folder / "listing").write_text(run.stdout)
-            # Only a trial has a config, so the plan wins on any machine.
-            command = ["sh", "-c", '[ -n "$FAR_CONFIG" ] || sleep 1', MARKUP]
+            command = in_trials('[ -n "$FAR_CONFIG" ] || sleep 2')
             flags = [*socket, *QUICK, "--profile=profile.json"]
             tool(far, "tune", command, *flags, output="tuned.toml")
         finally:
@@ -102,6 +106,13 @@ def test_another_program_is_told_what_matched_nothing_and_has_the_whole_budget(f
     assert run.stats["written_bytes"] == 0
 
 
+def test_sections_by_context_need_no_phases(far, made):
+    config = (made / "tuned.toml").read_text().split("[[phase]]")[0]
+    run = far.run(stages(8), "64M", config)
+    assert (run.stdout, run.stats["phase_changes"]) == ("all is well\n", 0)
+    assert not any(section["matched_nothing"] for section in run.stats["sections"])
+
+
 def test_the_report_renders_in_a_browser_with_no_other_file(far, made):
     page = (made / "tuned.toml.html").read_text()
     assert not re.search(r"<script|<link|<img|href=|url\(", page)
@@ -109,6 +120,7 @@ def test_the_report_renders_in_a_browser_with_no_other_file(far, made):
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     dom = far.plain([*browser, *offline, (made / "tuned.toml.html").as_uri()]).stdout
     assert "<summary>shop::make_table in shop::load_items</summary>" in dom
+    assert not re.search(r'[", ]-?(nan|inf)[", ]', dom)
     assert dom.count("<polyline") >= 3
     for chart in "timeline", "times":
         assert f'<svg class="{chart}"' in dom
@@ -116,15 +128,22 @@ def test_the_report_renders_in_a_browser_with_no_other_file(far, made):
     assert "&lt;img src=x onerror=alert(1)&gt;" in dom
 
 
-def test_a_plan_that_is_slower_is_stopped_and_not_written(far, profile):
+@pytest.mark.parametrize("mishap", ["sleep 600", "exit 9"])
+def test_a_plan_that_is_slower_or_fails_is_dropped(far, profile, mishap):
     (far.directory / "marked.json").write_text(json.dumps(profile).replace("shop::", "<b>"))
-    slow_plan = ["sh", "-c", '[ -z "$FAR_CONFIG" ] || sleep 600', MARKUP]
+    slow_plan = in_trials(f'[ -z "$FAR_CONFIG" ] || {mishap}')
     run = tool(far, "tune", slow_plan, "--profile=marked.json", *QUICK)
-    assert "stopped for taking over twice as long; dropped" in run.stderr
+    assert "it failed, or took over twice as long; dropped" in run.stderr
     assert tomllib.loads((far.directory / "out").read_text()) == {"local": LOCAL}
     page = (far.directory / "out.html").read_text()
     assert "<b>" not in page
     assert "&#60;b&#62;load_users" in page
+
+
+def test_a_saved_profile_does_not_excuse_a_command_that_never_pages(far, made):
+    run = tool(far, "tune", ["true"], "--profile", made / "profile.json", check=False)
+    assert (run.returncode, "never waited" in run.stderr) == (1, True), run.stderr
+    assert not (far.directory / "out").exists()
 
 
 def test_numpys_arrays_are_profiled_through_a_shell(far):
@@ -146,7 +165,7 @@ def test_numpys_arrays_are_profiled_through_a_shell(far):
         ("tune", ["no-such-command"], "command not found"),
         ("tune", paging("new:17M fill abort"), "ended by a signal (Aborted)"),
         ("profile", ["true"], "never used far memory"),
-        ("tune", paging("new:17M fill scan"), "never waited for a far page with 20 MiB local"),
+        ("tune", paging("new:4M fill cycle:1023:1:50 new:13M fill scan"), "never waited for a far"),
     ],
 )
 def test_a_command_that_fails_or_never_pages_leaves_the_output(far, name, command, explanation):

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from statistics import median
 
@@ -60,6 +60,8 @@ class Subject:
         command: Command = [setup.program("far"), "tune", *options, "--", *self.command]
         with Child(setup, command, {"FAR_SOCKET": str(self.cluster.socket)}, 3600) as tuner:
             tuner.finish()
+        if self.cluster.fard.has_ended(within=0):
+            raise BenchError("fard ended during the tuning")
         config = output.read_text()
         with setup.log.open("a") as log:
             print(config, file=log)
@@ -120,6 +122,9 @@ def phases(setup: Setup) -> Iterator[Figure]:
         yield from subject.speed_ups("Joins, default", tuned, Target("≥", 1.3))
         other = workload(cluster, "joins", size * 3 // 2)
         yield from other.speed_ups("Joins on another input, default", tuned, Target(">", 1))
+        # The budget stays, so the tables outgrow what was planned for them.
+        grown = replace(workload(cluster, "joins", size * 21 // 20), heap=size)
+        yield from grown.speed_ups("Joins on 5% more, default", tuned, Target(">", 1))
 
 
 def slowdown(subject: Subject, label: str) -> Iterator[Figure]:
@@ -133,7 +138,7 @@ def slowdown(subject: Subject, label: str) -> Iterator[Figure]:
 
 
 def workloads(setup: Setup) -> Iterator[Figure]:
-    size = setup.size(128 * MIB)
+    size = setup.size(64 * MIB)
     with Cluster(setup, size) as cluster:
         for name in ["scan"] if setup.smoke else OTHER_WORKLOADS:
             yield from slowdown(workload(cluster, name, size), name)
