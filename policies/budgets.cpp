@@ -17,15 +17,45 @@ Pages headroom(Pages limit, std::size_t processes) {
   return limit / 16 + std::min(kStaging * std::max<std::size_t>(processes, 1), limit / 4);
 }
 
+Pages demand_of(const Claim& claim) {
+  const Pages demand = claim.heap_size + claim.heap_size / 4 + kRoomToGrow;
+  return std::min(demand, claim.squeeze.ceiling().value_or(demand));
+}
+
 std::vector<Pages> shares_of(Pages total, const Pool& pool) {
   std::vector<Pages> demands;
   std::vector<double> weights;
   for (const Claim* claim : pool) {
-    const Pages demand = claim->heap_size + claim->heap_size / 4 + kRoomToGrow;
-    demands.push_back(std::min(demand, claim->squeeze.ceiling().value_or(demand)));
+    demands.push_back(demand_of(*claim));
     weights.push_back(claim->cgroup == 0 ? claim->weight : 1);
   }
   return divide_by_weight(total, demands, weights);
+}
+
+/// Among users first, so that more jobs earn a user no more.
+std::vector<Pages> host_shares_of(Pages total, const Pool& pool) {
+  std::map<std::uint32_t, Pool> by_user;
+  for (const Claim* claim : pool) by_user[claim->user].push_back(claim);
+  std::vector<Pages> demands(by_user.size());
+  std::vector<double> weights(by_user.size());
+  std::size_t place = 0;
+  for (const auto& [user, claims] : by_user) {
+    for (const Claim* claim : claims) {
+      demands[place] += demand_of(*claim);
+      weights[place] = std::max(weights[place], claim->weight);
+    }
+    ++place;
+  }
+  const std::vector<Pages> totals = divide_by_weight(total, demands, weights);
+  std::map<const Claim*, Pages> by_claim;
+  place = 0;
+  for (const auto& [user, claims] : by_user) {
+    const std::vector<Pages> parts = shares_of(totals[place++], claims);
+    for (std::size_t job = 0; job < claims.size(); ++job) by_claim[claims[job]] = parts[job];
+  }
+  std::vector<Pages> shares;
+  for (const Claim* claim : pool) shares.push_back(by_claim[claim]);
+  return shares;
 }
 
 /// Changes too small to matter are skipped.
@@ -120,7 +150,7 @@ void allot(std::span<Claim* const> own, std::span<const Claim> others, Pages hos
   for (const Claim* claim : own) pools[claim->cgroup].push_back(claim);
   for (const Claim& claim : others) pools[claim.cgroup].push_back(&claim);
 
-  const std::vector<Pages> host_shares = shares_of(host_total, pools[0]);
+  const std::vector<Pages> host_shares = host_shares_of(host_total, pools[0]);
   auto host_share = host_shares.begin();
   for (Claim* claim : own) {
     if (claim->cgroup == 0) {

@@ -14,14 +14,27 @@ StoreOptions store_for_tenants(const StoreOptions& hosts) {
   return options;
 }
 
+Accounts accounts_for(const DaemonOptions& options) {
+  // Users may overdraw these twice, and the store's files grow too. The rest is for operators.
+  const std::uint64_t state_room = std::filesystem::space(options.state_dir).capacity;
+  Limits each = options.user_limits;
+  each[Resource::state_bytes] = state_room / 8;
+  Limits all;
+  all[Resource::state_bytes] = state_room / 4;
+  all[Resource::jobs] = std::max<std::uint64_t>(Tables::kMostJobs / 4 * 3, each[Resource::jobs]);
+  all[Resource::connections] =
+      std::max<std::uint64_t>(Tables::kMostProcesses / 8 * 3, each[Resource::connections]);
+  return Accounts(each, all, options.host_limits);
+}
+
 }  // namespace
 
 Crew::Crew(const DaemonOptions& options)
     : options_(options),
       shared_count_(count_workers(0, options.workers)),
       tenant_count_(count_workers(
-          Worker::kFirstTenant, options.users.node_networks.empty() ? 0 : options.tenant_workers)) {
-}
+          Worker::kFirstTenant, options.users.node_networks.empty() ? 0 : options.tenant_workers)),
+      accounts_(accounts_for(options)) {}
 
 std::filesystem::path Crew::directory_of(std::size_t number) const {
   return std::filesystem::path(options_.state_dir) / fmt::format("worker-{}", number);

@@ -33,7 +33,7 @@ class Crew {
   JobDirectory directory_{shared_count_};
   Tenancies tenancies_{tenant_count_};
   BudgetLedger ledger_{options_.host_local, options_.idle_stall_share};
-  Accounts accounts_{options_.user_limits, options_.host_limits};
+  Accounts accounts_;
   Workers workers_;
   std::map<std::size_t, Worker*> by_number_;
 };

@@ -77,7 +77,7 @@ std::vector<Userfault> unclaimed(const Inheritance& inherited, const Crew& crew)
     bool idle = true;
     for (const auto& [number, worker] : crew.by_number()) {
       const bool emptied = worker->stop();
-      if (emptied) fs::remove_all(crew.directory_of(number));
+      if (emptied) remove_state(crew.directory_of(number));
       idle = idle && emptied;
     }
     if (idle) {

@@ -22,7 +22,7 @@ class Tenancies {
   void arrived(std::size_t place);
   /// The worker has found jobs from before a restart.
   void restore(std::size_t place, std::uint32_t user, const OwnNodes& nodes);
-  /// The worker has closed its store. It is free unless a Hello is on the way to it.
+  /// The worker is closing its store. It is free unless a Hello is on the way to it.
   void vacate(std::size_t place);
 
  private:

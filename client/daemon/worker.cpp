@@ -69,16 +69,18 @@ bool Worker::restore_tenancy() {
       const JobRecord& job = tables.jobs[index];
       if (job.owner == 0) continue;
       const OwnNodes nodes = OwnNodes::of(job.hello);
-      use_nodes(nodes);
+      // No worker starts before this one has opened.
+      use_nodes(nodes, {});
       options_.tenancies->restore(number_ - kFirstTenant, job.user, nodes);
       return true;
     }
   }
-  std::filesystem::remove_all(directory);
+  remove_state(directory);
   return false;
 }
 
-void Worker::use_nodes(const OwnNodes& nodes) {
+void Worker::use_nodes(const OwnNodes& nodes, Duration patience) {
+  options_.store.open_patience = patience;
   options_.store.memnodes = nodes.addresses;
   options_.store.replicas = nodes.replicas;
 }
@@ -107,7 +109,7 @@ void Worker::admit_tenant(Caller caller) {
   if (parts_) return parts_->reception.admit(std::move(caller));
   if (!caller.hello) return refuse(caller.socket, kUnknownProcess);
   try {
-    use_nodes(OwnNodes::of(*caller.hello));
+    use_nodes(OwnNodes::of(*caller.hello), StoreOptions{}.open_patience);
     open_parts({});
     if (const auto why = parts_->store->why_no_node()) throw Error("no node answers: {}", *why);
   } catch (const std::exception& error) {
@@ -124,14 +126,14 @@ bool Worker::tenant_has_left() const {
 }
 
 void Worker::vacate() {
+  // First, so that the next tenant waits for this thread and is not refused.
+  options_.tenancies->vacate(number_ - kFirstTenant);
   if (parts_) {
     parts_->budgets.review();
     parts_->store->close();
     parts_.reset();
   }
-  std::error_code ignored;
-  std::filesystem::remove_all(options_.store.state_dir, ignored);
-  options_.tenancies->vacate(number_ - kFirstTenant);
+  remove_state(options_.store.state_dir);
 }
 
 bool Worker::stop() {
@@ -231,6 +233,14 @@ void Worker::housekeep(Instant now) {
   }
   if (options_.tenancies == nullptr) directory_.update(number_, jobs);
   next_housekeeping_ = jobs.empty() ? Instant::max() : now + parts_->budgets.period();
+}
+
+void remove_state(const std::filesystem::path& directory) {
+  const std::filesystem::path doomed = directory.string() + ".old";
+  std::error_code ignored;
+  std::filesystem::remove_all(doomed, ignored);
+  std::filesystem::rename(directory, doomed, ignored);
+  std::filesystem::remove_all(doomed, ignored);
 }
 
 std::vector<WorkerSnapshot> tenant_snapshots(std::deque<Worker>& tenants) {

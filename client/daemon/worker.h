@@ -81,7 +81,7 @@ class Worker {
   void open_parts(const Inheritance& inherited);
   /// Takes the nodes from the jobs in its state. Returns false if it has none.
   bool restore_tenancy();
-  void use_nodes(const OwnNodes& nodes);
+  void use_nodes(const OwnNodes& nodes, Duration patience);
   void admit_tenant(Caller caller);
   bool tenant_has_left() const;
   void vacate();
@@ -109,6 +109,9 @@ struct Workers {
   std::deque<Worker> shared;
   std::deque<Worker> tenants;
 };
+
+/// Removes a worker's state in one step, so that a kill cannot leave a part of it.
+void remove_state(const std::filesystem::path& directory);
 
 /// One for each, with only its jobs. It is empty if the tenant is vacant, or waits for its nodes.
 std::vector<WorkerSnapshot> tenant_snapshots(std::deque<Worker>& tenants);

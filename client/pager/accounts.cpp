@@ -8,30 +8,35 @@
 namespace far {
 
 void Account::add(Resource resource, std::uint64_t wrapping_change) {
-  for (Account* account : {this, host_}) {
-    if (account == nullptr || account->limits_[resource] == 0) continue;
+  for (Account* account = this; account != nullptr; account = account->parent_) {
+    if (account->limits_[resource] == 0) continue;
     account->used_[resource].fetch_add(wrapping_change, std::memory_order_relaxed);
   }
 }
 
 std::string Account::describe_limit(Resource resource) const {
-  const bool own = host_ == nullptr || own_room(resource) <= host_->own_room(resource);
-  const std::uint64_t limit = (own ? this : host_)->limits_[resource];
+  const Account& account = tightest(resource);
+  const std::uint64_t limit = account.limits_[resource];
+  const auto sentence = [&](const std::string& what, std::string_view flag) {
+    constexpr std::array kWho{"a user", "all users together", "this host"};
+    const bool has_flag = !flag.empty() && account.scope_ != Scope::all_users;
+    return fmt::format("{} may have {}{}", kWho.at(static_cast<std::size_t>(account.scope_)), what,
+                       has_flag ? fmt::format(" (fard {})", flag) : "");
+  };
   switch (resource) {
     case Resource::connections:
-      return fmt::format("a user may have {} processes and connections (fard --user-connections)",
-                         limit);
+      return sentence(fmt::format("{} processes and connections", limit), "--user-connections");
     case Resource::jobs:
-      return fmt::format("a user may have {} jobs (fard --user-jobs)", limit);
+      return sentence(fmt::format("{} jobs", limit), "--user-jobs");
     case Resource::regions:
-      return fmt::format("a user may have {} regions (fard --user-regions)", limit);
+      return sentence(fmt::format("{} regions", limit), "--user-regions");
     case Resource::table_bytes:
-      return fmt::format("a user's tables may take {} (fard --user-tables)",
-                         format_size(Bytes{limit}));
+      return sentence(format_size(Bytes{limit}) + " of tables", "--user-tables");
+    case Resource::state_bytes:
+      return sentence(format_size(Bytes{limit}) + " of the file system of fard's --state-dir", "");
     default:
-      return fmt::format("{} may have {} on the nodes (fard {})", own ? "a user" : "this host",
-                         format_size(to_bytes(Pages{limit})),
-                         own ? "--user-remote" : "--host-remote");
+      return sentence(format_size(to_bytes(Pages{limit})) + " on the nodes",
+                      account.scope_ == Scope::host ? "--host-remote" : "--user-remote");
   }
 }
 
@@ -45,7 +50,11 @@ bool is_operator(std::uint32_t user) { return user == 0 || user == ::geteuid(); 
 
 Account& Accounts::of(std::uint32_t user) {
   const std::scoped_lock lock(mutex_);
-  return users_.try_emplace(user, is_operator(user) ? Limits{} : each_user_, &host_).first->second;
+  const bool exempt = is_operator(user);
+  return users_
+      .try_emplace(user, Account::Scope::user, exempt ? Limits{} : each_user_,
+                   exempt ? &host_ : &all_users_)
+      .first->second;
 }
 
 }  // namespace far

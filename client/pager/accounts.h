@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -18,6 +19,8 @@ enum class Resource : std::uint8_t {
   jobs,
   regions,
   table_bytes,
+  /// The part of the tables that is in the state directory.
+  state_bytes,
   remote_pages,
   reserved_pages,
 };
@@ -39,32 +42,50 @@ class ByResource {
 /// Zero is no limit.
 using Limits = ByResource<std::uint64_t>;
 
-/// A user's, or the host's. Any thread may use it.
+/// A user's, all users' together, or the host's; each counts in the next. Any thread may use it.
 class Account {
  public:
-  Account(const Limits& limits, Account* host) : limits_(limits), host_(host) {}
+  enum class Scope : std::uint8_t { user, all_users, host };
 
-  /// How much more may be taken, by the user's limit and by the host's.
-  std::uint64_t room(Resource resource) const {
-    return host_ == nullptr ? own_room(resource)
-                            : std::min(own_room(resource), host_->own_room(resource));
+  Account(Scope scope, const Limits& limits, Account* parent)
+      : scope_(scope), limits_(limits), parent_(parent) {}
+
+  /// How much more may be taken, by the tightest limit.
+  std::uint64_t room(Resource resource) const { return tightest(resource).own_room(resource); }
+  /// What a process does cannot always be refused, so it may take the account to twice a limit.
+  bool is_overdrawn(Resource resource) const {
+    for (const Account* account = this; account != nullptr; account = account->parent_) {
+      const std::uint64_t limit = account->limits_[resource];
+      if (limit != 0 && account->used(resource) / 2 >= limit) return true;
+    }
+    return false;
   }
-  /// Names the tighter of the two limits, and the flag that sets it.
+  /// Names the tightest limit, and what sets it.
   std::string describe_limit(Resource resource) const;
   bool is_limited() const { return limits_[Resource::connections] != 0; }
 
  private:
   friend class Bill;
 
+  std::uint64_t used(Resource resource) const {
+    return used_[resource].load(std::memory_order_relaxed);
+  }
   std::uint64_t own_room(Resource resource) const {
     const std::uint64_t limit = limits_[resource];
-    if (limit == 0) return UINT64_MAX;
-    return limit - std::min(limit, used_[resource].load(std::memory_order_relaxed));
+    return limit == 0 ? UINT64_MAX : limit - std::min(limit, used(resource));
+  }
+  const Account& tightest(Resource resource) const {
+    const Account* found = this;
+    for (const Account* account = parent_; account != nullptr; account = account->parent_) {
+      if (account->own_room(resource) < found->own_room(resource)) found = account;
+    }
+    return *found;
   }
   void add(Resource resource, std::uint64_t wrapping_change);
 
+  Scope scope_;
   Limits limits_;
-  Account* host_;
+  Account* parent_;
   ByResource<std::atomic<std::uint64_t>> used_;
 };
 
@@ -95,14 +116,18 @@ bool is_operator(std::uint32_t user);
 class Accounts {
  public:
   /// Only the host's limits hold for an operator.
-  explicit Accounts(const Limits& each_user = {}, const Limits& host = {})
-      : each_user_(each_user), host_(host, nullptr) {}
+  explicit Accounts(const Limits& each_user = {}, const Limits& all_users = {},
+                    const Limits& host = {})
+      : each_user_(each_user),
+        host_(Account::Scope::host, host, nullptr),
+        all_users_(Account::Scope::all_users, all_users, &host_) {}
 
   Account& of(std::uint32_t user);
 
  private:
   Limits each_user_;
   Account host_;
+  Account all_users_;
   std::mutex mutex_;
   std::map<std::uint32_t, Account> users_;
 };

@@ -20,7 +20,7 @@ bool moves_mappings(const UserfaultMessage& message) {
 
 bool EventReader::catch_up(Process& process) {
   apply_journal(process, nullptr);
-  if (meets_limit(process.job, Resource::table_bytes)) return false;
+  if (has_overdrawn_tables(process.job)) return false;
   bool news = false;
   if (process.readable && !process.is_behind()) {
     Result<std::size_t> count = process.space->read(process.record.journal);
@@ -105,8 +105,9 @@ void EventReader::on_fault(Process& process, const UserfaultMessage& message) co
 bool EventReader::on_fork(Process& parent, int descriptor, const KeptByNumber* kept) {
   // The child exists already, so it can only be kept waiting; and a dead parent must be let go.
   if (kept == nullptr && !parent.gone &&
-      (meets_limit(parent.job, Resource::connections) ||
-       meets_limit(parent.job, Resource::table_bytes))) {
+      ((meets_limit(parent.job, Resource::connections) &&
+        parent.job.account.is_overdrawn(Resource::connections)) ||
+       has_overdrawn_tables(parent.job))) {
     return false;
   }
   if (!context_.can_record(parent.pages.chunk_count(), parent.regions.size() + 2)) return false;

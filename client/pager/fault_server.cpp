@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "client/pager/layout.h"
+#include "client/pager/limits.h"
 
 namespace far {
 namespace {
@@ -40,7 +41,8 @@ void FaultServer::serve_waiting(Process& process) {
     return served;
   });
   if (refused < kMostRefusals) return;
-  std::ranges::rotate(process.waiting, process.waiting.begin() + kMostRefusals);
+  std::rotate(process.waiting.begin(), process.waiting.begin() + kMostRefusals,
+              process.waiting.end());
 }
 
 bool FaultServer::serve(Process& process, const Fault& fault) {
@@ -64,6 +66,10 @@ bool FaultServer::serve(Process& process, const Fault& fault) {
       return true;
     }
     context_.residency.remove(process, *entry);
+  }
+  if (entry == nullptr && meets_table_limit(process.job)) {
+    // With no record it never leaves.
+    return fill_page(process, fault.page, zero_pages());
   }
   return context_.can_record(1, 2) && serve_miss(process, fault);
 }
@@ -165,8 +171,12 @@ void FaultServer::join(TransferId id, const Fault& fault) {
 bool FaultServer::reveal_token(Process& process) {
   alignas(kPageSize) std::array<std::byte, kPageSize> page{};
   std::memcpy(page.data(), process.record.token.data(), sizeof process.record.token);
-  const PageRange range = PageRange::of(process.record.identity_page, Pages{1});
-  const Status status = process.space->copy(range, page.data()).status;
+  return fill_page(process, process.record.identity_page, page.data());
+}
+
+bool FaultServer::fill_page(Process& process, PageNumber page, const std::byte* content) {
+  const PageRange range = PageRange::of(page, Pages{1});
+  const Status status = process.space->copy(range, content).status;
   if (status.code == EAGAIN) {
     process.interrupted = true;
     return false;

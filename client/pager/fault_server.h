@@ -18,6 +18,7 @@ class FaultServer {
   bool serve(Process& process, const Fault& fault);
   bool serve_miss(Process& process, const Fault& fault);
   static bool reveal_token(Process& process);
+  static bool fill_page(Process& process, PageNumber page, const std::byte* content);
   void join(TransferId id, const Fault& fault);
   bool admit(Process& process, const Fault& fault, Share& share, Pages size) const;
   PageRange first_touch_range(Process& process, PageNumber page, const Section& section,

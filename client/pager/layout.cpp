@@ -168,7 +168,7 @@ void Layout::track(Process& process, const shim::Request& request) {
   // Pages of a grown part may have been faulted in already, for example by mlock.
   if (request.kind != RequestKind::extend) {
     displace(process, range);
-    if (meets_limit(process.job, Resource::regions)) return;
+    if (meets_limit(process.job, Resource::regions) || meets_table_limit(process.job)) return;
     if (process.regions.size() >= kMostRegionsEach || !process.space->watch(range).ok()) return;
   }
   process.regions.assign(range, traits);

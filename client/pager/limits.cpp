@@ -11,11 +11,12 @@ constexpr std::size_t kSmallRecordSize = 96;
 std::string_view consequence_of(Resource resource) {
   switch (resource) {
     case Resource::connections:
-      return "a fork waited until other processes had ended";
+      return "new ones were refused; at twice as many, a process that forks waits";
     case Resource::regions:
       return "new mappings stayed local";
     case Resource::table_bytes:
-      return "its processes waited until others had ended";
+    case Resource::state_bytes:
+      return "new memory stayed local; at twice as much, the user's processes wait";
     default:
       return "pages stayed local, beyond the budget";
   }
@@ -32,6 +33,8 @@ void settle_bill(const Context& context, Process& process) {
   process.bill.set(Resource::regions, process.regions.size());
   process.bill.set(Resource::table_bytes, process.pages.chunk_count() * sizeof(ChunkRecord) +
                                               small_records * kSmallRecordSize);
+  process.bill.set(Resource::state_bytes, process.pages.chunk_count() * sizeof(ChunkRecord) +
+                                              process.regions.size() * sizeof(RegionRecord));
   if (!context.sharing.hosts_nodes) return;
   const Pages leaving =
       process.task.kind == shim::Task::Kind::survey ? Pages{} : process.task.pages;

@@ -17,4 +17,15 @@ inline bool meets_limit(Job& job, Resource resource) {
   return true;
 }
 
+inline bool meets_table_limit(Job& job) {
+  return job.account.is_limited() &&
+         (meets_limit(job, Resource::table_bytes) || meets_limit(job, Resource::state_bytes));
+}
+
+/// The user's processes must wait. Refusals keep an honest program from getting this far.
+inline bool has_overdrawn_tables(const Job& job) {
+  return job.account.is_limited() && (job.account.is_overdrawn(Resource::table_bytes) ||
+                                      job.account.is_overdrawn(Resource::state_bytes));
+}
+
 }  // namespace far

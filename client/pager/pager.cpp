@@ -203,8 +203,8 @@ void Pager::pump(Process& process) {
     if (process.readable && progressed_) deadline_ = context_.now;
   }
   if (process.interrupted || process.has_displaced) check_quiet(process);
-  if (process.gone) return;
-  if (!process.waiting.empty() || (process.task_posted && !process.late_since)) {
+  if (process.gone || has_overdrawn_tables(process.job)) return;
+  if (!process.late_since && (!process.waiting.empty() || process.task_posted)) {
     context_.scheduler.note_busy(process.job.seat, context_.now);
   }
   take_hints(context_, process);

@@ -23,6 +23,7 @@ Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes defaul
   const Account& account = accounts_.of(user);
   require_room(account, Resource::connections);
   require_room(account, Resource::table_bytes);
+  require_room(account, Resource::state_bytes);
   for (const auto& [index, job] : jobs_) {
     if (job->user != user || job->name.empty() || job->name != hello.job.view()) continue;
     ++job->holders;

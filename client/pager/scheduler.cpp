@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 
 /// A job still counts as busy for so long, since its next miss is probably on the way.
 constexpr Duration kAnticipation = 1ms;
+constexpr Duration kLongestSilence = 50ms;
 constexpr Duration kLongestCatchUp = 2ms;
 constexpr Duration kEpoch = 100ms;
 /// Enough in flight to keep a node busy. More would only queue where nothing is ordered.
@@ -21,8 +22,6 @@ constexpr std::uint64_t kMostFetchCost = Scheduler::cost_of(kChunkPages) * 4;
 
 void Scheduler::join(Seat& seat) {
   seat.busy_ = true;
-  paced_.set_priority(seat.paced_, seat.priority_);
-  queued_.set_priority(seat.queued_, seat.priority_);
   highest_ = busy_.empty() ? seat.priority_ : std::max(highest_, seat.priority_);
   busy_.push_back(&seat);
 }
@@ -60,7 +59,7 @@ void Scheduler::on_start(Seat& seat, Pages size) {
 
 void Scheduler::on_fetch(Seat& seat, std::uint32_t tag, Pages size) {
   fetches_[tag] = {&seat, cost_of(size)};
-  ++seat.fetches_;
+  if (seat.fetches_++ == 0) seat.last_answer_ = seat.last_active_;
   ++fetch_count_;
   fetch_cost_ += cost_of(size);
 }
@@ -71,7 +70,7 @@ void Scheduler::on_fetched(std::uint32_t tag, Instant now) {
   fetch_cost_ -= fetch.cost;
   if (fetch.seat == nullptr) return;
   --fetch.seat->fetches_;
-  fetch.seat->last_active_ = now;
+  fetch.seat->last_active_ = fetch.seat->last_answer_ = now;
 }
 
 Instant Scheduler::deal_turns(Instant now) {
@@ -80,7 +79,8 @@ Instant Scheduler::deal_turns(Instant now) {
     paced_.end_epoch();
     queued_.end_epoch();
   }
-  const bool some_left = retire_quiet(now);
+  const Priority highest_before = highest_;
+  const bool some_left = retire_quiet(now) || highest_ != highest_before;
   crowded_ = std::ranges::any_of(
       busy_, [&](const Seat* seat) { return seat->priority_ == highest_ && seat->wanted_ > 0; });
   if (std::ranges::none_of(busy_, &Seat::wanted_)) return Instant::max();
@@ -94,6 +94,10 @@ bool Scheduler::retire_quiet(Instant now) {
   highest_ = {0};
   const auto retire = [&](Seat* seat) {
     seat->busy_ = seat->fetches_ > 0 || now - seat->last_active_ <= kAnticipation;
+    const bool stuck = seat->fetches_ > 0 && now - seat->last_answer_ > kLongestSilence;
+    seat->priority_ = stuck ? Priority{0} : seat->own_priority_;
+    paced_.set_priority(seat->paced_, seat->priority_);
+    queued_.set_priority(seat->queued_, seat->priority_);
     if (seat->busy_) highest_ = std::max(highest_, seat->priority_);
     return !seat->busy_;
   };

@@ -20,7 +20,7 @@ class Scheduler {
   /// One job's standing. Credit and costs are in microseconds of a worker's time.
   class Seat {
    public:
-    explicit Seat(Priority priority) : priority_(priority) {}
+    explicit Seat(Priority priority) : own_priority_(priority), priority_(priority) {}
     Seat(const Seat&) = delete;
     Seat& operator=(const Seat&) = delete;
 
@@ -34,12 +34,16 @@ class Scheduler {
 
     std::uint64_t shortfall() const { return wanted_ - std::min(wanted_, credit_); }
 
+    Priority own_priority_;
+    /// The lowest, while no node answers it: turns that were kept for it then would be wasted.
     Priority priority_;
     Place paced_{*this};
     Place queued_{*this};
     bool busy_ = false;
     Instant last_active_;
     std::size_t fetches_ = 0;
+    /// When one of them last ended, or the first began.
+    Instant last_answer_;
     std::uint64_t credit_ = 0;
     /// What was turned away since the last deal().
     std::uint64_t wanted_ = 0;

@@ -23,7 +23,7 @@ void TaskRunner::post(Process& process) {
   if (!process.unknowns.empty()) survey_.settle(process);
   PostedTask& task = process.task;
   settle_bill(context_, process);
-  if (!meets_limit(process.job, Resource::table_bytes) && survey_.prepare(process)) {
+  if (!meets_table_limit(process.job) && survey_.prepare(process)) {
     task.kind = Kind::survey;
   } else if (eviction_.prepare(process)) {
     task.kind = Kind::exchange;

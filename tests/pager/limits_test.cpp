@@ -24,14 +24,17 @@ Limits only(Resource resource, std::uint64_t limit) {
 }
 
 struct Host {
-  explicit Host(const Limits& limits) : accounts(limits) {
+  explicit Host(const Limits& each, const Limits& all = {}, bool is_fair = true)
+      : accounts(each, all), fair(is_fair) {
     log::start("fard", log::Level::error);
     store->finish_recovery();
   }
 
-  Process& start(std::uint32_t user, Bytes budget = mib(1), std::string_view config = {}) {
+  Process& start(std::uint32_t user, Bytes budget = mib(1), std::string_view config = {},
+                 std::uint32_t priority = 3) {
     const auto hello = std::make_unique<shim::Hello>();
     hello->local = budget;
+    hello->priority = priority;
     hello->config.assign(config);
     Job& job = pager.roster().open_job(user, *hello, budget);
     Process& process = pager.attach(job, std::make_unique<fuzz::ScriptedSpace>(), PageNumber{1});
@@ -67,23 +70,67 @@ struct Host {
        cluster.open_store({.memnodes = {testing::SimulatedCluster::kName}, .slab_size = mib(2)}));
   Tables tables{{}};
   Accounts accounts;
-  Pager pager{tables, *store, [] { return shim::Token{}; }, {.accounts = &accounts}};
+  bool fair;
+  Pager pager{tables, *store, [] { return shim::Token{}; }, {.fair = fair, .accounts = &accounts}};
   PageNumber next = kHeap.first;
 };
 
-TEST_CASE("a fork past the limit waits for another process to end") {
+TEST_CASE("past the limit a connection is refused, and past twice the limit a fork waits") {
   Host host(only(Resource::connections, 2));
   Process& other = host.start(kGreedy);
   Process& parent = host.start(kGreedy);
   CHECK_THROWS_WITH(host.start(kGreedy), Catch::Contains("--user-connections"));
-  space_of(parent).messages.push_back({.kind = UserfaultMessage::Kind::fork});
+  space_of(parent).messages.assign(3, {.kind = UserfaultMessage::Kind::fork});
   host.poll(parent);
-  CHECK(parent.job.processes == 1);
+  CHECK(parent.job.processes == 3);
   CHECK_NOTHROW(host.start(kModest));
 
   host.pager.drop(other);
   host.poll(parent);
-  CHECK(parent.job.processes == 2);
+  CHECK(parent.job.processes == 4);
+}
+
+TEST_CASE("all users together leave room for root") {
+  Host host(only(Resource::jobs, 2), only(Resource::jobs, 3));
+  for (const std::uint32_t user : {kGreedy, kGreedy, kModest}) host.start(user);
+  CHECK_THROWS_WITH(host.start(kModest), Catch::Contains("all users together"));
+  CHECK_NOTHROW(host.start(0));
+}
+
+TEST_CASE("at the limit on tables a process goes on in local memory, and can free them") {
+  Host host(only(GENERATE(Resource::table_bytes, Resource::state_bytes), 10 * sizeof(ChunkRecord)));
+  Process& process = host.start(kGreedy, gib(1));
+  for (std::uint64_t chunk = 0; chunk < 30; ++chunk) {
+    space_of(process).fault(kHeap.first + kChunkPages * chunk);
+    host.poll(process);
+  }
+  CHECK(process.waiting.empty());
+  CHECK(process.pages.chunk_count() == 10);
+  CHECK_THROWS(host.start(kGreedy));
+
+  space_of(process).messages.push_back({.kind = UserfaultMessage::Kind::unmap,
+                                        .words = {kHeap.first.address(), kHeap.end.address()}});
+  host.poll(process);
+  CHECK_NOTHROW(host.start(kGreedy));
+}
+
+TEST_CASE("the pager serves a busy job of low priority less, unless fairness is off") {
+  const bool fair = GENERATE(true, false);
+  Host host({}, {}, fair);
+  std::array processes{&host.start(0, gib(1), {}, 7), &host.start(0, gib(1), {}, 0)};
+  for (std::uint64_t round = 0; round < 400; ++round) {
+    for (Process* process : processes) {
+      if (process->waiting.empty()) space_of(*process).fault(kHeap.first + Pages{round * 64});
+      host.pager.on_readable(process->id);
+    }
+    host.poll(*processes[0]);
+  }
+  const auto faults = [](const Process* process) {
+    return process->job.sections[0].counters.faults;
+  };
+  CHECK(faults(processes[0]) == 400);
+  CHECK(faults(processes[1]) > 10);
+  CHECK((faults(processes[1]) < 100) == fair);
 }
 
 TEST_CASE("mappings past the limit on regions stay local") {

@@ -118,6 +118,19 @@ TEST_CASE("a job has everything once the job above it goes quiet") {
   CHECK(low.served_us > 97'000);
 }
 
+TEST_CASE("no turns are kept for a job whose node is silent") {
+  Scheduler scheduler(true);
+  Scheduler::Seat high(Priority{7});
+  Scheduler::Seat low(Priority{0});
+  const Instant start{1h};
+  REQUIRE(scheduler.may_start(high, Pages{1}, start));
+  scheduler.on_fetch(high, 0, Pages{1});
+  CHECK_FALSE(scheduler.may_start(low, kChunkPages, start));
+  scheduler.note_busy(low, start + 100ms);
+  scheduler.deal(start + 100ms);
+  CHECK(scheduler.may_start(low, kChunkPages, start + 100ms));
+}
+
 TEST_CASE("fetches that never end keep no other job from fetching") {
   Scheduler scheduler(true);
   Scheduler::Seat stuck(Priority{3});

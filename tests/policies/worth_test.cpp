@@ -74,6 +74,12 @@ TEST_CASE("any weights divide a pool whole, above the floors") {
   }
 }
 
+TEST_CASE("more jobs earn a user no more of the host's budget") {
+  Claim modest{.heap_size = kHeap, .user = 1};
+  allot(std::array{&modest}, std::vector<Claim>(1000, Claim{.user = 2}), kHost);
+  CHECK(modest.budget == kHost / 2);
+}
+
 TEST_CASE("a user who names another's cgroup takes nothing from its jobs") {
   const auto budget_beside = [](std::span<const Claim> others) {
     Claim victim{

@@ -252,18 +252,20 @@ def test_a_child_that_makes_its_userfaultfd_block_holds_up_nobody(far):
     fard = far.fard()
     parent = far.start(["/usr/bin/python3", "-c", FORKED_READER], env=far.shim(fard, "16M"))
     assert read_line(parent.stdout) == "forked"
-    parents, childs = userfaults_of(fard.pid)
+    userfaults = userfaults_of(fard.pid)
+    assert len(userfaults) == 2
     other = far.start(paging("new:64M fill scan random:5000"), env=far.shim(fard, "8M"))
 
     def has_ended():
-        os.set_blocking(childs, True)
+        for userfault in userfaults:
+            os.set_blocking(userfault, True)
         return other.poll() is not None
 
     wait_until(has_ended, "the other job has ended")
     far.finish(other)
     far.finish(parent, input="\n")
-    os.close(parents)
-    os.close(childs)
+    for userfault in userfaults:
+        os.close(userfault)
 
 
 def test_fard_opens_no_file_that_a_program_names(far):
