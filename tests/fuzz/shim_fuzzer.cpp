@@ -1,5 +1,6 @@
-// All that a program can say to fard: its packets, its config, and whatever it writes into its
-// Channel, among any events of its kernel. fard may refuse, but must not crash or keep anything.
+// What fard reads from a program: its packets, its config, and whatever it writes into its Channel,
+// among any events of its kernel. fard may refuse, but must not crash or keep anything. The sockets
+// that carry the packets are not here, but in tests/system/test_users.py and test_bad_input.py.
 
 #include "base/log.h"
 #include "client/daemon/budgets.h"
@@ -92,7 +93,7 @@ class Session {
   void act(Process& process) {
     ScriptedSpace& space = space_of(process);
     const ProcessId id = process.id;
-    const std::size_t action = input_.below(12);
+    const std::size_t action = input_.below(14);
     if (action >= 6) space.connect();
     if (action < 3) touch(space);
     if (action == 3) raise_event(space);
@@ -104,7 +105,8 @@ class Session {
     if (action == 6) request(space);
     if (action == 7) scribble(space);
     if (action == 8) space.channel()->settled = space.channel()->settle_asked.load();
-    if (action > 8) {
+    if (action > 11) hint(space);
+    if (action > 8 && action <= 11) {
       const auto outcome = action == 9 ? input_.take<shim::Outcome>() : shim::Outcome::moved;
       space.finish_task(outcome, input_.take<std::uint8_t>());
     }
@@ -151,11 +153,20 @@ class Session {
     space.request(wanted);
   }
 
+  void hint(ScriptedSpace& space) {
+    shim::Hint wanted{.kind = static_cast<shim::Hint::Kind>(input_.below(12)), .range = range()};
+    if (input_.below(8) == 7) wanted = input_.take<shim::Hint>();
+    shim::HintRing& ring = space.channel()->hints;
+    if (const auto place = ring.reserve(1)) ring.fill(*place, wanted);
+  }
+
   /// Anywhere before the pages, but mostly where the fields are close together.
   void scribble(ScriptedSpace& space) {
-    const std::size_t reach = offsetof(shim::Channel, task) +
-                              (input_.below(4) == 3 ? sizeof(shim::Task) : std::size_t{128});
-    const std::size_t offset = input_.below(reach);
+    constexpr std::array kStarts{std::size_t{0}, offsetof(shim::Channel, task),
+                                 offsetof(shim::Channel, hints)};
+    const std::size_t offset = input_.below(4) == 3
+                                   ? input_.take<std::uint32_t>() % offsetof(shim::Channel, outbox)
+                                   : kStarts[input_.below(kStarts.size())] + input_.below(256);
     std::ranges::copy(input_.bytes(input_.below(16) + 1), space.memory.data() + offset);
   }
 
