@@ -27,7 +27,10 @@ void restore_figures(Job& job) {
   job.lost = saved.lost;
   job.processes_ever = saved.processes_ended;
   for (std::size_t number = 0; number < job.sections.size(); ++number) {
-    copy_counters(saved.sections[number], job.sections[number].counters);
+    SectionCounters& counters = job.sections[number].counters;
+    copy_counters(saved.sections[number], counters);
+    // A damaged figure must not make a sum overflow.
+    counters.stall = std::clamp(counters.stall, Duration{}, Duration::max() / 64);
   }
 }
 

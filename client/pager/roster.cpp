@@ -13,6 +13,35 @@ void require_sound(bool sound, std::string_view what) {
       what);
 }
 
+/// A damaged file can put any byte in a bool, and it must not be read as one before this.
+template <typename... Flags>
+bool are_flags(const Flags&... flags) {
+  return ((*reinterpret_cast<const unsigned char*>(&flags) <= 1) && ...);
+}
+
+bool is_possible(const UserfaultMessage& message) {
+  if (message.kind != UserfaultMessage::Kind::remap) return true;
+  const PageRange source = message.remap_source();
+  const PageRange target = PageRange::of(message.remap_target(), source.size());
+  return std::max(source.end, target.end) <= kUserSpace.end && !source.overlaps(target);
+}
+
+void check_records(const Tables& tables) {
+  for (std::uint32_t index = 0; index < tables.jobs.size(); ++index) {
+    const JobRecord& job = tables.jobs[index];
+    require_sound(job.owner == 0 || are_flags(job.follows, job.recalled, job.held),
+                  "a job makes no sense");
+  }
+  for (std::uint32_t index = 0; index < tables.processes.size(); ++index) {
+    const ProcessRecord& record = tables.processes[index];
+    if (record.owner == 0) continue;
+    require_sound(are_flags(record.complete, record.has_channel, record.remap_prepared,
+                            record.fork_advised, record.torn, record.has_pins) &&
+                      std::ranges::all_of(record.journal, is_possible),
+                  "a process makes no sense");
+  }
+}
+
 void require_room(const Account& account, Resource resource) {
   if (account.room(resource) == 0) throw Error("{}", account.describe_limit(resource));
 }
@@ -140,6 +169,7 @@ Process* Roster::find_by_identity(std::uint64_t identity) const {
 }
 
 void Roster::recover() {
+  check_records(context_.tables);
   RecordFile<JobRecord>& jobs = context_.tables.jobs;
   for (std::uint32_t index = 0; index < jobs.size(); ++index) {
     if (jobs[index].owner != 0) place_job(index);
@@ -186,6 +216,8 @@ void Roster::recover_regions() {
       continue;
     }
     require_sound(!record.range.empty() && record.range.end <= kDisplacedSpace.end &&
+                      are_flags(record.traits.wipe_on_fork, record.traits.dont_fork,
+                                record.traits.advice_unknown, record.traits.pinned) &&
                       record.traits.section < process->job.sections.size(),
                   "a region makes no sense");
     process->has_displaced = process->has_displaced || kDisplacedSpace.overlaps(record.range);
