@@ -167,8 +167,8 @@ TEST_CASE("the daemon may be killed at any instant") {
 }
 
 TEST_CASE("the daemon may be killed while the nodes are full") {
-  explore({.node_capacity = mib(2), .kills_daemon = true}, 2,
-          {"the nodes are full", "a task is inherited"});
+  explore({.node_capacity = mib(2), .kills_daemon = true}, 12,
+          {"the nodes are full", "a task is inherited", "a task is committed twice"});
 }
 
 TEST_CASE("huge pages move in and out whole") {
