@@ -115,11 +115,13 @@ def graph(setup: Setup) -> Iterator[Figure]:
 
 
 def phases(setup: Setup) -> Iterator[Figure]:
-    size = setup.size(64 * MIB)
+    size = (20 if setup.smoke else 64) * MIB
     with Cluster(setup, 2 * size) as cluster:
         subject = workload(cluster, "joins", size)
         tuned = subject.tune()
         yield from subject.speed_ups("Joins, default", tuned, Target("≥", 1.3))
+        if setup.smoke:
+            return
         other = workload(cluster, "joins", size * 3 // 2)
         yield from other.speed_ups("Joins on another input, default", tuned, Target(">", 1))
         # The budget stays, so the tables outgrow what was planned for them.
