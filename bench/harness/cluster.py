@@ -60,7 +60,8 @@ class Cluster:
         return self._stack.enter_context(Child(self.setup, command))
 
     def _start_node(self, capacity: int) -> None:
-        node = self._start("far-memnode", "--listen=127.0.0.1:0", f"--capacity={capacity}")
+        options = ["--listen=127.0.0.1:0", f"--capacity={capacity}", *self.setup.node_options]
+        node = self._start("far-memnode", *options)
         # SIGTERM would make it wait to be drained.
         self._stack.callback(node.send, signal.SIGKILL)
         self._addresses.append(node.read_line())

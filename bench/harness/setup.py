@@ -33,6 +33,7 @@ class Setup:
     prefix: tuple[str, ...] = ()
     """Goes before every command, the daemons' included."""
     fard_options: tuple[str, ...] = ()
+    node_options: tuple[str, ...] = ()
 
     def program(self, name: str) -> Path:
         path = self.build / "bin" / name

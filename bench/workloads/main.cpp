@@ -16,6 +16,7 @@ constexpr std::array kCommands{
     Command{"hot-set", "random reads of an eighth of the data, while scanning the rest", hot_set},
     Command{"two-arrays", "a scanned array and a smaller one read at random", two_arrays},
     Command{"fits", "allocates, fills, scans and reads at random, with no warm-up", fits},
+    Command{"churn", "allocates, fills and frees blocks of all sizes", churn},
     Command{"graph", "scans edges and updates the nodes that they point to", graph},
     Command{"embedding-zipf", "rows of 256 bytes, by Zipf 0.99 keys", embedding_zipf},
     Command{"embedding-uniform", "the same, by uniform keys", embedding_uniform},

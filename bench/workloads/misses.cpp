@@ -14,7 +14,6 @@ namespace far::bench {
 namespace {
 
 constexpr std::uint64_t kTimedReads = 50'000;
-constexpr std::uint64_t kWarmUpReads = 20'000;
 
 struct Reads {
   Timing timing;
@@ -47,7 +46,8 @@ Reads read_together(Data data, Limit limit, std::uint64_t threads, std::uint64_t
 
 Report measure_random_reads(Data data, const Options& options) {
   const Limit limit = options.limit(kTimedReads);
-  const Reads warm_up = read_together(data, {kWarmUpReads, limit.time}, options.threads, 1);
+  // With a quarter local, this many replace all that the filling left there.
+  const Reads warm_up = read_together(data, {data.pages() / 2, limit.time}, options.threads, 1);
   announce_start();
   const Reads reads = read_together(data, limit, options.threads, 2);
   Report report;

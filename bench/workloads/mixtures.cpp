@@ -1,5 +1,7 @@
 // Workloads in which some pages are worth more than others.
 
+#include <algorithm>
+#include <array>
 #include <vector>
 
 #include "base/error.h"
@@ -86,6 +88,23 @@ void fits(const Options& options) {
   const Array array(options.size);
   repeat({4 * array.pages(), Duration::max()}, Scanner(array));
   repeat({16 * array.pages(), Duration::max()}, RandomReader(array, 1));
+}
+
+void churn(const Options& options) {
+  constexpr std::uint64_t kSizes = 23;
+  std::array<std::vector<std::uint64_t>, 256> blocks;
+  Random random(1);
+  for (std::uint64_t allocated = 0; allocated < 4 * options.size.count;) {
+    // Up to an eighth of the size, and nearly all small.
+    const std::uint64_t largest = random.below(16) == 0 ? kSizes : kSizes / 2;
+    const std::uint64_t words =
+        std::max<std::uint64_t>(options.size.count / 64 >> (kSizes - 1 - random.below(largest)), 1);
+    std::vector<std::uint64_t>& block = blocks[random.below(blocks.size())];
+    if (!block.empty()) Data(block).read(0, block.size());
+    block = std::vector<std::uint64_t>(words);
+    generate(block, 0);
+    allocated += words * sizeof(std::uint64_t);
+  }
 }
 
 void graph(const Options& options) {

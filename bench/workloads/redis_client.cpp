@@ -65,11 +65,15 @@ Report read_values(Redis& redis, std::uint64_t keys, std::uint64_t depth, Limit 
                    Random& random) {
   const Zipf zipf(keys);
   Latencies latencies;
+  Duration waited{};
   const Timing timing = repeat(limit, [&] {
     for (std::uint64_t queued = 0; queued < depth; ++queued) redis.queue_get(zipf.draw(random));
-    latencies.record(redis.exchange());
+    const Duration latency = redis.exchange();
+    latencies.record(latency);
+    waited += latency;
   });
-  return Report().count("depth", depth).timing(timing).percentiles(latencies);
+  // The client's own work would add the same to both sides, and pull their ratio towards 1.
+  return Report().count("depth", depth).timing({timing.steps, waited}).percentiles(latencies);
 }
 
 }  // namespace

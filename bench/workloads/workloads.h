@@ -18,6 +18,7 @@ void interleaved(const Options& options);
 void hot_set(const Options& options);
 void two_arrays(const Options& options);
 void fits(const Options& options);
+void churn(const Options& options);
 void graph(const Options& options);
 void embedding_zipf(const Options& options);
 void embedding_uniform(const Options& options);

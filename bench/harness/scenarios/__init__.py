@@ -43,6 +43,7 @@ SCENARIOS = [
     Scenario("busy", "every core busy", host.busy),
     Scenario("single-core", "everything on one core", host.single_core),
     Scenario("priority", "a job's misses beside a scan of lower priority", jobs.priority),
+    Scenario("workers", "jobs on a worker each, and all on one", jobs.scaling),
     Scenario("crowd", "200 processes on one fard", jobs.crowd, once=True),
     Scenario("replicas", "read speed with two replicas", reliability.replicas),
     Scenario("node-killed", "the stall when a node is killed", reliability.node_killed),

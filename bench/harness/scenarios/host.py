@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from ..child import Child
@@ -32,22 +32,33 @@ def read_and_scan(setup: Setup) -> Outcome:
     return run_far(setup, Workload("random-then-scan", setup.size(256 * MIB), 0.6, timed_parts=2))
 
 
-def compare(crowded: Outcome, free: Outcome, against: str) -> Iterator[Figure]:
+@contextmanager
+def spinning_cores(setup: Setup, *prefix: str) -> Iterator[None]:
+    with ExitStack() as spinners:
+        for cpu in os.sched_getaffinity(0):
+            spin = ["taskset", "--cpu-list", str(cpu), "sh", "-c", "while :; do :; done"]
+            spinners.enter_context(Child(setup, [*prefix, *spin]))
+        yield
+
+
+def under_pressure(setup: Setup, free: Outcome, against: str) -> Iterator[Figure]:
+    """Some slowdown is fair. Polling must not add to it."""
+    never = ("--spin-us=0",)
+    crowded = read_and_scan(setup)
+    asleep = read_and_scan(replace(setup, fard_options=never, node_options=never))
     for part, label in enumerate(["Each random read", "Each scanned page"]):
-        yield Figure(label, "µs", crowded.step_us(part), free.step_us(part), against)
+        time_us = crowded.step_us(part)
+        yield Figure(label, "µs", time_us, free.step_us(part), against)
+        label += ", against daemons that never poll"
+        yield Figure(label, "µs", time_us, asleep.step_us(part), "--spin-us 0", Target("≤", 1.25))
 
 
 def busy(setup: Setup) -> Iterator[Figure]:
     quiet = read_and_scan(setup)
-    with ExitStack() as spinners:
-        for cpu in os.sched_getaffinity(0):
-            spin = ["taskset", "--cpu-list", str(cpu), "sh", "-c", "while :; do :; done"]
-            spinners.enter_context(Child(setup, spin))
-        crowded = read_and_scan(setup)
-    yield from compare(crowded, quiet, "quiet host")
+    with spinning_cores(setup):
+        yield from under_pressure(setup, quiet, "quiet host")
 
 
 def single_core(setup: Setup) -> Iterator[Figure]:
-    free = read_and_scan(setup)
     confine = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
-    yield from compare(read_and_scan(replace(setup, prefix=confine)), free, "all cores")
+    yield from under_pressure(replace(setup, prefix=confine), read_and_scan(setup), "all cores")

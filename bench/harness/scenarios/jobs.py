@@ -1,5 +1,6 @@
 """Several jobs on one fard."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -41,6 +42,26 @@ def priority(setup: Setup) -> Iterator[Figure]:
         latencies = remote_latency_us(fair, quantile), remote_latency_us(unfair, quantile)
         label = f"Miss at priority 7 beside a scan at 0, {name}"
         yield Figure(label, "µs", *latencies, "equal, fairness off", target)
+
+
+def reads_each_second(setup: Setup, jobs: int, workers: int) -> float:
+    size = setup.size(128 * MIB)
+    command = [*Workload("random", size, 1.5).command(setup), ENDLESS]
+    setup = replace(setup, fard_options=(f"--workers={workers}",))
+    with Cluster(setup, jobs * size) as cluster, ExitStack() as stack:
+        started = [stack.enter_context(Job(cluster, command, size // 4)) for _ in range(jobs)]
+        total = 0.0
+        for job in started:
+            job.read_record()
+            total += job.read_record()["steps_per_second"]
+            job.stats()
+    return total
+
+
+def scaling(setup: Setup) -> Iterator[Figure]:
+    jobs = min(max(len(os.sched_getaffinity(0)) // 2, 2), 8)
+    rates = reads_each_second(setup, jobs, jobs), reads_each_second(setup, jobs, 1)
+    yield Figure(f"{jobs} jobs, a worker for each", "reads/s", *rates, "one worker")
 
 
 def crowd(setup: Setup) -> Iterator[Figure]:

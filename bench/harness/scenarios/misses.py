@@ -56,7 +56,7 @@ def eight_threads(setup: Setup) -> Iterator[Figure]:
 def large_heap(setup: Setup) -> Iterator[Figure]:
     size = 96 * MIB if setup.smoke else 5 * GIB
     usual = run_far(setup, Workload("random-then-scan", setup.size(), 4, timed_parts=2))
-    large = run_far(setup, Workload("random-then-scan", size, 4, timed_parts=2))
+    large = run_far(setup, Workload("random-then-scan", size, 40, timed_parts=2))
     for part, label in enumerate(["5 GiB, each random read", "5 GiB, each scanned page"]):
         times = large.step_us(part), usual.step_us(part)
         yield Figure(label, "µs", *times, "512 MiB", Target("≤", 1.2))

@@ -43,6 +43,13 @@ def fits(setup: Setup) -> Iterator[Figure]:
     native = native_run(setup, command)
     far = far_run(setup, command, setup.size(), share=1)
     yield against_native("A program that fits its budget", far, native, 1.05)
+    # The shim asks for huge pages, and glibc by default does not.
+    huge = native_run(setup, command, {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"})
+    yield Figure("The same", "s", far["seconds"], huge["seconds"], "native, huge pages")
+    churn: Command = [TIMED, *Workload("churn", setup.size()).command(setup)]
+    native = native_run(setup, churn)
+    far = far_run(setup, churn, setup.size(), share=1)
+    yield against_native("One that allocates and frees all the time", far, native, 1.05)
 
 
 def shell_loop(setup: Setup) -> Iterator[Figure]:

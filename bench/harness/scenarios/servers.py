@@ -11,6 +11,7 @@ from ..figures import Figure, Target
 from ..job import Job
 from ..setup import MIB, PROGRAMS, BenchError, Setup
 from ..workload import Outcome, Workload, run_native
+from .host import spinning_cores
 
 PAUSE = re.compile(r"^\[(\d+)ms\] GC\(\d+\) Pause .* ([\d.]+)ms$", re.MULTILINE)
 
@@ -32,12 +33,18 @@ def drive_redis(setup: Setup, server: Child, port: int, size: int) -> Outcome:
     return run_native(setup, Workload("redis-client", size, 1, (f"--port={port}",), timed_parts=2))
 
 
-def redis(setup: Setup) -> Iterator[Figure]:
-    size = setup.size(256 * MIB)
+def native_redis(setup: Setup, size: int) -> tuple[Outcome, int]:
     port = free_port()
     with Child(setup, redis_command(setup, port)) as server:
-        native = drive_redis(setup, server, port, size)
-        heap = server.anonymous_bytes()
+        return drive_redis(setup, server, port, size), server.anonymous_bytes()
+
+
+def redis(setup: Setup) -> Iterator[Figure]:
+    size = setup.size(256 * MIB)
+    plain, heap = native_redis(setup, size)
+    # far's polling keeps cores from sleeping, which alone would make it look faster than native.
+    with spinning_cores(setup, "chrt", "--idle", "0"):
+        awake, _ = native_redis(setup, size)
     port = free_port()
     with (
         Cluster(setup, heap) as cluster,
@@ -47,6 +54,7 @@ def redis(setup: Setup) -> Iterator[Figure]:
         job.send(signal.SIGTERM)
         job.stats()
     for part, (label, bound) in enumerate([("One GET", 1.4), ("A pipeline of 16", 2.5)]):
+        native = plain if plain.step_us(part) < awake.step_us(part) else awake
         times = far.step_us(part), native.step_us(part)
         yield Figure(f"{label}, 50% local", "µs", *times, "native", Target("≤", bound))
         tails = far.parts[part]["p999_us"], native.parts[part]["p999_us"]
