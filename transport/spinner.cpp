@@ -22,7 +22,8 @@ constexpr Duration kLongestStay = 8ms;
 /// An eviction batch takes about so many times a worker's default limit.
 constexpr int kStandByLimits = 8;
 constexpr Duration kLostSlice = 1ms;
-constexpr Duration kShortestRest = 2ms;
+constexpr Duration kMostLost = 6ms;
+constexpr Duration kShortestRest = 8ms;
 constexpr Duration kLongestRest = 256ms;
 
 /// How often this thread has lost its core while it could have run, by a yield or otherwise.
@@ -72,7 +73,7 @@ bool Spinner::hand_over(Instant now) {
 }
 
 bool Spinner::stand_by(Instant now) {
-  if (now < resume_ || now >= until_ + kStandByLimits * limit_) return false;
+  if (now < resume_ || now >= until_ + (kStandByLimits - 1) * limit_) return false;
   yield(now);
   return true;
 }
@@ -98,13 +99,20 @@ void Spinner::shared_core(Instant now, std::int64_t times) {
 }
 
 // A yield to a busy program loses a whole time slice, whereas a sleeper preempts it on waking.
-// So stop spinning, and for longer each time that it happens again soon.
-// One loss is more likely an eviction batch, after which requests come again at once.
+// So stop spinning once a quarter of the time goes that way, and for longer if that goes on.
+// Eviction batches take less, and requests come again at once after each.
 void Spinner::lost_slice(Instant since, Instant now) {
-  const bool again = since - resume_ < (rest_ == Duration{} ? 2 : 10) * kLostSlice;
-  rest_ = again ? std::clamp(2 * rest_, kShortestRest, kLongestRest) : Duration{};
-  if (rest_ == Duration{}) until_ += now - since;
-  resume_ = now + rest_;
+  lost_ = std::max(lost_ - (since - resume_) / 3, Duration{});
+  if (lost_ == Duration{}) rest_ = {};
+  lost_ += now - since;
+  resume_ = now;
+  if (lost_ < kMostLost) {
+    until_ += now - since;
+    return;
+  }
+  lost_ = kMostLost - kLostSlice;
+  rest_ = std::clamp(2 * rest_, kShortestRest, kLongestRest);
+  resume_ += rest_;
 }
 
 }  // namespace far::transport

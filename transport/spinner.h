@@ -47,6 +47,7 @@ class Spinner {
   Duration stay_{};
   Instant next_move_;
 
+  Duration lost_{};
   Duration rest_{};
   Instant resume_;
 };

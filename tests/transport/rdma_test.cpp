@@ -26,6 +26,26 @@ TEST_CASE("a batch of small reads takes one post and one completion", "[.rdma]")
   CHECK(counters.signalled == 1);
 }
 
+TEST_CASE("a read wakes none of the node's threads", "[.rdma]") {
+  Node node(Kind::rdma);
+  Client client(node, 1);
+  // The node's are this process's other threads. Soft-RoCE works in the kernel's.
+  const auto switches_of_others = [] {
+    rusage all{};
+    rusage own{};
+    ::getrusage(RUSAGE_SELF, &all);
+    ::getrusage(RUSAGE_THREAD, &own);
+    return all.ru_nvcsw + all.ru_nivcsw - own.ru_nvcsw - own.ru_nivcsw;
+  };
+  const auto before = switches_of_others();
+  for (std::uint64_t page = 0; page < 500; ++page) {
+    REQUIRE(client.transfer(Operation::demand_read, {client.extent(page, 1, page)}).ok());
+  }
+  CHECK(same(pages_of(client.local, 0, 500), pages_of(client.slab, 0, 500)));
+  // They may still be finishing the connection.
+  CHECK(switches_of_others() - before < 25);
+}
+
 TEST_CASE("adjacent extents become one work request, and scattered ones share signals", "[.rdma]") {
   Node node(Kind::rdma);
   Client client(node, 1);
