@@ -35,6 +35,8 @@ class SimulatedDaemon::Space final : public AddressSpace {
     return call([&] { return kernel_.watch(range); });
   }
   Progress copy(PageRange target, const std::byte* source) override {
+    if (target.first != SimulatedKernel::kIdentityPage && source != zero_pages())
+      daemon_.check_came_direct(source);
     return call([&] { return kernel_.copy(target, source); });
   }
   Status poison(PageNumber page) override {
@@ -114,7 +116,7 @@ class SimulatedDaemon::WatchedStore final : public PageStore {
     store_.release(slot);
     interlude_();
   }
-  void add_memory(std::span<std::byte> memory) override { store_.add_memory(memory); }
+  void add_memory(std::span<std::byte> memory) override { store_.add_memory(registered = memory); }
   void remove_memory(std::span<std::byte> memory) override { store_.remove_memory(memory); }
   void fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
              Urgency urgency) override {
@@ -127,6 +129,8 @@ class SimulatedDaemon::WatchedStore final : public PageStore {
   std::string_view transport() const override { return store_.transport(); }
 
   std::unordered_map<Slot, std::size_t> references;
+  /// Where the network puts pages.
+  std::span<std::byte> registered;
   bool recovering = true;
 
  private:
@@ -164,6 +168,13 @@ std::unique_ptr<SimulatedDaemon::Space> SimulatedDaemon::space_of(std::uint64_t 
     if (program->kernel.identity == identity) return std::make_unique<Space>(*this, *program);
   }
   throw Error("the pager names process {}, which never was", identity);
+}
+
+void SimulatedDaemon::check_came_direct(const std::byte* source) const {
+  const std::span<const std::byte> memory = watched_store_->registered;
+  if (std::less()(source, memory.data()) || !std::less()(source, memory.data() + memory.size())) {
+    throw Error("a page was copied between the network and UFFDIO_COPY");
+  }
 }
 
 void SimulatedDaemon::recover() {

@@ -34,6 +34,7 @@ class SimulatedDaemon {
   class WatchedStore;
 
   std::unique_ptr<Space> space_of(std::uint64_t identity);
+  void check_came_direct(const std::byte* source) const;
   void recover();
   void connect(SimulatedProgram& program);
   bool dispatch();
