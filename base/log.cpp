@@ -12,7 +12,7 @@ namespace {
 
 spdlog::level::level_enum translate(Level level) {
   constexpr std::array kLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn,
-                               spdlog::level::err};
+                               spdlog::level::err, spdlog::level::off};
   return kLevels.at(static_cast<std::size_t>(level));
 }
 

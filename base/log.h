@@ -8,7 +8,7 @@
 /// One line on standard error for each call, from any thread, with control characters escaped.
 namespace far::log {
 
-enum class Level { debug, info, warning, error };
+enum class Level { debug, info, warning, error, none };
 
 /// Lines start with `program`, and those below `least` are dropped.
 void start(const std::string& program, Level least);

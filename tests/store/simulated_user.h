@@ -14,7 +14,7 @@ class SimulatedUser : public StoreUser {
   explicit SimulatedUser(std::size_t nodes, std::size_t replicas = 1, std::uint64_t seed = 1)
       : cluster(seed) {
     log::start("store",
-               std::getenv("FAR_TEST_LOG") != nullptr ? log::Level::debug : log::Level::error);
+               std::getenv("FAR_TEST_LOG") != nullptr ? log::Level::debug : log::Level::none);
     while (cluster.nodes.size() < nodes) cluster.add_node();
     options = {.state_dir = directory_.path,
                .memnodes = {SimulatedCluster::kName},
