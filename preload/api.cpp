@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -40,6 +41,23 @@ bool wraps(const void* start, std::size_t size) {
 int hint(Hint::Kind kind, const void* start, std::size_t size) {
   if (wraps(start, size)) return -EINVAL;
   return hints::post(kind, hints::pages_touched(start, size)) ? 0 : -EAGAIN;
+}
+
+/// Zeros are never written back. To free the pages instead would raise an event, and wait for fard.
+Status zero_local_pages(PageRange range) {
+  const kernel::ErrnoGuard keep_errno;
+  // A few at a time, since one that leaves after the look would have to be fetched.
+  std::array<unsigned char, 64> presence;
+  while (!range.empty()) {
+    const PageRange part = range.within(PageRange::of(range.first, Pages{presence.size()}));
+    std::byte* start = kernel::pointer_to(part.first);
+    if (::mincore(start, part.length(), presence.data()) != 0) return Status::from_errno();
+    for (std::size_t page = 0; page < part.size().count; ++page) {
+      if ((presence[page] & 1U) != 0) std::memset(start + page * kPageSize, 0, kPageSize);
+    }
+    range.first = part.end;
+  }
+  return {};
 }
 
 bool is_section(far_section_t section) {
@@ -117,9 +135,9 @@ int far_discard(void* start, std::size_t size) {
       PageNumber::containing(address) + Pages{address % kPageSize == 0 ? 0U : 1U},
       PageNumber::containing(address + size)};
   if (inside.empty()) return 0;
-  const kernel::ErrnoGuard keep_errno;
-  return ::madvise(kernel::pointer_to(inside.first), inside.length(), MADV_DONTNEED) == 0 ? 0
-                                                                                          : -errno;
+  const Status zeroed = zero_local_pages(inside);
+  if (!zeroed.ok()) return -zeroed.code;
+  return hints::post(Hint::Kind::discard, inside) ? 0 : -EAGAIN;
 }
 
 int far_phase(const char* name) {

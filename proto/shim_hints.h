@@ -10,12 +10,14 @@
 /// The part of a Channel that serves far.h and madvise.
 namespace far::shim {
 
-/// What a program knows about its own memory. No hint changes a byte of it.
+/// What a program knows about its own memory. Only `discard` can change a byte of it.
 struct Hint {
   enum class Kind : std::uint32_t {
     fetch = 1,
     evict,
     cold,
+    /// Pages that have been remote ever since it was given may become zeros.
+    discard,
     // These last, as traits of the mapping.
     pin,
     unpin,
@@ -72,6 +74,8 @@ class HintRing {
     if (entry.stamp.load() != place + 1) return {};
     return Hint{entry.kind, entry.range};
   }
+  /// Counts places that are yet to be filled too.
+  std::uint32_t size() const { return reserved_.load() - taken_.load(std::memory_order_relaxed); }
   void pop() {
     taken_.store(taken_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }

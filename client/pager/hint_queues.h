@@ -36,6 +36,8 @@ struct HintQueues {
   Instant next_pin_review;
   /// How far the ring's first hint has been applied, if it spans many regions.
   PageNumber applied_up_to;
+  /// So many of the ring's first hints were given before pages last left or moved.
+  std::uint32_t outdated = 0;
   std::string phase_name;
 };
 

@@ -76,6 +76,22 @@ void take_letters(Process& process, const shim::Hint& hint) {
   log::debug(R"(job "{}" marks the phase "{}")", process.job.name, process.job.marked_phase);
 }
 
+/// The program goes on at once, and may write there or map something else. So this acts only where
+/// the table is sure to describe what the program gave up.
+void drop_remote_pages(Context& context, Process& process, PageRange range, std::int64_t& steps) {
+  steps -= kStepsOfRegion;
+  if (process.hints.outdated > 0 || process.is_behind() || process.has_displaced ||
+      !process.space->check_quiet().ok()) {
+    return;
+  }
+  process.pages.for_each(range.within(kUserSpace), [&](PageRange, std::span<PageEntry> entries) {
+    steps -= kStepsOfRegion;
+    for (PageEntry& entry : entries) {
+      if (entry.absent()) context.release_slot(process, entry);
+    }
+  });
+}
+
 bool apply(Context& context, Process& process, const shim::Hint& hint, std::int64_t& steps) {
   switch (hint.kind) {
     case Kind::fetch:
@@ -85,6 +101,10 @@ bool apply(Context& context, Process& process, const shim::Hint& hint, std::int6
       send_away_now(context, process, hint.range);
       return true;
     case Kind::cold:
+      send_away_first(context, process, hint.range);
+      return true;
+    case Kind::discard:
+      drop_remote_pages(context, process, hint.range, steps);
       send_away_first(context, process, hint.range);
       return true;
     case Kind::pin:
@@ -114,6 +134,7 @@ void take(Context& context, Process& process, std::int64_t steps) {
     order_stores();
     channel->hints.pop();
     process.hints.applied_up_to = {};
+    if (process.hints.outdated > 0) --process.hints.outdated;
   }
 }
 
@@ -154,10 +175,17 @@ void take_hints(Context& context, Process& process) { take(context, process, kSt
 
 void take_hints_before_event(Context& context, Process& process) {
   take(context, process, kStepsBeforeEvent);
+  outdate_discards(process);
   // The errands of a pinned mapping that moves would look for it in its old place.
   if (std::ranges::count(process.record.journal, UserfaultMessage::Kind::remap,
                          &UserfaultMessage::kind) > 0) {
     process.hints.pin_limit_seen = {};
+  }
+}
+
+void outdate_discards(Process& process) {
+  if (const shim::Channel* channel = process.channel()) {
+    process.hints.outdated = channel->hints.size();
   }
 }
 

@@ -11,6 +11,8 @@ bool has_hints(const Process& process);
 void take_hints(Context& context, Process& process);
 /// Takes a ringful, so that an event which has been read finds the hints that came before it.
 void take_hints_before_event(Context& context, Process& process);
+/// Call before slots come to stand for content that may be newer than a discard in the ring.
+void outdate_discards(Process& process);
 /// Refreshes what far_stats() reads.
 void publish_figures(const Process& process);
 

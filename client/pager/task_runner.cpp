@@ -1,5 +1,6 @@
 #include "client/pager/task_runner.h"
 
+#include "client/pager/hint_reader.h"
 #include "client/pager/limits.h"
 
 namespace far {
@@ -47,6 +48,9 @@ void TaskRunner::collect(Process& process) {
   std::atomic<State>& state = process.channel()->task.state;
   if (state.load() != State::done) return;
   process.late_since.reset();
+  // Under pressure tasks follow one another, and few discards would be taken in between.
+  if (!process.is_behind()) take_hints(context_, process);
+  outdate_discards(process);
   if (!(process.task.kind == Kind::survey ? survey_.commit(process) : eviction_.commit(process))) {
     return;
   }

@@ -59,9 +59,10 @@ int far_evict(const void* start, size_t size);
 /* Marks the local pages of a range as the first to go when room is needed. */
 int far_cold(const void* start, size_t size);
 
-/* Frees the whole pages inside a range, local or remote, without writing them back. In private
- * anonymous memory they then read as zeros. This is MADV_DONTNEED, with its errors, and no hint:
- * like munmap, it waits for the daemon to take note, which comes after any eviction under way. */
+/* Gives up the content of the whole pages inside a writable range, which may be written again at
+ * once. Local pages are zeroed now, so they are not written back, and become the first to go. For
+ * remote ones a hint is queued: each then reads as zeros or as it was. Fails as a hint does, or
+ * with -ENOMEM where the range is not mapped. */
 int far_discard(void* start, size_t size);
 
 /* Says that the job starts the phase of this name. -EINVAL if that is empty or too long. */

@@ -93,6 +93,31 @@ TEST_CASE("a hint fetches nothing until the last daemon's task is committed") {
   CHECK(counters.fetched == Pages{1});
 }
 
+TEST_CASE("a discard drops a remote page, unless that may have been written since") {
+  Hinter hinter;
+  Process& process = *hinter.process;
+  const PageRange page = PageRange::of(kHeap.first, Pages{1});
+  space_of(process).fault(page.first);
+  hinter.poll();
+  hinter.hint(Kind::evict, page);
+  hinter.poll(100);
+  REQUIRE(process.task_posted);
+
+  // Another thread's unfinished hint keeps the discard in the ring while the page leaves.
+  shim::HintRing& ring = process.channel()->hints;
+  const std::uint32_t place = ring.reserve(1).value_or(0);
+  hinter.hint(Kind::discard, page);
+  space_of(process).finish_task(shim::Outcome::moved, 1);
+  hinter.poll();
+  ring.fill(place, {Kind::cold, page});
+  hinter.poll();
+  REQUIRE(ring.size() == 0);
+  CHECK(process.remote == Pages{1});
+
+  hinter.hint(Kind::discard, page);
+  CHECK(process.remote == Pages{});
+}
+
 TEST_CASE("pins leave half of a user's regions to mappings, and can still be lifted") {
   Hinter hinter;
   const RegionMap& regions = hinter.process->regions;

@@ -72,6 +72,8 @@ class SimulatedProgram {
   void change_protection(Thread& thread, PageRange range);
 
   // In simulated_hints.cpp.
+  /// Does what far_discard does before its hint, if the range allows.
+  bool give_up(PageRange range);
   void give_hints(Thread& thread);
 
   // In simulated_calls.cpp. A call through libc holds the shim's lock, and makes its requests.

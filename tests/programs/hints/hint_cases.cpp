@@ -250,12 +250,16 @@ CASE(the_hints_of_a_raw_child_do_not_reach_its_parent) {
 
 CASE(discard_zeroes_whole_pages_and_writes_nothing) {
   const Memory region = evicted_region(kSize, kFirst);
+  // A page that a prefetch had in hand would keep its content.
+  EXPECT(kLibc.advise(region, MADV_RANDOM) == 0);
+  fresh_stats();
   fill(region.first(kMiB), kFirst);
   const std::uint64_t written = fresh_stats().written_bytes;
   const Memory inside = region.subspan(kPage, kSize - 2 * kPage);
   fill(inside.first(kMiB / 2), kSecond);
+  EXPECT(is_remote(region.last(kMiB)));
   EXPECT(far_discard(&region[1], kSize - 2) == 0);
-  EXPECT(is_remote(inside));
+  fresh_stats();
   check(inside, kZeros);
   check(region.first(kPage), kFirst);
   check(region.last(kPage), kFirst.from(kSize - kPage));
@@ -381,7 +385,11 @@ DRIVEN_CASE(hint_while_the_daemon_is_away) {
   EXPECT(far_pin(kept.data(), kept.size()) == 0);
   await_pinned(kMiB);
   const Memory late = remote_region(kMiB, kSecond);
+  const Memory scrap = evicted_region(kMiB, kFirst);
+  fill(scrap.first(kPage), kThird);
   wait_for_the_test();
+  EXPECT(far_discard(scrap.data(), scrap.size()) == 0);
+  check(scrap.first(kPage), kZeros);
   int result = 0;
   for (std::size_t calls_made = 0; result == 0; ++calls_made) {
     EXPECT(calls_made < 10'000);
@@ -430,7 +438,7 @@ DRIVEN_CASE(change_mappings_under_fetches) {
     eventually([&] { return far_prefetch(&other[count * kPage % other.size()], 1) == 0; });
   }
   EXPECT(is_remote(region));
-  EXPECT(far_discard(region.data(), kMiB) == 0);
+  EXPECT(kLibc.advise(region.first(kMiB), MADV_DONTNEED) == 0);
   const Memory replaced = kLibc.map(&region[kMiB], kMiB, kReadWrite, kAnonymous | MAP_FIXED);
   const auto check_all = [&] {
     check(region.first(kMiB), kZeros);
