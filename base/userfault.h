@@ -33,6 +33,7 @@ struct UserfaultMessage {
   int child_descriptor() const { return static_cast<int>(words[0]); }
   PageRange remap_source() const { return PageRange::covering(words[0], Bytes{words[2]}); }
   PageNumber remap_target() const { return PageNumber::containing(words[1]); }
+  void set_remap_length(Pages length) { words[2] = to_bytes(length).count; }
   /// Of a remove or an unmap.
   PageRange range() const { return PageRange::covering(words[0], Bytes{words[1] - words[0]}); }
 };

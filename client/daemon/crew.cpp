@@ -1,5 +1,7 @@
 #include "client/daemon/crew.h"
 
+#include "client/daemon/kernel_habits.h"
+
 #include <fmt/core.h>
 
 namespace far {
@@ -51,6 +53,7 @@ std::size_t Crew::count_workers(std::size_t first, int wanted) const {
 void Crew::open(const Inheritance& inherited, const Fd& device) {
   WorkerOptions own = options_.worker;
   own.ledger = &ledger_;
+  own.habits = probe_kernel_habits(device);
   own.sharing = {.fair = !options_.no_fairness, .accounts = &accounts_};
   std::vector<std::future<void>> opened;
   const auto add = [&](std::deque<Worker>& kind, std::size_t number) {

@@ -26,7 +26,7 @@ Roster::TokenSource tokens_of(std::size_t worker) {
 Worker::Parts::Parts(std::size_t number, const WorkerOptions& options, const Fd& device)
     : store(open_store(options.store)),
       tables(options.store.state_dir),
-      pager(tables, *store, tokens_of(number), options.sharing),
+      pager(tables, *store, tokens_of(number), options.sharing, options.habits),
       budgets(number, *options.ledger, pager.roster()),
       reception(poller, pager, *store, device, budgets) {
   for (const int descriptor : store->descriptors()) {

@@ -21,6 +21,7 @@ struct WorkerOptions {
   /// Shared by all workers.
   BudgetLedger* ledger = nullptr;
   Sharing sharing;
+  KernelHabits habits;
   /// Set for a tenant worker, which has a store only while it serves a user on their own nodes.
   Tenancies* tenancies = nullptr;
 };

@@ -9,6 +9,12 @@
 
 namespace far {
 
+/// What differs among the kernels that far runs on.
+struct KernelHabits {
+  /// The event of an mremap that both moves and shrinks has the old length, as in Linux 6.12.
+  bool overstates_remaps = false;
+};
+
 /// One process as the pager sees it: the calls of Userfault, and a way to reach its shim.
 class AddressSpace {
  public:

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "client/pager/hint_reader.h"
 #include "client/pager/limits.h"
+#include "client/pager/remap_length.h"
 
 namespace far {
 namespace {
@@ -11,6 +12,8 @@ using Kind = UserfaultMessage::Kind;
 
 /// A signal makes a waiting thread fault afresh, so the queue could otherwise grow without end.
 constexpr std::size_t kMostWaiting = 16384;
+/// The rest of the journal is for the events that a remap waits for.
+constexpr std::size_t kMostRead = 32;
 
 bool moves_mappings(const UserfaultMessage& message) {
   return message.kind == Kind::unmap || message.kind == Kind::remap || message.kind == Kind::fork;
@@ -23,10 +26,11 @@ bool EventReader::catch_up(Process& process) {
   if (has_overdrawn_tables(process.job)) return false;
   bool news = false;
   if (process.readable && !process.is_behind()) {
-    Result<std::size_t> count = process.space->read(process.record.journal);
+    Result<std::size_t> count =
+        process.space->read(std::span(process.record.journal).first(kMostRead));
     // A fork's event stays queued while the daemon is out of descriptors.
     if (count.ok()) {
-      process.readable = *count == process.record.journal.size();
+      process.readable = *count == kMostRead;
       process.journal_next = 0;
       process.journal_end = *count;
       news = *count > 0;
@@ -41,8 +45,10 @@ bool EventReader::catch_up(Process& process) {
 
 void EventReader::replay(Process& process, const KeptByNumber& kept) {
   auto& journal = process.record.journal;
-  const auto pending = std::ranges::find_if(
-      journal, [](const UserfaultMessage& message) { return message.kind != Kind::none; });
+  const auto is_pending = [](const UserfaultMessage& message) {
+    return message.kind != Kind::none;
+  };
+  const auto pending = std::ranges::find_if(journal, is_pending);
   if (pending == journal.end() || pending->kind != Kind::remap) {
     process.record.remap_prepared = false;
   }
@@ -53,21 +59,68 @@ void EventReader::replay(Process& process, const KeptByNumber& kept) {
         process.job.name);
     process.gone = true;
   }
-  process.journal_end = journal.size();
-  apply_journal(process, &kept);
-  if (process.is_behind()) throw Error("the state directory is full; make room in it");
+  process.journal_end = static_cast<std::size_t>(
+      journal.rend() - std::find_if(journal.rbegin(), journal.rend(), is_pending));
+  if (!apply_journal(process, &kept)) throw Error("the state directory is full; make room in it");
 }
 
-void EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
+bool EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
   for (; process.is_behind(); ++process.journal_next) {
     UserfaultMessage& message = process.record.journal[process.journal_next];
-    if (!apply(process, message, kept)) return;
+    if (message.kind == Kind::remap && !settle_remap(process, kept != nullptr)) return true;
+    if (!apply(process, message, kept)) return false;
     order_stores();
     message.kind = Kind::none;
     order_stores();
     process.record.remap_prepared = false;
     process.record.torn = process.record.torn && process.gone;
   }
+  return true;
+}
+
+/// Gives the journal's next message its true length, or returns false if that has yet to show.
+bool EventReader::settle_remap(Process& process, bool replaying) {
+  const std::span journal(process.record.journal);
+  UserfaultMessage& remap = journal[process.journal_next];
+  RemapLength length{remap.remap_source().size(), true};
+  while (habits_.overstates_remaps && !process.record.remap_prepared) {
+    const auto later = journal.first(process.journal_end).subspan(process.journal_next + 1);
+    length = find_remap_length(remap.remap_source(), later, process.regions);
+    if (length.certain || process.gone || process.journal_end == journal.size()) break;
+    if (replaying) {
+      // A fork's descriptor can be found only now.
+      if (std::ranges::count(later, Kind::fork, &UserfaultMessage::kind) == 0) return false;
+      break;
+    }
+    if (process.space->check_quiet().code != EAGAIN) {
+      length.pages = remap.remap_source().size();
+      break;
+    }
+    if (!read_ahead(process)) {
+      process.interrupted = true;
+      return false;
+    }
+  }
+  remap.set_remap_length(std::min(length.pages, longest_possible(remap)));
+  order_stores();
+  return true;
+}
+
+/// Adds the next event to the journal, if there is one.
+bool EventReader::read_ahead(Process& process) {
+  UserfaultMessage& message = process.record.journal[process.journal_end];
+  for (std::size_t faults = 0; faults < kMostRead; ++faults) {
+    Result<std::size_t> count = process.space->read({&message, 1});
+    if (!count.ok() || *count == 0) break;
+    if (message.kind != Kind::fault) {
+      ++process.journal_end;
+      if (moves_mappings(message)) take_hints_before_event(context_, process);
+      return true;
+    }
+    on_fault(process, message);
+    message.kind = Kind::none;
+  }
+  return false;
 }
 
 bool EventReader::apply(Process& process, const UserfaultMessage& message,

@@ -13,16 +13,20 @@ class EventReader {
   /// Gives the userfaultfd that had this descriptor number in the last daemon, if it was kept.
   using KeptByNumber = std::function<std::unique_ptr<AddressSpace>(int descriptor)>;
 
-  EventReader(Context& context, Roster& roster, Layout& layout)
-      : context_(context), roster_(roster), layout_(layout) {}
+  EventReader(Context& context, Roster& roster, Layout& layout, KernelHabits habits)
+      : context_(context), roster_(roster), layout_(layout), habits_(habits) {}
 
   /// Call only while no task is posted. Returns whether there was anything new.
   bool catch_up(Process& process);
-  /// Finishes what the last daemon read. Throws Error if the tables lack room.
+  /// Finishes what the last daemon read, but for a remap whose length is yet to show. Throws Error
+  /// if the tables lack room.
   void replay(Process& process, const KeptByNumber& kept);
 
  private:
-  void apply_journal(Process& process, const KeptByNumber* kept);
+  /// Returns false if it stopped for lack of room.
+  bool apply_journal(Process& process, const KeptByNumber* kept);
+  bool settle_remap(Process& process, bool replaying);
+  bool read_ahead(Process& process);
   bool apply(Process& process, const UserfaultMessage& message, const KeptByNumber* kept);
   void on_fault(Process& process, const UserfaultMessage& message) const;
   bool on_fork(Process& parent, int descriptor, const KeptByNumber* kept);
@@ -31,6 +35,7 @@ class EventReader {
   Context& context_;
   Roster& roster_;
   Layout& layout_;
+  KernelHabits habits_;
 };
 
 }  // namespace far

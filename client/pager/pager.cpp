@@ -37,7 +37,8 @@ bool is_paging(const Job& job) { return std::ranges::any_of(job.shares, &Share::
 
 }  // namespace
 
-Pager::Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens, const Sharing& sharing)
+Pager::Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens, const Sharing& sharing,
+             KernelHabits habits)
     : context_(tables, store, sharing),
       roster_(context_, std::move(tokens)),
       installer_(context_),
@@ -45,7 +46,7 @@ Pager::Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens, const
       faults_(context_, installer_, prefetches_),
       tasks_(context_, installer_),
       layout_(context_, installer_),
-      events_(context_, roster_, layout_) {
+      events_(context_, roster_, layout_, habits) {
   roster_.recover();
   store.add_memory(context_.transfers.memory());
 }
@@ -71,6 +72,7 @@ void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
   process.space = std::move(space);
   process.space->report_as(process.id);
   if (process.channel() != nullptr) tasks_.inherit(process);
+  outdate_discards(process);
   process.pages.for_each(kUserSpace, [&](PageRange part, std::span<PageEntry>) {
     process.unknowns.doubtful.add(part);
   });

@@ -18,7 +18,8 @@ namespace far {
 class Pager {
  public:
   /// Reads back what `tables` hold, and retains their slots. Throws Error if they are damaged.
-  Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens, const Sharing& sharing = {});
+  Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens, const Sharing& sharing = {},
+        KernelHabits habits = {});
   Pager(const Pager&) = delete;
   Pager& operator=(const Pager&) = delete;
 

@@ -22,8 +22,8 @@ bool are_flags(const Flags&... flags) {
 bool is_possible(const UserfaultMessage& message) {
   if (message.kind != UserfaultMessage::Kind::remap) return true;
   const PageRange source = message.remap_source();
-  const PageRange target = PageRange::of(message.remap_target(), source.size());
-  return std::max(source.end, target.end) <= kUserSpace.end && !source.overlaps(target);
+  const PageNumber target = message.remap_target();
+  return source.end <= kUserSpace.end && target < kUserSpace.end && !source.contains(target);
 }
 
 void check_records(const Tables& tables) {

@@ -101,7 +101,7 @@ struct ProcessRecord {
   shim::Token token;
   PageNumber identity_page;
   /// The kernel hands each event over once, so it is read straight into here.
-  std::array<UserfaultMessage, 32> journal;
+  std::array<UserfaultMessage, 128> journal;
 };
 
 /// What `far run --stats` has counted, as of a moment ago.

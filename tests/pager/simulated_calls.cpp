@@ -188,7 +188,11 @@ void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
   const Area area = kernel[source.first].area;
   const bool keep_source = world_.one_in(4);
   const bool grows = !keep_source && !area.locked && (libc || !uses_fork_advice_);
-  const Pages size = source.size() + Pages{grows && world_.one_in(3) ? world_.pick(32) : 0};
+  const bool shrinks = !keep_source && world_.one_in(3);
+  const Pages size = shrinks
+                         ? Pages{1 + world_.pick(source.size().count)}
+                         : source.size() + Pages{grows && world_.one_in(3) ? world_.pick(32) : 0};
+  const PageRange moved = source.within(PageRange::of(source.first, size));
   const PageRange target = PageRange::of(likely_address(), size);
   if (target.end > kernel.whole().end || target.overlaps(source) || !is_unclaimed(target) ||
       !may_vacate(source) || !(is_gap(target) || may_vacate(target))) {
@@ -203,9 +207,11 @@ void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
   world_.trace(kernel.identity, "mremap to", target);
   claim(target);
   std::ranges::fill(kernel[target], SimulatedPage{.area = area, .unannounced = true});
-  std::ranges::copy(kernel[source], kernel[target].begin());
+  std::ranges::copy(kernel[moved], kernel[target].begin());
+  const PageRange reported = world_.scenario.habits.overstates_remaps ? source : moved;
+  world_.saw("a remap is overstated", reported != moved);
   raise(thread, {.kind = Kind::remap,
-                 .words = {source.first.address(), target.first.address(), source.length()}});
+                 .words = {source.first.address(), target.first.address(), reported.length()}});
   if (world_.saw("MREMAP_DONTUNMAP keeps its source", keep_source)) {
     claim(source);
     for (SimulatedPage& page : kernel[source]) {
@@ -214,9 +220,10 @@ void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
     }
     release(thread, source);
   } else {
-    vacate(thread, source);
+    if (moved != source) vacate(thread, {moved.end, source.end});
+    vacate(thread, moved);
   }
-  const PageRange more{target.first + source.size(), target.end};
+  const PageRange more{target.first + moved.size(), target.end};
   if (libc && !more.empty()) request(thread, {RequestKind::extend, 0, more});
   release(thread, target);
 }

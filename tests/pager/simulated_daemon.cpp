@@ -151,7 +151,9 @@ SimulatedDaemon::SimulatedDaemon(World& world, Programs& programs,
       store_(world.cluster.open_store(store_options(state))),
       watched_store_(std::make_unique<WatchedStore>(*store_, interlude_)),
       tables_(state),
-      pager_(tables_, *watched_store_, [&world] { return shim::Token{world.unique_number()}; }) {
+      pager_(
+          tables_, *watched_store_, [&world] { return shim::Token{world.unique_number()}; }, {},
+          world.scenario.habits) {
   watched_store_->recovering = false;
   const auto hello = std::make_unique<shim::Hello>();
   hello->job.assign("simulated");
@@ -191,6 +193,7 @@ void SimulatedDaemon::recover() {
   for (ProcessId id = 1; id <= pager_.roster().processes().size(); ++id) {
     Process* process = pager_.roster().find(id);
     if (process == nullptr) continue;
+    world_.saw("a replayed remap waits for its length", process->is_behind());
     std::unique_ptr<Space> space = space_of(process->record.identity);
     if (world_.saw("a process cannot be recovered", process->gone)) space->program.kill();
     if (process->space) continue;

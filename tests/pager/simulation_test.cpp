@@ -63,7 +63,7 @@ std::optional<std::uint64_t> number_in(const char* variable) {
 }
 
 void start_log() {
-  log::start("fard", std::getenv("FAR_TRACE") != nullptr ? log::Level::debug : log::Level::error);
+  log::start("fard", std::getenv("FAR_TRACE") != nullptr ? log::Level::debug : log::Level::none);
 }
 
 /// Runs the scenario from `seeds` seeds, and from more until each of `races` has happened, since
@@ -121,6 +121,7 @@ TEST_CASE("every read is right, whatever races with the pager") {
            "a hint waits",
            "a hint meets a victim",
            "a hint makes no sense",
+           "a hint discards a page that is not local",
            "pages are pinned",
            "pages are marked cold"});
 }
@@ -136,6 +137,17 @@ TEST_CASE("calls whose events overtake each other lose nothing") {
           {"events are read out of order", "mmap reuses an address before its event",
            "mremap reuses an address before its event", "a mapping is displaced",
            "an address is freed again before its first event ends"});
+}
+
+TEST_CASE("a kernel that overstates a remap's length loses nothing") {
+  const Scenario scenario{.address_space = kChunkPages * 2,
+                          .longest_range = Pages{100},
+                          .touch_percent = 15,
+                          .habits = {.overstates_remaps = true}};
+  explore(scenario, 3, {"a remap is overstated", "MREMAP_DONTUNMAP keeps its source"});
+  Scenario with_kills = scenario;
+  with_kills.kills_daemon = true;
+  explore(with_kills, 3, {"a replayed remap waits for its length"});
 }
 
 TEST_CASE("the budget holds at every instant") {

@@ -13,7 +13,10 @@ CASES = [
     "fork/parent_and_child_keep_their_own_snapshots/libc",
     "fork/parent_and_child_keep_their_own_snapshots/raw",
     "mapping/remap_moves_to_grow/libc",
+    "mapping/remap_that_shrinks_leaves_what_follows_its_target/libc",
+    "mapping/remap_that_shrinks_leaves_what_follows_its_target/raw",
     "mapping/remap_without_unmapping_leaves_zeros/raw",
+    "mapping/remap_without_unmapping_outlives_a_part_of_its_source/raw",
 ]
 
 

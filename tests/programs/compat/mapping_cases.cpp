@@ -56,6 +56,33 @@ CASE_BOTH_WAYS(remap_moves_and_shrinks) {
   check_still_pages(moved, kSecond);
 }
 
+CASE_BOTH_WAYS(remap_that_shrinks_leaves_what_follows_its_target) {
+  const Memory region = remote_region(2 * kSize, kFirst);
+  // Had all of the source moved, it would reach into itself.
+  const Memory target = region.subspan(kSize - 2 * kPart, kPart);
+  EXPECT(calls.remap(region.last(kSize), kPart, kMoveTo, target.data()).data() == target.data());
+  check(target, kFirst.from(kSize));
+  check(region.subspan(kSize - kPart, kPart), kFirst.from(kSize - kPart));
+
+  const Memory hole = remote_region(kSize, kSecond);
+  EXPECT(calls.unmap(hole.subspan(kPart)) == 0);
+  const Memory source = region.first(kSize - 2 * kPart);
+  const Memory moved = calls.remap(source, kPage, kMoveTo, &hole[kPart]);
+  const Memory grown = calls.remap(moved, kPart, 0);
+  EXPECT(grown.data() == &hole[kPart]);
+  check(grown.first(kPage), kFirst);
+  check(grown.subspan(kPage), kZeros);
+}
+
+CASE_BOTH_WAYS(remap_without_unmapping_outlives_a_part_of_its_source) {
+  for (const bool head_goes : {false, true}) {
+    const Memory region = remote_region(kSize, kFirst);
+    const Memory moved = calls.remap(region, kSize, kMoveTo | MREMAP_DONTUNMAP, odd_place(kSize));
+    EXPECT(calls.unmap(head_goes ? region.first(kPart) : region.subspan(kPart)) == 0);
+    check(moved, kFirst);
+  }
+}
+
 CASE_BOTH_WAYS(remap_replaces_remote_pages_at_its_target) {
   const Memory target = remote_region(kSize, kSecond);
   const Memory source = map_far(2 * kPart);
