@@ -1,50 +1,12 @@
 #include <cstdlib>
 #include <span>
 
+#include "policies/prefetch/miss_history.h"
 #include "policies/prefetch/prefetchers.h"
 #include "policies/prefetch/stream.h"
 
 namespace far {
 namespace {
-
-/// Finds four evenly spaced lines among a thread's recent misses, whatever came between them.
-/// Three would not do: one object can straddle three pages.
-class StrideFinder {
- public:
-  /// Records a miss, and returns the shortest stride that leads to it, or zero.
-  std::int64_t on_miss(std::int64_t full_line) {
-    const auto line = static_cast<std::uint32_t>(full_line);
-    const std::int64_t stride = stride_to(line);
-    seen_[slot(line)] = line;
-    latest_[misses_++ % latest_.size()] = line;
-    return stride;
-  }
-
- private:
-  static std::size_t slot(std::uint32_t line) { return line * 0x9e3779b1U >> 24U; }
-  bool saw(std::uint32_t line) const { return seen_[slot(line)] == line; }
-  bool saw_earlier_two(std::uint32_t line, std::uint32_t stride) const {
-    return saw(line - 2 * stride) && saw(line - 3 * stride);
-  }
-
-  std::int64_t stride_to(std::uint32_t line) const {
-    for (const std::int32_t stride : {1, -1}) {
-      if (saw(line - stride) && saw_earlier_two(line, stride)) return stride;
-    }
-    std::int64_t best = kLongestStride + 1;
-    for (const std::uint32_t earlier : latest_) {
-      if (!saw_earlier_two(line, line - earlier)) continue;
-      const std::int64_t stride = static_cast<std::int32_t>(line - earlier);
-      if (stride != 0 && std::abs(stride) < std::abs(best)) best = stride;
-    }
-    return best > kLongestStride ? 0 : best;
-  }
-
-  // The low half of a line's number is enough to tell recent misses apart.
-  std::array<std::uint32_t, 16> latest_{};
-  std::array<std::uint32_t, 256> seen_{};
-  std::uint32_t misses_ = 0;
-};
 
 /// Follows several streams for each thread, and shares the room among them.
 class AutoPrefetcher final : public Prefetcher {
@@ -63,6 +25,11 @@ class AutoPrefetcher final : public Prefetcher {
   static constexpr std::int64_t kStartCost = 128;
   static constexpr std::int64_t kMostCredit = 32 * kStartCost;
   static constexpr std::int64_t kProvenLines = 16;
+  /// A stream has ended if others fetch so many times what it holds before it moves again.
+  static constexpr std::int64_t kPatience = 32;
+  /// A sweep starts this far ahead, to get clear of its own disorder.
+  static constexpr std::int64_t kSweepDepth = 4 * MissHistory::kSweepWidth;
+  static constexpr std::int64_t kSweepCost = 8 * kSweepDepth;
 
   struct Followed {
     Stream stream;
@@ -70,8 +37,7 @@ class AutoPrefetcher final : public Prefetcher {
     std::int64_t fetched_then = 0;
     std::int64_t strays_then = 0;
     /// Given enough random reads, one lands where any stream expects it. After this many strays,
-    /// only
-    /// a fresh walk revives the stream.
+    /// only a fresh walk revives the stream.
     std::int64_t stale_at = 0;
   };
 
@@ -81,7 +47,7 @@ class AutoPrefetcher final : public Prefetcher {
     std::size_t used = 0;
     /// Misses that no stream expected.
     std::int64_t strays = 0;
-    StrideFinder finder;
+    MissHistory history;
     std::array<Followed, 16> slots;
   };
 
@@ -114,8 +80,21 @@ class AutoPrefetcher final : public Prefetcher {
   Followed* discover(Thread& thread, std::int64_t line) {
     ++thread.strays;
     earn(1);
-    const std::int64_t stride = thread.finder.on_miss(line);
+    const std::int64_t stride = thread.history.stride_to(line);
+    const std::int64_t direction = thread.history.sweep_at(line);
+    thread.history.add(line);
+    const auto leaves_behind = [&](const Followed& followed) {
+      return thread.strays <= followed.stale_at && followed.stream.is_sweeping(line);
+    };
+    if (std::ranges::any_of(thread.streams(), leaves_behind)) return nullptr;
+    if (direction != 0 && credit_ >= kSweepCost) return start_sweep(thread, line, direction);
     if (stride == 0 || credit_ < kStartCost) return nullptr;
+    const auto is_twin = [&](const Followed& followed) {
+      return followed.stream.interlocks(line, stride);
+    };
+    if (credit_ >= kSweepCost && std::ranges::any_of(thread.streams(), is_twin)) {
+      return start_sweep(thread, line, stride > 0 ? 1 : -1);
+    }
     credit_ -= kStartCost;
     for (Followed& followed : thread.streams()) {
       if (followed.stream.resembles(line, stride)) return &followed;
@@ -130,11 +109,29 @@ class AutoPrefetcher final : public Prefetcher {
     const PrefetchPlan plan = stream.advance(access, share_of(followed, room));
     if (stream.travelled() >= kProvenLines)
       earn(travelled < kProvenLines ? kStartCost : stream.travelled() - travelled);
+    if (stream.is_contiguous()) foresee_length(stream, travelled);
     for (const Window& window : plan.windows) fetched_ += window.count;
     followed.fetched_then = fetched_;
     followed.strays_then = thread.strays;
     followed.stale_at = thread.strays + 8 * std::min(stream.travelled(), stream.ahead() + 1);
     return plan;
+  }
+
+  /// A scan of a few chunks would end before its windows had grown to whole ones. So where scans
+  /// have been that long, the next is expected to be.
+  void foresee_length(Stream& stream, std::int64_t travelled_before) {
+    constexpr Pages kLargeObject{32};
+    constexpr Pages kLongScan = kChunkPages * 2;
+    constexpr int kMostTrust = 6;
+    const auto has_reached = [&](Pages length) {
+      const std::int64_t lines = whole_lines(length, line_);
+      return travelled_before < lines && lines <= stream.travelled();
+    };
+    if (has_reached(kLargeObject) && trust_ > 0) {
+      --trust_;
+      stream.deepen_to(whole_lines(kLongScan, line_));
+    }
+    if (has_reached(kLongScan)) trust_ = std::min(trust_ + 2, kMostTrust);
   }
 
   /// Any read of a held-back chunk is reported, so random reads could lead a dead scan through the
@@ -156,6 +153,17 @@ class AutoPrefetcher final : public Prefetcher {
     return &followed;
   }
 
+  /// The streams that its misses seemed to form would fetch the chunks ahead in shreds.
+  Followed* start_sweep(Thread& thread, std::int64_t line, std::int64_t direction) {
+    credit_ -= kSweepCost;
+    thread.used -= std::ranges::remove_if(thread.streams(), [&](const Followed& followed) {
+                     return followed.stream.is_near(line, 2 * MissHistory::kSweepWidth);
+                   }).size();
+    Followed* followed = start(thread, line, direction);
+    followed->stream.sweep(kSweepDepth);
+    return followed;
+  }
+
   void earn(std::int64_t credit) { credit_ = std::min(credit_ + credit, kMostCredit); }
 
   /// Visits the other streams that have moved lately.
@@ -163,7 +171,8 @@ class AutoPrefetcher final : public Prefetcher {
   void for_each_rival(const Followed& self, std::int64_t room, Visit visit) {
     for (Thread& thread : threads_.slots) {
       for (const Followed& other : thread.streams()) {
-        if (&other != &self && fetched_ - other.fetched_then <= 4 * room) visit(other.stream);
+        const std::int64_t lately = std::min(4 * room, kPatience * other.stream.ahead());
+        if (&other != &self && fetched_ - other.fetched_then <= lately) visit(other.stream);
       }
     }
   }
@@ -188,6 +197,8 @@ class AutoPrefetcher final : public Prefetcher {
   PerThread<Thread, 17> threads_;
   std::int64_t credit_ = kMostCredit;
   std::int64_t fetched_ = 0;
+  /// So many more scans are expected to be long.
+  int trust_ = 0;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "policies/prefetch/miss_history.h"
 #include "policies/prefetch/prefetchers.h"
 
 namespace far {
@@ -53,6 +54,25 @@ bool Stream::resembles(std::int64_t line, std::int64_t stride) const {
 bool Stream::asked_for_chunk_of(std::int64_t line) const {
   const std::int64_t place = (line - origin_) / stride_;
   return first_whole_ <= place && place < end_of_whole_;
+}
+
+void Stream::sweep(std::int64_t depth) {
+  depth_ = depth;
+  sweeps_ = true;
+}
+
+bool Stream::is_sweeping(std::int64_t line) const {
+  return sweeps_ && is_near(line, MissHistory::kSweepWidth) && (line - origin_) / stride_ < front_;
+}
+
+bool Stream::interlocks(std::int64_t line, std::int64_t stride) const {
+  const bool takes_the_rest =
+      2 * stride == stride_ || (stride == stride_ && (line - origin_) % 2 != 0);
+  return std::abs(stride_) == 2 && takes_the_rest && is_near(line, MissHistory::kSweepWidth);
+}
+
+bool Stream::is_near(std::int64_t line, std::int64_t distance) const {
+  return std::abs(line - line_at(position_)) <= distance;
 }
 
 void Stream::doubt() {

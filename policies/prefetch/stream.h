@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -25,14 +26,23 @@ class Stream {
   /// Halves how far ahead it fetches, and keeps the next advance() from adding to that.
   void doubt();
 
+  void deepen_to(std::int64_t depth) { depth_ = std::max(depth_, depth); }
+  /// Before the first advance(), says that the walk is out of order, and starts it `depth` ahead.
+  void sweep(std::int64_t depth);
+
+  /// Whether it is a sweep, and a miss of `line` is only its disorder.
+  bool is_sweeping(std::int64_t line) const;
+  /// Whether it and a walk with this stride, seen at `line`, take every line between them.
+  bool interlocks(std::int64_t line, std::int64_t stride) const;
+  bool is_near(std::int64_t line, std::int64_t distance) const;
   /// Whether `line`, which it expects, is in a chunk that it asked for whole.
   bool asked_for_chunk_of(std::int64_t line) const;
+  bool is_contiguous() const { return stride_ == 1 || stride_ == -1; }
   std::int64_t travelled() const { return travelled_; }
   std::int64_t ahead() const { return front_ - position_ - 1; }
 
  private:
   std::int64_t line_at(std::int64_t place) const { return origin_ + place * stride_; }
-  bool is_contiguous() const { return stride_ == 1 || stride_ == -1; }
   /// The line's place, if it is on the stream's way, past its position and not past `last`.
   std::optional<std::int64_t> place_of(std::int64_t line, std::int64_t last) const;
   std::int64_t step() const;
@@ -56,6 +66,7 @@ class Stream {
   std::int64_t end_of_whole_ = 0;
   std::int32_t chunk_lines_ = 0;
   bool doubted_ = false;
+  bool sweeps_ = false;
 };
 
 }  // namespace far

@@ -109,6 +109,38 @@ TEST_CASE("auto grows a scan in either direction to whole chunks, with few marke
   CHECK(memory.reports < kHeap / 1024 + 30);
 }
 
+TEST_CASE("auto takes a scan of several rows at once for one scan") {
+  const std::int64_t row = GENERATE(2, 3, 4);
+  const bool forwards = GENERATE(true, false);
+  CAPTURE(row, forwards);
+  constexpr std::int64_t kRows = 8;
+  Simulation memory = memory_with("auto");
+  for (std::int64_t block = 0; block + kRows * row <= kHeap; block += kRows * row) {
+    for (std::int64_t read = 0; read < kRows * row; ++read) {
+      const std::int64_t page = block + read % kRows * row + read / kRows;
+      memory.read(forwards ? page : kHeap - 1 - page);
+    }
+  }
+  CHECK(memory.misses + memory.reports < kHeap / 100);
+  CHECK(ratio(memory.in_whole_chunks, kHeap) > 0.9);
+}
+
+TEST_CASE("auto expects long scans after long ones, until short ones follow") {
+  Simulation memory = memory_with("auto");
+  std::int64_t next = 0;
+  const auto fetched_for = [&](std::int64_t length) {
+    memory.reset_counts();
+    for (std::int64_t page = 0; page < length; ++page) memory.read(next + page);
+    next += kHeap / 5 / 512 * 512;
+    return memory.fetched;
+  };
+  CHECK(fetched_for(60) < 200);
+  fetched_for(2000);
+  CHECK(fetched_for(60) >= 512);
+  fetched_for(60);
+  CHECK(fetched_for(60) < 200);
+}
+
 TEST_CASE("auto follows interleaved scans, of one thread or of many") {
   const auto [scans, threads] = GENERATE(table<int, int>({{3, 1}, {12, 1}, {16, 4}, {32, 32}}));
   Simulation memory = memory_with("auto");
