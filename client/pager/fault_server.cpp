@@ -95,7 +95,8 @@ bool FaultServer::serve_miss(Process& process, const Fault& fault) {
       process.wishes, [&](const Wish& queued) { return queued.range.contains(fault.page); });
   const bool wished = wish != process.wishes.end();
   PageRange range = wished ? wish->range : block_around(fault.page, home.config.line);
-  if (!wished && !entry.used() && home.merges_lines() && entry.ghost() == Ghost::none) {
+  // Zeros that have left count too: a program often clears an array long before it fills it.
+  if (!wished && !entry.used() && home.merges_lines()) {
     const PageRange fill = run_around(process, first_touch_range(process, fault.page, home, bounds),
                                       fault.page, std::not_fn(&PageEntry::used));
     if (fill.size() > range.size()) range = fill;

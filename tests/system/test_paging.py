@@ -32,6 +32,12 @@ def test_zero_pages_are_never_written(far):
     assert run.stats["written_bytes"] <= MIB
 
 
+def test_zero_pages_that_left_come_back_in_runs(far):
+    run = far.run(paging("new:64M zero scan"), local="16M")
+    assert run.stats["evicted_bytes"] >= 96 * MIB
+    assert run.stats["faults"] < 1000
+
+
 def test_freed_pages_are_never_written(far):
     # Each block fits in the budget, and any two do not. Growing sizes keep them from being reused.
     sizes = [f"new:{size}M fill" for size in range(40, 50, 2)]
