@@ -22,6 +22,13 @@ bool must_stay(const Process& process, const Line& line) {
                              [](const Region& region) { return region.traits.advice_unknown; });
 }
 
+/// Never into a whole chunk, which the evictor would make a huge page of. That is costly, and
+/// wasted on one that came in parts, as it is likely to again.
+bool may_join(PageRange run, PageRange next) {
+  return run.end == next.first && next.first != next.first.rounded_down(kChunkPages) &&
+         run.size() + next.size() < kChunkPages;
+}
+
 Line::State stuck_state(Outcome outcome) {
   if (outcome == Outcome::busy) return Line::State::pinned;
   return outcome == Outcome::locked ? Line::State::locked : Line::State::read_only;
@@ -59,9 +66,7 @@ void Eviction::add_victims(Process& process) {
         line.range(), process.pages.entries(line.range()),
         [&](const PageEntry& entry) { return entry.local() && entry.line() == id; },
         [&](PageRange run) {
-          const bool continues = !task.runs.empty() && task.runs.back().end == run.first &&
-                                 run.first != run.first.rounded_down(kChunkPages);
-          if (continues) {
+          if (!task.runs.empty() && may_join(task.runs.back(), run)) {
             task.runs.back().end = run.end;
           } else {
             task.runs.push_back(run);
@@ -121,7 +126,8 @@ bool Eviction::commit(Process& process) {
   for (const PageRange run : task.runs) {
     const std::size_t changed_before = changed_.size();
     store_run(process, run, position);
-    if (process.job.trace && outcomes_[position] == Outcome::moved) {
+    if (outcomes_[position] == Outcome::moved) {
+      process.pages.set_split(run.first, run.size() < kChunkPages || result.recycle == 0);
       trace(context_, process, Traced::evicted, run, changed_.size() - changed_before);
     }
     position += run.size().count;

@@ -142,7 +142,9 @@ void Installer::arrive(TransferId id) {
   Transfer& transfer = context_.transfers[id];
   Process& process = *transfer.process;
   transfer.state = Transfer::State::arrived;
-  if (transfer.range.size() == kChunkPages && uses_huge_pages(process, share_of(transfer))) {
+  // A move that splits its page leaves a table in the evictor's place too, which splits the next.
+  if (transfer.range.size() == kChunkPages && uses_huge_pages(process, share_of(transfer)) &&
+      !process.pages.is_split(transfer.range.first)) {
     process.huge_arrived.push_back(id);
   } else {
     process.arrived.push_back(id);
@@ -189,6 +191,7 @@ bool Installer::copy_in(TransferId id) {
     const Progress progress = process.space->copy(part, source);
     const int code = progress.status.code;
     if (progress.done > Pages{}) {
+      process.pages.set_split(part.first, true);
       advance(transfer, progress.done, true);
       reach = std::min(reach * 2, kChunkPages);
     } else if (code == EAGAIN || code == ENOMEM || code == ESRCH || code == EINTR) {

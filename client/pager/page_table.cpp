@@ -10,10 +10,23 @@ void PageTable::recover(std::uint32_t index) {
   hashed_[chunk.first.index] = &chunk;
 }
 
+ChunkRecord* PageTable::chunk_of(PageNumber page) const {
+  const auto found = hashed_.find(page.rounded_down(kChunkPages).index);
+  return found == hashed_.end() ? nullptr : found->second;
+}
+
 PageEntry* PageTable::find(PageNumber page) const {
-  const PageNumber first = page.rounded_down(kChunkPages);
-  const auto found = hashed_.find(first.index);
-  return found == hashed_.end() ? nullptr : &found->second->entries[(page - first).count];
+  ChunkRecord* chunk = chunk_of(page);
+  return chunk == nullptr ? nullptr : &chunk->entries[page.index % kChunkPages.count];
+}
+
+bool PageTable::is_split(PageNumber page) const {
+  const ChunkRecord* chunk = chunk_of(page);
+  return chunk != nullptr && chunk->split != 0;
+}
+
+void PageTable::set_split(PageNumber page, bool split) {
+  if (ChunkRecord* chunk = chunk_of(page)) chunk->split = split ? 1 : 0;
 }
 
 std::span<PageEntry> PageTable::entries(PageRange range) {
@@ -21,6 +34,7 @@ std::span<PageEntry> PageTable::entries(PageRange range) {
   const std::uint32_t index = file_.allocate();
   ChunkRecord& chunk = file_[index];
   chunk.first = range.first.rounded_down(kChunkPages);
+  chunk.split = 0;
   order_stores();
   chunk.owner = owner_;
   recover(index);

@@ -26,6 +26,9 @@ class PageTable {
   }
   /// The entries of `range`, which lies in one chunk. They stay in place until trim().
   std::span<PageEntry> entries(PageRange range);
+  /// Whether a huge page that moved into the page's chunk would be split. Only a belief.
+  bool is_split(PageNumber page) const;
+  void set_split(PageNumber page, bool split);
   /// Frees the records in `range` that say nothing.
   void trim(PageRange range);
 
@@ -41,6 +44,7 @@ class PageTable {
   }
 
  private:
+  ChunkRecord* chunk_of(PageNumber page) const;
   static std::span<PageEntry> slice(ChunkRecord& chunk, PageRange range) {
     return std::span(chunk.entries).subspan((range.first - chunk.first).count, range.size().count);
   }

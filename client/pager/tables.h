@@ -54,7 +54,8 @@ class PageEntry {
 
 struct ChunkRecord {
   ProcessId owner;
-  std::uint32_t padding;
+  /// Not zero if the kernel is believed to keep a table of small pages for it, even an empty one.
+  std::uint32_t split;
   PageNumber first;
   std::array<PageEntry, kChunkPages.count> entries;
 };
