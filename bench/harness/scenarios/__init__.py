@@ -31,7 +31,7 @@ SCENARIOS = [
     Scenario("tune-graph", "the graph, tuned: against default and a grid", tuning.graph, once=True),
     Scenario("tune-phases", "a program of several phases, tuned", tuning.phases, once=True),
     Scenario("tune-others", "the other workloads, tuned", tuning.workloads, once=True),
-    Scenario("tune-programs", "GNU sort and NumPy, tuned", tuning.programs, once=True),
+    Scenario("tune-programs", "sort, NumPy, Redis and the JVM, tuned", tuning.programs, once=True),
     Scenario("fits", "a program that fits its budget", programs.fits),
     Scenario("shell", "a shell loop of 1,000 small programs", programs.shell_loop),
     Scenario("sort", "GNU sort", programs.sort),

@@ -68,16 +68,22 @@ def longest_pause_ms(gc_log: str, run: Record) -> float:
     return max(pauses)
 
 
-def jvm(setup: Setup) -> Iterator[Figure]:
-    heap = 2 * setup.size(128 * MIB)
-    gc_log = setup.scratch / "gc.log"
+def java_command(setup: Setup, heap: int) -> Command:
+    """Up to the name of the class, which it compiles."""
     if not (setup.scratch / "Churn.class").exists():
         with Child(setup, ["javac", "-d", setup.scratch, PROGRAMS / "Churn.java"]) as compiler:
             compiler.finish()
+    memory = ["-XX:+UseG1GC", f"-Xms{heap}", f"-Xmx{heap}", "-XX:-UsePerfData"]
+    return ["java", *memory, "-cp", setup.scratch]
+
+
+def jvm(setup: Setup) -> Iterator[Figure]:
+    heap = 2 * setup.size(128 * MIB)
+    gc_log = setup.scratch / "gc.log"
     command: Command = [
-        *("java", "-XX:+UseG1GC", f"-Xms{heap}", f"-Xmx{heap}", "-XX:-UsePerfData"),
+        *java_command(setup, heap),
         f"-Xlog:gc:file={gc_log}:uptimemillis:filecount=0",
-        *("-cp", setup.scratch, "Churn", str(heap // 2), str(round(1000 * setup.seconds(2)))),
+        *("Churn", str(heap // 2), str(round(1000 * setup.seconds(2)))),
     ]
     with Child(setup, command) as child:
         native = child.read_record()

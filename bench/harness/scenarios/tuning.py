@@ -13,6 +13,7 @@ from ..job import Job
 from ..setup import MIB, PROGRAMS, BenchError, Setup
 from ..workload import Workload
 from .programs import TIMED, native_run, write_random_lines
+from .servers import free_port, java_command
 
 DEFAULT = ""
 FINALISTS = 2
@@ -33,6 +34,7 @@ prefetch = "none"
 
 OTHER_WORKLOADS = [
     "random",
+    "random --threads=8",
     "random-then-scan",
     "scan",
     "rewrite",
@@ -43,7 +45,10 @@ OTHER_WORKLOADS = [
     "two-arrays",
     "embedding-zipf",
     "embedding-uniform",
+    "fits",
+    "churn",
 ]
+HINTED_WORKLOADS = ["indirect", "indirect-hinted", "embedding-zipf-hinted"]
 
 
 @dataclass(frozen=True)
@@ -84,9 +89,11 @@ class Subject:
             yield Figure(label, "s", before, after, "tuned", target)
 
 
-def workload(cluster: Cluster, name: str, size: int) -> Subject:
+def workload(cluster: Cluster, words: str, size: int, program: str = "bench-workload") -> Subject:
+    name, *options = words.split()
     # The time limit is out of reach, so every run does the same work.
-    return Subject(cluster, Workload(name, size, 600).command(cluster.setup), size)
+    work = Workload(name, size, 600, tuple(options), program=program)
+    return Subject(cluster, work.command(cluster.setup), size)
 
 
 def best_of_grid(subject: Subject) -> str:
@@ -144,6 +151,19 @@ def workloads(setup: Setup) -> Iterator[Figure]:
     with Cluster(setup, size) as cluster:
         for name in ["scan"] if setup.smoke else OTHER_WORKLOADS:
             yield from slowdown(workload(cluster, name, size), name)
+        for name in [] if setup.smoke else HINTED_WORKLOADS:
+            yield from slowdown(workload(cluster, name, size, "bench-hinted"), name)
+
+
+def servers(setup: Setup, size: int) -> list[tuple[str, Command, int]]:
+    port = str(free_port())
+    client = Workload("redis-client", size, 600, (f"--port={port}",)).command(setup)
+    # With no time to fill, it runs until its second collection.
+    java = [*java_command(setup, 2 * size), "Churn", str(size), "0"]
+    return [
+        ("Redis", [PROGRAMS / "loaded_redis.sh", port, *client], 2 * size),
+        ("The JVM", ["sh", "-c", 'exec "$@" </dev/null', "sh", *java], 4 * size),
+    ]
 
 
 def programs(setup: Setup) -> Iterator[Figure]:
@@ -154,6 +174,7 @@ def programs(setup: Setup) -> Iterator[Figure]:
     subjects = [("GNU sort", sort, native_run(setup, [TIMED, *sort])["peak_rss"])]
     if not setup.smoke:
         subjects.append(("NumPy", numpy, native_run(setup, numpy)["heap_bytes"]))
+        subjects += servers(setup, 32 * MIB)
     for label, command, heap in subjects:
         with Cluster(setup, heap) as cluster:
             yield from slowdown(Subject(cluster, command, heap), label)
