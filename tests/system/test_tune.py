@@ -113,6 +113,18 @@ def test_sections_by_context_need_no_phases(far, made):
     assert not any(section["matched_nothing"] for section in run.stats["sections"])
 
 
+def test_a_plan_that_the_program_does_not_follow_is_given_up(far):
+    config = """
+        section = [{ name = "scanned", size = "45%", match = { min_size = "32M" } },
+                   { name = "probed", size = "45%", match = { min_size = "8M" } }]
+        phase = [{ name = "scan", use = { scanned = "90%" } },
+                 { name = "probe", use = { probed = "90%" } }]
+    """
+    run = far.run([program("bench-workload"), "two-arrays", "--size=64M"], "16M", config)
+    run.assert_paged()
+    assert "does not follow the phases of its config" in run.stderr
+
+
 def test_the_report_renders_in_a_browser_with_no_other_file(far, made):
     page = (made / "tuned.toml.html").read_text()
     assert not re.search(r"<script|<link|<img|href=|url\(", page)
