@@ -80,6 +80,12 @@ bool is_resident(PageNumber page) {
   return ::mincore(pointer_to(page), kPageSize, &flags) == 0 && (flags & 1U) != 0;
 }
 
+bool is_locked(PageNumber page) {
+  // Not libc's, which is a cancellation point.
+  return ::syscall(SYS_msync, pointer_to(page), kPageSize, long{MS_INVALIDATE}) != 0 &&
+         errno == EBUSY;
+}
+
 void wait_while(std::atomic<std::uint32_t>& word, std::uint32_t value, long milliseconds) {
   const timespec patience{milliseconds / 1000, milliseconds % 1000 * 1'000'000};
   ::syscall(SYS_futex, &word, FUTEX_WAIT, value, &patience, nullptr, 0);

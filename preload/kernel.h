@@ -23,6 +23,7 @@ std::byte* map_aligned(std::size_t length, std::size_t alignment, int protection
 /// Private zeros for the shim's own use, which take memory only where they are written, or null.
 std::byte* map_local(std::size_t length, std::size_t alignment = kPageSize);
 bool is_resident(PageNumber page);
+bool is_locked(PageNumber page);
 /// mincore, for a range that may have gaps. Writes a byte for each page.
 void find_resident(PageRange range, unsigned char* presence);
 

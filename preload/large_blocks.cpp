@@ -4,6 +4,7 @@
 
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
+#include "preload/remap.h"
 #include "preload/tracker.h"
 #include "proto/shim_messages.h"
 
@@ -40,9 +41,9 @@ void* move(void* block, std::size_t length, std::size_t new_length) {
   // Writable, so that a lack of memory shows here, before mremap has unmapped anything.
   std::byte* target = kernel::map_aligned(new_length, kChunkSize, PROT_READ | PROT_WRITE, 0);
   if (target == nullptr) return MAP_FAILED;
-  void* moved = chunk_map::set(target, {}) ? kernel::mremap(block, length, new_length,
-                                                            MREMAP_MAYMOVE | MREMAP_FIXED, target)
-                                           : MAP_FAILED;
+  void* moved = chunk_map::set(target, {})
+                    ? remap(block, length, new_length, MREMAP_MAYMOVE | MREMAP_FIXED, target)
+                    : MAP_FAILED;
   if (moved == MAP_FAILED) kernel::munmap(target, new_length);
   return moved;
 }

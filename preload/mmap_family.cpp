@@ -8,6 +8,7 @@
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/lifecycle.h"
+#include "preload/remap.h"
 #include "preload/rules.h"
 #include "preload/thread_role.h"
 
@@ -150,7 +151,7 @@ FAR_EXPORT void* mremap(void* address, std::size_t length, std::size_t new_lengt
   void* start = nullptr;
   {
     const LayoutLock lock;
-    start = far::kernel::mremap(address, length, new_length, flags, target);
+    start = remap(address, length, new_length, flags, target);
     if (start == MAP_FAILED) return start;
     tracker::on_remapped(pages_of(address, length), pages_of(start, new_length),
                          (flags & MREMAP_DONTUNMAP) != 0);

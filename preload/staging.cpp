@@ -11,11 +11,8 @@ namespace {
 
 constexpr int kCollapse = 25;  // MADV_COLLAPSE, which Debian 12's libc lacks.
 
+using kernel::is_locked;
 using kernel::pointer_to;
-
-bool is_locked(PageNumber page) {
-  return ::msync(pointer_to(page), kPageSize, MS_INVALIDATE) != 0 && errno == EBUSY;
-}
 
 /// A prefetch never faults, and the page then arrives while the kernel is moving it.
 void warm(PageNumber page) {

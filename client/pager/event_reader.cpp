@@ -69,10 +69,14 @@ bool EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
     UserfaultMessage& message = process.record.journal[process.journal_next];
     if (message.kind == Kind::remap && !settle_remap(process, kept != nullptr)) return true;
     if (!apply(process, message, kept)) return false;
+    // A replay skips a fault, and does not take the flag for a following remap's.
+    order_stores();
+    message.kind = Kind::fault;
+    order_stores();
+    process.record.remap_prepared = false;
     order_stores();
     message.kind = Kind::none;
     order_stores();
-    process.record.remap_prepared = false;
     process.record.torn = process.record.torn && process.gone;
   }
   return true;

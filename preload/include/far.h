@@ -61,8 +61,8 @@ int far_cold(const void* start, size_t size);
 
 /* Gives up the content of the whole pages inside a writable range, which may be written again at
  * once. Local pages are zeroed now, so they are not written back, and become the first to go. For
- * remote ones a hint is queued: each then reads as zeros or as it was. Fails as a hint does, or
- * with -ENOMEM where the range is not mapped. */
+ * remote ones a hint is queued: each then reads as zeros or as it was. In a shared mapping the
+ * zeros reach its file too. Fails as a hint does, or with -ENOMEM where the range is not mapped. */
 int far_discard(void* start, size_t size);
 
 /* Says that the job starts the phase of this name. -EINVAL if that is empty or too long. */

@@ -182,6 +182,22 @@ CASE_BOTH_WAYS(pages_locked_on_fault_stay_once_touched) {
   check(region, kFirst);
 }
 
+CASE(a_locked_mapping_moves_to_grow) {
+  for (const unsigned lock_flags : {0U, MLOCK_ONFAULT}) {
+    // The last page keeps it from growing in place.
+    const Memory region = remote_region(kPart + kPage, kFirst).first(kPart);
+    EXPECT(kLibc.lock(region, lock_flags) == 0);
+    const Memory grown = kLibc.remap(region, 2 * kPart, MREMAP_MAYMOVE);
+    EXPECT(!grown.empty() && grown.data() != region.data());
+    EXPECT(lock_flags != 0 || resident_pages(grown.last(kPart)) == kPart / kPage);
+    check(grown.first(kPart), kFirst);
+    check(grown.last(kPart), kZeros);
+    press();
+    EXPECT(resident_pages(grown) == 2 * kPart / kPage);
+    EXPECT(kLibc.unmap(grown) == 0);
+  }
+}
+
 CASE_BOTH_WAYS(lock_all_brings_everything_back_until_unlocked) {
   const Memory region = remote_region(kLarge, kFirst);
   EXPECT(calls.lock_all(MCL_CURRENT | MCL_FUTURE) == 0);
