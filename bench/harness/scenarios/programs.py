@@ -3,7 +3,7 @@
 import filecmp
 import random
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -34,21 +34,30 @@ def far_run(setup: Setup, command: Command, heap: int, share: float) -> Record:
     return record
 
 
+def second_of_two(setup: Setup, run: Callable[[], Record]) -> Record:
+    """A hypervisor takes back memory that has been free for a while, and a run that finds it so
+    pays for it again. The first run leaves the second the kind of pages that it uses."""
+    if not setup.smoke:
+        run()
+    return run()
+
+
 def against_native(label: str, far: Record, native: Record, bound: float) -> Figure:
     return Figure(label, "s", far["seconds"], native["seconds"], "native", Target("≤", bound))
 
 
 def fits(setup: Setup) -> Iterator[Figure]:
     command: Command = [TIMED, *Workload("fits", setup.size()).command(setup)]
-    native = native_run(setup, command)
-    far = far_run(setup, command, setup.size(), share=1)
+    native = second_of_two(setup, lambda: native_run(setup, command))
+    far = second_of_two(setup, lambda: far_run(setup, command, setup.size(), share=1))
     yield against_native("A program that fits its budget", far, native, 1.05)
     # The shim asks for huge pages, and glibc by default does not.
-    huge = native_run(setup, command, {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"})
+    tunables = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+    huge = second_of_two(setup, lambda: native_run(setup, command, tunables))
     yield Figure("The same", "s", far["seconds"], huge["seconds"], "native, huge pages")
     churn: Command = [TIMED, *Workload("churn", setup.size()).command(setup)]
-    native = native_run(setup, churn)
-    far = far_run(setup, churn, setup.size(), share=1)
+    native = second_of_two(setup, lambda: native_run(setup, churn))
+    far = second_of_two(setup, lambda: far_run(setup, churn, setup.size(), share=1))
     yield against_native("One that allocates and frees all the time", far, native, 1.05)
 
 
@@ -83,8 +92,9 @@ def sort_lines(setup: Setup, size: int, width: int) -> Figure:
         write_random_lines(lines, size, width)
         # A buffer that holds the whole input keeps sort from using temporary files.
         command: Command = [TIMED, "sort", "--buffer-size=2G", lines, "--output"]
-        native = native_run(setup, [*command, expected])
-        far = far_run(setup, [*command, found], native["peak_rss"], share=0.5)
+        native = second_of_two(setup, lambda: native_run(setup, [*command, expected]))
+        heap = native["peak_rss"]
+        far = second_of_two(setup, lambda: far_run(setup, [*command, found], heap, share=0.5))
         if not filecmp.cmp(expected, found, shallow=False):
             raise BenchError("sort's output differs from the native run's")
     return against_native(f"GNU sort, lines of {width} digits, 50% local", far, native, 1.3)
@@ -101,8 +111,8 @@ def sort(setup: Setup) -> Iterator[Figure]:
 
 def numpy(setup: Setup) -> Iterator[Figure]:
     command: Command = [sys.executable, PROGRAMS / "analytics.py", str(setup.size())]
-    native = native_run(setup, command)
-    far = far_run(setup, command, native["heap_bytes"], share=0.5)
+    native = second_of_two(setup, lambda: native_run(setup, command))
+    far = second_of_two(setup, lambda: far_run(setup, command, native["heap_bytes"], share=0.5))
     if far["digest"] != native["digest"]:
         raise BenchError("NumPy's results differ from the native run's")
     yield against_native("Group-by and matrix product, 50% local", far, native, 1.3)
