@@ -83,10 +83,11 @@ struct Context {
 };
 
 /// Whether whole chunks of this share should travel as huge pages, which the evictor moves in and
-/// out in one step. A small share could not spare the chunks that this keeps in hand.
+/// out in one step. A small job could not spare the chunks that this keeps in hand, nor a smaller
+/// share those on their way.
 inline bool uses_huge_pages(const Process& process, const Share& share) {
-  return share.limit >= kChunkPages * 16 && process.evicts() &&
-         process.channel()->has_huge_pages.load(std::memory_order_relaxed) != 0;
+  return process.job.budget >= kChunkPages * 16 && share.limit >= kChunkPages * 8 &&
+         process.evicts() && process.channel()->has_huge_pages.load(std::memory_order_relaxed) != 0;
 }
 
 /// A chunk of zeros.

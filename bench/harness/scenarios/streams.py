@@ -17,7 +17,7 @@ TWO_SECTIONS = """
 [[section]]
 name = "scanned"
 match = {{ min_size = "{half}" }}
-size = "12%"
+size = "18%"
 line = "{line}"
 replace = "fifo"
 
@@ -58,7 +58,7 @@ def hot_set(setup: Setup) -> Iterator[Figure]:
 
 def sections(setup: Setup) -> Iterator[Figure]:
     workload = Workload("two-arrays", setup.size(), 3)
-    config = TWO_SECTIONS.format(half=workload.size // 2, line="64K" if setup.smoke else "1M")
+    config = TWO_SECTIONS.format(half=workload.size // 2, line="64K" if setup.smoke else "2M")
     one = run_far(setup, workload)
     two = run_far(setup, workload, config=config)
     if not any(s["name"] == "scanned" and s["fetched_bytes"] for s in two.stats["sections"]):
