@@ -1,8 +1,8 @@
 #include "client/daemon/crew.h"
 
-#include "client/daemon/kernel_habits.h"
-
 #include <fmt/core.h>
+
+#include "client/daemon/kernel_habits.h"
 
 namespace far {
 namespace {

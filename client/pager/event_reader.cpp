@@ -86,7 +86,7 @@ bool EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
 bool EventReader::settle_remap(Process& process, bool replaying) {
   const std::span journal(process.record.journal);
   UserfaultMessage& remap = journal[process.journal_next];
-  RemapLength length{remap.remap_source().size(), true};
+  RemapLength length{remap.remap_source().size()};
   while (habits_.overstates_remaps && !process.record.remap_prepared) {
     const auto later = journal.first(process.journal_end).subspan(process.journal_next + 1);
     length = find_remap_length(remap.remap_source(), later, process.regions);

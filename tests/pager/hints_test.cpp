@@ -57,6 +57,16 @@ struct Hinter {
     poll();
   }
 
+  PageRange start_evicting_a_page() {
+    const PageRange page = PageRange::of(kHeap.first, Pages{1});
+    space_of(*process).fault(page.first);
+    poll();
+    hint(Kind::evict, page);
+    poll(100);
+    REQUIRE(process->task_posted);
+    return page;
+  }
+
   testing::SimulatedCluster cluster{1};
   std::unique_ptr<NodeStore> store;
   Tables tables{{}};
@@ -68,12 +78,7 @@ struct Hinter {
 TEST_CASE("a hint fetches nothing until the last daemon's task is committed") {
   Hinter hinter;
   Process& process = *hinter.process;
-  const PageRange page = PageRange::of(kHeap.first, Pages{1});
-  space_of(process).fault(page.first);
-  hinter.poll();
-  hinter.hint(Kind::evict, page);
-  hinter.poll(100);
-  REQUIRE(process.task_posted);
+  const PageRange page = hinter.start_evicting_a_page();
   space_of(process).finish_task(shim::Outcome::moved, 1);
   hinter.poll();
   const PageEntry& entry = *process.pages.find(page.first);
@@ -96,12 +101,7 @@ TEST_CASE("a hint fetches nothing until the last daemon's task is committed") {
 TEST_CASE("a discard drops a remote page, unless that may have been written since") {
   Hinter hinter;
   Process& process = *hinter.process;
-  const PageRange page = PageRange::of(kHeap.first, Pages{1});
-  space_of(process).fault(page.first);
-  hinter.poll();
-  hinter.hint(Kind::evict, page);
-  hinter.poll(100);
-  REQUIRE(process.task_posted);
+  const PageRange page = hinter.start_evicting_a_page();
 
   // Another thread's unfinished hint keeps the discard in the ring while the page leaves.
   shim::HintRing& ring = process.channel()->hints;
