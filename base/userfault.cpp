@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -119,6 +120,11 @@ Result<std::size_t> Userfault::read(std::span<UserfaultMessage> messages) const 
   if (size >= 0) return static_cast<std::size_t>(size) / sizeof(UserfaultMessage);
   if (errno == EAGAIN) return std::size_t{0};
   return Status::from_errno();
+}
+
+bool Userfault::has_unread() const {
+  pollfd watched{.fd = fd_.get(), .events = POLLIN};
+  return ::poll(&watched, 1, 0) > 0 && (watched.revents & POLLIN) != 0;
 }
 
 Progress Userfault::copy(PageRange target, const std::byte* source) const {

@@ -79,6 +79,7 @@ class Userfault {
   /// Returns how many messages it read. Only a hostile program can make it wait: see
   /// lacks_nowait().
   Result<std::size_t> read(std::span<UserfaultMessage> messages) const;
+  bool has_unread() const;
 
   Progress copy(PageRange target, const std::byte* source) const;
   /// Only the owner of the address space may move its pages.

@@ -17,6 +17,7 @@
 #include "preload/layout_lock.h"
 #include "preload/settings.h"
 #include "preload/staging.h"
+#include "preload/stuck_remap.h"
 #include "preload/thread_role.h"
 #include "preload/threads.h"
 #include "preload/tracker.h"
@@ -156,7 +157,9 @@ void Evictor::upkeep() {
   if (!std::exchange(worked_since_upkeep_, false)) staging_.drop_spares();
   // A short-lived child should not pay for this.
   if (std::exchange(next_upkeep_ms_, kernel::now_ms() + kUpkeepMs) == 0) return;
-  measure_footprint(connection_.channel().footprint);
+  Footprint& footprint = connection_.channel().footprint;
+  measure_footprint(footprint);
+  if (footprint.locked_bytes > 0) free_stuck_remap(connection_.heap());
   if (is_last_thread()) ::syscall(SYS_exit, 0);
 }
 

@@ -91,6 +91,19 @@ def test_a_job_that_halts_while_faulting_never_stalls_another(far, how):
         assert far.finish(halted).stdout == "passed\n"
 
 
+def test_a_stopped_daemon_does_not_cut_an_mlock_short(far):
+    """The evictor must not take the unread unmap for a remap that is stuck."""
+    fard = far.fard()
+    process = start_paused(far, fard, "lock_beside_an_unmap_after_a_pause")
+    fard.process.send_signal(signal.SIGSTOP)
+    try:
+        print(file=process.stdin, flush=True)
+        assert not select.select([process.stdout], [], [], 1.5)[0], "it did not wait"
+    finally:
+        fard.process.send_signal(signal.SIGCONT)
+    assert far.finish(process).stdout == "passed\n"
+
+
 def assert_waits_for_the_next_daemon(far, node, fard, process):
     fard.kill()
     print(file=process.stdin, flush=True)

@@ -6,7 +6,8 @@ import pytest
 from harness import MIB, guest_directory, in_guest, recorded_runs
 
 CASES = [
-    "advice/a_locked_mapping_moves_to_grow",
+    "advice/a_locked_mapping_grows_over_remote_pages/raw",
+    "advice/a_locked_mapping_moves_to_grow/libc",
     "advice/discard_racing_with_eviction_never_revives_old_bytes/raw",
     "advice/discarded_pages_read_as_zeros/libc",
     "advice/locked_pages_come_back_and_stay_until_unlocked/libc",

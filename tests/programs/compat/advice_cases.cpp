@@ -182,20 +182,40 @@ CASE_BOTH_WAYS(pages_locked_on_fault_stay_once_touched) {
   check(region, kFirst);
 }
 
-CASE(a_locked_mapping_moves_to_grow) {
+void check_grown_and_locked(Memory grown, Where where = Where::current()) {
+  check(grown.first(kPart), kFirst, where);
+  check(grown.last(kPart), kZeros, where);
+  press();
+  EXPECT(resident_pages(grown) == 2 * kPart / kPage);
+}
+
+CASE_BOTH_WAYS(a_locked_mapping_moves_to_grow) {
   for (const unsigned lock_flags : {0U, MLOCK_ONFAULT}) {
     // The last page keeps it from growing in place.
     const Memory region = remote_region(kPart + kPage, kFirst).first(kPart);
-    EXPECT(kLibc.lock(region, lock_flags) == 0);
-    const Memory grown = kLibc.remap(region, 2 * kPart, MREMAP_MAYMOVE);
+    EXPECT(calls.lock(region, lock_flags) == 0);
+    const Memory grown = calls.remap(region, 2 * kPart, MREMAP_MAYMOVE);
     EXPECT(!grown.empty() && grown.data() != region.data());
-    EXPECT(lock_flags != 0 || resident_pages(grown.last(kPart)) == kPart / kPage);
-    check(grown.first(kPart), kFirst);
-    check(grown.last(kPart), kZeros);
-    press();
-    EXPECT(resident_pages(grown) == 2 * kPart / kPage);
-    EXPECT(kLibc.unmap(grown) == 0);
+    EXPECT(calls.raw || lock_flags != 0 || resident_pages(grown.last(kPart)) == kPart / kPage);
+    check_grown_and_locked(grown);
+    EXPECT(calls.unmap(grown) == 0);
   }
+}
+
+CASE_BOTH_WAYS(a_locked_mapping_grows_over_remote_pages) {
+  const Memory region = remote_region(kPart, kFirst);
+  const Memory target = remote_region(2 * kPart, kSecond);
+  const Memory bystander = remote_region(kPart + kPage, kThird).first(kPart);
+  EXPECT(calls.lock(region) == 0 && calls.lock(bystander) == 0);
+  const Memory grown =
+      calls.remap(region, target.size(), MREMAP_MAYMOVE | MREMAP_FIXED, target.data());
+  EXPECT(grown.data() == target.data());
+  check_grown_and_locked(grown);
+
+  // Only a mapping that is still locked in full is filled as it grows.
+  EXPECT(calls.unmap({bystander.data() + kPart, kPage}) == 0);
+  const Memory longer = calls.remap(bystander, kPart + kPage, 0);
+  EXPECT(resident_pages(longer) == kPart / kPage + 1);
 }
 
 CASE_BOTH_WAYS(lock_all_brings_everything_back_until_unlocked) {

@@ -104,6 +104,21 @@ DRIVEN_CASE(raw_child_reads_after_a_pause) {
   check(region, kFirst);
 }
 
+DRIVEN_CASE(lock_beside_an_unmap_after_a_pause) {
+  const Memory region = remote_region(kSize, kFirst);
+  const Memory doomed = map_far(kSize);
+  const Gate resumed;
+  const std::jthread unmapper([&] {
+    resumed.wait();
+    EXPECT(kRaw.unmap(doomed) == 0);
+  });
+  wait_for_the_test();
+  resumed.open();
+  EXPECT(kRaw.lock(region) == 0);
+  EXPECT(resident_pages(region) == kSize / kPage);
+  check(region, kFirst);
+}
+
 DRIVEN_CASE(forty_children_at_once) {
   const Memory region = remote_region(kSize, kFirst);
   const Gate started;

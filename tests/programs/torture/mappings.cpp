@@ -85,7 +85,21 @@ void Worker::reallocate() {
 }
 
 void Worker::remap() {
-  // Only one kernel mapping can move, so everything around it goes first.
+  keep_one_mapping();
+  remap_to(to_whole_pages(any_area_size()));
+}
+
+void Worker::remap_locked() {
+  keep_one_mapping();
+  keep_only(any_range(kPage, kLargestHeld));
+  hold(area_->all());
+  // A raw fork's child has no evictor, which a raw call needs here.
+  if (!libc_is_usable_) calls_ = kLibc;
+  remap_to(to_whole_pages(any_size(2 * kLargestHeld)));
+}
+
+/// Only one kernel mapping can move, so everything around it goes first.
+void Worker::keep_one_mapping() {
   const auto pages = area_->pages(area_->all());
   std::size_t first = below(pages.size());
   std::size_t end = first + 1;
@@ -93,8 +107,9 @@ void Worker::remap() {
   while (end < pages.size() && !pages[end].seam) ++end;
   keep_only({first * kPage, end * kPage});
   unlock(area_->all());
+}
 
-  const std::size_t size = to_whole_pages(any_area_size());
+void Worker::remap_to(std::size_t size) {
   const int flags =
       one_of({0, MREMAP_MAYMOVE, MREMAP_MAYMOVE | MREMAP_FIXED, MREMAP_MAYMOVE | MREMAP_DONTUNMAP,
               MREMAP_MAYMOVE | MREMAP_DONTUNMAP | MREMAP_FIXED});
@@ -200,7 +215,10 @@ void Worker::set_protection(Range range, int protection) {
 
 void Worker::lock() {
   unlock(area_->all());
-  const Range range = any_range(kPage, kLargestHeld);
+  hold(any_range(kPage, kLargestHeld));
+}
+
+void Worker::hold(Range range) {
   prepare(range, false);
   record("lock", range);
   EXPECT(calls_.lock(area_->memory(range), one_in(2) ? MLOCK_ONFAULT : 0) == 0);

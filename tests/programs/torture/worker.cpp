@@ -48,6 +48,7 @@ const Worker::Operation& Worker::pick_operation() {
       {"free lazily", 6, true, &Worker::free_lazily},
       {"protect", 5, true, &Worker::protect},
       {"lock", 3, true, &Worker::lock},
+      {"remap while locked", 2, true, &Worker::remap_locked},
       {"advise", 5, true, &Worker::advise},
       {"advise on fork", 3, true, &Worker::advise_on_fork},
       {"fork", 2, false, &Worker::fork},

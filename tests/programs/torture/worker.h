@@ -78,6 +78,9 @@ class Worker {
   void resize();
   void reallocate();
   void remap();
+  void remap_locked();
+  void keep_one_mapping();
+  void remap_to(std::size_t size);
   void remap_elsewhere(std::size_t size, int flags);
   void keep_only(Range range);
   void punch_hole();
@@ -88,6 +91,7 @@ class Worker {
   void protect();
   void set_protection(Range range, int protection);
   void lock();
+  void hold(Range range);
   void unlock(Range range);
   void advise();
   void advise_on_fork();
