@@ -117,6 +117,8 @@ std::optional<std::string> find_mistake(const Options& options) {
 DataServers start_data_servers(const Options& options) {
   const transport::ServerOptions wanted{.host = options.listen.host,
                                         .spin = std::chrono::microseconds(options.spin_us),
+                                        // A file's pages may serve another host next.
+                                        .lends_pages = options.backing.empty(),
                                         .most_connections_per_session = kMostConnectionsInSession};
   DataServers servers{.tcp = transport::make_server(transport::Kind::tcp, wanted)};
   if (!options.backing.empty()) {

@@ -8,8 +8,8 @@ pkg_check_modules(TRANSPORT REQUIRED IMPORTED_TARGET GLOBAL liburing librdmacm l
 far_library(far_transport
   SOURCES address.cpp admission.cpp kinds.cpp link_base.cpp spinner.cpp
           rdma/driver.cpp rdma/rdma_link.cpp rdma/send_queue.cpp rdma/server.cpp rdma/verbs.cpp
-          tcp/connection.cpp tcp/driver.cpp tcp/lane.cpp tcp/ring.cpp tcp/server.cpp
-          tcp/service.cpp tcp/stream.cpp tcp/turns.cpp
+          tcp/connection.cpp tcp/driver.cpp tcp/lane.cpp tcp/lender.cpp tcp/ring.cpp
+          tcp/server.cpp tcp/service.cpp tcp/stream.cpp tcp/turns.cpp
   # far_shim_messages is how proto/'s plain headers are reached without gRPC.
   USES far_transport_interface far_shim_messages)
 target_link_libraries(far_transport PRIVATE PkgConfig::TRANSPORT Threads::Threads)

@@ -18,6 +18,9 @@ struct ServerOptions {
   std::string host;
   /// How long to keep polling after the last request before sleeping.
   Duration spin{};
+  /// Lets TCP send long reads without copying. The kernel may then read a slab's pages after it is
+  /// withdrawn, so its memory must be unmapped and never reused.
+  bool lends_pages = false;
   /// How long a TCP connection may take to prove its secret, or to take its refusal.
   Duration patience = std::chrono::seconds(5);
   /// A link has three connections. Past either of these limits, a new one is refused.
@@ -54,8 +57,8 @@ class Server {
   /// session's link, so one must have connected. Exposing again gives the same key. Throws Error.
   virtual SlabKey expose(std::uint64_t session, std::uint64_t slab,
                          std::span<std::byte> memory) = 0;
-  /// Nothing touches the slab's memory after this returns. A link that is still moving its pages
-  /// breaks.
+  /// Nothing touches the slab's memory after this returns, but see `lends_pages`. A link that is
+  /// still moving its pages breaks.
   virtual void withdraw(std::uint64_t session, std::uint64_t slab) = 0;
   /// What passed through this process: no bytes, on RDMA.
   virtual Traffic traffic() const = 0;

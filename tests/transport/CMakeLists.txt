@@ -1,6 +1,6 @@
 far_test(transport_test
-  SOURCES busy_node_test.cpp isolation_test.cpp link_test.cpp rdma_test.cpp rig.cpp
-          spinner_test.cpp tcp_test.cpp
+  SOURCES busy_node_test.cpp isolation_test.cpp lending_test.cpp link_test.cpp rdma_test.cpp
+          rig.cpp spinner_test.cpp tcp_test.cpp
   USES far_transport)
 
 # The same suite over both TCP and Soft-RoCE, and the tests that only RDMA has.

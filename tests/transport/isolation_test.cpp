@@ -101,7 +101,10 @@ TEST_CASE("a late write from an old link cannot overwrite a newer page") {
 }
 
 TEST_CASE("nothing touches a slab once it is withdrawn, even with requests in flight") {
-  Node node(GENERATE(from_range(kinds())));
+  const Kind kind = GENERATE(from_range(kinds()));
+  ServerOptions options = options_for(kind);
+  options.lends_pages = false;
+  Node node(kind, options);
   Client bystander(node, 2);
   Client client(node, 1);
   const auto operation = GENERATE(Operation::prefetch_read, Operation::write);

@@ -25,7 +25,7 @@ std::vector<Kind> kinds() {
 ServerOptions options_for(Kind kind) {
   const char* address = kind == Kind::tcp ? "127.0.0.1" : rdma_address();
   if (address == nullptr) throw Error("this test needs FAR_TEST_RDMA_ADDRESS");
-  return {.host = address};
+  return {.host = address, .lends_pages = true};
 }
 
 void fill(std::span<std::byte> memory, std::uint64_t seed) {

@@ -1,8 +1,5 @@
 // The TCP frames, and what either end does with a peer that is not well behaved.
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -12,99 +9,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "proto/tcp_frames.h"
 #include "tests/support/catch.h"
-#include "tests/transport/rig.h"
-#include "transport/address.h"
+#include "tests/transport/peer.h"
 
 namespace far::transport::test {
-namespace {
-
-using frames::Action;
-using frames::Verdict;
-using Buffer = std::vector<std::byte>;
-
-template <typename... Frames>
-Buffer encode(const Frames&... parts) {
-  Buffer bytes;
-  (std::ranges::copy(frames::bytes_of(parts), std::back_inserter(bytes)), ...);
-  return bytes;
-}
-
-Buffer request_for(Action action, std::uint64_t slab, std::uint64_t pages) {
-  return encode(frames::Request{action, 1, 1}, frames::Range{slab, Pages{0}, Pages{pages}});
-}
-
-/// A plain blocking socket.
-class Peer {
- public:
-  explicit Peer(Fd socket) : socket_(std::move(socket)) {
-    const timeval patience{.tv_sec = 30};
-    ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-  }
-
-  static Peer of(const Node& node) {
-    Peer peer(Fd(::socket(AF_INET, SOCK_STREAM, 0)));
-    Address address = Address::parse(node.address, node.server->port()).value_or(Address());
-    require(Status::of_call(::connect(peer.socket_.get(), address.get(), address.length())),
-            "connect");
-    return peer;
-  }
-
-  static Peer admitted(const Client& client) {
-    Peer peer = of(client.node);
-    const Endpoint& to = client.endpoint;
-    peer.send(encode(frames::Hello{.session = to.session, .epoch = to.epoch, .secret = to.secret}));
-    REQUIRE(peer.verdict() == Verdict::accepted);
-    return peer;
-  }
-
-  void send(std::span<const std::byte> bytes) const {
-    require(Status::of_call(::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL)),
-            "send");
-  }
-
-  Buffer receive(std::size_t length) const {
-    Buffer bytes(length);
-    for (std::span left(bytes); !left.empty();) {
-      const auto count = receive_some(left);
-      if (count <= 0) throw Error("the connection ended early");
-      left = left.subspan(count);
-    }
-    return bytes;
-  }
-
-  Verdict verdict() const {
-    return frames::load<frames::Reply>(receive(sizeof(frames::Reply))).verdict;
-  }
-
-  bool is_closed() const {
-    std::byte byte{};
-    const auto count = receive_some({&byte, 1});
-    return count == 0 || (count < 0 && errno == ECONNRESET);
-  }
-
- private:
-  ssize_t receive_some(std::span<std::byte> room) const {
-    return TEMP_FAILURE_RETRY(::recv(socket_.get(), room.data(), room.size(), 0));
-  }
-
-  Fd socket_;
-};
-
-void forbid(unsigned call) {
-  std::array<sock_filter, 4> rules{{
-      {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
-      {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, call},
-      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | EPERM},
-      {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW},
-  }};
-  const sock_fprog program{rules.size(), rules.data()};
-  require(Status::of_call(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)), "drop privileges");
-  require(Status::of_call(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)), "add a filter");
-}
-
-}  // namespace
 
 TEST_CASE("a frame is parsed only once all of it has come") {
   const Buffer request =

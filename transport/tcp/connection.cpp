@@ -12,7 +12,7 @@ Connection::Connection(Service& service, Fd socket, const Address& local)
     : Task(service.ring()),
       service_(service),
       deadline_(service.new_deadline()),
-      stream_(*this, std::move(socket), local) {
+      stream_(*this, std::move(socket), local, service.lending_pipe()) {
   schedule();
 }
 

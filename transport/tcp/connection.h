@@ -37,6 +37,8 @@ class Connection final : public Ring::Task {
   static constexpr std::size_t kMostPiecesToSend = 1024;
   static constexpr std::size_t kInputSize = kib(32).count;
   static_assert(kInputSize >= 2 * frames::kLargestRequest);
+  // Replies are in a buffer that is reused, so they must never be lent.
+  static_assert(2 * kMostPiecesToSend * sizeof(frames::Reply) < LendingPipe::kShortestLoan);
 
   std::span<const std::byte> unread() const {
     return std::span(input_).subspan(input_start_, input_end_ - input_start_);

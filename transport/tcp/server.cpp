@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include <atomic>
+#include <csignal>
 #include <functional>
 #include <future>
 #include <mutex>
@@ -15,6 +16,14 @@
 
 namespace far::transport::tcp {
 namespace {
+
+/// splice has no MSG_NOSIGNAL.
+void block_sigpipe() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::sigaddset(&signals, SIGPIPE);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+}
 
 /// Runs a Service on its own thread, and carries other threads' calls to it, so that serving a
 /// request takes no lock.
@@ -69,6 +78,7 @@ class TcpServer final : public Server {
 
   void serve(Spinner spinner) {
     ::pthread_setname_np(::pthread_self(), "far-tcp");
+    block_sigpipe();
     while (!stopping_) {
       bool worked = ring_.turn();
       const Instant now = Clock::now();

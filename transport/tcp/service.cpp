@@ -25,6 +25,7 @@ Fd listen_on(const std::string& host) {
 
 Service::Service(Ring& ring, const ServerOptions& options)
     : Task(ring), options_(options), listener_(listen_on(options.host)), accept_(*this) {
+  if (options.lends_pages) lending_pipe_ = std::make_unique<LendingPipe>();
   schedule();
 }
 

@@ -35,6 +35,7 @@ class Service final : public Ring::Task {
   Entry admit(const frames::Hello& hello);
   void close(const Connection& connection);
   Instant new_deadline();
+  LendingPipe* lending_pipe() const { return lending_pipe_.get(); }
 
  private:
   template <typename Predicate>
@@ -44,6 +45,7 @@ class Service final : public Ring::Task {
 
   ServerOptions options_;
   Fd listener_;
+  std::unique_ptr<LendingPipe> lending_pipe_;
   Turns turns_;
   std::unordered_map<std::uint64_t, Turns::Host> hosts_;
   std::unordered_map<std::uint64_t, Session> sessions_;

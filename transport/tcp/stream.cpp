@@ -2,8 +2,11 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 
 #include <cstring>
+
+#include "transport/tcp/overlap.h"
 
 namespace far::transport::tcp {
 namespace {
@@ -33,13 +36,9 @@ iovec take(Queue<iovec>& queue, std::size_t most) {
 }
 
 bool overlaps(const Queue<iovec>& queue, std::span<const std::byte> memory) {
-  const std::less<const std::byte*> below;
   for (std::size_t index = 0; index < queue.size(); ++index) {
     const std::byte* start = start_of(queue[index]);
-    if (start != nullptr && below(start, memory.data() + memory.size()) &&
-        below(memory.data(), start + queue[index].iov_len)) {
-      return true;
-    }
+    if (start != nullptr && overlap({start, queue[index].iov_len}, memory)) return true;
   }
   return false;
 }
@@ -60,8 +59,9 @@ bool Stream::Window::cover(const Queue<iovec>& queue, std::size_t most_bytes) {
   return count < pieces.size() && length < most_bytes;
 }
 
-Stream::Stream(Ring::Task& task, Fd socket, const Address& node)
+Stream::Stream(Ring::Task& task, Fd socket, const Address& node, LendingPipe* pipe)
     : task_(task), socket_(std::move(socket)), send_(task), receive_(task) {
+  if (pipe != nullptr) lender_.emplace(*pipe, socket_.get());
   // Both options only add speed, so a failure is no reason to stop.
   const int on = 1;
   ::setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -96,12 +96,18 @@ std::size_t Stream::deliver(std::span<const std::byte> bytes) {
 }
 
 bool Stream::refers_to(std::span<const std::byte> memory) const {
-  return overlaps(outgoing_, memory) || overlaps(incoming_, memory);
+  return overlaps(outgoing_, memory) || overlaps(incoming_, memory) ||
+         (lender_ && lender_->has_lent(memory));
 }
 
 Stream::Progress Stream::collect() {
   Progress progress;
-  if (const auto sent = send_.take_result()) {
+  if (auto sent = send_.take_result()) {
+    if (lent_) {
+      sent = std::exchange(lent_, std::nullopt);
+    } else if (lender_) {
+      lender_->note_sent(std::max(*sent, 0));
+    }
     if (*sent < 0) progress.sending = {-*sent};
     progress.sent = std::max(*sent, 0);
     for (std::size_t left = progress.sent; left > 0;) {
@@ -151,12 +157,16 @@ void Stream::start_send(std::size_t most_bytes) {
   Window& window = send_window_;
   const bool all = window.cover(outgoing_, most_bytes);
   std::byte* next_copy = copies_leaving_.data() + copies_sent_;
-  for (iovec& piece : std::span(window.pieces).first(window.message.msg_iovlen)) {
+  const std::span pieces = std::span(window.pieces).first(window.message.msg_iovlen);
+  for (iovec& piece : pieces) {
     if (piece.iov_base != nullptr) continue;
     piece.iov_base = next_copy;
     next_copy += piece.iov_len;
   }
-  send_.send(socket(), window.message, all);
+  if (!lender_ || !lender_->would_gain(pieces)) return send_.send(socket(), window.message, all);
+  // Not through the ring, which would splice on another thread.
+  lent_ = lender_->send(pieces);
+  send_.start([&](io_uring_sqe* entry) { io_uring_prep_poll_add(entry, socket(), POLLOUT); });
 }
 
 void Stream::start_receive(std::span<std::byte> spare, std::size_t most_bytes) {
@@ -172,6 +182,7 @@ void Stream::close() {
   receive_.cancel();
   outgoing_.clear();
   incoming_.clear();
+  lender_.reset();
   socket_ = Fd();
 }
 

@@ -3,11 +3,13 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/fd.h"
 #include "transport/address.h"
+#include "transport/tcp/lender.h"
 #include "transport/tcp/ring.h"
 
 namespace far::transport::tcp {
@@ -27,8 +29,9 @@ class Stream {
     Status sending;
   };
 
-  /// `node` is the address of the listening end.
-  Stream(Ring::Task& task, Fd socket, const Address& node);
+  /// `node` is the address of the listening end. With a `pipe`, the kernel may read memory given to
+  /// send_from() even after the stream has gone.
+  Stream(Ring::Task& task, Fd socket, const Address& node, LendingPipe* pipe = nullptr);
 
   int socket() const { return socket_.get(); }
   /// For small frames.
@@ -76,6 +79,9 @@ class Stream {
 
   Ring::Task& task_;
   Fd socket_;
+  std::optional<Lender> lender_;
+  /// What the lender's last send came to, while `send_` waits for room for the next.
+  std::optional<int> lent_;
   /// A piece with no address stands for the next bytes of `copies_`.
   Queue<iovec> outgoing_;
   Queue<iovec> incoming_;
