@@ -2,7 +2,9 @@
 
 #include <sys/syscall.h>
 
+#include <ctime>
 #include <random>
+#include <thread>
 
 #include "tests/support/catch.h"
 #include "tests/transport/peer.h"
@@ -10,6 +12,7 @@
 namespace far::transport::test {
 namespace {
 
+constexpr std::uint64_t kShortestLoan = 32;
 constexpr std::uint64_t kLongRead = 160;
 
 Buffer receive_pages(const Peer& peer, std::uint64_t count) {
@@ -22,6 +25,16 @@ void start_read(const Client& client, const Peer& peer, std::uint64_t pages) {
   REQUIRE(peer.verdict() == Verdict::accepted);
   // Each of these takes a turn of the node's loop, which makes a call in each.
   for (int turn = 0; turn < 32; ++turn) client.node.server->traffic();
+}
+
+/// Whether this process soon spends a tenth of a second almost wholly asleep.
+bool falls_idle() {
+  for (int look = 0; look < 100; ++look) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    if (std::clock() - before < CLOCKS_PER_SEC / 200) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -84,11 +97,30 @@ TEST_CASE("withdrawing a slab that has just been read breaks no connection") {
     peer.send(request_for(Action::read, slab, slab * 3));
     REQUIRE(peer.verdict() == Verdict::accepted);
     REQUIRE(all_zero(receive_pages(peer, slab * 3)));
-    // A second exchange, so that the node has seen the end of the first.
-    start_read(client, peer, 1);
-    receive_pages(peer, 1);
     node.server->withdraw(1, slab);
   }
+}
+
+TEST_CASE("closing a connection takes back even its shortest loan") {
+  Node node(Kind::tcp);
+  const Client client(node, 1);
+  const Peer peer = Peer::admitted(client);
+  peer.shrink_receive_buffer();
+  start_read(client, peer, kShortestLoan);
+  node.server->close_session(1);
+  CHECK(mentions(error_of([&] { receive_pages(peer, kShortestLoan); }), "ended early"));
+}
+
+TEST_CASE("a host that shuts its side with long reads backed up does not keep the node busy") {
+  Node node(Kind::tcp);
+  const Client client(node, 1);
+  const Peer peer = Peer::admitted(client);
+  // So many that the node stops receiving, and does not meet the end of the stream that way.
+  for (int count = 0; count < 700; ++count) {
+    peer.send(request_for(Action::read, client.key.id, kLongRead));
+  }
+  peer.stop_sending();
+  CHECK(falls_idle());
 }
 
 TEST_CASE("a host that leaves in the middle of long reads harms no other") {

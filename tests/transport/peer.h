@@ -63,6 +63,8 @@ class Peer {
             "send");
   }
 
+  void stop_sending() const { ::shutdown(socket_.get(), SHUT_WR); }
+
   Buffer receive(std::size_t length) const {
     Buffer bytes(length);
     for (std::span left(bytes); !left.empty();) {

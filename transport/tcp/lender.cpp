@@ -70,7 +70,7 @@ Lender::Lender(LendingPipe& pipe, int socket) : pipe_(pipe), socket_(socket) {
 }
 
 Lender::~Lender() {
-  if (loans_.empty() || loans_.back().end <= as_good_as_acknowledged()) return;
+  if (loans_.empty() || loans_.back().end <= acknowledged()) return;
   const linger reset{.l_onoff = 1, .l_linger = 0};
   ::setsockopt(socket_, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
 }
@@ -101,7 +101,7 @@ int Lender::send(std::span<const iovec> pieces) {
 
 bool Lender::has_lent(std::span<const std::byte> memory) const {
   if (loans_.empty()) return false;
-  const std::uint64_t settled = as_good_as_acknowledged();
+  const std::uint64_t settled = acknowledged() + kLateBytes;
   for (std::size_t index = 0; index < loans_.size(); ++index) {
     if (loans_[index].end > settled && overlap(loans_[index].memory, memory)) return true;
   }
@@ -113,7 +113,5 @@ std::uint64_t Lender::acknowledged() const {
   ::ioctl(socket_, SIOCOUTQ, &queued);
   return sent_ - std::min<std::uint64_t>(sent_, queued);
 }
-
-std::uint64_t Lender::as_good_as_acknowledged() const { return acknowledged() + kLateBytes; }
 
 }  // namespace far::transport::tcp

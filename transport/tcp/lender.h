@@ -65,8 +65,6 @@ class Lender {
   };
 
   std::uint64_t acknowledged() const;
-  /// Loans that end by here are settled, or soon will be.
-  std::uint64_t as_good_as_acknowledged() const;
 
   LendingPipe& pipe_;
   int socket_;

@@ -104,17 +104,15 @@ Stream::Progress Stream::collect() {
   Progress progress;
   if (auto sent = send_.take_result()) {
     if (lent_) {
-      sent = std::exchange(lent_, std::nullopt);
-    } else if (lender_) {
-      lender_->note_sent(std::max(*sent, 0));
+      // Newer kernels also end a wait for room once the peer has shut its side, again and again.
+      sent = *sent > 0 && (*sent & POLLOUT) != 0 ? *lent_ : -EPIPE;
+      lent_.reset();
+    } else {
+      if (lender_) lender_->note_sent(std::max(*sent, 0));
+      drop_sent(std::max(*sent, 0));
     }
     if (*sent < 0) progress.sending = {-*sent};
     progress.sent = std::max(*sent, 0);
-    for (std::size_t left = progress.sent; left > 0;) {
-      const iovec piece = take(outgoing_, left);
-      if (piece.iov_base == nullptr) copies_sent_ += piece.iov_len;
-      left -= piece.iov_len;
-    }
   }
   if (const auto received = receive_.take_result()) {
     if (*received <= 0) progress.receiving = {*received == 0 ? ECONNRESET : -*received};
@@ -166,7 +164,17 @@ void Stream::start_send(std::size_t most_bytes) {
   if (!lender_ || !lender_->would_gain(pieces)) return send_.send(socket(), window.message, all);
   // Not through the ring, which would splice on another thread.
   lent_ = lender_->send(pieces);
+  // At once: the peer may have it all, and release the slab, before the next collect().
+  drop_sent(std::max(*lent_, 0));
   send_.start([&](io_uring_sqe* entry) { io_uring_prep_poll_add(entry, socket(), POLLOUT); });
+}
+
+void Stream::drop_sent(std::size_t count) {
+  while (count > 0) {
+    const iovec piece = take(outgoing_, count);
+    if (piece.iov_base == nullptr) copies_sent_ += piece.iov_len;
+    count -= piece.iov_len;
+  }
 }
 
 void Stream::start_receive(std::span<std::byte> spare, std::size_t most_bytes) {

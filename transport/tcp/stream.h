@@ -75,6 +75,7 @@ class Stream {
   };
 
   void start_send(std::size_t most_bytes);
+  void drop_sent(std::size_t count);
   void start_receive(std::span<std::byte> spare, std::size_t most_bytes);
 
   Ring::Task& task_;

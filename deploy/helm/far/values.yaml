@@ -27,7 +27,7 @@ clientNamespaces: []
 socketGroup: 7470
 
 # Runtimes' default profiles forbid io_uring. Better than this is a Localhost profile that is the
-# default plus io_uring_setup, io_uring_enter and io_uring_register.
+# default plus io_uring_setup, io_uring_enter, io_uring_register and vmsplice.
 seccompProfile:
   type: Unconfined
 
