@@ -14,10 +14,16 @@ namespace {
 /// another thread's mlock.
 constexpr int kLooks = 250;
 constexpr long kLookPeriodUs = 1000;
+/// A waiting thread faults anew after each signal. With fard stopped, every look finds a message.
+constexpr int kMostLooksWithUnread = kLooks / 2;
+
+bool is_event_under_way(const Userfault& heap) { return heap.check_quiet().code == EAGAIN; }
 
 bool is_event_stuck(const Userfault& heap) {
+  int looks_with_unread = 0;
   for (int look = 0; look < kLooks; ++look) {
-    if (heap.check_quiet().code != EAGAIN || heap.has_unread()) return false;
+    if (!is_event_under_way(heap)) return false;
+    if (heap.has_unread() && ++looks_with_unread > kMostLooksWithUnread) return false;
     kernel::sleep_us(kLookPeriodUs);
   }
   return true;
@@ -56,6 +62,8 @@ void free_stuck_remap(const Userfault& heap) {
   while (const std::optional<std::string_view> line = maps.next_line()) {
     const std::optional<PageRange> mapping = fillable_mapping(*line);
     if (!mapping || !kernel::is_locked(mapping->first) || !lacks_a_page(*mapping)) continue;
+    // A slow fork or munmap looks the same, but has usually let go by the time the maps are read.
+    if (!is_event_under_way(heap) || heap.has_unread()) return;
     ::mlock2(kernel::pointer_to(mapping->first), mapping->length(), MLOCK_ONFAULT);
     static_cast<void>(heap.wake(*mapping));
   }

@@ -1,4 +1,6 @@
 
+#include <sys/time.h>
+
 #include <algorithm>
 #include <csetjmp>
 #include <csignal>
@@ -200,6 +202,23 @@ CASE_BOTH_WAYS(a_locked_mapping_moves_to_grow) {
     check_grown_and_locked(grown);
     EXPECT(calls.unmap(grown) == 0);
   }
+}
+
+CASE_BOTH_WAYS(a_locked_mapping_grows_beside_a_reader_that_takes_signals) {
+  const Memory region = remote_region(kPart + kPage, kFirst).first(kPart);
+  const Memory other = remote_region(kLarge, kSecond);
+  EXPECT(calls.lock(region) == 0);
+  EXPECT(signal(SIGALRM, [](int) {}) != SIG_ERR);
+  const Meanwhile reader([other] { check(other, kSecond); });
+  sigset_t alarms;
+  sigemptyset(&alarms);
+  sigaddset(&alarms, SIGALRM);
+  EXPECT(pthread_sigmask(SIG_BLOCK, &alarms, nullptr) == 0);
+  const itimerval often{{.tv_usec = 500}, {.tv_usec = 500}};
+  EXPECT(setitimer(ITIMER_REAL, &often, nullptr) == 0);
+  const Memory grown = calls.remap(region, 2 * kPart, MREMAP_MAYMOVE);
+  alarm(0);
+  check_grown_and_locked(grown);
 }
 
 CASE_BOTH_WAYS(a_locked_mapping_grows_over_remote_pages) {
