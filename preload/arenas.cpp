@@ -57,10 +57,13 @@ bool merge_extents(extent_hooks_t*, void*, std::size_t, void*, std::size_t, bool
 }
 
 std::optional<unsigned> create(SectionArenas& section) {
-  section.hooks = {.alloc = allocate_extent,
-                   .purge_forced = purge_extent,
-                   .split = split_extent,
-                   .merge = merge_extents};
+  // Once only: the section's other arenas are calling these, and assigning clears them first.
+  if (section.hooks.alloc == nullptr) {
+    section.hooks = {.alloc = allocate_extent,
+                     .purge_forced = purge_extent,
+                     .split = split_extent,
+                     .merge = merge_extents};
+  }
   struct {
     extent_hooks_t* hooks;
     bool metadata_uses_hooks;
