@@ -129,18 +129,28 @@ def test_with_one_replica_a_long_outage_raises_sigbus(far, relayed):
     assert_bus_error(cluster, process, "longer than the outage limit")
 
 
+def delay_a_link(cluster, relay, rewriter):
+    """Delivers a link's last bytes after fard has replaced it, and returns how many there were."""
+    held, given_up = relay.held_bytes, cluster.log().count("stopped answering")
+    relay.hold(new_connections=False)
+    wait_until(
+        lambda: cluster.log().count("stopped answering") > given_up, "fard gives the link up"
+    )
+    cluster.await_whole()
+    rewriter.advance(by=100)
+    late = relay.held_bytes - held
+    relay.release()
+    rewriter.advance()
+    cluster.await_whole()
+    return late
+
+
 def test_a_late_write_from_an_old_connection_damages_nothing(far, relayed):
     other = Node(far)
     cluster = Cluster(far, [relayed, other], replicas=2)
     rewriter = Rewriter(cluster, "")
-    relayed.relay.hold(new_connections=False)
-    wait_until(lambda: "stopped answering" in cluster.log(), "fard gives the link up")
-    cluster.await_whole()
-    rewriter.advance(by=100)
-    assert relayed.relay.held_bytes >= 4096
-    relayed.relay.release()
-    rewriter.advance()
-    cluster.await_whole()
+    # The cut may catch only reads, which stall the program before it writes.
+    assert any(delay_a_link(cluster, relayed.relay, rewriter) >= 4096 for _ in range(5))
     other.end()
     rewriter.finish()
     assert "wrong checksum" not in cluster.log()
