@@ -27,6 +27,14 @@ void start_read(const Client& client, const Peer& peer, std::uint64_t pages) {
   for (int turn = 0; turn < 32; ++turn) client.node.server->traffic();
 }
 
+/// A peer whose read stays on loan, since it has no room for it.
+Peer stalled_reader(const Client& client, std::uint64_t pages) {
+  Peer peer = Peer::admitted(client);
+  peer.shrink_receive_buffer();
+  start_read(client, peer, pages);
+  return peer;
+}
+
 /// Whether this process soon spends a tenth of a second almost wholly asleep.
 bool falls_idle() {
   for (int look = 0; look < 100; ++look) {
@@ -76,9 +84,7 @@ TEST_CASE("hosts that read slowly each get their own bytes through the one pipe"
 TEST_CASE("a host that does not read cannot keep the pages of a withdrawn slab") {
   Node node(Kind::tcp);
   const Client client(node, 1);
-  const Peer peer = Peer::admitted(client);
-  peer.shrink_receive_buffer();
-  start_read(client, peer, kLongRead);
+  const Peer peer = stalled_reader(client, kLongRead);
   if (GENERATE(false, true)) {
     node.server->close_session(1);
   } else {
@@ -104,9 +110,7 @@ TEST_CASE("withdrawing a slab that has just been read breaks no connection") {
 TEST_CASE("closing a connection takes back even its shortest loan") {
   Node node(Kind::tcp);
   const Client client(node, 1);
-  const Peer peer = Peer::admitted(client);
-  peer.shrink_receive_buffer();
-  start_read(client, peer, kShortestLoan);
+  const Peer peer = stalled_reader(client, kShortestLoan);
   node.server->close_session(1);
   CHECK(mentions(error_of([&] { receive_pages(peer, kShortestLoan); }), "ended early"));
 }
