@@ -244,6 +244,11 @@ bool find_identity(bool as_forked_child) {
 
 }  // namespace
 
+void await_child_check() {
+  // A fork wipes this page, and fard answers no fault before the check.
+  kernel::madvise(PageRange::of(identity_page, Pages{1}), MADV_POPULATE_READ);
+}
+
 void prepare() {
   libc_thread_count = static_cast<unsigned*>(::dlsym(RTLD_DEFAULT, "__nptl_nthreads"));
 }

@@ -65,6 +65,7 @@ void* resize(void* block, std::size_t size) {
   const std::size_t new_length = whole_pages(size);
   if (new_length == length) return block;
 
+  if (new_length > length) tracker::before_growth();
   const kernel::ErrnoGuard keep_errno;
   const LayoutLock lock;
   void* resized = kernel::mremap(block, length, new_length, 0, nullptr);

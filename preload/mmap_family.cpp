@@ -147,6 +147,7 @@ FAR_EXPORT void* mremap(void* address, std::size_t length, std::size_t new_lengt
   va_start(rest, flags);
   void* target = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0 ? va_arg(rest, void*) : nullptr;
   va_end(rest);
+  if (new_length > length) tracker::before_growth();
   if (!is_involved()) return far::kernel::mremap(address, length, new_length, flags, target);
   void* start = nullptr;
   {

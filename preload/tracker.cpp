@@ -5,6 +5,7 @@
 #include <array>
 #include <span>
 
+#include "preload/evictor.h"
 #include "preload/hints.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
@@ -25,16 +26,21 @@ constinit std::array<Remembered, 8 * kManyMappings> remembered{};
 constinit std::size_t remembered_count = 0;
 constinit Bytes remembered_size;
 constinit std::atomic<bool> large = false;
-constinit PageNumber doorbell_page;
+/// Set once this process or an ancestor has attached.
+constinit std::atomic<PageNumber> doorbell_page;
 
 Channel* channel() { return this_process().channel.load(std::memory_order_relaxed); }
+
+bool is_child_without_evictor() {
+  return doorbell_page.load() != PageNumber{} && channel() == nullptr;
+}
 
 void request(Request::Kind kind, PageRange range, std::uint32_t section = 0) {
   Channel& shared = *channel();
   shared.request = {kind, section, range};
   const std::uint32_t before = shared.asked.fetch_add(1);
   while (shared.answered.load() == before) {
-    kernel::madvise(PageRange::of(doorbell_page, Pages{1}), MADV_DONTNEED_LOCKED);
+    kernel::madvise(PageRange::of(doorbell_page.load(), Pages{1}), MADV_DONTNEED_LOCKED);
     if (shared.answered.load() == before) kernel::wait_while(shared.answered, before);
   }
 }
@@ -115,6 +121,11 @@ void hand_over_remembered() {
 
 }  // namespace
 
+void before_growth() {
+  const kernel::ErrnoGuard keep_errno;
+  if (is_child_without_evictor()) evictor::await_child_check();
+}
+
 void on_mapped(PageRange range, std::uint32_t section) {
   if (range.empty()) return;
   const kernel::ErrnoGuard keep_errno;
@@ -155,7 +166,7 @@ void on_fork_advice(PageRange range, Request::Kind kind) {
   // fard may have tables for this child of a raw fork, and will go on leaving the range out of its
   // children's. Pages that are present reach them all the same.
   const bool shares_again = kind == Request::Kind::keep_on_fork || kind == Request::Kind::do_fork;
-  if (shares_again && doorbell_page != PageNumber{}) kernel::madvise(range, MADV_POPULATE_READ);
+  if (shares_again && is_child_without_evictor()) kernel::madvise(range, MADV_POPULATE_READ);
 }
 
 void on_shared_mapping(Bytes size) {

@@ -5,9 +5,11 @@
 #include "proto/shim_channel.h"
 
 /// Tells fard which mappings are heap. Until the heap is attached it only remembers them.
-/// Every call but heap_is_large() needs the LayoutLock, and keeps errno.
+/// Every call keeps errno. All but before_growth() and heap_is_large() need the LayoutLock.
 namespace far::shim::tracker {
 
+/// Call it before an mremap that grows a mapping.
+void before_growth();
 void on_mapped(PageRange range, std::uint32_t section);
 void on_unmapped(PageRange range);
 void on_remapped(PageRange before, PageRange after, bool source_kept);

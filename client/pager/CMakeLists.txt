@@ -4,5 +4,5 @@ far_library(
           hint_runner.cpp installer.cpp job.cpp layout.cpp page_table.cpp pager.cpp
           prefetch_queue.cpp range_set.cpp recall.cpp region_map.cpp remap_length.cpp residency.cpp
           residency_hints.cpp roster.cpp survey.cpp task_runner.cpp trace_log.cpp transfers.cpp
-          accounts.cpp limits.cpp scheduler.cpp
+          accounts.cpp child_check.cpp limits.cpp scheduler.cpp
   USES far_base far_policies far_shim_messages)

@@ -104,7 +104,10 @@ bool Layout::on_unmap(Process& process, PageRange range) {
 bool Layout::on_remap(Process& process, PageRange source, PageNumber target) {
   if (!has_room_to_move(process, source)) return false;
   if (!process.record.remap_prepared) {
-    displace(process, PageRange::of(target, source.size()));
+    const PageRange overrun = PageRange::of(target, source.size());
+    // What a new child has there is its parent's, and no late event will come for it.
+    if (process.record.unchecked) erase(process, overrun);
+    displace(process, overrun);
     order_stores();
     process.record.remap_prepared = true;
     order_stores();
@@ -180,6 +183,7 @@ void Layout::track(Process& process, const shim::Request& request) {
 
 void Layout::copy_to_child(const Process& parent, Process& child) {
   trace(context_, parent, Traced::forked, {}, child.id);
+  child.record.unchecked = true;
   child.record.fork_advised = parent.record.fork_advised;
   for (Region region : parent.regions.within(kUserSpace)) {
     if (region.traits.dont_fork) continue;

@@ -1,6 +1,7 @@
 #include "client/pager/pager.h"
 
 #include "base/log.h"
+#include "client/pager/child_check.h"
 #include "client/pager/footprint.h"
 #include "client/pager/hint_reader.h"
 #include "client/pager/hint_runner.h"
@@ -27,9 +28,9 @@ bool has_work(const Process& process) {
   const shim::Channel* channel = process.channel();
   return (channel != nullptr && channel->asked != channel->answered) || process.readable ||
          process.is_behind() || process.interrupted || process.has_displaced ||
-         process.task_posted || !process.waiting.empty() || !process.wishes.empty() ||
-         !process.arrived.empty() || !process.huge_arrived.empty() || process.sweep.cursor ||
-         !process.hints.empty() || has_hints(process) ||
+         process.record.unchecked || process.task_posted || !process.waiting.empty() ||
+         !process.wishes.empty() || !process.arrived.empty() || !process.huge_arrived.empty() ||
+         process.sweep.cursor || !process.hints.empty() || has_hints(process) ||
          (process.evicts() && !process.victims.empty());
 }
 
@@ -206,6 +207,8 @@ void Pager::pump(Process& process) {
   }
   if (process.interrupted || process.has_displaced) check_quiet(process);
   if (process.gone || has_overdrawn_tables(process.job)) return;
+  // Even its token waits, so that the shim can tell when the check is over.
+  if (process.record.unchecked && !check_child(process)) return;
   if (!process.late_since && (!process.waiting.empty() || process.task_posted)) {
     context_.scheduler.note_busy(process.job.seat, context_.now);
   }
@@ -229,6 +232,12 @@ void Pager::check_quiet(Process& process) {
   if (!status.ok()) return;
   process.interrupted = false;
   if (process.has_displaced && !process.task_posted) layout_.drop_displaced(process);
+}
+
+bool Pager::check_child(Process& child) {
+  const ChildCheck::Outcome outcome = ChildCheck(layout_, child).advance();
+  if (outcome == ChildCheck::Outcome::more_to_do) deadline_ = context_.now;
+  return outcome == ChildCheck::Outcome::done;
 }
 
 void Pager::post_tasks() {

@@ -81,6 +81,8 @@ class Pager {
   void tick();
   void pump(Process& process);
   void check_quiet(Process& process);
+  /// Returns whether the check has ended.
+  bool check_child(Process& child);
   void post_tasks();
   void want_slots_for(std::optional<Priority> highest);
   void retire_idle();

@@ -108,6 +108,8 @@ struct Process {
   bool interrupted = false;
   /// Old mappings are kept aside for events that come out of order.
   bool has_displaced = false;
+  /// While its record is unchecked: the regions below this are known to be mapped.
+  PageNumber checked_to = kUserSpace.first;
   /// Its evictor did not answer in time, and has not been heard from since.
   std::optional<Instant> late_since;
 

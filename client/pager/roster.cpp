@@ -36,7 +36,7 @@ void check_records(const Tables& tables) {
     const ProcessRecord& record = tables.processes[index];
     if (record.owner == 0) continue;
     require_sound(are_flags(record.complete, record.has_channel, record.remap_prepared,
-                            record.fork_advised, record.torn, record.has_pins) &&
+                            record.fork_advised, record.torn, record.has_pins, record.unchecked) &&
                       std::ranges::all_of(record.journal, is_possible),
                   "a process makes no sense");
   }

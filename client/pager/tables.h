@@ -97,6 +97,8 @@ struct ProcessRecord {
   bool torn;
   /// Some region of it may be pinned.
   bool has_pins;
+  /// It is a fork's child, whose regions have yet to be compared with the kernel's mappings.
+  bool unchecked;
   std::uint64_t identity;
   std::uint64_t channel_identity;
   shim::Token token;

@@ -169,12 +169,16 @@ void SimulatedProgram::discard(Thread& thread, PageRange range, bool libc) {
   release(thread, range);
 }
 
+bool SimulatedProgram::may_grow(bool libc) const {
+  return libc || !(uses_fork_advice_ || is_new_child_);
+}
+
 void SimulatedProgram::grow(Thread& thread, PageRange range, bool libc) {
   const PageNumber end = kernel.first_area_of({range.first, kernel.whole().end}).end;
   const PageRange more = PageRange::of(end, Pages{1 + world_.pick(32)});
   const PageRange last{end - Pages{1}, end};
   const Area area = kernel[last.first].area;
-  if (!is_gap(more) || !is_unclaimed(last) || area.locked || (!libc && uses_fork_advice_)) return;
+  if (!is_gap(more) || !is_unclaimed(last) || area.locked || !may_grow(libc)) return;
   world_.trace(kernel.identity, "grow", more);
   world_.saw("a mapping grows with no event", !libc);
   claim({last.first, more.end});
@@ -187,7 +191,7 @@ void SimulatedProgram::grow(Thread& thread, PageRange range, bool libc) {
 void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
   const Area area = kernel[source.first].area;
   const bool keep_source = world_.one_in(4);
-  const bool grows = !keep_source && !area.locked && (libc || !uses_fork_advice_);
+  const bool grows = !keep_source && !area.locked && may_grow(libc);
   const bool shrinks = !keep_source && world_.one_in(3);
   const Pages size = shrinks
                          ? Pages{1 + world_.pick(source.size().count)}
@@ -263,6 +267,7 @@ void SimulatedProgram::fork(Thread& thread, bool libc) {
   for (std::size_t index = 0; index < claims_.size(); ++index) {
     child.claims_[index].changing = claims_[index].changing || claims_[index].vacating > 0;
   }
+  world_.saw("a fork races an unmap", is_vacating(kernel.whole()));
   child.unborn = true;
   unborn_children_.push_back(&child);
   raise(thread, {.kind = Kind::fork, .words = {child.kernel.identity}});
@@ -274,6 +279,12 @@ void SimulatedProgram::fork(Thread& thread, bool libc) {
 
 void SimulatedProgram::start_as_child(bool libc) {
   unborn = false;
+  // Where the child has no mapping there is nothing to be unsure of, and it may map something.
+  for (PageNumber page = kernel.whole().first + Pages{1}; page < kernel.whole().end; ++page) {
+    Claim& claim = claims(PageRange::of(page, Pages{1})).front();
+    if (!kernel[page].mapped()) claim.changing = false;
+  }
+  is_new_child_ = true;
   started_ = !libc;
   if (!libc) return;
   Thread& thread = threads_.front();
@@ -284,6 +295,7 @@ void SimulatedProgram::start_as_child(bool libc) {
     token = kernel[SimulatedKernel::kIdentityPage].content;
     if (token == 0) throw Error("process {} found no token", kernel.identity);
     wants_connection = true;
+    is_new_child_ = false;
   });
 }
 

@@ -65,6 +65,7 @@ bool SimulatedProgram::step_thread(Thread& thread) {
   if (thread.steps.empty()) {
     thread.last_progress = world_.now();
     if (!started_ || world_.operations_left == 0) return false;
+    if (is_new_child_ && &thread != &threads_.front()) return false;
     begin_operation(thread);
     if (!thread.steps.empty()) --world_.operations_left;
     if (evictor && world_.one_in(12)) give_hints(thread);
@@ -118,7 +119,7 @@ bool SimulatedProgram::is_gap(PageRange range) {
 
 void SimulatedProgram::touch(Thread& thread, PageNumber page, bool write) {
   Claim& claim = claims(PageRange::of(page, Pages{1})).front();
-  thread.steps.emplace_back([=, this, &thread, &claim, begun = false]() mutable {
+  thread.steps.emplace_back([=, this, &thread, &claim, begun = false, faulted = false]() mutable {
     if (!begun) {
       if (claim.changing || !kernel[page].mapped()) return true;
       begun = true;
@@ -127,7 +128,11 @@ void SimulatedProgram::touch(Thread& thread, PageNumber page, bool write) {
       // Only early on, since a fresh fault would hide one that the pager had forgotten.
       kernel.signal(thread.number);
     }
-    if (!kernel.reach(thread.number, page)) return false;
+    if (!kernel.reach(thread.number, page)) {
+      faulted = true;
+      return false;
+    }
+    if (faulted) is_new_child_ = false;
     --claim.users;
     check(page, write);
     return true;

@@ -89,6 +89,7 @@ class SimulatedProgram {
   void vacate(Thread& thread, PageRange range);
   void map(Thread& thread, PageRange range);
   void discard(Thread& thread, PageRange range, bool libc);
+  bool may_grow(bool libc) const;
   void grow(Thread& thread, PageRange range, bool libc);
   void remap(Thread& thread, PageRange source, bool libc);
   void advise(Thread& thread, PageRange range);
@@ -104,6 +105,8 @@ class SimulatedProgram {
   /// It then makes no raw call that grows a mapping, whose advice the pager would have to guess.
   bool uses_fork_advice_ = world_.one_in(2);
   bool started_ = false;
+  /// No fault of it has been answered yet. Until then it has one thread, and grows no mapping.
+  bool is_new_child_ = false;
   bool layout_locked_ = false;
   Instant stopped_until_;
   Instant evictor_preempted_until_;

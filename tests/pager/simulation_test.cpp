@@ -136,7 +136,7 @@ TEST_CASE("calls whose events overtake each other lose nothing") {
           3,
           {"events are read out of order", "mmap reuses an address before its event",
            "mremap reuses an address before its event", "a mapping is displaced",
-           "an address is freed again before its first event ends"});
+           "a fork races an unmap", "an address is freed again before its first event ends"});
 }
 
 TEST_CASE("a kernel that overstates a remap's length loses nothing") {

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from harness import MIB, program, read_line, status_bytes
+from harness import MIB, program, read_line, status_bytes, wait_until
 
 COMPAT = program("compat")
 BUDGET = "8M"
 AT_ONCE = {"FAR_MIN_HEAP": 0}
+SYS_CLONE, SYS_FORK = "56", "57"
 
 
 def run_case(far, case, **options):
@@ -102,6 +103,25 @@ def test_a_stopped_daemon_does_not_cut_an_mlock_short(far):
     finally:
         fard.process.send_signal(signal.SIGCONT)
     assert far.finish(process).stdout == "passed\n"
+
+
+@pytest.mark.parametrize("fork", ["libc_fork", "raw_fork"])
+def test_a_child_does_not_inherit_pages_that_left_before_the_fork(far, fork):
+    fard = far.fard()
+    process = start_paused(far, fard, f"{fork}_overtakes_a_remap")
+
+    def sleeps_in_fork():
+        call = Path(f"/proc/{process.pid}/syscall").read_text().split()[0]
+        return call in (SYS_CLONE, SYS_FORK)
+
+    fard.process.send_signal(signal.SIGSTOP)
+    try:
+        print(file=process.stdin, flush=True)
+        wait_until(sleeps_in_fork, "the fork waits for fard")
+    finally:
+        fard.process.send_signal(signal.SIGCONT)
+    run = far.finish(process)
+    assert run.stdout == "passed\n", run.stderr
 
 
 def assert_waits_for_the_next_daemon(far, node, fard, process):

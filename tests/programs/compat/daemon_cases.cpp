@@ -119,6 +119,37 @@ DRIVEN_CASE(lock_beside_an_unmap_after_a_pause) {
   check(region, kFirst);
 }
 
+/// With the daemon stopped, the remap waits in its first event, and so the fork's overtakes its
+/// last.
+void fork_overtakes_a_remap(Calls calls) {
+  const Memory region = remote_region(3 * kMiB, kFirst);
+  const Memory vacated = region.subspan(kMiB, kMiB);
+  const Memory target = map_far(kMiB);
+  const Gate resumed;
+  const std::jthread remapper([&] {
+    resumed.wait();
+    EXPECT(!kRaw.remap(vacated, kMiB, MREMAP_MAYMOVE | MREMAP_FIXED, target.data()).empty());
+  });
+  wait_for_the_test();
+  resumed.open();
+  while (msync(vacated.data(), kPage, MS_ASYNC) == 0) usleep(1000);
+  in_child(
+      [&] {
+        check(region.last(kMiB), kFirst.from(2 * kMiB));
+        const Memory grown =
+            kRaw.remap(region.first(kPage), kMiB, MREMAP_MAYMOVE | MREMAP_FIXED, vacated.data());
+        EXPECT(!grown.empty());
+        check(grown.first(kPage), kFirst);
+        check(grown.subspan(kPage), kZeros);
+      },
+      calls);
+  check(target, kFirst.from(kMiB));
+}
+
+DRIVEN_CASE(libc_fork_overtakes_a_remap) { fork_overtakes_a_remap(kLibc); }
+
+DRIVEN_CASE(raw_fork_overtakes_a_remap) { fork_overtakes_a_remap(kRaw); }
+
 DRIVEN_CASE(forty_children_at_once) {
   const Memory region = remote_region(kSize, kFirst);
   const Gate started;
