@@ -45,13 +45,6 @@ bool may_be_sent_away(const HintQueues& hints, PageRange range) {
                              [&](const Errand& errand) { return errand.range.overlaps(range); });
 }
 
-/// Until the task that an earlier daemon posted is committed, its pages' slots are out of date.
-bool has_inherited_victims(const Process& process) {
-  const PostedTask& task = process.task;
-  return process.task_posted && task.kind == shim::Task::Kind::exchange && task.lines.empty() &&
-         !task.runs.empty();
-}
-
 /// The first part of `rest` that lies in one region and in one chunk with a table. Moves `rest` up
 /// to it, or past a chunk that has none.
 std::optional<Region> next_part(const Process& process, PageRange& rest) {
@@ -109,7 +102,7 @@ bool HintRunner::advance(Process& process, std::vector<Process*>& chosen) {
   if (!process.space || process.gone || process.is_behind()) return false;
   if (process.record.has_pins) review_pins(process);
   HintQueues& hints = process.hints;
-  if (hints.empty() || has_inherited_victims(process)) return false;
+  if (hints.empty()) return false;
   work_left_ = kWorkAllowed;
   work_through(process, hints.repins,
                [&](Errand&, const Region& part) { return repin(process, part); });

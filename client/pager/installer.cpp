@@ -22,6 +22,13 @@ void note_return(Section& section, const Transfer& transfer) {
   section.demand += section.cached.count * 8 / (absence->count + section.cached.count / 4 + 1);
 }
 
+/// Until the task that an earlier daemon posted is committed, its pages' slots are out of date.
+bool has_inherited_victims(const Process& process) {
+  const PostedTask& task = process.task;
+  return process.task_posted && task.kind == shim::Task::Kind::exchange && task.lines.empty() &&
+         !task.runs.empty();
+}
+
 }  // namespace
 
 const std::byte* zero_pages() {
@@ -31,6 +38,7 @@ const std::byte* zero_pages() {
 
 std::optional<TransferId> Installer::start(Process& process, PageRange range, std::uint8_t section,
                                            Urgency urgency) {
+  if (has_inherited_victims(process)) return {};
   Job& job = process.job;
   if (!context_.scheduler.may_start(job.seat, range.size(), context_.now)) return {};
   const std::span<PageEntry> entries = process.pages.entries(range);

@@ -12,8 +12,8 @@ class Installer {
   explicit Installer(Context& context) : context_(context) {}
 
   /// Starts to bring in `range`, whose pages are absent and in one chunk. Fails for lack of a
-  /// buffer or a turn. The caller has checked the budget, and calls dispatch() once it has set the
-  /// details.
+  /// buffer or a turn, and while an earlier daemon's task is open. The caller has checked the
+  /// budget, and calls dispatch() once it has set the details.
   std::optional<TransferId> start(Process& process, PageRange range, std::uint8_t section,
                                   Urgency urgency);
   void dispatch(TransferId id);

@@ -75,7 +75,7 @@ struct Hinter {
   Process* process = nullptr;
 };
 
-TEST_CASE("a hint fetches nothing until the last daemon's task is committed") {
+TEST_CASE("a hint or a phase fetches nothing until the last daemon's task is committed") {
   Hinter hinter;
   Process& process = *hinter.process;
   const PageRange page = hinter.start_evicting_a_page();
@@ -89,7 +89,12 @@ TEST_CASE("a hint fetches nothing until the last daemon's task is committed") {
   process.channel()->task.state = shim::Task::State::running;
   hinter.pager->resume(process, std::move(process.space));
   const SectionCounters& counters = process.job.sections.front().counters;
-  hinter.hint(Kind::fetch, page);
+  if (const bool by_phase = GENERATE(false, true); by_phase) {
+    process.wishes.push_back({.range = page});
+    hinter.poll();
+  } else {
+    hinter.hint(Kind::fetch, page);
+  }
   CHECK(counters.fetched == Pages{});
 
   space_of(process).finish_task(shim::Outcome::moved, 2);
