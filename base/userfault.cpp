@@ -89,9 +89,9 @@ Result<Userfault> Userfault::duplicate() const {
 }
 
 Status Userfault::handshake(Events events) const {
-  uffdio_api request{
-      .api = UFFD_API,
-      .features = kFeatureMove | kFeaturePoison | (events == Events::all ? kEventFeatures : 0)};
+  uffdio_api request{.api = UFFD_API, .features = kFeatureMove | kFeaturePoison};
+  if (events == Events::forks) request.features |= UFFD_FEATURE_EVENT_FORK;
+  if (events == Events::all) request.features |= kEventFeatures;
   return Status::of_call(::ioctl(fd_.get(), UFFDIO_API, &request));
 }
 

@@ -49,7 +49,7 @@ struct Progress {
 /// gone.
 class Userfault {
  public:
-  enum class Events { none, all };
+  enum class Events { none, forks, all };
   /// A `marked` range raises events and can receive moves, but its holes never block.
   enum class Mode { paged, marked };
 

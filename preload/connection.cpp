@@ -1,8 +1,8 @@
 #include "preload/connection.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
+#include <sys/select.h>
 #include <sys/syscall.h>
 
 #include <new>
@@ -181,21 +181,38 @@ bool Connection::take_attachment(std::span<const std::byte> request,
   return true;
 }
 
-Status Connection::wait(long milliseconds, std::uint64_t signal_mask) {
-  std::array watched{pollfd{.fd = socket_.fd().get(), .events = POLLIN},
-                     pollfd{.fd = bell_.get(), .events = POLLIN}};
-  timespec patience{milliseconds / 1000, milliseconds % 1000 * 1'000'000};
-  if (::syscall(SYS_ppoll, watched.data(), watched.size(), &patience, &signal_mask,
-                sizeof signal_mask) <= 0) {
-    return {EAGAIN};
+bool Connection::have_fork_events_enabled(const Userfault& userfault) {
+  if (!socket_.send(encode(ForkEvents{}), std::array{userfault.fd().get()}).ok()) return false;
+  std::array<std::byte, sizeof(ForkEvents)> packet{};
+  for (ForkEvents answer; !decode(packet, answer);) {
+    Result<UnixSocket::Received> received = socket_.receive(packet);
+    if (!received.ok() || received->size == 0) return false;
   }
-  if (watched[1].revents != 0) hints::silence(bell_);
-  if (watched[0].revents == 0) return {};
+  return true;
+}
+
+Connection::News Connection::wait(long milliseconds, std::uint64_t signal_mask, int other) {
+  // Not poll, which fails once the program has lowered its limit on descriptors.
+  fd_set readable{};
+  const std::array watched{socket_.fd().get(), bell_.get(), other};
+  for (const int descriptor : watched) {
+    if (descriptor >= 0) FD_SET(descriptor, &readable);
+  }
+  timespec patience{milliseconds / 1000, milliseconds % 1000 * 1'000'000};
+  const std::array mask{reinterpret_cast<std::uintptr_t>(&signal_mask), sizeof signal_mask};
+  if (::syscall(SYS_pselect6, std::ranges::max(watched) + 1, &readable, nullptr, nullptr, &patience,
+                mask.data()) <= 0) {
+    return News::none;
+  }
+  const auto is_readable = [&](int number) { return number >= 0 && FD_ISSET(number, &readable); };
+  if (is_readable(other)) return News::other_is_readable;
+  if (is_readable(bell_.get())) hints::silence(bell_);
+  if (!is_readable(socket_.fd().get())) return News::nudge;
   std::array<std::byte, sizeof(Nudge)> packet{};
   Result<UnixSocket::Received> received = socket_.receive(packet);
-  if (received.ok() && received->size > 0) return {};
+  if (received.ok() && received->size > 0) return News::nudge;
   socket_ = {};
-  return {EPIPE};
+  return News::daemon_gone;
 }
 
 void Connection::nudge() const { static_cast<void>(socket_.send(encode(Nudge{}))); }

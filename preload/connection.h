@@ -30,6 +30,8 @@ class Connection {
   /// Connects as a process that fard knows.
   bool resume(const Token& token);
   bool resume() { return resume(token_); }
+  /// Once attached. It drops any nudge that comes before the answer.
+  bool have_fork_events_enabled(const Userfault& userfault);
 
   /// Repeats `attempt` for up to `seconds`, while its failure is `worst` or milder.
   template <typename Attempt>
@@ -43,9 +45,9 @@ class Connection {
     return true;
   }
 
-  /// Waits for a nudge or a hint, with `signal_mask` in force meanwhile. EAGAIN is a time-out, and
-  /// any other failure means that the daemon has gone.
-  Status wait(long milliseconds, std::uint64_t signal_mask);
+  enum class News : std::uint8_t { none, nudge, other_is_readable, daemon_gone };
+  /// Waits for a nudge, a hint or the descriptor `other`, with `signal_mask` in force meanwhile.
+  News wait(long milliseconds, std::uint64_t signal_mask, int other);
   void nudge() const;
 
   std::string_view problem() const { return problem_.view(); }

@@ -130,6 +130,7 @@ void after_fork_in_child() {
   arenas::after_fork_in_child();
   _IO_list_resetlock();
   if (parent_was_attached && !in_fork_wrapper) start_evictor(true);
+  if (!parent_was_attached) tracker::before_growth();
 }
 
 // Most programs that a script starts end within a millisecond, so this does no more than it must.

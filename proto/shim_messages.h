@@ -45,6 +45,7 @@ enum class Kind : std::uint16_t {
   ask_trace,
   trace,
   context_table,
+  fork_events,
 };
 
 struct Header {
@@ -155,6 +156,12 @@ struct Attached {
 /// Either way: look at the Channel.
 struct Nudge {
   Header header{.kind = Kind::nudge};
+};
+
+/// Follows Attached, and carries a new userfaultfd, on which only fard may enable fork events. It
+/// comes back empty when fard has tried.
+struct ForkEvents {
+  Header header{.kind = Kind::fork_events};
 };
 
 struct AskStats {

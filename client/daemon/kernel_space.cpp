@@ -64,7 +64,7 @@ void KernelSpace::disconnect() {
   socket_ = {};
 }
 
-bool KernelSpace::receive_nudges(std::uint32_t user) {
+bool KernelSpace::hear_evictor(std::uint32_t user) {
   // One at a time, so that a program that keeps sending cannot keep the worker here.
   std::array<std::byte, sizeof(shim::Nudge)> packet{};
   Result<UntrustedSocket::Received> received = socket_.receive(packet, user);
@@ -72,6 +72,14 @@ bool KernelSpace::receive_nudges(std::uint32_t user) {
   if (received.ok() ? shim::decode(std::span(packet).first(received->size), nudge)
                     : received.status().code == EAGAIN) {
     return true;
+  }
+  // It is also answered if there was no room for its descriptor.
+  if (shim::ForkEvents request; shim::decode(packet, request)) {
+    if (received.ok()) {
+      const Userfault gate(received->descriptors[0].take_userfault());
+      static_cast<void>(gate.handshake(Userfault::Events::forks));
+    }
+    if (socket_.send(shim::encode(request)).ok()) return true;
   }
   disconnect();
   return false;

@@ -35,8 +35,8 @@ class KernelSpace final : public AddressSpace {
   void connect(UntrustedSocket& socket, const shim::Token& token, const Fd& device);
   /// Its children inherit it.
   void share_ban(Ban ban) { ban_ = std::move(ban); }
-  /// Reads the evictor's nudges. Returns false, and disconnects, on anything else.
-  bool receive_nudges(std::uint32_t user);
+  /// Takes a Nudge or a ForkEvents. Returns false, and disconnects, on anything else.
+  bool hear_evictor(std::uint32_t user);
   std::uint64_t channel_identity() const { return SharedMemory::identity_of(channel_.fd().get()); }
 
   std::uint64_t identity() const override { return userfault_.identity(); }

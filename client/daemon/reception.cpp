@@ -296,7 +296,7 @@ void Reception::reserve(Holder& holder, Bytes size) {
 void Reception::on_evictor(ProcessId id) {
   Process* process = pager_.roster().find(id);
   if (process == nullptr || !process->space || !process->space->connected()) return;
-  if (space_of(*process).receive_nudges(process->job.user)) {
+  if (space_of(*process).hear_evictor(process->job.user)) {
     pager_.on_nudge(id);
   } else {
     pager_.on_disconnect(id);

@@ -28,4 +28,9 @@ class ChildCheck {
   Status refusal_;
 };
 
+/// Whether a fork of this process waits at the shim's gate.
+bool holds_fork(const Process& process);
+/// Lets that fork return, if its child has been checked. `active` has every unchecked process.
+void clear_held_fork(Process& parent, std::span<Process* const> active);
+
 }  // namespace far

@@ -28,10 +28,10 @@ bool has_work(const Process& process) {
   const shim::Channel* channel = process.channel();
   return (channel != nullptr && channel->asked != channel->answered) || process.readable ||
          process.is_behind() || process.interrupted || process.has_displaced ||
-         process.record.unchecked || process.task_posted || !process.waiting.empty() ||
-         !process.wishes.empty() || !process.arrived.empty() || !process.huge_arrived.empty() ||
-         process.sweep.cursor || !process.hints.empty() || has_hints(process) ||
-         (process.evicts() && !process.victims.empty());
+         process.record.unchecked || holds_fork(process) || process.task_posted ||
+         !process.waiting.empty() || !process.wishes.empty() || !process.arrived.empty() ||
+         !process.huge_arrived.empty() || process.sweep.cursor || !process.hints.empty() ||
+         has_hints(process) || (process.evicts() && !process.victims.empty());
 }
 
 bool is_paging(const Job& job) { return std::ranges::any_of(job.shares, &Share::nearly_full); }
@@ -165,6 +165,7 @@ bool Pager::poll(Instant now) {
   for (std::size_t index = 0; index < context_.active.size(); ++index)
     pump(*context_.active[index]);
   for (Process* process : context_.active) {
+    clear_held_fork(*process, context_.active);
     if (process->job.record.recalled && recall_.advance(*process)) deadline_ = now;
     if (!process->wishes.empty()) prefetches_.start_wishes(*process);
     if (HintRunner(context_, installer_).advance(*process, chosen_)) deadline_ = now;

@@ -170,7 +170,7 @@ void SimulatedProgram::discard(Thread& thread, PageRange range, bool libc) {
 }
 
 bool SimulatedProgram::may_grow(bool libc) const {
-  return libc || !(uses_fork_advice_ || is_new_child_);
+  return libc || !(uses_fork_advice_ || may_be_unchecked_);
 }
 
 void SimulatedProgram::grow(Thread& thread, PageRange range, bool libc) {
@@ -271,9 +271,19 @@ void SimulatedProgram::fork(Thread& thread, bool libc) {
   child.unborn = true;
   unborn_children_.push_back(&child);
   raise(thread, {.kind = Kind::fork, .words = {child.kernel.identity}});
+  const bool gated = evictor != nullptr;
+  if (gated) wait_at_gate(thread);
   thread.then([=, this, &child] {
     std::erase(unborn_children_, &child);
     child.start_as_child(libc);
+    child.may_be_unchecked_ = !gated;
+  });
+}
+
+void SimulatedProgram::wait_at_gate(Thread& thread) {
+  thread.steps.emplace_back([this, place = std::uint32_t{}]() mutable {
+    if (place == 0) place = ++evictor->forks_arrived;
+    return evictor->forks_passed >= place;
   });
 }
 
@@ -284,7 +294,6 @@ void SimulatedProgram::start_as_child(bool libc) {
     Claim& claim = claims(PageRange::of(page, Pages{1})).front();
     if (!kernel[page].mapped()) claim.changing = false;
   }
-  is_new_child_ = true;
   started_ = !libc;
   if (!libc) return;
   Thread& thread = threads_.front();
@@ -295,7 +304,7 @@ void SimulatedProgram::start_as_child(bool libc) {
     token = kernel[SimulatedKernel::kIdentityPage].content;
     if (token == 0) throw Error("process {} found no token", kernel.identity);
     wants_connection = true;
-    is_new_child_ = false;
+    may_be_unchecked_ = false;
   });
 }
 

@@ -65,7 +65,7 @@ bool SimulatedProgram::step_thread(Thread& thread) {
   if (thread.steps.empty()) {
     thread.last_progress = world_.now();
     if (!started_ || world_.operations_left == 0) return false;
-    if (is_new_child_ && &thread != &threads_.front()) return false;
+    if (may_be_unchecked_ && &thread != &threads_.front()) return false;
     begin_operation(thread);
     if (!thread.steps.empty()) --world_.operations_left;
     if (evictor && world_.one_in(12)) give_hints(thread);
@@ -132,7 +132,7 @@ void SimulatedProgram::touch(Thread& thread, PageNumber page, bool write) {
       faulted = true;
       return false;
     }
-    if (faulted) is_new_child_ = false;
+    if (faulted) may_be_unchecked_ = false;
     --claim.users;
     check(page, write);
     return true;

@@ -94,6 +94,7 @@ class SimulatedProgram {
   void remap(Thread& thread, PageRange source, bool libc);
   void advise(Thread& thread, PageRange range);
   void fork(Thread& thread, bool libc);
+  void wait_at_gate(Thread& thread);
   void start_as_child(bool libc);
 
   World& world_;
@@ -105,8 +106,8 @@ class SimulatedProgram {
   /// It then makes no raw call that grows a mapping, whose advice the pager would have to guess.
   bool uses_fork_advice_ = world_.one_in(2);
   bool started_ = false;
-  /// No fault of it has been answered yet. Until then it has one thread, and grows no mapping.
-  bool is_new_child_ = false;
+  /// Its parent had no gate. Until a fault is answered it has one thread, and grows no mapping.
+  bool may_be_unchecked_ = false;
   bool layout_locked_ = false;
   Instant stopped_until_;
   Instant evictor_preempted_until_;

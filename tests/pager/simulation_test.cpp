@@ -114,6 +114,7 @@ TEST_CASE("every read is right, whatever races with the pager") {
            "a mapping grows with no event",
            "fork through libc",
            "raw fork",
+           "a fork passes the gate",
            "fork in mid-task",
            "fork wipes a remote page",
            "fork leaves out a remote page",

@@ -135,12 +135,12 @@ void fork_overtakes_a_remap(Calls calls) {
   while (msync(vacated.data(), kPage, MS_ASYNC) == 0) usleep(1000);
   in_child(
       [&] {
-        check(region.last(kMiB), kFirst.from(2 * kMiB));
         const Memory grown =
             kRaw.remap(region.first(kPage), kMiB, MREMAP_MAYMOVE | MREMAP_FIXED, vacated.data());
         EXPECT(!grown.empty());
         check(grown.first(kPage), kFirst);
         check(grown.subspan(kPage), kZeros);
+        check(region.last(kMiB), kFirst.from(2 * kMiB));
       },
       calls);
   check(target, kFirst.from(kMiB));

@@ -302,25 +302,6 @@ CASE_BOTH_WAYS(dont_fork_leaves_a_hole_in_the_child) {
   check(region, kFirst);
 }
 
-CASE_BOTH_WAYS(child_grows_over_holes_that_nobody_announced) {
-  const Memory region = remote_region(kSize, kFirst);
-  // Two holes around one page, which a coarse search for their end would miss.
-  const std::array holes{region.subspan(kMiB, 6 * kPage), region.subspan(kMiB + 7 * kPage, kMiB)};
-  for (const Memory hole : holes) EXPECT(kRaw.advise(hole, MADV_DONTFORK) == 0);
-  in_child(
-      [&] {
-        EXPECT(!kLibc.remap(region.first(kMiB), kMiB + holes[0].size(), 0).empty());
-        const Memory between = region.subspan(kMiB + 6 * kPage, kPage);
-        EXPECT(!kRaw.remap(between, kPage + holes[1].size(), 0).empty());
-        for (const Memory hole : holes) check(hole, kZeros);
-        check(region.first(kMiB), kFirst);
-        check(between, kFirst.from(kMiB + 6 * kPage));
-        check(region.subspan(2 * kMiB + 7 * kPage), kFirst.from(2 * kMiB + 7 * kPage));
-      },
-      calls);
-  check(region, kFirst);
-}
-
 CASE(vfork_child_shares_remote_pages) {
   const Memory region = remote_region(kSize, kFirst);
   const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions): it is under test.
