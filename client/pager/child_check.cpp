@@ -64,10 +64,10 @@ PageRange ChildCheck::hole_at_start_of(PageRange region) {
                                    return is_hole(region.first + size - Pages{1});
                                  }));
   // The search can step over a small mapping. That gets a region again at its next fault, but its
-  // remote pages would be lost, so each of those is asked about.
-  child_.pages.for_each(hole, [&](PageRange part, std::span<PageEntry> entries) {
+  // remote pages would be lost and its local ones never leave, so every entry is asked about.
+  child_.pages.for_each(hole, [&](PageRange part, std::span<PageEntry>) {
     for (PageNumber page = part.first; page < std::min(part.end, hole.end); ++page) {
-      if (entries[(page - part.first).count].slot != Slot::none && !is_hole(page)) hole.end = page;
+      if (!is_hole(page)) hole.end = page;
     }
   });
   return hole;

@@ -125,7 +125,10 @@ bool Layout::on_request(Process& process, const shim::Request& request) {
   // mapping could overtake that event, and hit the old one's pages.
   const bool overruns =
       request.kind <= RequestKind::extend && !range.empty() && process.regions.first_within(range);
-  if ((overruns || process.has_displaced) && process.space->check_quiet().code == EAGAIN) {
+  // A late unmap may also span the gap that this fills, and only a fault brings a region back.
+  const bool never_faults = request.kind == RequestKind::track_populated;
+  if ((overruns || never_faults || process.has_displaced) &&
+      process.space->check_quiet().code == EAGAIN) {
     process.interrupted = true;
     return false;
   }
