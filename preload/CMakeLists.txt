@@ -13,8 +13,8 @@ add_custom_command(
 
 add_library(
   far_preload SHARED
-  api.cpp arenas.cpp bootstrap.cpp cgroup.cpp chunk_map.cpp connection.cpp evictor.cpp fork_gate.cpp
-  heap.cpp hints.cpp jemalloc_glue.cpp kernel.cpp large_blocks.cpp layout_lock.cpp lifecycle.cpp
+  api.cpp arenas.cpp bootstrap.cpp cgroup.cpp chunk_map.cpp connection.cpp evictor.cpp heap.cpp
+  hints.cpp jemalloc_glue.cpp kernel.cpp large_blocks.cpp layout_lock.cpp lifecycle.cpp
   malloc_family.cpp mmap_family.cpp next_allocator.cpp proc_file.cpp profiling.cpp remap.cpp
   report.cpp rules.cpp section_names.cpp settings.cpp staging.cpp stuck_remap.cpp thread_cache.cpp
   threads.cpp tracker.cpp ${jemalloc})

@@ -97,6 +97,9 @@ bool Connection::exchange(std::span<const std::byte> request, std::span<const in
   const Status sent = socket_.send(request, descriptors);
   Result<UnixSocket::Received> answer = sent.ok() ? socket_.receive(*buffer.get()) : sent;
   if (!answer.ok()) {
+    if (answer.status().code == EMSGSIZE && channel_ == nullptr) {
+      return fail({"the limit on open files leaves no room for fard's descriptors"});
+    }
     return fail({"fard does not answer: ", describe_errno(answer.status().code)},
                 Failure::interrupted);
   }
@@ -165,6 +168,7 @@ bool Connection::take_attachment(std::span<const std::byte> request,
   Attached attached;
   UnixSocket::Received received;
   if (!exchange(request, descriptors, attached, received)) return false;
+  has_gate_ = attached.has_gate != 0;
   if (channel_ != nullptr) return true;
 
   token_ = attached.token;
@@ -181,20 +185,24 @@ bool Connection::take_attachment(std::span<const std::byte> request,
   return true;
 }
 
-bool Connection::have_fork_events_enabled(const Userfault& userfault) {
-  if (!socket_.send(encode(ForkEvents{}), std::array{userfault.fd().get()}).ok()) return false;
-  std::array<std::byte, sizeof(ForkEvents)> packet{};
-  for (ForkEvents answer; !decode(packet, answer);) {
+void Connection::offer_fork_gate(PageNumber page) {
+  if (has_gate_) return;
+  // In a child, the old mapping may still belong to the parent's gate.
+  kernel::mmap(kernel::pointer_to(page), kPageSize, PROT_NONE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  Result<Userfault> gate = Userfault::create(device_);
+  if (!gate.ok() || !socket_.send(encode(ForkGate{}), std::array{gate->fd().get()}).ok()) return;
+  std::array<std::byte, sizeof(ForkGate)> packet{};
+  for (ForkGate answer; !decode(packet, answer);) {
     Result<UnixSocket::Received> received = socket_.receive(packet);
-    if (!received.ok() || received->size == 0) return false;
+    if (!received.ok() || received->size == 0) return;
   }
-  return true;
 }
 
-Connection::News Connection::wait(long milliseconds, std::uint64_t signal_mask, int other) {
+Status Connection::wait(long milliseconds, std::uint64_t signal_mask) {
   // Not poll, which fails once the program has lowered its limit on descriptors.
   fd_set readable{};
-  const std::array watched{socket_.fd().get(), bell_.get(), other};
+  const std::array watched{socket_.fd().get(), bell_.get()};
   for (const int descriptor : watched) {
     if (descriptor >= 0) FD_SET(descriptor, &readable);
   }
@@ -202,17 +210,16 @@ Connection::News Connection::wait(long milliseconds, std::uint64_t signal_mask, 
   const std::array mask{reinterpret_cast<std::uintptr_t>(&signal_mask), sizeof signal_mask};
   if (::syscall(SYS_pselect6, std::ranges::max(watched) + 1, &readable, nullptr, nullptr, &patience,
                 mask.data()) <= 0) {
-    return News::none;
+    return {EAGAIN};
   }
   const auto is_readable = [&](int number) { return number >= 0 && FD_ISSET(number, &readable); };
-  if (is_readable(other)) return News::other_is_readable;
   if (is_readable(bell_.get())) hints::silence(bell_);
-  if (!is_readable(socket_.fd().get())) return News::nudge;
+  if (!is_readable(socket_.fd().get())) return {};
   std::array<std::byte, sizeof(Nudge)> packet{};
   Result<UnixSocket::Received> received = socket_.receive(packet);
-  if (received.ok() && received->size > 0) return News::nudge;
+  if (received.ok() && received->size > 0) return {};
   socket_ = {};
-  return News::daemon_gone;
+  return {EPIPE};
 }
 
 void Connection::nudge() const { static_cast<void>(socket_.send(encode(Nudge{}))); }

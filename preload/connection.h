@@ -30,8 +30,9 @@ class Connection {
   /// Connects as a process that fard knows.
   bool resume(const Token& token);
   bool resume() { return resume(token_); }
-  /// Once attached. It drops any nudge that comes before the answer.
-  bool have_fork_events_enabled(const Userfault& userfault);
+  /// After any of those, gives fard a fork gate on `page`, unless it has one. If that fails, forks
+  /// go unguarded. A nudge that comes meanwhile is lost.
+  void offer_fork_gate(PageNumber page);
 
   /// Repeats `attempt` for up to `seconds`, while its failure is `worst` or milder.
   template <typename Attempt>
@@ -45,16 +46,16 @@ class Connection {
     return true;
   }
 
-  enum class News : std::uint8_t { none, nudge, other_is_readable, daemon_gone };
-  /// Waits for a nudge, a hint or the descriptor `other`, with `signal_mask` in force meanwhile.
-  News wait(long milliseconds, std::uint64_t signal_mask, int other);
+  /// Waits for a nudge or a hint, with `signal_mask` in force meanwhile. EAGAIN is a time-out, and
+  /// any other failure means that the daemon has gone.
+  Status wait(long milliseconds, std::uint64_t signal_mask);
   void nudge() const;
 
   std::string_view problem() const { return problem_.view(); }
   Failure failure() const { return failure_; }
   Channel& channel() const { return *channel_; }
   const Userfault& heap() const { return heap_; }
-  Fd take_device() { return std::move(device_); }
+  const Fd& device() const { return device_; }
 
  private:
   bool fail(std::initializer_list<std::string_view> parts, Failure kind = Failure::final);
@@ -72,6 +73,7 @@ class Connection {
   Fd channel_memory_;
   Channel* channel_ = nullptr;
   Token token_{};
+  bool has_gate_ = false;
   Sentence problem_;
   Failure failure_ = Failure::final;
 };

@@ -13,7 +13,6 @@
 #include "preload/bootstrap.h"
 #include "preload/cgroup.h"
 #include "preload/connection.h"
-#include "preload/fork_gate.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/settings.h"
@@ -75,7 +74,6 @@ class Evictor {
 
   Connection connection_;
   Staging staging_;
-  ForkGate gate_;
   ThreadWatch threads_;
   CgroupWatch cgroup_;
   std::optional<std::uint32_t> settling_round_;
@@ -104,33 +102,27 @@ bool Evictor::attach() {
     launch.result.problem.add({connection_.problem()});
     return false;
   }
-  const Fd device = connection_.take_device();
-  const Status opened = staging_.open(launch.staging_area, connection_.heap(), device);
+  const Status opened =
+      staging_.open(launch.staging_area, connection_.heap(), connection_.device());
   if (!opened.ok()) return fail("register the staging area", opened.code);
 
   Channel& channel = connection_.channel();
   channel.evictor_thread = static_cast<std::uint32_t>(::gettid());
   channel.has_huge_pages = has_huge_pages() && ::prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 0;
-  while (!gate_.set_up(identity_page + Pages{1}, device, connection_)) reconnect();
+  connection_.offer_fork_gate(identity_page + Pages{1});
   launch.result.channel = &channel;
   launch.result.doorbell = staging_.doorbell();
   return true;
 }
 
 void Evictor::serve() {
-  using News = Connection::News;
-  Channel& channel = connection_.channel();
-  // Setting up the gate may have swallowed its nudge.
-  if (channel.task.state == Task::State::posted) run_task();
+  if (connection_.channel().task.state == Task::State::posted) run_task();
   for (;;) {
-    const News news = connection_.wait(settling_round_ ? kSettlingMs : kUpkeepMs, kAllButSetId,
-                                       gate_.descriptor());
-    gate_.let_cleared_fork_pass(channel);
-    if (news == News::other_is_readable) gate_.ask_about_fork(channel);
-    if (news == News::daemon_gone) {
-      reconnect();
-    } else if (news != News::none) {
+    const Status woken = connection_.wait(settling_round_ ? kSettlingMs : kUpkeepMs, kAllButSetId);
+    if (woken.ok()) {
       run_task();
+    } else if (woken.code != EAGAIN) {
+      reconnect();
     }
     follow_settling();
     if (kernel::now_ms() >= next_upkeep_ms_) upkeep();
@@ -184,6 +176,7 @@ void Evictor::reconnect() {
                            [&] { return connection_.resume(); })) {
     stop_out_of_reach(connection_);
   }
+  connection_.offer_fork_gate(identity_page + Pages{1});
   // The last daemon may have died between posting a task and saying so.
   run_task();
 }
@@ -240,7 +233,7 @@ int create_thread(pthread_t& thread) {
 
 bool find_identity(bool as_forked_child) {
   if (!as_forked_child) {
-    // The second is for the ForkGate.
+    // The second is for the fork gate.
     std::byte* page = map_untracked(2 * kPageSize, kPageSize);
     identity_page = kernel::page_of(page);
     return page != nullptr && kernel::madvise(page, kPageSize, MADV_WIPEONFORK) == 0;

@@ -120,11 +120,6 @@ struct Channel {
   std::atomic<std::uint32_t> settle_asked;
   std::atomic<std::uint32_t> settled;
 
-  /// Counts the forks that have reached the shim's gate. fard echoes it once it has checked their
-  /// children.
-  std::atomic<std::uint32_t> forks_held;
-  std::atomic<std::uint32_t> forks_cleared;
-
   /// The job is near its budget, so free memory is worth giving back at once.
   std::atomic<std::uint32_t> paging;
   /// Events keep interrupting fard's work. The shim pauses briefly before it raises another.

@@ -45,7 +45,7 @@ enum class Kind : std::uint16_t {
   ask_trace,
   trace,
   context_table,
-  fork_events,
+  fork_gate,
 };
 
 struct Header {
@@ -151,6 +151,7 @@ struct Resume {
 struct Attached {
   Header header{.kind = Kind::attached};
   Token token{};
+  std::uint64_t has_gate = 0;
 };
 
 /// Either way: look at the Channel.
@@ -158,10 +159,10 @@ struct Nudge {
   Header header{.kind = Kind::nudge};
 };
 
-/// Follows Attached, and carries a new userfaultfd, on which only fard may enable fork events. It
-/// comes back empty when fard has tried.
-struct ForkEvents {
-  Header header{.kind = Kind::fork_events};
+/// Follows an Attached without `has_gate`, and carries a new userfaultfd for the page above the
+/// identity page. It comes back empty when fard has tried to make that the process's fork gate.
+struct ForkGate {
+  Header header{.kind = Kind::fork_gate};
 };
 
 struct AskStats {

@@ -7,13 +7,14 @@
 #include "base/shared_memory.h"
 #include "base/untrusted_socket.h"
 #include "client/pager/address_space.h"
+#include "client/pager/tables.h"
 #include "proto/shim_messages.h"
 
 namespace far {
 
 /// What a worker's poller reports: a kind, and a process's or a connection's number.
 struct PollKey {
-  enum class Kind : std::uint32_t { wake, userfault, evictor, caller };
+  enum class Kind : std::uint32_t { wake, userfault, evictor, caller, gate };
 
   Kind kind = Kind::wake;
   std::uint32_t number = 0;
@@ -22,7 +23,8 @@ struct PollKey {
   static PollKey unpack(std::uint64_t key) { return std::bit_cast<PollKey>(key); }
 };
 
-/// A real process: its userfaultfd and, while it has an evictor, its socket and its Channel.
+/// A real process: its userfaultfd and, while it has an evictor, its socket, its Channel and its
+/// fork gate.
 class KernelSpace final : public AddressSpace {
  public:
   /// Until when the processes that share it are not read, because one of them made a read wait.
@@ -35,13 +37,17 @@ class KernelSpace final : public AddressSpace {
   void connect(UntrustedSocket& socket, const shim::Token& token, const Fd& device);
   /// Its children inherit it.
   void share_ban(Ban ban) { ban_ = std::move(ban); }
-  /// Takes a Nudge or a ForkEvents. Returns false, and disconnects, on anything else.
-  bool hear_evictor(std::uint32_t user);
+  /// Takes a Nudge or a ForkGate. Returns false, and disconnects, on anything else.
+  bool hear_evictor(std::uint32_t user, ProcessRecord& record);
+  /// Call it after report_as().
+  void keep_gate(Userfault gate);
   std::uint64_t channel_identity() const { return SharedMemory::identity_of(channel_.fd().get()); }
 
   std::uint64_t identity() const override { return userfault_.identity(); }
   void report_as(std::uint32_t process) override;
-  Result<std::size_t> read(std::span<UserfaultMessage> messages) override;
+  Result<std::size_t> read(std::span<UserfaultMessage> messages) override {
+    return read_from(userfault_, messages);
+  }
   Status watch(PageRange range) override { return userfault_.watch(range, Userfault::Mode::paged); }
   Progress copy(PageRange target, const std::byte* source) override {
     return userfault_.copy(target, source);
@@ -51,6 +57,7 @@ class KernelSpace final : public AddressSpace {
   Status check_quiet() override { return userfault_.check_quiet(); }
   Status check_registered(PageRange range) override { return userfault_.check_registered(range); }
   std::unique_ptr<AddressSpace> adopt_child(int descriptor) override;
+  Result<bool> let_fork_pass() override;
 
   shim::Channel* channel() override { return channel_.as<shim::Channel>(); }
   bool connected() const override { return socket_.valid(); }
@@ -58,10 +65,15 @@ class KernelSpace final : public AddressSpace {
   void wake_requester() override { SharedMemory::wake_waiters(channel()->answered); }
 
  private:
+  Result<std::size_t> read_from(const Userfault& source, std::span<UserfaultMessage> messages);
+  void set_up_gate(Userfault gate, ProcessRecord& record);
+  void close_gate();
   void disconnect();
 
   Poller& poller_;
   Userfault userfault_;
+  /// A fork waits for its event here after that of `userfault_`, and only then starts the child.
+  Userfault gate_;
   SharedMemory channel_;
   UntrustedSocket socket_;
   bool reads_can_wait_;

@@ -32,7 +32,7 @@ std::vector<Userfault> unclaimed(const Inheritance& inherited, const Crew& crew)
   for (const auto& [number, worker] : crew.by_number()) {
     const auto note_processes = [&](Worker::Parts& parts) {
       for (const auto& process : parts.pager.roster().processes()) {
-        if (process) claimed.insert(process->record.identity);
+        if (process) claimed.insert({process->record.identity, process->record.gate_identity});
       }
     };
     worker->call(note_processes).get();

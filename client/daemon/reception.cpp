@@ -78,12 +78,14 @@ void Reception::recover(const Inheritance& inherited) {
   for (ProcessId id = 1; id <= pager_.roster().processes().size(); ++id) {
     Process* process = pager_.roster().find(id);
     if (process == nullptr || process->space) continue;
-    take_back(*process, by_identity[process->record.identity], inherited);
+    const Userfault* gate = by_identity[process->record.gate_identity];
+    take_back(*process, by_identity[process->record.identity], gate, inherited);
   }
   sweep_absent();
 }
 
-void Reception::take_back(Process& process, const Userfault* kept, const Inheritance& inherited) {
+void Reception::take_back(Process& process, const Userfault* kept, const Userfault* gate,
+                          const Inheritance& inherited) {
   const ProcessRecord& record = process.record;
   if (process.gone || inherited.ended.contains(record.identity)) return pager_.drop(process);
   if (kept == nullptr && !record.has_channel) {
@@ -104,6 +106,7 @@ void Reception::take_back(Process& process, const Userfault* kept, const Inherit
     memory = SharedMemory::adopt(std::move(channel), Bytes{sizeof(shim::Channel)});
   }
   pager_.resume(process, std::make_unique<KernelSpace>(poller_, copy_of(*kept), std::move(memory)));
+  if (gate != nullptr) space_of(process).keep_gate(copy_of(*gate));
 }
 
 bool Reception::sweep_absent() {
@@ -296,7 +299,7 @@ void Reception::reserve(Holder& holder, Bytes size) {
 void Reception::on_evictor(ProcessId id) {
   Process* process = pager_.roster().find(id);
   if (process == nullptr || !process->space || !process->space->connected()) return;
-  if (space_of(*process).hear_evictor(process->job.user)) {
+  if (space_of(*process).hear_evictor(process->job.user, process->record)) {
     pager_.on_nudge(id);
   } else {
     pager_.on_disconnect(id);

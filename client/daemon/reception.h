@@ -66,7 +66,8 @@ class Reception {
     bool traces = false;
   };
 
-  void take_back(Process& process, const Userfault* kept, const Inheritance& inherited);
+  void take_back(Process& process, const Userfault* kept, const Userfault* gate,
+                 const Inheritance& inherited);
   void greet(Caller& caller);
   void resume(Caller& caller);
   std::unique_ptr<KernelSpace> returning_space(const Process& process, std::span<Stray, 2> sent);

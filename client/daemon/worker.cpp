@@ -211,6 +211,9 @@ void Worker::dispatch(Duration patience) {
       case PollKey::Kind::userfault:
         parts_->pager.on_readable(key.number);
         break;
+      case PollKey::Kind::gate:
+        parts_->pager.on_fork_at_gate(key.number);
+        break;
       case PollKey::Kind::evictor:
         parts_->reception.on_evictor(key.number);
         break;

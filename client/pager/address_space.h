@@ -33,6 +33,9 @@ class AddressSpace {
   virtual Status check_registered(PageRange range) = 0;
   /// Takes over the child that a fork event announced.
   virtual std::unique_ptr<AddressSpace> adopt_child(int descriptor) = 0;
+  /// Lets one fork through the gate. Returns false if none waits there, and fails if it is to be
+  /// tried again.
+  virtual Result<bool> let_fork_pass() = 0;
 
   /// Null until the process first connects, and then valid for good.
   virtual shim::Channel* channel() = 0;

@@ -73,23 +73,12 @@ PageRange ChildCheck::hole_at_start_of(PageRange region) {
   return hole;
 }
 
-bool holds_fork(const Process& process) {
-  const shim::Channel* channel = process.channel();
-  return channel != nullptr && channel->forks_held != channel->forks_cleared;
-}
-
-void clear_held_fork(Process& parent, std::span<Process* const> active) {
+bool forks_may_pass(const Process& parent, std::span<Process* const> active) {
   // A fork reaches the gate after its event was read, so its child is known unless that is pending.
-  if (!holds_fork(parent) || parent.is_behind()) return;
   // The tables do not say whose child a process is, but few are ever unchecked.
-  if (std::ranges::any_of(active, [&](const Process* other) {
-        return other->record.unchecked && &other->job == &parent.job;
-      })) {
-    return;
-  }
-  shim::Channel& channel = *parent.channel();
-  channel.forks_cleared = channel.forks_held.load();
-  parent.space->nudge();
+  return !parent.is_behind() && std::ranges::none_of(active, [&](const Process* other) {
+    return other->record.unchecked && &other->job == &parent.job;
+  });
 }
 
 }  // namespace far

@@ -28,9 +28,8 @@ class ChildCheck {
   Status refusal_;
 };
 
-/// Whether a fork of this process waits at the shim's gate.
-bool holds_fork(const Process& process);
-/// Lets that fork return, if its child has been checked. `active` has every unchecked process.
-void clear_held_fork(Process& parent, std::span<Process* const> active);
+/// Whether the child of each fork at the gate of `parent` has been checked. `active` has every
+/// unchecked process.
+bool forks_may_pass(const Process& parent, std::span<Process* const> active);
 
 }  // namespace far

@@ -28,7 +28,7 @@ bool has_work(const Process& process) {
   const shim::Channel* channel = process.channel();
   return (channel != nullptr && channel->asked != channel->answered) || process.readable ||
          process.is_behind() || process.interrupted || process.has_displaced ||
-         process.record.unchecked || holds_fork(process) || process.task_posted ||
+         process.record.unchecked || process.fork_waits || process.task_posted ||
          !process.waiting.empty() || !process.wishes.empty() || !process.arrived.empty() ||
          !process.huge_arrived.empty() || process.sweep.cursor || !process.hints.empty() ||
          has_hints(process) || (process.evicts() && !process.victims.empty());
@@ -131,6 +131,13 @@ void Pager::on_readable(ProcessId id) {
   context_.activate(*process);
 }
 
+void Pager::on_fork_at_gate(ProcessId id) {
+  Process* process = roster_.find(id);
+  if (process == nullptr || !process->space) return;
+  process->fork_waits = true;
+  context_.activate(*process);
+}
+
 void Pager::on_nudge(ProcessId id) {
   Process* process = roster_.find(id);
   if (process == nullptr || !process->space) return;
@@ -165,7 +172,7 @@ bool Pager::poll(Instant now) {
   for (std::size_t index = 0; index < context_.active.size(); ++index)
     pump(*context_.active[index]);
   for (Process* process : context_.active) {
-    clear_held_fork(*process, context_.active);
+    if (process->fork_waits) tend_gate(*process);
     if (process->job.record.recalled && recall_.advance(*process)) deadline_ = now;
     if (!process->wishes.empty()) prefetches_.start_wishes(*process);
     if (HintRunner(context_, installer_).advance(*process, chosen_)) deadline_ = now;
@@ -239,6 +246,14 @@ bool Pager::check_child(Process& child) {
   const ChildCheck::Outcome outcome = ChildCheck(layout_, child).advance();
   if (outcome == ChildCheck::Outcome::more_to_do) deadline_ = context_.now;
   return outcome == ChildCheck::Outcome::done;
+}
+
+void Pager::tend_gate(Process& parent) {
+  if (!forks_may_pass(parent, context_.active)) return;
+  Result<bool> passed = parent.space->let_fork_pass();
+  if (!passed.ok()) return;
+  parent.fork_waits = *passed;
+  if (*passed) deadline_ = context_.now;
 }
 
 void Pager::post_tasks() {

@@ -47,6 +47,7 @@ class Pager {
   void probe(const Job& job, const shim::AskTrace::Probe& probe);
 
   void on_readable(ProcessId id);
+  void on_fork_at_gate(ProcessId id);
   /// Its evictor has connected or spoken.
   void on_nudge(ProcessId id);
   void on_disconnect(ProcessId id);
@@ -83,6 +84,7 @@ class Pager {
   void check_quiet(Process& process);
   /// Returns whether the check has ended.
   bool check_child(Process& child);
+  void tend_gate(Process& parent);
   void post_tasks();
   void want_slots_for(std::optional<Priority> highest);
   void retire_idle();

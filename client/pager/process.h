@@ -101,6 +101,8 @@ struct Process {
   std::size_t journal_end = 0;
   /// There may be unread messages.
   bool readable = true;
+  /// A fork of it may be waiting at its gate.
+  bool fork_waits = false;
   /// It has work that the pager must come back to.
   bool active = false;
   bool gone = false;

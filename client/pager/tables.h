@@ -101,6 +101,7 @@ struct ProcessRecord {
   bool unchecked;
   std::uint64_t identity;
   std::uint64_t channel_identity;
+  std::uint64_t gate_identity;
   shim::Token token;
   PageNumber identity_page;
   /// The kernel hands each event over once, so it is read straight into here.

@@ -41,6 +41,7 @@ class ScriptedSpace final : public AddressSpace {
   std::unique_ptr<AddressSpace> adopt_child(int) override {
     return std::make_unique<ScriptedSpace>();
   }
+  Result<bool> let_fork_pass() override { return false; }
   shim::Channel* channel() override { return memory.as<shim::Channel>(); }
   bool connected() const override { return has_socket; }
   void nudge() override {}

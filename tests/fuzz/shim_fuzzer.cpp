@@ -203,7 +203,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   fuzz::check_decoding<shim::Attach>(packet);
   fuzz::check_decoding<shim::Resume>(packet);
   fuzz::check_decoding<shim::Nudge>(packet);
-  fuzz::check_decoding<shim::ForkEvents>(packet);
+  fuzz::check_decoding<shim::ForkGate>(packet);
   fuzz::check_decoding<shim::AskStats>(packet);
   fuzz::check_decoding<shim::Reserve>(packet);
   fuzz::Input input(data, size);

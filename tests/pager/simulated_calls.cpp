@@ -282,8 +282,11 @@ void SimulatedProgram::fork(Thread& thread, bool libc) {
 
 void SimulatedProgram::wait_at_gate(Thread& thread) {
   thread.steps.emplace_back([this, place = std::uint32_t{}]() mutable {
-    if (place == 0) place = ++evictor->forks_arrived;
-    return evictor->forks_passed >= place;
+    if (place == 0) {
+      place = ++kernel.forks_at_gate;
+      kernel.gate_became_readable = true;
+    }
+    return kernel.forks_past_gate >= place;
   });
 }
 

@@ -27,7 +27,7 @@ class SimulatedDaemon::Space final : public AddressSpace {
       : program(its_program), daemon_(daemon), kernel_(program.kernel) {}
 
   std::uint64_t identity() const override { return kernel_.identity; }
-  void report_as(std::uint32_t) override {}
+  void report_as(std::uint32_t) override { kernel_.gate_became_readable = true; }
   Result<std::size_t> read(std::span<UserfaultMessage> messages) override {
     return call([&] { return kernel_.read(messages); });
   }
@@ -53,6 +53,13 @@ class SimulatedDaemon::Space final : public AddressSpace {
   }
   std::unique_ptr<AddressSpace> adopt_child(int descriptor) override {
     return daemon_.space_of(static_cast<std::uint64_t>(descriptor));
+  }
+  Result<bool> let_fork_pass() override {
+    return call([&] {
+      const bool waits = kernel_.forks_past_gate < kernel_.forks_at_gate;
+      if (waits) ++kernel_.forks_past_gate;
+      return daemon_.world_.saw("a fork passes the gate", waits);
+    });
   }
   shim::Channel* channel() override {
     return program.evictor ? &program.evictor->channel() : nullptr;
@@ -245,6 +252,10 @@ bool SimulatedDaemon::dispatch() {
     auto& space = static_cast<Space&>(*process->space);
     if (std::exchange(space.program.kernel.became_readable, false)) {
       pager_.on_readable(process->id);
+      woken = true;
+    }
+    if (std::exchange(space.program.kernel.gate_became_readable, false)) {
+      pager_.on_fork_at_gate(process->id);
       woken = true;
     }
     if (space.has_socket && std::exchange(space.program.evictor->nudged_daemon, false)) {

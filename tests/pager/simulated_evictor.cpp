@@ -49,7 +49,6 @@ bool SimulatedEvictor::step() {
     return true;
   }
   if (!busy_.empty()) return unshare();
-  if (tend_gate()) return true;
   if (!std::exchange(nudged, false)) return follow_settling();
   follow_settling();
   in_task_ = true;
@@ -167,18 +166,6 @@ bool SimulatedEvictor::unshare() {
     busy_.pop_front();
   } while (!busy_.empty() && !world_.one_in(32));
   return true;
-}
-
-bool SimulatedEvictor::tend_gate() {
-  const std::uint32_t held = channel().forks_held;
-  if (held == forks_passed) {
-    if (forks_arrived == held) return false;
-    ++channel().forks_held;
-    return nudged_daemon = true;
-  }
-  if (!nudged || channel().forks_cleared != held) return false;
-  ++forks_passed;
-  return world_.saw("a fork passes the gate");
 }
 
 bool SimulatedEvictor::follow_settling() {

@@ -29,8 +29,6 @@ class SimulatedEvictor {
 
   bool nudged = false;
   bool nudged_daemon = false;
-  std::uint32_t forks_arrived = 0;
-  std::uint32_t forks_passed = 0;
 
  private:
   static constexpr std::uint32_t kThread = 1000;
@@ -45,7 +43,6 @@ class SimulatedEvictor {
   void install(std::size_t index);
   bool unshare();
   bool follow_settling();
-  bool tend_gate();
 
   World& world_;
   SimulatedKernel& kernel_;

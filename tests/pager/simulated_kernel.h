@@ -90,6 +90,10 @@ class SimulatedKernel {
   bool alive = true;
   /// An edge, as the daemon's poller reports it.
   bool became_readable = false;
+  bool gate_became_readable = false;
+  /// Counts since the process began.
+  std::uint32_t forks_at_gate = 0;
+  std::uint32_t forks_past_gate = 0;
 
  private:
   struct WaitingThread {

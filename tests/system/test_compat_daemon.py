@@ -144,6 +144,14 @@ def test_remote_pages_never_read_as_zeros_once_the_daemon_is_gone(far, reader):
     assert_waits_for_the_next_daemon(far, node, fard, process)
 
 
+def test_forks_still_wait_for_the_check_of_their_child_after_a_restart(far):
+    node = far.node()
+    fard = far.fard([node], name="restarted")
+    process = start_case(far, fard, "fork/child_grows_over_a_hole_after_a_pause")
+    assert read_line(process.stdout) == "ready"
+    assert_waits_for_the_next_daemon(far, node, fard, process)
+
+
 def test_a_raw_child_survives_a_daemon_that_had_outgrown_its_first_descriptor_limit(far):
     limit = 10
     node = far.node()

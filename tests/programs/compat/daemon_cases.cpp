@@ -75,13 +75,6 @@ DRIVEN_CASE(count_late_arrivals) {
   say("%d", late);
 }
 
-/// Tells the test that the pages are out, and waits while it breaks something.
-void wait_for_the_test() {
-  say("ready");
-  char ignored = 0;
-  EXPECT(read(STDIN_FILENO, &ignored, 1) >= 0);
-}
-
 DRIVEN_CASE(read_after_a_pause) {
   const Memory region = remote_region(kLarge, kFirst);
   closefrom(3);

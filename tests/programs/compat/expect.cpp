@@ -51,6 +51,12 @@ void expect(bool holds, const char* condition, const char* file, int line) {
        strerrorname_np(errno));
 }
 
+void wait_for_the_test() {
+  say("ready");
+  char ignored = 0;
+  EXPECT(read(STDIN_FILENO, &ignored, 1) >= 0);
+}
+
 int wait_for(pid_t child) {
   int status = 0;
   EXPECT(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child);

@@ -15,6 +15,9 @@ namespace far::compat {
 
 void expect(bool holds, const char* condition, const char* file, int line);
 
+/// Tells the test that the pages are out, and waits while it breaks something.
+void wait_for_the_test();
+
 /// Waits for `child`, and returns its status as waitpid gives it.
 int wait_for(pid_t child);
 void expect_success(pid_t child);

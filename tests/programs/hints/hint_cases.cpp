@@ -68,12 +68,6 @@ void check_stays_under_pressure(Memory memory, Pattern pattern) {
   check(memory, pattern);
 }
 
-void wait_for_the_test() {
-  say("ready");
-  char ignored = 0;
-  EXPECT(read(STDIN_FILENO, &ignored, 1) >= 0);
-}
-
 template <typename Hint>
 void check_prefetches(Hint hint) {
   const Memory region = evicted_region(kSize, kFirst);

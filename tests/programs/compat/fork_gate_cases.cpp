@@ -1,6 +1,10 @@
-// A child must find zeros where it grows a mapping over a hole that fard was not told of.
+// A child must find zeros where it grows a mapping over a hole that fard was not told of, and the
+// gate that ensures this must not show.
 
 #include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <csignal>
 
 #include "tests/programs/compat/cases.h"
 
@@ -82,12 +86,43 @@ CASE(grandchild_of_a_raw_fork_grows_over_a_hole_at_once) {
       kRaw);
 }
 
+DRIVEN_CASE(child_grows_over_a_hole_after_a_pause) {
+  const HoleAboveManyMappings hole;
+  wait_for_the_test();
+  for (int round = 0; round < 5; ++round) hole.grow_over_it_in_a_child(kRaw, kRaw);
+}
+
 CASE(a_process_that_may_open_nothing_still_forks_and_pages) {
   const Memory region = remote_region(kSize, kFirst);
   const rlimit none{};
   EXPECT(setrlimit(RLIMIT_NOFILE, &none) == 0);
   for (int round = 0; round < 2; ++round) in_child([&] { check(region, kFirst); }, kRaw);
   check_still_pages(region, kSecond);
+}
+
+CASE(a_child_with_room_for_one_descriptor_goes_on) {
+  const Memory region = remote_region(kSize, kFirst);
+  const rlimit one{1, 1};
+  EXPECT(setrlimit(RLIMIT_NOFILE, &one) == 0);
+  in_child([&] { check(region, kFirst); });
+}
+
+CASE(a_process_can_be_stopped_while_it_forks) {
+  const Gate started;
+  const pid_t forker = start_child([&] {
+    started.open();
+    for (;;) in_child([] {}, kRaw);
+  });
+  started.wait();
+  for (useconds_t round = 0; round < 100; ++round) {
+    usleep(500 + round * 13);
+    int status = 0;
+    EXPECT(kill(forker, SIGSTOP) == 0);
+    EXPECT(waitpid(forker, &status, WUNTRACED) == forker && WIFSTOPPED(status));
+    EXPECT(kill(forker, SIGCONT) == 0);
+  }
+  EXPECT(kill(forker, SIGKILL) == 0);
+  EXPECT(waitpid(forker, nullptr, 0) == forker);
 }
 
 }  // namespace
