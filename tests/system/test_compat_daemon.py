@@ -172,6 +172,11 @@ def test_a_program_that_loses_access_before_it_attaches_says_so_once_and_goes_on
     assert "cannot reach fard" in line and "runs in local memory" in line
 
 
+def test_a_child_with_no_room_for_descriptors_says_so_and_goes_on(far):
+    run = run_case(far, "fork/a_child_with_room_for_one_descriptor_goes_on")
+    assert "leaves no room" in run.stderr
+
+
 def test_a_page_that_is_lost_raises_sigbus(far):
     node = far.node()
     process = start_paused(far, far.fard([node], ["--outage-limit", 1]), "read_after_a_pause")

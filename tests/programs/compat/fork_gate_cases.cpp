@@ -100,7 +100,7 @@ CASE(a_process_that_may_open_nothing_still_forks_and_pages) {
   check_still_pages(region, kSecond);
 }
 
-CASE(a_child_with_room_for_one_descriptor_goes_on) {
+DRIVEN_CASE(a_child_with_room_for_one_descriptor_goes_on) {
   const Memory region = remote_region(kSize, kFirst);
   const rlimit one{1, 1};
   EXPECT(setrlimit(RLIMIT_NOFILE, &one) == 0);
