@@ -112,6 +112,7 @@ Result<bool> KernelSpace::let_fork_pass() {
   Result<std::size_t> count = read_from(gate_, {&event, 1});
   if (count.status().code == EMFILE) {
     // The event needs a descriptor, and closing lets every fork pass.
+    log::warning("out of descriptors: a process has lost its fork gate; raise LimitNOFILE");
     close_gate();
     return false;
   }

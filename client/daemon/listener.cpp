@@ -35,10 +35,11 @@ UnixSocket listen_at(const std::filesystem::path& path, mode_t mode) {
 }
 
 /// A program's fork hangs while the daemon has no descriptor to spare, so some are kept back.
+/// The next daemon also needs half as many again while it takes the processes over.
 int highest_descriptor() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX) / 4 * 3);
+  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX) / 3 * 2);
 }
 
 }  // namespace

@@ -79,6 +79,7 @@ void Reception::recover(const Inheritance& inherited) {
     Process* process = pager_.roster().find(id);
     if (process == nullptr || process->space) continue;
     const Userfault* gate = by_identity[process->record.gate_identity];
+    if (gate == nullptr) process->record.gate_identity = 0;
     take_back(*process, by_identity[process->record.identity], gate, inherited);
   }
   sweep_absent();

@@ -184,6 +184,25 @@ def test_a_page_that_is_lost_raises_sigbus(far):
     assert far.finish(process, "\n", check=False).returncode == -signal.SIGBUS
 
 
+def test_a_daemon_that_is_full_of_processes_can_be_restarted(far):
+    node = far.node()
+    start_fard = partial(far.fard, [node], name="full", wrapper=["prlimit", "--nofile=400:400"])
+    fard = start_fard()
+    env = far.shim(fard, BUDGET, FAR_JOB="echoes", FAR_REQUIRE=1, **AT_ONCE)
+    attached = []
+    while True:
+        echo = far.start(["sh", "-c", 'echo attached; read -r line; echo "$line"'], env=env)
+        if echo.stdout.readline() != "attached\n":
+            break
+        attached.append(echo)
+    assert "short of descriptors" in far.finish(echo, check=False).stderr
+    assert len(attached) > 40
+    fard.kill()
+    start_fard()
+    for echo in attached:
+        assert far.finish(echo, "alive\n").stdout == "alive\n"
+
+
 def test_forks_do_not_hang_when_the_daemon_is_short_of_descriptors(far, monkeypatch):
     node = far.node()
     with monkeypatch.context() as patch:

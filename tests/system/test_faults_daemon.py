@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import shutil
 import signal
@@ -125,6 +126,20 @@ def test_a_stopped_program_can_sleep_through_a_restart(far, cluster):
     cluster.restart_fard()
     process.send_signal(signal.SIGCONT)
     far.finish(process, "\n")
+
+
+def test_a_process_gets_a_new_fork_gate_after_losing_daemon_and_keeper(far, cluster):
+    process = cluster.start([program("compat"), "8M", "fork/child_grows_over_a_hole_after_a_pause"])
+    assert read_line(process.stdout) == "ready"
+    cluster.restart_fard(keeper_too=True)
+
+    def gate_is_registered():
+        smaps = Path(f"/proc/{process.pid}/smaps").read_text()
+        closed_pages = re.findall(r" ---p [^\n]*\nSize: +4 kB\n.*?VmFlags:([^\n]*)", smaps, re.S)
+        return any(" uw" in flags for flags in closed_pages)
+
+    wait_until(gate_is_registered, "the process has a gate")
+    assert far.finish(process, "\n").stdout == "passed\n"
 
 
 def test_a_job_can_start_commands_while_the_daemon_is_away(far, cluster):

@@ -253,7 +253,7 @@ def test_a_child_that_makes_its_userfaultfd_block_holds_up_nobody(far):
     parent = far.start(["/usr/bin/python3", "-c", FORKED_READER], env=far.shim(fard, "16M"))
     assert read_line(parent.stdout) == "forked"
     userfaults = userfaults_of(fard.pid)
-    assert len(userfaults) == 2
+    assert len(userfaults) == 4, "a heap and a fork gate for each process"
     other = far.start(paging("new:64M fill scan random:5000"), env=far.shim(fard, "8M"))
 
     def has_ended():
