@@ -32,7 +32,8 @@ void withhold_room(Job& job) {
   std::vector<Share*> lenders;
   for (Share& share : job.shares) {
     share.withheld = {};
-    owed += std::min(share.used.beyond(share.limit), share.leaving);
+    // What is on its way in can be chosen only once it has come.
+    owed += std::min(share.used.beyond(share.limit), share.leaving + share.incoming);
     lenders.push_back(&share);
   }
   job.plan->is_moving = owed > Pages{};

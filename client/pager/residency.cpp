@@ -191,8 +191,13 @@ void Residency::queue(Victim victim, std::vector<Process*>& chosen) {
 void Residency::make_room(Job& job, Share& share, std::vector<Process*>& chosen) {
   const Pages slack = slack_of(share);
   const Pages wanted = std::min(share.wanted, std::max(share.limit / 2, kChunkPages));
+  // Room that is withheld for another share's fetches may be long in coming.
+  const bool is_held_up =
+      share.faults_wait &&
+      std::ranges::all_of(job.shares, [](const Share& any) { return any.leaving == Pages{}; });
+  const Pages usable = share.limit.beyond(is_held_up ? share.withheld : Pages{});
   const auto short_of = [&](Pages spare) {
-    return share.used - share.leaving + wanted + spare > share.limit;
+    return share.used - share.leaving + wanted + spare > usable;
   };
   share.exhausted = false;
   shed_pins(job, share);

@@ -44,9 +44,9 @@ void SimulatedProgram::kill() {
 }
 
 bool SimulatedProgram::is_idle() const {
-  return !kernel.alive || (started_ && std::ranges::all_of(threads_, [](const Thread& thread) {
-                             return thread.steps.empty();
-                           }));
+  if (!kernel.alive) return true;
+  return started_ && world_.now() >= stopped_until_ &&
+         std::ranges::all_of(threads_, [](const Thread& thread) { return thread.steps.empty(); });
 }
 
 bool SimulatedProgram::step() {
