@@ -64,6 +64,8 @@ void free_stuck_remap(const Userfault& heap) {
     if (!mapping || !kernel::is_locked(mapping->first) || !lacks_a_page(*mapping)) continue;
     // A slow fork or munmap looks the same, but has usually let go by the time the maps are read.
     if (!is_event_under_way(heap) || heap.has_unread()) return;
+    // The line may be out of date, and locking a part of another mapping would split it.
+    if (!kernel::is_locked(mapping->first) || !kernel::is_locked(mapping->end - Pages{1})) continue;
     ::mlock2(kernel::pointer_to(mapping->first), mapping->length(), MLOCK_ONFAULT);
     static_cast<void>(heap.wake(*mapping));
   }

@@ -121,8 +121,15 @@ void watch(std::span<Runner> runners, seconds patience) {
   }
 }
 
+/// Attaching splits a mapping that a raw mremap has grown, as docs/compatibility.md says.
+void attach_first() {
+  constexpr std::size_t kPastMinHeap = 32 * kMiB;
+  EXPECT(compat::kLibc.unmap(compat::map_far(kPastMinHeap)) == 0);
+}
+
 void run(const Options& options) {
   run_seed = options.seed;
+  attach_first();
   const Memory commons = compat::map_far(kCommonsSize);
   const auto deadline = Clock::now() + seconds(options.seconds);
   std::array<Runner, kMostThreads> storage;

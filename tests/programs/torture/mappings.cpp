@@ -116,6 +116,7 @@ void Worker::remap_to(std::size_t size) {
   if (flags > MREMAP_MAYMOVE) return remap_elsewhere(size, flags);
   const Memory resized = calls_.remap(area_->memory(), size, flags);
   if (resized.empty() && flags == 0 && errno == ENOMEM) return;
+  if (resized.empty()) area_->print_history();
   EXPECT(!resized.empty());
   area_->move_to(resized);
   record(flags == 0 ? "remap in place" : "remap, may move", area_->all());
