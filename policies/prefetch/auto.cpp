@@ -29,7 +29,8 @@ class AutoPrefetcher final : public Prefetcher {
   static constexpr std::int64_t kPatience = 32;
   /// A sweep starts this far ahead, to get clear of its own disorder.
   static constexpr std::int64_t kSweepDepth = 4 * MissHistory::kSweepWidth;
-  static constexpr std::int64_t kSweepCost = 8 * kSweepDepth;
+  static constexpr std::int64_t kSweepLineCost = 8;
+  static constexpr std::int64_t kSweepCost = kSweepLineCost * kSweepDepth;
 
   struct Followed {
     Stream stream;
@@ -92,7 +93,8 @@ class AutoPrefetcher final : public Prefetcher {
     const auto is_twin = [&](const Followed& followed) {
       return followed.stream.interlocks(line, stride);
     };
-    if (credit_ >= kSweepCost && std::ranges::any_of(thread.streams(), is_twin)) {
+    // Twins never miss again, so this is the only chance to join them, however short the credit.
+    if (std::ranges::any_of(thread.streams(), is_twin)) {
       return start_sweep(thread, line, stride > 0 ? 1 : -1);
     }
     credit_ -= kStartCost;
@@ -155,12 +157,13 @@ class AutoPrefetcher final : public Prefetcher {
 
   /// The streams that its misses seemed to form would fetch the chunks ahead in shreds.
   Followed* start_sweep(Thread& thread, std::int64_t line, std::int64_t direction) {
-    credit_ -= kSweepCost;
+    const std::int64_t depth = std::min(kSweepDepth, credit_ / kSweepLineCost);
+    credit_ -= kSweepLineCost * depth;
     thread.used -= std::ranges::remove_if(thread.streams(), [&](const Followed& followed) {
                      return followed.stream.is_near(line, 2 * MissHistory::kSweepWidth);
                    }).size();
     Followed* followed = start(thread, line, direction);
-    followed->stream.sweep(kSweepDepth);
+    followed->stream.sweep(depth);
     return followed;
   }
 

@@ -125,6 +125,19 @@ TEST_CASE("auto takes a scan of several rows at once for one scan") {
   CHECK(ratio(memory.in_whole_chunks, kHeap) > 0.9);
 }
 
+TEST_CASE("auto joins the odd and even lines of a scan, even after many false starts") {
+  Simulation memory = memory_with("auto");
+  const bool backwards = GENERATE(false, true);
+  const auto read = [&](std::int64_t line) { memory.read(backwards ? kHeap - 1 - line : line); };
+  std::int64_t line = 0;
+  for (int walk = 0; walk < 40; ++walk, line += 100 + walk) {
+    for (std::int64_t step = 0; step < 4; ++step) read(line + step);
+  }
+  for (const std::int64_t end = line + 400; line < end; line += 2) read(line);
+  for (; line < kHeap; ++line) read(line);
+  CHECK(ratio(memory.in_whole_chunks, memory.fetched) > 0.9);
+}
+
 TEST_CASE("auto expects long scans after long ones, until short ones follow") {
   Simulation memory = memory_with("auto");
   std::int64_t next = 0;
