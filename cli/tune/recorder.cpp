@@ -60,11 +60,17 @@ Recorder::Activity& Recorder::activity(std::size_t object) {
   return tally.epochs.back();
 }
 
+// An object is born at its first fault. One that was filled before the attach has no such fault,
+// and keeps the time at which fard learnt of its mapping.
+void Recorder::postpone_birth(std::size_t object) {
+  tuning::Object& facts = objects_[object].facts;
+  if (facts.size == 0) facts.born = now_;
+}
+
 void Recorder::fill(std::uint32_t process, PageRange range) {
   processes_[process].fill(range, [&](PageRange run, std::size_t object) {
     Activity& latest = activity(object);
     Tally& tally = objects_[object];
-    if (tally.facts.size == 0) tally.facts.born = now_;
     tally.size += amount(run.size());
     tally.facts.size = std::max(tally.facts.size, tally.size);
     latest.size = std::max(latest.size, tally.size);
@@ -91,6 +97,7 @@ void Recorder::map(std::uint32_t process, PageRange range, std::size_t object) {
   clear(process, range);
   processes_[process].assign(range, object);
   activity(object).mapped = true;
+  postpone_birth(object);
 }
 
 void Recorder::move(std::uint32_t process, PageRange source, PageNumber target) {
@@ -121,9 +128,11 @@ void Recorder::bridge_pause(Tally& tally) const {
 void Recorder::arrive(const shim::TraceEvent& event) {
   const double waited = seconds_of(static_cast<std::int64_t>(event.value));
   const bool is_sample = sampler_.on_arrived(event.process, event.range, now_);
+  PageMap& page_map = processes_[event.process];
+  page_map.for_each_part(event.range, [&](PageRange, std::size_t part) { postpone_birth(part); });
   fill(event.process, event.range);
 
-  const std::size_t object = processes_[event.process].object_at(event.range.first);
+  const std::size_t object = page_map.object_at(event.range.first);
   const double pages = amount(event.range.size());
   Activity& latest = activity(object);
   Tally& tally = objects_[object];

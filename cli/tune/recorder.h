@@ -55,6 +55,7 @@ class Recorder {
   void move_to(std::int64_t now);
   void lengthen_epochs();
   Activity& activity(std::size_t object);
+  void postpone_birth(std::size_t object);
   void fill(std::uint32_t process, PageRange range);
   void clear(std::uint32_t process, PageRange range, const PageMap::Visit& visit = {});
   void unmap(std::uint32_t process, PageRange range);

@@ -71,7 +71,9 @@ def test_a_profile_tells_apart_the_vectors_of_one_wrapper(made, profile):
     assert (objects["log"]["pattern"], objects["log"]["stride_pages"]) == ("sequential", 1)
     assert objects["users"]["stride_pages"] == 0
     assert objects["users"]["misses"] > 1000
-    assert objects["users"]["born_seconds"] < objects["log"]["born_seconds"]
+    # The users are loaded before the attach, which the items' first fault follows at once.
+    born = {name: item["born_seconds"] for name, item in objects.items()}
+    assert 0 < born["users"] <= born["items"] < born["log"]
     ratios = objects["users"]["miss_ratios"]
     assert (ratios[0], ratios[-1]) == (1, 0)
     assert ratios == sorted(ratios, reverse=True)

@@ -131,6 +131,26 @@ TEST_CASE("a scan is in use while it pauses, and its neighbour is not for being 
   }
 }
 
+TEST_CASE("an object is born at its first fault, or at the attach if it held data by then") {
+  constexpr std::int64_t kSecond = 1'000'000'000;
+  const PageRange early = PageRange::of(kFirst, Pages{8});
+  const PageRange late = PageRange::of(early.end, Pages{8});
+  Recorder recorder(0);
+  recorder.add({kSecond, early, shim::kFirstObjectSection, 1, Kind::mapped});
+  recorder.add({kSecond, late, shim::kFirstObjectSection + 1, 1, Kind::mapped});
+  recorder.add({2 * kSecond, late, 1, 1, Kind::zero_filled});
+  recorder.add({3 * kSecond, early, 8, 1, Kind::evicted});
+  recorder.add({4 * kSecond, early, 1, 1, Kind::fetched});
+  recorder.add({4 * kSecond, late, shim::kFirstObjectSection + 1, 1, Kind::mapped});
+  tuning::Profile profile{.budget = Pages{8}};
+  recorder.finish(
+      5 * kSecond, [](std::size_t index) { return tuning::Object{index + 1}; }, profile);
+  REQUIRE(profile.objects.size() == 2);
+  for (const tuning::Object& object : profile.objects) {
+    CHECK(object.born == (object.context == 1 ? 1 : 2));
+  }
+}
+
 TEST_CASE("a page belongs to the object that was last mapped there") {
   std::mt19937_64 random(GENERATE(1, 2, 3));
   PageMap map;
