@@ -60,8 +60,8 @@ Recorder::Activity& Recorder::activity(std::size_t object) {
   return tally.epochs.back();
 }
 
-// An object is born at its first fault. One that was filled before the attach has no such fault,
-// and keeps the time at which fard learnt of its mapping.
+// An object is born at its first fault. If an eviction comes first, it was filled before the
+// attach, and keeps the time at which fard last learnt of a mapping of it.
 void Recorder::postpone_birth(std::size_t object) {
   tuning::Object& facts = objects_[object].facts;
   if (facts.size == 0) facts.born = now_;
