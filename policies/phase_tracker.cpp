@@ -1,5 +1,8 @@
 #include "policies/phase_tracker.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "policies/config_place.h"
 
 namespace far {
@@ -7,6 +10,8 @@ namespace {
 
 /// No phase that is worth moving memory for is over this soon.
 constexpr Duration kHasty = std::chrono::milliseconds(5);
+/// Nor does one mostly wait for less than this, which on a slow link takes longer.
+constexpr Pages kLittle = to_pages(mib(1));
 
 }  // namespace
 
@@ -34,7 +39,24 @@ std::optional<std::size_t> PhaseTracker::phase_using(SectionSet sections) const 
 void PhaseTracker::enter(std::size_t phase) {
   current_ = phase;
   unexpected_ = {};
+  tally_ = {};
   ++changes_;
+}
+
+void PhaseTracker::note(Activity activity, Instant now) {
+  tally_.fetched += activity.fetched;
+  if (activity.stall > Duration{}) {
+    // Threads wait side by side, and some began in the phase before.
+    tally_.waited += std::min(activity.stall, now - std::max(entered_, tally_.settled));
+    tally_.settled = now;
+    tally_.is_waiting = false;
+  }
+  if (activity.faults > 0 && !std::exchange(tally_.is_waiting, true)) tally_.settled = now;
+}
+
+bool PhaseTracker::is_hasty(Instant now) const {
+  const Duration length = now - entered_;
+  return length < kHasty || (tally_.fetched < kLittle && tally_.waited > length / 2);
 }
 
 bool PhaseTracker::on_faults(std::size_t section, Pages pages, Instant now) {
@@ -43,7 +65,7 @@ bool PhaseTracker::on_faults(std::size_t section, Pages pages, Instant now) {
   unexpected_[section] += pages;
   if (unexpected_[section] < kCue) return false;
 
-  const bool hasty = current_ && now - entered_ < kHasty;
+  const bool hasty = current_ && is_hasty(now);
   hasty_changes_ = hasty ? hasty_changes_ + 1 : 0;
   if (has_given_up()) {
     current_.reset();

@@ -29,6 +29,16 @@ class PhaseTracker {
   /// Takes the same phases, with the sizes of another budget.
   void resize(std::vector<PhaseConfig> phases) { phases_ = std::move(phases); }
 
+  /// What has happened in a section since the last look.
+  struct Activity {
+    std::uint64_t faults = 0;
+    Pages fetched;
+    /// Of the faults that were answered, added up.
+    Duration stall{};
+  };
+  /// To be told before on_faults().
+  void note(Activity activity, Instant now);
+
   bool on_faults(std::size_t section, Pages pages, Instant now);
   bool on_alloc(std::size_t section, Instant now);
   bool on_free(std::size_t section, Instant now);
@@ -37,8 +47,18 @@ class PhaseTracker {
  private:
   static constexpr int kMostHastyChanges = 16;
 
+  /// Since the present phase began.
+  struct Tally {
+    Pages fetched;
+    Duration waited{};
+    /// The time before this has been counted, or nobody waited in it.
+    Instant settled;
+    bool is_waiting = false;
+  };
+
   std::optional<std::size_t> phase_using(SectionSet sections) const;
   bool on_mapping(std::size_t section, SectionSet PhaseConfig::*cue, Instant now);
+  bool is_hasty(Instant now) const;
   void enter(std::size_t phase);
 
   std::vector<PhaseConfig> phases_;
@@ -47,6 +67,7 @@ class PhaseTracker {
   std::array<Pages, config_limits::kMostSections> unexpected_{};
   SectionSet last_cue_ = 0;
   Instant entered_;
+  Tally tally_;
   int hasty_changes_ = 0;
   std::uint64_t changes_ = 0;
 };

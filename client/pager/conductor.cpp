@@ -65,12 +65,17 @@ bool Conductor::sees_new_phase(Job& job) const {
   bool changed = false;
   for (std::size_t number = 0; number < job.sections.size(); ++number) {
     const Section& section = job.sections[number];
+    const SectionCounters& counters = section.counters;
     const PhasePlan::Seen before = std::exchange(
-        plan.seen[number], {section.counters.faults, section.mappings, section.unmappings});
+        plan.seen[number],
+        {counters.faults, section.mappings, section.unmappings, counters.fetched, counters.stall});
+    const std::uint64_t faults = counters.faults - before.faults;
+    plan.tracker.note({faults, counters.fetched - before.fetched, counters.stall - before.stall},
+                      context_.now);
     if (section.unmappings != before.unmappings)
       changed |= plan.tracker.on_free(number, context_.now);
     if (section.mappings != before.mappings) changed |= plan.tracker.on_alloc(number, context_.now);
-    if (const std::uint64_t faults = section.counters.faults - before.faults; faults > 0) {
+    if (faults > 0) {
       changed |= plan.tracker.on_faults(number, section.config.line * faults, context_.now);
     }
   }

@@ -13,6 +13,8 @@ struct PhasePlan {
     std::uint64_t faults = 0;
     std::uint64_t mappings = 0;
     std::uint64_t unmappings = 0;
+    Pages fetched;
+    Duration stall{};
   };
 
   /// Another build of the program has other calling contexts, so such a section may stay empty for

@@ -1,9 +1,10 @@
-"""A loopback relay in front of one node, which can hold its traffic back or break it off."""
+"""A loopback relay in front of one node, which can slow its traffic, hold it or break it off."""
 
 import contextlib
 import re
 import socket
 import threading
+import time
 
 # A node names only its data port, so the relay takes the same port at another address.
 FRONT = "127.0.0.2"
@@ -30,6 +31,7 @@ class Relay:
         self.address = f"{FRONT}:{self._control.getsockname()[1]}"
         # Bytes for the node that had to wait.
         self.held_bytes = 0
+        self.delay_seconds = 0
         start(self._accept, self._control, lambda: self._control_port)
 
     def lead_to(self, node):
@@ -100,6 +102,7 @@ class Relay:
                 if counted and not gate.is_set():
                     self.held_bytes += len(data)
                 gate.wait()
+                time.sleep(self.delay_seconds)
                 target.sendall(data)
         gate.wait()
         shut(target)

@@ -10,7 +10,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from harness import MIB, Far, paging, program, wait_until
+from cluster import Node
+from control import status
+from harness import MIB, PATIENCE, Far, paging, program, wait_until
 
 LOCAL = "20M"
 TABLE = 10 * MIB
@@ -115,14 +117,32 @@ def test_sections_by_context_need_no_phases(far, made):
     assert not any(section["matched_nothing"] for section in run.stats["sections"])
 
 
-def test_a_plan_that_the_program_does_not_follow_is_given_up(far):
+@pytest.mark.parametrize("link_delay", [None, 0.001])
+def test_a_plan_that_the_program_does_not_follow_is_given_up(far, request, link_delay):
     config = """
         section = [{ name = "scanned", size = "45%", match = { min_size = "32M" } },
                    { name = "probed", size = "45%", match = { min_size = "8M" } }]
         phase = [{ name = "scan", use = { scanned = "90%" } },
                  { name = "probe", use = { probed = "90%" } }]
     """
-    run = far.run([program("bench-workload"), "two-arrays", "--size=64M"], "16M", config)
+    node = Node(far, relayed=link_delay is not None)
+    if node.relay:
+        request.addfinalizer(node.relay.close)
+        node.relay.delay_seconds = link_delay
+    fard = far.fard([node])
+    # On busy CPUs it may take many changes of phase until enough in a row are hasty.
+    command = [program("bench-workload"), "two-arrays", "--size=64M", "--milliseconds=600000"]
+    process = far.start(far.command_line(command, "16M", config, ["--stats=stats.json"], fard))
+
+    def is_decided():
+        jobs = status(far, fard)["jobs"]
+        return process.poll() is not None or any(job["warnings"] for job in jobs)
+
+    wait_until(is_decided, "the plan is given up", PATIENCE)
+    process.terminate()
+    run = far.finish(process, check=False)
+    assert run.returncode in (0, -signal.SIGTERM, 128 + signal.SIGTERM), run.stderr
+    run.stats = json.loads((far.directory / "stats.json").read_text())
     run.assert_paged()
     assert "does not follow the phases of its config" in run.stderr
 

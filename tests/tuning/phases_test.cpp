@@ -54,6 +54,14 @@ struct Program {
     tracker.on_faults(section, pages, now += after);
     return phase();
   }
+  /// Each fault comes after `work`, and holds up so many threads for `wait`.
+  void misses(std::size_t section, int count, Duration work, Duration wait, int threads = 1) {
+    for (int miss = 0; miss < count; ++miss) {
+      tracker.note({1, Pages{}, {}}, now += work);
+      tracker.on_faults(section, Pages{1}, now);
+      tracker.note({0, Pages{1}, wait * threads}, now += wait);
+    }
+  }
   std::string phase() const { return tracker.current() != nullptr ? tracker.current()->name : ""; }
 
   PhaseTracker tracker{parse(kPhases).phases};
@@ -138,6 +146,29 @@ TEST_CASE("a plan that the program does not follow is given up") {
   for (int turn = 0; turn < 20; ++turn) program.faults(turn % 2 == 0 ? kA : kC, Pages{8}, 100us);
   CHECK(program.tracker.has_given_up());
   CHECK(program.faults(kB).empty());
+}
+
+TEST_CASE("a plan is given up however slow the link is") {
+  const Duration wait = GENERATE(Duration(20us), Duration(1ms), Duration(1s));
+  Program program;
+  for (int turn = 0; turn < 20; ++turn) program.misses(turn % 2 == 0 ? kA : kC, 16, wait / 2, wait);
+  CHECK(program.tracker.has_given_up());
+}
+
+TEST_CASE("phases of much work or many misses are followed on a slow link") {
+  const auto [count, work] = GENERATE(table<int, Duration>({{16, 2ms}, {300, 0ms}}));
+  Program program;
+  for (int turn = 0; turn < 40; ++turn) program.misses(turn % 2 == 0 ? kA : kC, count, work, 1ms);
+  CHECK(program.tracker.changes() == 40);
+}
+
+TEST_CASE("waits side by side count once against a phase") {
+  Program program;
+  for (int turn = 0; turn < 40; ++turn) {
+    program.misses(turn % 2 == 0 ? kA : kC, 16, 0ms, 1ms, 32);
+    program.now += 20ms;
+  }
+  CHECK(program.tracker.changes() == 40);
 }
 
 }  // namespace
