@@ -10,7 +10,7 @@ namespace {
 
 /// No phase that is worth moving memory for is over this soon.
 constexpr Duration kHasty = std::chrono::milliseconds(5);
-/// Nor does one mostly wait for less than this, which on a slow link takes longer.
+/// Nor does one mostly wait while less than this moves, which on a slow link takes longer.
 constexpr Pages kLittle = to_pages(mib(1));
 
 }  // namespace
@@ -44,19 +44,18 @@ void PhaseTracker::enter(std::size_t phase) {
 }
 
 void PhaseTracker::note(Activity activity, Instant now) {
-  tally_.fetched += activity.fetched;
+  tally_.moved += activity.moved;
   if (activity.stall > Duration{}) {
     // Threads wait side by side, and some began in the phase before.
     tally_.waited += std::min(activity.stall, now - std::max(entered_, tally_.settled));
     tally_.settled = now;
     tally_.is_waiting = false;
   }
-  if (activity.faults > 0 && !std::exchange(tally_.is_waiting, true)) tally_.settled = now;
+  if (activity.misses > 0 && !std::exchange(tally_.is_waiting, true)) tally_.settled = now;
 }
 
-bool PhaseTracker::is_hasty(Instant now) const {
-  const Duration length = now - entered_;
-  return length < kHasty || (tally_.fetched < kLittle && tally_.waited > length / 2);
+bool PhaseTracker::has_only_waited(Instant now) const {
+  return tally_.moved < kLittle && tally_.waited > (now - entered_) / 2;
 }
 
 bool PhaseTracker::on_faults(std::size_t section, Pages pages, Instant now) {
@@ -65,14 +64,15 @@ bool PhaseTracker::on_faults(std::size_t section, Pages pages, Instant now) {
   unexpected_[section] += pages;
   if (unexpected_[section] < kCue) return false;
 
-  const bool hasty = current_ && is_hasty(now);
+  const bool quick = current_ && now - entered_ < kHasty;
+  const bool hasty = quick || (current_ && has_only_waited(now));
   hasty_changes_ = hasty ? hasty_changes_ + 1 : 0;
   if (has_given_up()) {
     current_.reset();
     return true;
   }
   // Cues that come together mean that the sections are in use together.
-  const std::optional<std::size_t> both = hasty ? phase_using(cue | last_cue_) : std::nullopt;
+  const std::optional<std::size_t> both = quick ? phase_using(cue | last_cue_) : std::nullopt;
   enter(both ? *both : *phase_using(cue));
   last_cue_ = both ? cue | last_cue_ : cue;
   entered_ = now;

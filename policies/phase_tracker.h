@@ -31,8 +31,9 @@ class PhaseTracker {
 
   /// What has happened in a section since the last look.
   struct Activity {
-    std::uint64_t faults = 0;
-    Pages fetched;
+    std::uint64_t misses = 0;
+    /// Fetched or evicted.
+    Pages moved;
     /// Of the faults that were answered, added up.
     Duration stall{};
   };
@@ -49,7 +50,7 @@ class PhaseTracker {
 
   /// Since the present phase began.
   struct Tally {
-    Pages fetched;
+    Pages moved;
     Duration waited{};
     /// The time before this has been counted, or nobody waited in it.
     Instant settled;
@@ -58,7 +59,7 @@ class PhaseTracker {
 
   std::optional<std::size_t> phase_using(SectionSet sections) const;
   bool on_mapping(std::size_t section, SectionSet PhaseConfig::*cue, Instant now);
-  bool is_hasty(Instant now) const;
+  bool has_only_waited(Instant now) const;
   void enter(std::size_t phase);
 
   std::vector<PhaseConfig> phases_;

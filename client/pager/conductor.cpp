@@ -66,16 +66,20 @@ bool Conductor::sees_new_phase(Job& job) const {
   for (std::size_t number = 0; number < job.sections.size(); ++number) {
     const Section& section = job.sections[number];
     const SectionCounters& counters = section.counters;
-    const PhasePlan::Seen before = std::exchange(
-        plan.seen[number],
-        {counters.faults, section.mappings, section.unmappings, counters.fetched, counters.stall});
-    const std::uint64_t faults = counters.faults - before.faults;
-    plan.tracker.note({faults, counters.fetched - before.fetched, counters.stall - before.stall},
-                      context_.now);
+    const PhasePlan::Seen seen{.faults = counters.faults,
+                               .mappings = section.mappings,
+                               .unmappings = section.unmappings,
+                               .misses = counters.remote_faults,
+                               .moved = counters.fetched + counters.evicted,
+                               .stall = counters.stall};
+    const PhasePlan::Seen before = std::exchange(plan.seen[number], seen);
+    plan.tracker.note(
+        {seen.misses - before.misses, seen.moved - before.moved, seen.stall - before.stall},
+        context_.now);
     if (section.unmappings != before.unmappings)
       changed |= plan.tracker.on_free(number, context_.now);
     if (section.mappings != before.mappings) changed |= plan.tracker.on_alloc(number, context_.now);
-    if (faults > 0) {
+    if (const std::uint64_t faults = seen.faults - before.faults; faults > 0) {
       changed |= plan.tracker.on_faults(number, section.config.line * faults, context_.now);
     }
   }

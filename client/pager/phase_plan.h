@@ -13,7 +13,8 @@ struct PhasePlan {
     std::uint64_t faults = 0;
     std::uint64_t mappings = 0;
     std::uint64_t unmappings = 0;
-    Pages fetched;
+    std::uint64_t misses = 0;
+    Pages moved;
     Duration stall{};
   };
 

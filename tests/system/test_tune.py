@@ -6,12 +6,12 @@ import shutil
 import signal
 import sys
 import tempfile
+import time
 import tomllib
 from pathlib import Path
 
 import pytest
-from cluster import Node
-from control import status
+from cluster import Cluster, Node
 from harness import MIB, PATIENCE, Far, paging, program, wait_until
 
 LOCAL = "20M"
@@ -129,22 +129,30 @@ def test_a_plan_that_the_program_does_not_follow_is_given_up(far, request, link_
     if node.relay:
         request.addfinalizer(node.relay.close)
         node.relay.delay_seconds = link_delay
-    fard = far.fard([node])
+    cluster = Cluster(far, [node])
+    warning = "does not follow the phases of its config"
     # On busy CPUs it may take many changes of phase until enough in a row are hasty.
     command = [program("bench-workload"), "two-arrays", "--size=64M", "--milliseconds=600000"]
-    process = far.start(far.command_line(command, "16M", config, ["--stats=stats.json"], fard))
+    flags = ["--stats=stats.json"]
+    process = far.start(far.command_line(command, "16M", config, flags, cluster.fard))
+    faults_since = []
 
-    def is_decided():
-        jobs = status(far, fard)["jobs"]
-        return process.poll() is not None or any(job["warnings"] for job in jobs)
+    def has_gone_on_without_the_plan():
+        time.sleep(0.1)
+        for job in cluster.status()["jobs"]:
+            if warning in " ".join(job["warnings"]):
+                faults_since.append(job["faults"])
+        return process.poll() is not None or (
+            faults_since and faults_since[-1] > faults_since[0] + 500
+        )
 
-    wait_until(is_decided, "the plan is given up", PATIENCE)
+    wait_until(has_gone_on_without_the_plan, "the program goes on without its plan", PATIENCE)
     process.terminate()
     run = far.finish(process, check=False)
     assert run.returncode in (0, -signal.SIGTERM, 128 + signal.SIGTERM), run.stderr
     run.stats = json.loads((far.directory / "stats.json").read_text())
     run.assert_paged()
-    assert "does not follow the phases of its config" in run.stderr
+    assert warning in run.stderr
 
 
 def test_the_report_renders_in_a_browser_with_no_other_file(far, made):

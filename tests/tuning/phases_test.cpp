@@ -162,6 +162,34 @@ TEST_CASE("phases of much work or many misses are followed on a slow link") {
   CHECK(program.tracker.changes() == 40);
 }
 
+TEST_CASE("phases that wait for room as they fill memory are followed") {
+  Program program;
+  for (int turn = 0; turn < 40; ++turn) {
+    program.faults(turn % 2 == 0 ? kA : kC, PhaseTracker::kCue, 1ms);
+    program.tracker.note({0, to_pages(mib(30)), 1s}, program.now += 1s);
+  }
+  CHECK(program.tracker.changes() == 40);
+}
+
+TEST_CASE("only cues that come together start the phase that uses both") {
+  const auto [wait, phase] = GENERATE(table<Duration, std::string>({{10us, "both"}, {1ms, "b"}}));
+  Program program{PhaseTracker(parse(R"([[phase]]
+name = "a"
+use = { a = "50%" }
+[[phase]]
+name = "b"
+use = { b = "50%" }
+[[phase]]
+name = "both"
+use = { a = "30%", b = "30%" }
+)")
+                                   .phases),
+                  {}};
+  program.misses(kA, 16, 0ms, wait);
+  program.misses(kB, 8, 0ms, wait);
+  CHECK(program.phase() == phase);
+}
+
 TEST_CASE("waits side by side count once against a phase") {
   Program program;
   for (int turn = 0; turn < 40; ++turn) {
