@@ -5,6 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from cluster import Node  # noqa: E402
 from harness import Far  # noqa: E402
 
 
@@ -17,3 +18,10 @@ def far(tmp_path):
         driver = Far(tmp_path, Path(state))
         yield driver
         driver.close()
+
+
+@pytest.fixture
+def relayed(far):
+    node = Node(far, relayed=True)
+    yield node
+    node.relay.close()

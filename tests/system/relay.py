@@ -102,7 +102,8 @@ class Relay:
                 if counted and not gate.is_set():
                     self.held_bytes += len(data)
                 gate.wait()
-                time.sleep(self.delay_seconds)
+                if self.delay_seconds:
+                    time.sleep(self.delay_seconds)
                 target.sendall(data)
         gate.wait()
         shut(target)

@@ -3,17 +3,9 @@
 import signal
 import time
 
-import pytest
 from cluster import Cluster, Name, Node, Rewriter
 from control import node_status, start_job, status
 from harness import MIB, SLOWDOWN, await_pause, paging, wait_until
-
-
-@pytest.fixture
-def relayed(far):
-    node = Node(far, relayed=True)
-    yield node
-    node.relay.close()
 
 
 def start_paused(cluster):

@@ -125,9 +125,8 @@ def test_a_plan_that_the_program_does_not_follow_is_given_up(far, request, link_
         phase = [{ name = "scan", use = { scanned = "90%" } },
                  { name = "probe", use = { probed = "90%" } }]
     """
-    node = Node(far, relayed=link_delay is not None)
-    if node.relay:
-        request.addfinalizer(node.relay.close)
+    node = request.getfixturevalue("relayed") if link_delay else Node(far)
+    if link_delay:
         node.relay.delay_seconds = link_delay
     cluster = Cluster(far, [node])
     warning = "does not follow the phases of its config"

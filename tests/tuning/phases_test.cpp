@@ -173,7 +173,7 @@ TEST_CASE("phases that wait for room as they fill memory are followed") {
 
 TEST_CASE("only cues that come together start the phase that uses both") {
   const auto [wait, phase] = GENERATE(table<Duration, std::string>({{10us, "both"}, {1ms, "b"}}));
-  Program program{PhaseTracker(parse(R"([[phase]]
+  constexpr std::string_view kWithBoth = R"([[phase]]
 name = "a"
 use = { a = "50%" }
 [[phase]]
@@ -182,9 +182,8 @@ use = { b = "50%" }
 [[phase]]
 name = "both"
 use = { a = "30%", b = "30%" }
-)")
-                                   .phases),
-                  {}};
+)";
+  Program program{PhaseTracker(parse(kWithBoth).phases), {}};
   program.misses(kA, 16, 0ms, wait);
   program.misses(kB, 8, 0ms, wait);
   CHECK(program.phase() == phase);
