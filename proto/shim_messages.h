@@ -13,7 +13,7 @@
 /// structures, whole, in one packet. Any request may be answered by a Refusal.
 namespace far::shim {
 
-inline constexpr std::uint16_t kVersion = 1;
+inline constexpr std::uint16_t kVersion = 2;
 inline constexpr const char* kDefaultSocket = "/run/far/fard.sock";
 /// Beside the socket is another, open to all, that takes only Resume. It serves a process that has
 /// dropped its privileges since it attached.
