@@ -81,8 +81,10 @@ struct Task {
   std::array<Outcome, kTaskPages> outcomes;
 };
 
-/// Resident memory that is outside the heap, as the kernel counts it.
+/// The resident memory of the process, as the kernel counts it.
 struct Footprint {
+  std::atomic<std::uint64_t> resident_bytes;
+  std::atomic<std::uint64_t> peak_resident_bytes;
   std::atomic<std::uint64_t> anonymous_bytes;
   std::atomic<std::uint64_t> shared_bytes;
   std::atomic<std::uint64_t> file_bytes;

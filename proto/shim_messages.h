@@ -15,8 +15,8 @@ namespace far::shim {
 
 inline constexpr std::uint16_t kVersion = 2;
 inline constexpr const char* kDefaultSocket = "/run/far/fard.sock";
-/// Beside the socket is another, open to all, that takes only Resume. It serves a process that has
-/// dropped its privileges since it attached.
+/// Beside the socket is another, open to all, for processes that have dropped their privileges. It
+/// takes only a secret: a Resume, or a Hello with a job's key.
 inline constexpr std::string_view kResumeSuffix = ".resume";
 /// And another that serves proto/daemon.proto.
 inline constexpr std::string_view kApiSuffix = ".api";
@@ -46,6 +46,10 @@ enum class Kind : std::uint16_t {
   trace,
   context_table,
   fork_gate,
+  ask_pass,
+  pass,
+  ask_health,
+  health,
 };
 
 struct Header {
@@ -80,6 +84,13 @@ struct CgroupUse {
   Bytes other;
 };
 
+/// A secret that names one process, or one job, to fard. Zeros name none.
+using Token = std::array<std::uint64_t, 2>;
+
+/// How a Hello finds its job. A name is looked for among the sender's own jobs, and is opened if it
+/// is not there. A key admits anyone to the job that has both that key and that name.
+enum class Entry : std::uint64_t { by_name, by_key_or_name, by_key };
+
 /// Opens or joins a job, which lasts while a connection or a process holds it. Whoever opens it
 /// sets its budget, priority and sections; an empty `job` is a new job with no name.
 struct Hello {
@@ -87,6 +98,9 @@ struct Hello {
   /// Zero leaves it to the config, and then to the cgroup's limit or the host's budget.
   Bytes local;
   CgroupUse cgroup;
+  Entry entry = Entry::by_name;
+  /// A job that this opens gets it too, so that a key outlasts fard's state. With none, fard picks.
+  Token key{};
   std::uint32_t priority = kUnsetPriority;
   /// How many of `own_nodes` hold each page.
   std::uint32_t own_replicas = 1;
@@ -117,6 +131,7 @@ struct ContextRule {
 struct Welcome {
   Header header{.kind = Kind::welcome};
   Bytes local;
+  Token key{};
   std::uint64_t section_count = 0;
   std::array<Text<kLongestName>, kMostSections> section_names{};
   std::uint64_t rule_count = 0;
@@ -129,9 +144,6 @@ struct Refusal {
   Header header{.kind = Kind::refusal};
   Text<1024> reason;
 };
-
-/// The secret that names one process to fard.
-using Token = std::array<std::uint64_t, 2>;
 
 /// Follows Welcome, and carries a new userfaultfd.
 struct Attach {
@@ -163,6 +175,17 @@ struct Nudge {
 /// identity page. It comes back empty when fard has tried to make that the process's fork gate.
 struct ForkGate {
   Header header{.kind = Kind::fork_gate};
+};
+
+/// Follows Welcome. From then on the connection only holds the job open, so anyone may inherit it.
+struct AskPass {
+  Header header{.kind = Kind::ask_pass};
+};
+
+/// Is left unread, so that every program which inherits the connection finds the job's key in it.
+struct Pass {
+  Header header{.kind = Kind::pass};
+  Token key{};
 };
 
 struct AskStats {

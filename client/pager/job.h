@@ -10,6 +10,7 @@
 #include "client/pager/latencies.h"
 #include "client/pager/phase_plan.h"
 #include "client/pager/scheduler.h"
+#include "client/pager/symptoms.h"
 #include "client/pager/tables.h"
 #include "client/pager/trace_log.h"
 #include "policies/budgets.h"
@@ -176,6 +177,9 @@ struct Job {
   /// The process with the most that had to stay local: how much, and its size at its largest.
   StaysLocal worst_stays_local;
   Bytes worst_process_size;
+  Symptoms symptoms;
+  /// Keeps it in the daemon's index of keys.
+  std::shared_ptr<const void> key_listing;
 };
 
 }  // namespace far

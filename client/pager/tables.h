@@ -8,7 +8,7 @@
 #include "client/pager/record_file.h"
 #include "client/store/page_store.h"
 #include "policies/line_cache.h"
-#include "proto/shim_messages.h"
+#include "proto/shim_health.h"
 
 /// What the pager keeps in its state directory. One rule makes it enough for a restart: a page that
 /// is missing from a process has the content of its entry's slot, or zeros if it has none.
@@ -141,6 +141,9 @@ struct JobRecord {
   bool held;
   Pages reserved;
   SavedFigures figures;
+  /// As the kernel counts it.
+  Bytes peak_resident;
+  shim::Concerns concerns;
 };
 
 struct Tables {
