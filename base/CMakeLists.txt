@@ -5,14 +5,14 @@ far_library(far_system SOURCES size.cpp unix_socket.cpp userfault.cpp)
 target_compile_options(far_system PRIVATE -fno-exceptions -fno-rtti -ffunction-sections)
 
 far_library(far_base
-  SOURCES error.cpp host_port.cpp label.cpp log.cpp mapping.cpp scratch_file.cpp service.cpp
-          text.cpp
+  SOURCES error.cpp host_port.cpp label.cpp log.cpp machine.cpp mapping.cpp scratch_file.cpp
+          service.cpp text.cpp
   USES far_system fmt::fmt)
 target_link_libraries(far_base PRIVATE spdlog::spdlog)
 target_compile_definitions(far_base PUBLIC FAR_VERSION="${PROJECT_VERSION}")
 
 find_package(CLI11 REQUIRED)
-far_library(far_flags SOURCES flags.cpp USES far_base)
+far_library(far_flags SOURCES flags.cpp safeguards.cpp USES far_base)
 target_link_libraries(far_flags PRIVATE CLI11::CLI11)
 # Flags are read once, and CLI11 compiles several times faster without optimisation.
 target_compile_options(far_flags PRIVATE -O0)

@@ -33,12 +33,21 @@ Bytes read_size(const std::string& text) {
   throw Error("\"{}\" is not a size; write one like 512M or 1.5G", text);
 }
 
+/// The end of a message, or nothing if no name is close.
+std::string guess(std::string_view word, const Names& names, std::string_view quote = "\"") {
+  const std::string_view meant = nearest(word, names);
+  return meant.empty() ? "" : fmt::format("; did you mean {0}{1}{0}?", quote, meant);
+}
+
 std::size_t read_choice(const std::string& text, const Names& choices) {
   for (std::size_t index = 0; index < choices.size(); ++index) {
     if (::strcasecmp(text.c_str(), std::string(choices[index]).c_str()) == 0) return index;
   }
-  throw Error(R"("{}" is not one of {}; did you mean "{}"?)", text, fmt::join(choices, ", "),
-              nearest(text, choices));
+  throw Error(R"("{}" is not one of {}{})", text, fmt::join(choices, ", "), guess(text, choices));
+}
+
+bool read_boolean(const std::string& text) {
+  return read_choice(text, {"false", "true", "0", "1", "no", "yes"}) % 2 == 1;
 }
 
 void apply(const Setting& setting, const std::string& source, const std::string& value) {
@@ -91,12 +100,17 @@ struct Flags::Parts {
     settings.push_back({std::move(flag), std::move(reader), option, is_list});
   }
 
+  void add_switch(Flag flag, Reader reader) {
+    CLI::Option* option = app->add_flag(flag.name)->description(help_for(flag));
+    settings.push_back({std::move(flag), std::move(reader), option});
+  }
+
   [[noreturn]] void refuse_flag(const std::string& word) const {
     Names names{"--help"};
     if (root) names.emplace_back("--version");
     for (const Setting& setting : settings) names.emplace_back(setting.flag.name);
     const std::string name = word.substr(0, word.find('='));
-    throw Error("unknown flag {}; did you mean {}?", name, nearest(name, names));
+    throw Error("unknown flag {}{}", name, guess(name, names, ""));
   }
 
   Names subcommand_names() const {
@@ -122,7 +136,7 @@ struct Flags::Parts {
   void finish_subcommand(const Words& rest, const Words& tail) const {
     const Names names = subcommand_names();
     if (!rest.empty()) {
-      throw Error(R"(unknown command "{}"; did you mean "{}"?)", rest[0], nearest(rest[0], names));
+      throw Error(R"(unknown command "{}"{})", rest[0], guess(rest[0], names));
     }
     for (const Setting& setting : settings) settle(setting);
     for (const auto& child : subcommands) {
@@ -188,11 +202,14 @@ void Flags::choice(Flag flag, std::string& target, Names choices) {
 }
 
 void Flags::boolean(Flag flag, bool& target) {
-  CLI::Option* option = parts_->app->add_flag(flag.name)->description(help_for(flag));
-  const auto reader = [&target](const std::string& text) {
-    target = read_choice(text, {"false", "true", "0", "1", "no", "yes"}) % 2 == 1;
-  };
-  parts_->settings.push_back({std::move(flag), reader, option});
+  parts_->add_switch(std::move(flag),
+                     [&target](const std::string& text) { target = read_boolean(text); });
+}
+
+void Flags::trigger(Flag flag, std::function<void()> action) {
+  parts_->add_switch(std::move(flag), [action = std::move(action)](const std::string& text) {
+    if (read_boolean(text)) action();
+  });
 }
 
 void Flags::custom(Flag flag, Reader reader) { parts_->add(std::move(flag), std::move(reader)); }

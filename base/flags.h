@@ -49,6 +49,8 @@ class Flags {
   /// Ignores letter case, and stores the choice as it is spelt in `choices`.
   void choice(Flag flag, std::string& target, std::vector<std::string_view> choices);
   void boolean(Flag flag, bool& target);
+  /// A boolean that calls `action` if it is true. That may throw Error to refuse it.
+  void trigger(Flag flag, std::function<void()> action);
   void custom(Flag flag, Reader reader);
   /// May be repeated, and each value may hold several with commas between.
   void list(Flag flag, std::vector<std::string>& target);

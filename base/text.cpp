@@ -3,26 +3,43 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <cctype>
 #include <numeric>
+#include <utility>
 #include <vector>
+
+#include "base/label.h"
 
 namespace far {
 namespace {
 
+/// Swapping two neighbours is one edit.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
-  const auto fold = [](char letter) { return std::tolower(static_cast<unsigned char>(letter)); };
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t column = 1; column < row.size(); ++column) {
-      const std::size_t replaced = diagonal + (fold(letter) == fold(to[column - 1]) ? 0 : 1);
-      diagonal = row[column];
-      row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
+  std::vector<std::size_t> above = row;
+  for (std::size_t line = 0; line < from.size(); ++line) {
+    const std::vector<std::size_t> two_above = std::exchange(above, row);
+    ++row[0];
+    for (std::size_t at = 0; at < to.size(); ++at) {
+      const std::size_t replaced = above[at] + (from[line] == to[at] ? 0 : 1);
+      row[at + 1] = std::min({replaced, above[at + 1] + 1, row[at] + 1});
+      if (line > 0 && at > 0 && from[line] == to[at - 1] && from[line - 1] == to[at]) {
+        row[at + 1] = std::min(row[at + 1], two_above[at - 1] + 1);
+      }
     }
   }
   return row.back();
+}
+
+/// One edit in three letters, or a word cut short or drawn out. A flag's dashes do not count.
+bool is_close(std::string_view one, std::string_view other) {
+  constexpr std::size_t kShortestStem = 3;
+  for (std::string_view* word : {&one, &other}) {
+    word->remove_prefix(std::min(word->find_first_not_of('-'), word->size()));
+  }
+  if (one.size() > other.size()) std::swap(one, other);
+  return edit_distance(one, other) <= other.size() / 3 ||
+         (one.size() >= kShortestStem && (other.starts_with(one) || other.ends_with(one)));
 }
 
 }  // namespace
@@ -52,10 +69,17 @@ std::string printable(std::string_view text) {
 
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates) {
   constexpr std::size_t kLongestCompared = 64;
-  word = word.substr(0, kLongestCompared);
-  const auto best = std::ranges::min_element(
-      candidates, {}, [&](std::string_view candidate) { return edit_distance(word, candidate); });
-  return best == candidates.end() ? std::string_view{} : *best;
+  const std::string typed = lower_case(word.substr(0, kLongestCompared));
+  std::string_view best;
+  std::size_t fewest_edits = SIZE_MAX;
+  for (const std::string_view candidate : candidates) {
+    const std::string folded = lower_case(candidate.substr(0, kLongestCompared));
+    const std::size_t edits = edit_distance(typed, folded);
+    if (edits >= fewest_edits || !is_close(typed, folded)) continue;
+    best = candidate;
+    fewest_edits = edits;
+  }
+  return best;
 }
 
 }  // namespace far

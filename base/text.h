@@ -14,7 +14,7 @@ std::string format_size(Bytes size);
 /// Replaces control characters with escapes, so that users' text cannot forge a line of output.
 std::string printable(std::string_view text);
 
-/// The candidate that takes the fewest edits to reach from `word`, ignoring case.
+/// The candidate that `word` is most likely a slip for, ignoring case. Empty if none is close.
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
 
 }  // namespace far

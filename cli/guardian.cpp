@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/process.h"
 #include "cli/installation.h"
 #include "cli/private_directory.h"
@@ -26,8 +27,6 @@ constexpr Duration kStopLimit = std::chrono::seconds(5);
 /// Stops a fard that dies of the same thing each time from being restarted for ever.
 constexpr int kMostRestarts = 10;
 constexpr Bytes kLeastCapacity = mib(64);
-
-Bytes physical_memory() { return to_bytes(Pages(::sysconf(_SC_PHYS_PAGES))); }
 
 class Guardian {
  public:
@@ -168,7 +167,7 @@ DaemonPlan DaemonPlan::from(const RunOptions& options) {
   const std::string transport =
       on_disk_alone && options.transport == "auto" ? "tcp" : options.transport;
   plan.fard_command = {daemon_path("fard"), "--log-level", level, "--transport", transport};
-  plan.fard_command.push_back(fmt::format("--replicas={}", options.replicas));
+  plan.fard_command.push_back("--replicas=" + replicas_text(options.replicas));
   if (options.outage_limit_s > 0) {
     plan.fard_command.push_back(fmt::format("--outage-limit={}", options.outage_limit_s));
   }
@@ -180,19 +179,21 @@ DaemonPlan DaemonPlan::from(const RunOptions& options) {
   for (const std::string& pool : options.pools) plan.fard_command.push_back("--pool=" + pool);
   if (!options.tls.empty())
     plan.fard_command.push_back("--tls=" + fs::absolute(options.tls).string());
-  if (options.encrypt) plan.fard_command.emplace_back("--encrypt");
+  if (options.encryption == Encryption::always) plan.fard_command.emplace_back("--encrypt");
+  if (options.encryption == Encryption::never) plan.fard_command.emplace_back("--no-encrypt");
 
   if (!options.spill_dir.empty()) plan.spill_dir = fs::absolute(options.spill_dir);
   if (options.memnodes.empty()) {
-    plan.nodes = options.replicas;
+    plan.nodes = options.replicas == kAutoReplicas ? 1 : static_cast<int>(options.replicas);
   } else if (!plan.spill_dir.empty()) {
     plan.nodes = 1;
   } else {
     return plan;
   }
-  const Bytes room =
-      plan.spill_dir.empty() ? physical_memory() : Bytes{fs::space(plan.spill_dir).capacity};
-  const Bytes capacity = std::max(room / plan.nodes, kLeastCapacity);
+  const Bytes room = plan.spill_dir.empty() ? machine::memory_ceiling().size
+                                            : Bytes{fs::space(plan.spill_dir).capacity};
+  Bytes capacity = std::max(room / plan.nodes, kLeastCapacity);
+  if (plan.spill_dir.empty()) capacity = std::min(capacity, room);
   plan.node_command = {daemon_path("far-memnode"), "--log-level", level, "--listen", "127.0.0.1:0"};
   plan.node_command.push_back(fmt::format("--capacity={}", capacity.count));
   if (!options.pools.empty()) plan.node_command.push_back("--pool=" + options.pools.front());

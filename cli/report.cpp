@@ -50,10 +50,6 @@ void print_summary(const Json& stats) {
 
 }  // namespace
 
-bool is_encrypted(const std::string& stats_json) {
-  return Json::parse(stats_json).value("encrypted", false);
-}
-
 bool has_fetched(const std::string& stats_json) {
   return count_in(Json::parse(stats_json), "fetched_bytes") > 0;
 }

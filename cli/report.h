@@ -6,8 +6,6 @@
 
 namespace far::cli {
 
-bool is_encrypted(const std::string& stats_json);
-
 /// Tells the user how a job went.
 class Report {
  public:

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/encryption_check.h"
 #include "cli/installation.h"
 #include "cli/job_connection.h"
 #include "cli/own_nodes.h"
@@ -50,7 +51,8 @@ std::optional<std::string> choose_host_daemon(const RunOptions& options) {
                printable(cause));
     return std::nullopt;
   }
-  if (options.replicas > 1 || options.transport != "auto" || options.outage_limit_s > 0) {
+  if (options.replicas != kAutoReplicas || options.transport != "auto" ||
+      options.outage_limit_s > 0) {
     log::warning(
         "the fard at {} has its own --replicas, --transport and --outage-limit; to choose them "
         "here, add --memnode",
@@ -107,9 +109,7 @@ int run_job(const RunOptions& options, shim::Hello& hello, const Report& report)
   std::optional<PrivateDaemons> daemons;
   const std::string socket = find_daemon(options, hello, daemons);
   JobConnection job(socket, hello);
-  if (options.encrypt && !is_encrypted(job.ask_stats().json)) {
-    throw Error("the fard at {} does not encrypt pages; restart it with --encrypt", socket);
-  }
+  check_encryption(options.encryption, job.ask_stats().json, socket);
   if (options.reserve) job.reserve(*options.reserve);
 
   const Command command({.words = options.command,

@@ -14,7 +14,6 @@
 namespace far::cli {
 namespace {
 
-constexpr int kMostReplicas = 4;
 constexpr int kDaySeconds = 24 * 60 * 60;
 /// Where no budget is given, only the daemon knows it, and checks the sections' sizes against it.
 constexpr Bytes kAmpleBudget = gib(1 << 16);
@@ -84,8 +83,7 @@ void RunOptions::declare_daemons(Flags& flags) {
              });
   flags.choice({"--transport", "", "How a private fard moves pages", "FAR_TRANSPORT"}, transport,
                {"auto", "rdma", "tcp"});
-  flags.integer({"--replicas", "", "How many nodes a private fard gives each page", "FAR_REPLICAS"},
-                replicas, 1, kMostReplicas);
+  declare_replicas(flags, replicas, Variables::read);
   flags.text(
       {"--spill-dir", "DIR", "Start a private node that keeps pages on this disk", "FAR_SPILL_DIR"},
       spill_dir);
@@ -96,9 +94,7 @@ void RunOptions::declare_daemons(Flags& flags) {
   flags.list(
       {"--pool", "NAME", "A pool whose nodes a private fard uses; may be repeated", "FAR_POOL"},
       [this](const std::string& text) { pools.push_back(parse_label(text)); });
-  flags.boolean({"--encrypt", "", "Run only if pages are encrypted before they leave this host",
-                 "FAR_ENCRYPT"},
-                encrypt);
+  declare_encryption(flags, encryption, Variables::read);
   flags.log_level(log_level);
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/flags.h"
+#include "base/safeguards.h"
 
 namespace far::cli {
 
@@ -24,14 +25,14 @@ struct RunOptions {
   // These are for a private fard.
   std::vector<std::string> memnodes;
   std::string transport = "auto";
-  int replicas = 1;
+  std::size_t replicas = kAutoReplicas;
   /// Zero leaves it to fard.
   int outage_limit_s = 0;
   std::string spill_dir;
   std::string tls;
   std::vector<std::string> pools;
-  /// The host's fard must encrypt too.
-  bool encrypt = false;
+  /// The host's fard is checked against it.
+  Encryption encryption = Encryption::automatic;
   log::Level log_level = log::Level::warning;
 
   std::vector<std::string> command;

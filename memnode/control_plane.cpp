@@ -11,6 +11,7 @@
 
 #include "base/label.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/tls_identity.h"
 #include "proto/node.grpc.pb.h"
 #include "proto/node_channel.h"
@@ -95,23 +96,32 @@ std::uint64_t random_incarnation() {
 
 class NodeService final : public v1::Node::Service {
  public:
-  NodeService(NodeFacts facts, bool with_tls, Leases& leases)
-      : facts_(std::move(facts)), with_tls_(with_tls), leases_(leases) {}
+  /// gRPC fills `port` in before it serves.
+  NodeService(std::string host, const int& port, NodeFacts facts, bool with_tls, Leases& leases)
+      : host_(std::move(host)),
+        port_(port),
+        facts_(std::move(facts)),
+        with_tls_(with_tls),
+        leases_(leases) {}
 
   grpc::Status Open(grpc::ServerContext* context, const v1::OpenRequest* request,
                     v1::OpenReply* reply) override {
-    return answer(*context, request->session(), *reply->mutable_state(),
-                  [&](const Credentials& caller) {
-                    const auto held = leases_.open(caller, request->host_name());
-                    reply->mutable_slab_ids()->Add(held.begin(), held.end());
-                    reply->set_incarnation(incarnation_);
-                    reply->set_zone(facts_.zone);
-                    reply->set_pool(facts_.pool);
-                    reply->set_file_backed(facts_.file_backed);
-                    reply->set_lease_seconds(static_cast<std::uint32_t>(facts_.lease.count()));
-                    reply->set_tcp_port(facts_.tcp_port);
-                    reply->set_rdma_port(facts_.rdma_port);
-                  });
+    return answer(
+        *context, request->session(), *reply->mutable_state(), [&](const Credentials& caller) {
+          const auto [held, challenge] = leases_.open(caller, request->host_name());
+          reply->mutable_slab_ids()->Add(held.begin(), held.end());
+          reply->set_challenge(challenge);
+          reply->set_incarnation(incarnation_);
+          reply->set_zone(facts_.zone);
+          reply->set_pool(facts_.pool);
+          reply->set_file_backed(facts_.file_backed);
+          reply->set_lease_seconds(static_cast<std::uint32_t>(facts_.lease.count()));
+          reply->set_tcp_port(facts_.tcp_port);
+          reply->set_rdma_port(facts_.rdma_port);
+          if (!HostPort{address_of(context->peer())}.is_loopback()) return;
+          reply->set_boot_id(boot_id_);
+          reply->set_listen_address(HostPort{host_, static_cast<std::uint16_t>(port_)}.text());
+        });
   }
 
   grpc::Status Renew(grpc::ServerContext* context, const v1::RenewRequest* request,
@@ -169,6 +179,9 @@ class NodeService final : public v1::Node::Service {
   }
 
   std::uint64_t incarnation_ = random_incarnation();
+  std::string boot_id_ = machine::boot_id();
+  std::string host_;
+  const int& port_;
   NodeFacts facts_;
   bool with_tls_;
   Leases& leases_;
@@ -177,16 +190,17 @@ class NodeService final : public v1::Node::Service {
 }  // namespace
 
 struct ControlPlane::Parts {
-  Parts(const NodeFacts& facts, bool with_tls, Leases& leases) : service(facts, with_tls, leases) {}
+  Parts(const std::string& host, const NodeFacts& facts, bool with_tls, Leases& leases)
+      : service(host, port, facts, with_tls, leases) {}
 
+  int port = 0;
   NodeService service;
   std::unique_ptr<grpc::Server> server;
-  int port = 0;
 };
 
 ControlPlane::ControlPlane(const HostPort& address, const std::filesystem::path& tls,
                            const NodeFacts& facts, Leases& leases)
-    : parts_(std::make_unique<Parts>(facts, !tls.empty(), leases)) {
+    : parts_(std::make_unique<Parts>(address.host, facts, !tls.empty(), leases)) {
   gpr_set_log_function([](gpr_log_func_args* line) { log::debug("gRPC: {}", line->message); });
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();

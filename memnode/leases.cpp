@@ -2,8 +2,11 @@
 
 #include <openssl/crypto.h>
 
+#include <random>
+
 #include "base/log.h"
 #include "base/text.h"
+#include "transport/proof.h"
 
 namespace far::memnode {
 namespace {
@@ -28,13 +31,13 @@ Leases::Leases(Limits limits, std::unique_ptr<Backing> backing, DataServers serv
       backing_(std::move(backing)),
       servers_(std::move(servers)) {}
 
-std::vector<std::uint64_t> Leases::open(const Credentials& credentials,
-                                        const std::string& host_name) {
+Leases::Opened Leases::open(const Credentials& credentials, const std::string& host_name) {
   const std::lock_guard lock(mutex_);
   if (!sessions_.contains(credentials.session)) start_session(credentials, host_name);
-  std::vector<std::uint64_t> held;
-  for (const auto& [id, slab] : authenticate(credentials).slabs) held.push_back(id);
-  return held;
+  const Session& session = authenticate(credentials);
+  Opened opened{.challenge = session.challenge};
+  for (const auto& [id, slab] : session.slabs) opened.slabs.push_back(id);
+  return opened;
 }
 
 void Leases::start_session(const Credentials& credentials, const std::string& host_name) {
@@ -60,10 +63,14 @@ void Leases::start_session(const Credentials& credentials, const std::string& ho
                               name, rules.most_sessions()));
   }
   const transport::Tenant tenant{host->second.number, rules.priority_of(name)};
-  servers_.tcp->open_session(credentials.session, credentials.secret, tenant);
-  if (servers_.rdma) servers_.rdma->open_session(credentials.session, credentials.secret, tenant);
+  std::random_device source;
+  const std::uint64_t challenge = std::uniform_int_distribution<std::uint64_t>()(source);
+  const transport::Secret for_links = transport::link_secret(credentials.secret, challenge);
+  servers_.tcp->open_session(credentials.session, for_links, tenant);
+  if (servers_.rdma) servers_.rdma->open_session(credentials.session, for_links, tenant);
   Session& session = sessions_[credentials.session];
   session.secret = credentials.secret;
+  session.challenge = challenge;
   session.host = host;
   session.host_name = credentials.host_is_proven ? name : host_name.substr(0, kLongestHostName);
   ++host->second.sessions;

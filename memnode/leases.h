@@ -73,6 +73,11 @@ class Leases {
     bool host_limited = false;
     std::uint32_t requests_granted = 0;
   };
+  struct Opened {
+    /// What the session holds already.
+    std::vector<std::uint64_t> slabs;
+    std::uint64_t challenge = 0;
+  };
   struct Figures {
     State state;
     std::size_t sessions = 0;
@@ -86,8 +91,7 @@ class Leases {
 
   Leases(Limits limits, std::unique_ptr<Backing> backing, DataServers servers);
 
-  /// Returns the slabs that the session holds already.
-  std::vector<std::uint64_t> open(const Credentials& credentials, const std::string& host_name);
+  Opened open(const Credentials& credentials, const std::string& host_name);
   void renew(const Credentials& credentials, std::uint32_t requests_wanted);
   transport::SlabKey lease(const Credentials& credentials, std::uint64_t slab, Bytes size,
                            bool rdma);
@@ -119,6 +123,7 @@ class Leases {
   using Hosts = std::map<std::string, Host>;
   struct Session {
     transport::Secret secret{};
+    std::uint64_t challenge = 0;
     Hosts::iterator host;
     /// For the log.
     std::string host_name;

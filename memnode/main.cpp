@@ -5,6 +5,7 @@
 #include "base/host_port.h"
 #include "base/label.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/service.h"
 #include "base/supervisor.h"
 #include "base/text.h"
@@ -92,6 +93,14 @@ std::optional<std::string> find_mistake(const Options& options) {
   if (options.capacity < to_bytes(kChunkPages)) {
     return fmt::format("--capacity: {} is too little to lend; give a unit, as in 16G",
                        format_size(options.capacity));
+  }
+  if (const auto ceiling = machine::memory_ceiling();
+      options.backing.empty() && options.capacity > ceiling.size) {
+    return fmt::format(
+        "--capacity: {} is more than the {} of {}, so the node would be killed as it filled, with "
+        "all its pages; give less, or add --backing FILE",
+        format_size(options.capacity), format_size(ceiling.size),
+        ceiling.of_cgroup ? "its cgroup's memory limit" : "this machine's memory");
   }
   if (const auto name = options.hosts.any_name(); name && options.tls.empty()) {
     return fmt::format(

@@ -28,8 +28,9 @@ std::string show_setting(const Setting& setting) {
 }
 
 std::string suggestion(std::string_view word, Words valid) {
-  return fmt::format("did you mean \"{}\"? (valid: {})", nearest(word, valid),
-                     fmt::join(valid, ", "));
+  const std::string_view meant = nearest(word, valid);
+  if (meant.empty()) return fmt::format("use one of: {}", fmt::join(valid, ", "));
+  return fmt::format("did you mean \"{}\"? (valid: {})", meant, fmt::join(valid, ", "));
 }
 
 std::string cure(std::string_view key, Words valid) {
@@ -135,8 +136,10 @@ std::size_t Place::position(const Setting& at, std::string_view kind, std::strin
   const auto found = std::ranges::find_if(names, [&](auto name) { return same_word(name, word); });
   if (found == names.end()) {
     const std::string shown = excerpt(word);
-    fail(at, fmt::format("no {} is named \"{}\"; did you mean \"{}\"?", kind, shown,
-                         excerpt(nearest(shown, names))));
+    const std::string meant = excerpt(nearest(shown, names));
+    fail(at, fmt::format("no {} is named \"{}\"; {}", kind, shown,
+                         meant.empty() ? "add it, or correct the name"
+                                       : fmt::format("did you mean \"{}\"?", meant)));
   }
   return static_cast<std::size_t>(found - names.begin());
 }

@@ -92,7 +92,7 @@ void load_settings() {
   read_text("FAR_SOCKET", current.socket, kDefaultSocket);
   read_text("FAR_JOB", current.job);
   read_text("FAR_OWN_NODES", current.own_nodes);
-  current.own_replicas = read_number("FAR_OWN_REPLICAS", 1, UINT32_MAX, "is not a whole number");
+  current.own_replicas = read_number("FAR_OWN_REPLICAS", 0, UINT32_MAX, "is not a whole number");
   read_config_path();
   read_text("FAR_CONTEXT_TABLE", current.context_table);
   current.local = read_size("FAR_LOCAL", Bytes{});

@@ -21,7 +21,7 @@ namespace far::frames {
 static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::uint32_t kMagic = 0x64726166;  // "fard"
-inline constexpr std::uint16_t kVersion = 1;
+inline constexpr std::uint16_t kVersion = 2;
 /// The most pages, and so the most ranges, in one request.
 inline constexpr std::size_t kMostPages = kChunkPages.count;
 
@@ -36,6 +36,7 @@ enum class Verdict : std::uint16_t {
   unknown_slab,
   out_of_range,
   no_resources,
+  replayed,
 };
 
 struct Hello {
@@ -45,7 +46,10 @@ struct Hello {
   std::uint16_t urgent = 0;
   std::uint64_t session = 0;
   std::uint64_t epoch = 0;
-  std::array<std::uint8_t, 16> secret{};
+  /// Random. A node takes each only once.
+  std::uint64_t nonce = 0;
+  /// Covers all of the above, under the session's secret: see transport/proof.h.
+  std::array<std::uint8_t, 16> proof{};
 };
 
 enum class Action : std::uint16_t { read = 1, write = 2 };
@@ -69,7 +73,7 @@ struct Reply {
   std::uint32_t sequence = 0;
 };
 
-static_assert(sizeof(Hello) == 40 && sizeof(Request) == 8 && sizeof(Range) == 24 &&
+static_assert(sizeof(Hello) == 48 && sizeof(Request) == 8 && sizeof(Range) == 24 &&
               sizeof(Reply) == 8);
 inline constexpr std::size_t kLargestRequest = sizeof(Request) + kMostPages * sizeof(Range);
 
@@ -153,6 +157,8 @@ constexpr std::string_view describe(Verdict verdict) {
       return "a request reaches past the end of its slab";
     case Verdict::no_resources:
       return "the RDMA device cannot take the connection; see the node's log";
+    case Verdict::replayed:
+      return "another connection has used this proof already";
   }
   return "the reason is unknown to this version";
 }

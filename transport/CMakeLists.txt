@@ -6,7 +6,7 @@ far_export_headers(far_transport_interface)
 pkg_check_modules(TRANSPORT REQUIRED IMPORTED_TARGET GLOBAL liburing librdmacm libibverbs libcrypto)
 
 far_library(far_transport
-  SOURCES address.cpp admission.cpp kinds.cpp link_base.cpp spinner.cpp
+  SOURCES address.cpp admission.cpp kinds.cpp link_base.cpp proof.cpp spinner.cpp
           rdma/driver.cpp rdma/rdma_link.cpp rdma/send_queue.cpp rdma/server.cpp rdma/verbs.cpp
           tcp/connection.cpp tcp/driver.cpp tcp/lane.cpp tcp/lender.cpp tcp/ring.cpp
           tcp/server.cpp tcp/service.cpp tcp/stream.cpp tcp/turns.cpp

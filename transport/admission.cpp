@@ -1,17 +1,23 @@
 #include "transport/admission.h"
 
-#include <openssl/crypto.h>
+#include <algorithm>
+
+#include "transport/proof.h"
 
 namespace far::transport {
 
-frames::Verdict judge(const frames::Hello& hello, const Admission* session, std::size_t connections,
-                      const ServerOptions& options) {
+frames::Verdict judge(const frames::Hello& hello, Kind kind, Admission* session,
+                      std::size_t connections, const ServerOptions& options) {
   using frames::Verdict;
-  if (session == nullptr ||
-      CRYPTO_memcmp(hello.secret.data(), session->secret.data(), sizeof(Secret)) != 0) {
-    return Verdict::wrong_secret;
-  }
-  if (hello.epoch < session->epoch) return Verdict::stale_epoch;
+  // A host spends three in each epoch.
+  constexpr std::size_t kMostProofs = 1024;
+  if (session == nullptr || !is_proven(hello, session->secret, kind)) return Verdict::wrong_secret;
+  if (hello.epoch < session->proven_epoch) return Verdict::stale_epoch;
+  if (hello.epoch > session->proven_epoch) session->spent.clear();
+  session->proven_epoch = hello.epoch;
+  if (std::ranges::count(session->spent, hello.nonce) > 0) return Verdict::replayed;
+  if (session->spent.size() == kMostProofs) return Verdict::too_many_connections;
+  session->spent.push_back(hello.nonce);
   // Connections about to be cut off do not count, so a host can reconnect to a full node.
   const std::size_t leaving = hello.epoch > session->epoch ? session->connections : 0;
   if (connections - leaving >= options.most_connections ||

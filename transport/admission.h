@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "proto/tcp_frames.h"
 #include "transport/server.h"
 
@@ -8,15 +10,18 @@ namespace far::transport {
 /// What a node knows of a session when it decides whether to let a connection in.
 struct Admission {
   Secret secret{};
-  /// The highest seen. Every open connection has this one.
+  /// The highest accepted. Every open connection has this one.
   std::uint64_t epoch = 0;
   std::size_t connections = 0;
+  /// The highest epoch that was proved, even if it was then refused, and its proofs' nonces.
+  std::uint64_t proven_epoch = 0;
+  std::vector<std::uint64_t> spent;
 };
 
-/// `session` is null if it is unknown, which the caller of the node cannot tell from a wrong
-/// secret. `connections` counts those of all sessions. After accepting a higher epoch, the server
-/// must cut off the session's other connections before it answers.
-frames::Verdict judge(const frames::Hello& hello, const Admission* session, std::size_t connections,
-                      const ServerOptions& options);
+/// Spends the proof. `session` is null if it is unknown, which the caller of the node cannot tell
+/// from a wrong secret. `connections` counts those of all sessions. After accepting a higher epoch,
+/// the server must cut off the session's other connections before it answers.
+frames::Verdict judge(const frames::Hello& hello, Kind kind, Admission* session,
+                      std::size_t connections, const ServerOptions& options);
 
 }  // namespace far::transport

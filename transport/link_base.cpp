@@ -42,13 +42,6 @@ bool LinkBase::submit(Operation operation, std::span<const Extent> extents, std:
   return true;
 }
 
-frames::Hello LinkBase::hello(Operation lane) const {
-  return {.urgent = lane == Operation::demand_read,
-          .session = endpoint_.session,
-          .epoch = endpoint_.epoch,
-          .secret = endpoint_.secret};
-}
-
 void LinkBase::lane_accepted() {
   if (++lanes_accepted_ == kLanes.size() && state_ == State::connecting) state_ = State::up;
 }

@@ -51,7 +51,6 @@ class LinkBase : public Link {
 
   // For its lanes.
   const Endpoint& endpoint() const { return endpoint_; }
-  frames::Hello hello(Operation lane) const;
   void lane_accepted();
   void complete(std::uint64_t tag, Status status) { finished_.add(*this, {tag, status}); }
   /// Only the first failure counts.

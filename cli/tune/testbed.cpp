@@ -91,7 +91,7 @@ int Testbed::become(const Run& run, const Fd& errors) const {
   if (!run.config.empty()) words.insert(words.end(), {"--config", scratch("trial.toml")});
   if (const std::string nodes(hello_->own_nodes.view()); !nodes.empty()) {
     words.insert(words.end(),
-                 {"--memnode", nodes, "--replicas", std::to_string(hello_->own_replicas)});
+                 {"--memnode", nodes, "--replicas", replicas_text(hello_->own_replicas)});
   }
   words.insert(words.end(), run.flags.begin(), run.flags.end());
   words.emplace_back("--");

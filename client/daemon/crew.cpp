@@ -7,11 +7,11 @@
 namespace far {
 namespace {
 
-/// The host's certificate and pools are not for nodes that a user picks.
+/// The host's certificate, pools and --no-encrypt are not for nodes that a user picks.
 StoreOptions store_for_tenants(const StoreOptions& hosts) {
   StoreOptions options;
   options.transport = TransportChoice::tcp;
-  options.encrypt = hosts.encrypt;
+  if (hosts.encryption == Encryption::always) options.encryption = Encryption::always;
   options.outage_limit = hosts.outage_limit;
   return options;
 }

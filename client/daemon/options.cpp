@@ -28,7 +28,6 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   workers =
       std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / kCoresForEachWorker, 1, 4);
   host_local = Bytes{static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * kPageSize} / 2;
-  int replicas = 1;
   int spin_us = 200;
   int outage_seconds = 60;
   std::string transport = "auto";
@@ -43,8 +42,7 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
        .help = "A memory node; may be repeated",
        .required = true},
       [&](const std::string& node) { store.memnodes.push_back(HostPort::parse(node).text()); });
-  flags.integer({"--replicas", "", "How many nodes hold each page"}, replicas, 1,
-                StoreOptions::kMostReplicas);
+  declare_replicas(flags, store.replicas, Variables::ignored);
   declare_sharing_flags(flags, store);
   flags.choice({"--transport", "", "How pages move"}, transport, {"auto", "rdma", "tcp"});
   flags.choice({"--placement", "", "How a node is picked for a new slab"}, store.placement,
@@ -67,7 +65,6 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   flags.log_level(log_level);
   flags.parse(argc, argv);
 
-  store.replicas = static_cast<std::size_t>(replicas);
   store.outage_limit = std::chrono::seconds(outage_seconds);
   if (transport != "auto")
     store.transport = transport == "tcp" ? TransportChoice::tcp : TransportChoice::rdma;

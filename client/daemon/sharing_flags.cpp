@@ -33,7 +33,7 @@ void declare_sharing_flags(Flags& flags, StoreOptions& store) {
   flags.list(
       {"--no-tls-for", "HOST:PORT", "A --memnode on loopback that has no TLS"},
       [&](const std::string& text) { store.plain_memnodes.push_back(read_plain_node(text)); });
-  flags.boolean({"--encrypt", "", "Encrypt pages before they leave this host"}, store.encrypt);
+  declare_encryption(flags, store.encryption, Variables::ignored);
   flags.list({"--pool", "NAME", "Use the nodes of this pool; may be repeated (default common)"},
              [&](const std::string& text) { store.pools.push_back(parse_label(text)); });
   flags.custom({"--reserved-pool", "NAME", "Keep the nodes of this pool for high-priority jobs"},

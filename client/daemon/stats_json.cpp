@@ -7,6 +7,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr std::array kEncryptions{"auto", "always", "never"};
+
 void add_counters(Json& object, const SectionCounters& counters) {
   object["faults"] = counters.faults;
   object["remote_faults"] = counters.remote_faults;
@@ -31,6 +33,7 @@ std::string stats_json(const JobSnapshot& job, const NodeStore& store) {
   Json stats{{"version", 1},
              {"transport", store.transport()},
              {"encrypted", store.encrypts()},
+             {"encryption", kEncryptions.at(static_cast<std::size_t>(store.encryption()))},
              {"local_budget_bytes", to_bytes(job.budget).count},
              {"local_bytes", to_bytes(job.local).count},
              {"peak_local_bytes", to_bytes(job.peak).count},

@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "base/host_port.h"
+#include "base/safeguards.h"
 #include "base/text.h"
 #include "client/pager/accounts.h"
-#include "client/store/node_store.h"
 
 namespace far {
 
@@ -23,9 +23,8 @@ OwnNodes OwnNodes::of(const shim::Hello& hello) {
     throw Error("a node is named twice");
   }
   nodes.replicas = hello.own_replicas;
-  if (nodes.replicas < 1 || nodes.replicas > StoreOptions::kMostReplicas) {
-    throw Error("{} is not a number of replicas from 1 to {}", nodes.replicas,
-                StoreOptions::kMostReplicas);
+  if (nodes.replicas > kMostReplicas) {
+    throw Error("{} is not a number of replicas from 1 to {}", nodes.replicas, kMostReplicas);
   }
   return nodes;
 }

@@ -52,6 +52,10 @@ struct NodeFacts {
   std::uint16_t tcp_port = 0;
   std::uint16_t rdma_port = 0;
   std::string pool{kDefaultPool};
+  /// Beyond doubt: it runs under this kernel, and is reached on loopback with no relay between.
+  bool on_this_machine = false;
+  /// What the session's links prove that they have.
+  transport::Secret link_secret{};
 };
 
 struct Reply {

@@ -63,7 +63,6 @@ void CopyKeeper::tend(Slab& slab) {
   troubled_.erase(slab.index);
   if (slab.used == 0) rebuilder_.forget_failure(slab);
   if (!slab.live()) return;
-  const std::size_t replicas = context_.options.replicas;
   const CopySet sound = slab.complete & nodes_.usable_copies(slab);
   const CopySet good = sound & staying(slab);
   const bool any_lasting = !(sound - nodes_.copies(slab, &Node::draining)).empty();
@@ -88,6 +87,7 @@ void CopyKeeper::tend(Slab& slab) {
   drop_surplus(slab, good);
   if (!rebuilder_.targets(slab).empty()) rebuilder_.request(slab);
   if (slab.used > 0) add_missing(slab);
+  const std::size_t replicas = nodes_.replicas(slab.pool);
   if (good.size() != replicas || slab.copies.size() != replicas || separate_zones(slab)) {
     troubled_.insert(slab.index);
   }
@@ -95,8 +95,8 @@ void CopyKeeper::tend(Slab& slab) {
 
 void CopyKeeper::drop_surplus(Slab& slab, CopySet good) {
   slab.leaving = {};
-  if (good.size() < context_.options.replicas) return;
-  while (good.size() > context_.options.replicas) good.remove(*good.begin());
+  if (good.size() < nodes_.replicas(slab.pool)) return;
+  while (good.size() > nodes_.replicas(slab.pool)) good.remove(*good.begin());
   slab.leaving = slab.copies - good;
   for (const CopyIndex copy : slab.leaving) {
     if (slab.in_flight[copy] == 0) leases_.give_back(slab, copy);
@@ -109,7 +109,7 @@ std::size_t CopyKeeper::moving() const {
 
 void CopyKeeper::add_missing(Slab& slab) {
   const CopySet counted = staying(slab);
-  if (counted.size() + leases_.awaited_for(slab) >= context_.options.replicas) return;
+  if (counted.size() + leases_.awaited_for(slab) >= nodes_.replicas(slab.pool)) return;
   const CopySet usable = nodes_.usable_copies(slab);
   const bool stranded = usable.empty() && slab.buffered > 0;
   // Even a partial copy is a source, as it may be the last that has some pages.
@@ -136,20 +136,20 @@ bool CopyKeeper::separate_zones(Slab& slab) {
 
 void CopyKeeper::add_counters(StoreStatus& status) const {
   if (troubled_.empty()) return;
-  const std::size_t replicas = context_.options.replicas;
   std::vector<Site> sites;
   for (const Node* node : nodes_.all()) {
     // One that has never answered has no identity, and its zone is unknown.
     if (!node->draining() && node->site().identity != 0) sites.push_back(node->site());
   }
-  const std::size_t zones = std::min(replicas, zone_count(sites));
+  const std::size_t zones = zone_count(sites);
   for (const SlabIndex index : troubled_) {
     const Slab& slab = slabs_[index];
     const CopySet usable = nodes_.usable_copies(slab);
     sites.clear();
     const CopySet sound = usable & slab.complete;
     for (const CopyIndex copy : sound) sites.push_back(nodes_.holder(slab, copy).site());
-    if (sites.size() < replicas || zone_count(sites) < zones) {
+    const std::size_t replicas = nodes_.replicas(slab.pool);
+    if (sites.size() < replicas || zone_count(sites) < std::min(replicas, zones)) {
       status.short_of_replicas += Pages{slab.used};
     }
     const Pages on_nodes{slab.used - slab.buffered};
@@ -167,7 +167,7 @@ void CopyKeeper::report_health() {
   if (std::exchange(degraded_, degraded) == degraded) return;
   if (degraded) {
     log::warning("degraded: {} is short of replicas or zones ({} asked for); nodes connected: {}",
-                 format_size(to_bytes(status.short_of_replicas)), context_.options.replicas,
+                 format_size(to_bytes(status.short_of_replicas)), nodes_.replicas(Pool::reserved),
                  context_.usable_nodes);
   } else {
     log::info("no longer degraded: every page has its replicas");
@@ -191,7 +191,7 @@ std::optional<std::string> CopyKeeper::why_no_room_without(std::span<Node* const
     if (moving.empty() || (slab.used == 0 && lacking == Pages{})) continue;
     if (slab.used == 0) lacking = lacking.beyond(slabs_.slab_pages());
     const std::size_t have = (staying(slab) - moving).size() + leases_.awaited_for(slab);
-    const std::size_t replicas = context_.options.replicas;
+    const std::size_t replicas = nodes_.replicas_without(slab.pool, leaving);
     std::size_t missing = std::min(moving.size(), replicas - std::min(replicas, have));
     std::ranges::sort(others, std::greater{}, &Site::free);
     for (Site& site : others) {

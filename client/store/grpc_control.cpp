@@ -10,10 +10,12 @@
 #include <thread>
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/mailbox.h"
 #include "base/resolver.h"
 #include "proto/node.grpc.pb.h"
 #include "proto/node_channel.h"
+#include "transport/proof.h"
 
 namespace far::store {
 namespace {
@@ -30,6 +32,17 @@ void read(const v1::Slab& slab, Reply& reply) {
   reply.key = {reply.call.slab_ids.front(), slab.rdma_address(), slab.rdma_key()};
 }
 
+/// A relay or a tunnel on loopback leads to another kernel, or at least to another address.
+bool is_on_this_machine(const v1::OpenReply& opened, const std::string& address) {
+  static const std::string kBootId = machine::boot_id();
+  const HostPort dialled = HostPort::parse(address);
+  const auto listens_on = [&](const std::string& host) {
+    return opened.listen_address() == HostPort{host, dialled.port}.text();
+  };
+  return dialled.is_loopback() && !kBootId.empty() && opened.boot_id() == kBootId &&
+         (listens_on(dialled.host) || listens_on("0.0.0.0") || listens_on("::"));
+}
+
 void read(const v1::OpenReply& opened, Reply& reply) {
   read(opened.state(), reply);
   reply.facts = {.incarnation = opened.incarnation(),
@@ -37,7 +50,9 @@ void read(const v1::OpenReply& opened, Reply& reply) {
                  .file_backed = opened.file_backed(),
                  .lease = std::chrono::seconds(opened.lease_seconds()),
                  .tcp_port = static_cast<std::uint16_t>(opened.tcp_port()),
-                 .rdma_port = static_cast<std::uint16_t>(opened.rdma_port())};
+                 .rdma_port = static_cast<std::uint16_t>(opened.rdma_port()),
+                 .on_this_machine = is_on_this_machine(opened, reply.call.address),
+                 .link_secret = transport::link_secret(reply.call.secret, opened.challenge())};
   if (!opened.pool().empty()) reply.facts.pool = opened.pool();
   reply.held_slab_ids.assign(opened.slab_ids().begin(), opened.slab_ids().end());
 }

@@ -37,7 +37,7 @@ NodeStatus Node::status() const {
   status.address = address_;
   status.name = name;
   status.zone = facts_.zone;
-  if (facts_.incarnation != 0) status.pool = facts_.pool;
+  if (known()) status.pool = facts_.pool;
   if (kind_) status.transport = kind_ == transport::Kind::rdma ? "rdma" : "tcp";
   if (usable()) {
     status.health = late() || mute_ ? NodeHealth::suspect : NodeHealth::up;
@@ -58,10 +58,26 @@ bool Node::draining() const {
          (record_.drained != 0 && record_.drained == facts_.incarnation);
 }
 
+bool Node::needs_seals() const {
+  const Encryption wanted = context_.options.encryption;
+  if (wanted != Encryption::automatic) return wanted == Encryption::always;
+  return !facts_.on_this_machine || facts_.file_backed;
+}
+
 bool Node::responsive() const { return usable() && !mute_ && !draining() && !name.empty(); }
 
 bool Node::has_room() const {
   return responsive() && !refused_ && site().free >= context_.slabs.slab_size();
+}
+
+std::string Node::why_no_room() const {
+  if (!usable()) return untried() ? "has not answered yet" : "is down: " + problem_;
+  if (pool_ != Pool::common) return fmt::format(R"(is in the pool "{}")", printable(facts_.pool));
+  if (draining()) return "is draining";
+  if (name.empty()) return "is no longer listed";
+  if (mute_) return "does not answer";
+  if (refused_) return "refuses: " + last_refusal_;
+  return report_.host_limited ? "has lent this host all that its --host-limit allows" : "is full";
 }
 
 bool Node::submit(Ticket ticket, std::span<const transport::Extent> extents) {
@@ -109,14 +125,14 @@ void Node::send_releases() {
   }
 }
 
-void Node::drain() {
-  record_.drained = facts_.incarnation;
+void Node::set_drained(bool drained) {
+  record_.drained = drained ? facts_.incarnation : 0;
   context_.changed = true;
 }
 
 void Node::close() {
   link_.reset();
-  if (facts_.incarnation != 0) send(Call::Kind::close);
+  if (known()) send(Call::Kind::close);
 }
 
 void Node::take_report(const NodeReport& report) {
@@ -171,7 +187,7 @@ void Node::tick_up() {
 
   // Giving a link up early only pays where a read can go elsewhere. The patience doubles each
   // time, so that a node that is merely slow gets its work done in the end.
-  const bool can_fail_over = context_.options.replicas > 1 && context_.usable_nodes > 1;
+  const bool can_fail_over = context_.options.replicas != 1 && context_.usable_nodes > 1;
   const Duration patience = can_fail_over ? 750ms : 10s;
   const Duration late_for = watchdog_.check(now);
   if (late_for >= patience * (1U << timeouts_) || late_for >= context_.options.outage_limit) {

@@ -63,10 +63,14 @@ class Node {
   bool late() const { return watchdog_.late(); }
   bool busy() const { return !watchdog_.idle(); }
   bool file_backed() const { return facts_.file_backed; }
+  /// Has answered at some time, so its facts are known.
+  bool known() const { return facts_.incarnation != 0; }
+  /// No plain page may be written to it. This changes only while it has no link.
+  bool needs_seals() const;
   /// Empty where this host does not use its pool, or has yet to learn it.
   std::optional<Pool> pool() const { return pool_; }
   /// Of a pool that this host does not use. It counts as draining.
-  bool foreign() const { return facts_.incarnation != 0 && !pool_; }
+  bool foreign() const { return known() && !pool_; }
   /// Has been neither reached nor missed yet.
   bool untried() const { return !usable() && problem_.empty(); }
   /// Down for longer than kGrace.
@@ -76,6 +80,10 @@ class Node {
   /// Would answer a request for a slab at once, though perhaps with no.
   bool responsive() const;
   bool has_room() const;
+  /// Why it has no room, to follow its address.
+  std::string why_no_room() const;
+  /// Drains of its own accord, which no host can undo.
+  bool stopping() const { return usable() && report_.draining; }
 
   /// Returns false, and gives the link up, if it has broken.
   [[nodiscard]] bool submit(Ticket ticket, std::span<const transport::Extent> extents);
@@ -93,7 +101,7 @@ class Node {
   void mark_mute() { mute_ = true; }
   void release(std::uint64_t slab_id) { unwanted_.push_back(slab_id); }
   void send_releases();
-  void drain();
+  void set_drained(bool drained);
   void count_bad_page() { ++counters_.bad_pages; }
   /// Returns every lease. The node must not be used afterwards.
   void close();

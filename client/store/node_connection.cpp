@@ -108,7 +108,7 @@ void Node::connect(Kind kind) {
   link_ = driver->connect({.host = HostPort::parse(address_).host,
                            .port = kind == Kind::rdma ? facts_.rdma_port : facts_.tcp_port,
                            .session = record_.session,
-                           .secret = record_.secret,
+                           .secret = facts_.link_secret,
                            .epoch = record_.epoch});
   const bool can_fall_back = kind == Kind::rdma && context_.drivers.get(Kind::tcp) != nullptr;
   due_ = context_.now + (can_fall_back ? 4s : 10s);

@@ -1,5 +1,7 @@
 #include "client/store/node_set.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -24,6 +26,7 @@ NodeSet::NodeSet(NodeContext& context, const State& state, Random random)
     nodes_[index] = std::make_unique<Node>(context_, index, records_[index]);
     all_.push_back(nodes_[index].get());
   }
+  count_replicas();
 }
 
 Node* NodeSet::caller(const Call& call) const {
@@ -48,6 +51,37 @@ std::size_t NodeSet::responsive_count(Pool pool) const {
   return identities.size();
 }
 
+/// A node that is down still counts, so that its loss shows as a lack of replicas.
+std::size_t NodeSet::replicas_without(Pool pool, std::span<Node* const> leaving) const {
+  if (context_.options.replicas != kAutoReplicas) return context_.options.replicas;
+  const Node* first = nullptr;
+  for (const Node* node : all_) {
+    const bool drains = node->draining() && node->usable();
+    const bool barred = node->foreign() || (pool == Pool::common && node->pool() == Pool::reserved);
+    if (drains || barred || std::ranges::count(leaving, node) > 0) continue;
+    if (first == nullptr) first = node;
+    if (node != first && (!node->known() || node->site().identity != first->site().identity))
+      return 2;
+  }
+  // A name that has yet to resolve stands for a node: perhaps for the one that no name lists.
+  const bool listed = first != nullptr && !first->name.empty();
+  const auto unresolved =
+      std::ranges::count_if(names_, [](const Name& name) { return name.addresses.empty(); });
+  return unresolved >= (listed ? 1 : 2) ? 2 : 1;
+}
+
+void NodeSet::count_replicas() {
+  for (const Pool pool : {Pool::common, Pool::reserved}) {
+    const std::size_t count = replicas_without(pool, {});
+    const std::size_t before = std::exchange(replicas_.at(static_cast<std::size_t>(pool)), count);
+    if (before == count || before == 0) continue;
+    context_.changed = true;
+    if (pool == Pool::common && context_.slabs.used() > Pages{}) {
+      log::info("pages now get {}", count == 1 ? "one copy: only one node is left" : "two copies");
+    }
+  }
+}
+
 bool NodeSet::all_tried() const {
   const auto untried = [](const Name& name) {
     return name.addresses.empty() && name.problem.empty();
@@ -67,6 +101,18 @@ std::optional<std::string> NodeSet::why_none_usable() const {
   }
   for (const Node* node : all_) add_reason(node->address(), node->problem());
   return reasons;
+}
+
+std::string NodeSet::why_no_room() const {
+  std::vector<std::string> reasons;
+  for (const Name& name : names_) {
+    if (name.addresses.empty()) reasons.push_back(name.text + " does not resolve");
+  }
+  for (const Node* node : all_) {
+    if (node->has_room() && node->pool() == Pool::common) continue;
+    reasons.push_back(node->address() + " " + node->why_no_room());
+  }
+  return fmt::format("{}", fmt::join(reasons, "; "));
 }
 
 std::string_view NodeSet::transport() const {
@@ -145,6 +191,7 @@ Instant NodeSet::tick() {
   }
   forget_unlisted();
   for (Node* node : all_) next = std::min(next, node->tick());
+  count_replicas();
   return next;
 }
 

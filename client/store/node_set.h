@@ -35,12 +35,18 @@ class NodeSet {
   std::vector<Site> sites_with_room(Pool pool) const;
   /// Two addresses of one node count once.
   std::size_t responsive_count(Pool pool) const;
+  /// How many copies a slab of this pool should have.
+  std::size_t replicas(Pool pool) const { return replicas_.at(static_cast<std::size_t>(pool)); }
+  /// What that would be once `leaving` are drained.
+  std::size_t replicas_without(Pool pool, std::span<Node* const> leaving) const;
 
   /// Whether every name and node has been reached or missed at least once.
   bool all_tried() const;
   /// For a moment after opening, nodes that are untried are waited for, not worked around.
   bool starting() const { return context_.now < start_ends_ && !all_tried(); }
   std::optional<std::string> why_none_usable() const;
+  /// Names each node and name that cannot take an ordinary job's slab, with the cause.
+  std::string why_no_room() const;
   std::string_view transport() const;
 
   void on_resolved(const Reply& reply);
@@ -59,6 +65,7 @@ class NodeSet {
   void add(std::string_view address);
   void list_nodes();
   void forget_unlisted();
+  void count_replicas();
 
   NodeContext& context_;
   std::span<NodeRecord> records_;
@@ -67,6 +74,8 @@ class NodeSet {
   std::vector<Name> names_;
   std::array<std::unique_ptr<Node>, kMostNodes> nodes_;
   std::vector<Node*> all_;
+  /// By pool.
+  std::array<std::size_t, 2> replicas_{};
 };
 
 }  // namespace far::store

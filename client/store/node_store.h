@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/safeguards.h"
 #include "client/store/page_store.h"
 
 namespace far {
@@ -15,7 +16,6 @@ namespace far {
 enum class TransportChoice : std::uint8_t { automatic, rdma, tcp };
 
 struct StoreOptions {
-  static constexpr std::size_t kMostReplicas = 4;
   static constexpr Bytes kLargestPart = gib(1);
 
   /// This store's own directory, made if it is missing; the caller keeps other daemons out of it.
@@ -27,13 +27,13 @@ struct StoreOptions {
   std::filesystem::path tls;
   /// Those of `memnodes` that are reached without TLS even so; each is a loopback address.
   std::vector<std::string> plain_memnodes;
-  bool encrypt = false;
+  Encryption encryption = Encryption::automatic;
   /// Nodes of any other pool get no pages. Empty stands for the default pool.
   std::vector<std::string> pools;
   /// If named, it takes the pages of jobs of `reserved_priority` and above, while it has room.
   std::string reserved_pool;
   Priority reserved_priority{6};
-  std::size_t replicas = 1;
+  std::size_t replicas = kAutoReplicas;
   TransportChoice transport = TransportChoice::automatic;
   /// How long a fetch waits for a node that holds its only copy.
   Duration outage_limit = std::chrono::seconds(60);
@@ -101,6 +101,8 @@ struct StoreStatus {
   Pages repaired;
   /// Copied between nodes by rebuilds, drains and tiering.
   Pages copied;
+  /// Why no node can take a page of an ordinary job now, naming each; empty if one can.
+  std::string why_no_room;
 };
 
 /// A PageStore on memory nodes, with what the daemon needs to run it. Only the thread that opened
@@ -130,14 +132,18 @@ class NodeStore : public PageStore {
 
   /// Starts to move every page off the nodes with this address or name; status() shows how far it
   /// is. Returns why not, if the node is unknown or down, or the others lack room. A drained node
-  /// gets no more pages until it restarts.
+  /// gets no more pages until it restarts, or undrain() is called.
   virtual std::optional<std::string> drain(std::string_view node) = 0;
   /// What drain() would return, without starting.
   virtual std::optional<std::string> why_not_drain(std::string_view node) const = 0;
+  /// Lets those nodes take pages again. Returns why not, if none is known or one is stopping.
+  virtual std::optional<std::string> undrain(std::string_view node) = 0;
 
   /// Why no node is connected, naming each; nothing if one is.
   virtual std::optional<std::string> why_no_node() const = 0;
   virtual StoreStatus status() const = 0;
+  virtual Encryption encryption() const = 0;
+  /// Whether every page that is put from now on is encrypted, wherever it goes.
   virtual bool encrypts() const = 0;
 };
 

@@ -75,6 +75,7 @@ struct PageCipher::Keys {
   }
 
   Key sealing;
+  Key resealing;
   /// Pages outlive daemons, each of which had its own key.
   std::array<Key, 16> opening;
   std::size_t replaced = 0;
@@ -87,13 +88,19 @@ PageCipher::PageCipher(Keyring& keyring, Random random)
 
 PageCipher::~PageCipher() = default;
 
-Seal PageCipher::seal(const std::byte* plain, std::byte* sealed) {
+Seal PageCipher::seal(const std::byte* plain, std::byte* sealed, bool late) {
   const std::uint64_t nonce = ++keyring_.last_nonce;
   order_stores();
   if (nonce % kPagesForEachKey == 0) keys_->renew(keyring_, random_);
-  Seal seal{.key_id = keys_->sealing.id(), .nonce = nonce};
+  Seal seal{.key_id = keys_->sealing.id(), .nonce = late ? nonce | Seal::kLate : nonce};
   openssl::require(keys_->sealing.apply(seal, plain, sealed, kSealing), "encrypt a page");
   return seal;
+}
+
+void PageCipher::seal_again(Seal seal, std::byte* page) {
+  if (keys_->resealing.id() != seal.key_id)
+    keys_->resealing.derive(keyring_, seal.key_id, kSealing);
+  openssl::require(keys_->resealing.apply(seal, page, page, kSealing), "encrypt a page");
 }
 
 bool PageCipher::open(const Seal& seal, const std::byte* sealed, std::byte* plain) {

@@ -18,6 +18,10 @@ struct Seal {
   std::uint64_t key_id;
   std::uint64_t nonce;
   std::array<std::uint8_t, 16> tag;
+
+  /// A bit of the nonce. The page was sealed after it was stored, so plain copies may exist too.
+  static constexpr std::uint64_t kLate = std::uint64_t{1} << 63U;
+  bool is_late() const { return (nonce & kLate) != 0; }
 };
 
 /// Lives in a mapped file.
@@ -39,8 +43,11 @@ class PageCipher {
   PageCipher& operator=(const PageCipher&) = delete;
   ~PageCipher();
 
-  Seal seal(const std::byte* plain, std::byte* sealed);
-  /// The two may be one page. After a failure, `plain` holds garbage.
+  /// Here and below, the two may be one page.
+  Seal seal(const std::byte* plain, std::byte* sealed, bool late = false);
+  /// Makes the same ciphertext once more. Any other page than the first would reuse the nonce.
+  void seal_again(Seal seal, std::byte* page);
+  /// After a failure, `plain` holds garbage.
   [[nodiscard]] bool open(const Seal& seal, const std::byte* sealed, std::byte* plain);
 
  private:

@@ -92,6 +92,12 @@ void Rebuilder::read_step() {
 
 void Rebuilder::write_step(Reader::Outcome outcome) {
   if (outcome == Reader::Outcome::unreachable) note_gap();
+  if (!(slab_->filling & nodes_.copies(*slab_, &Node::needs_seals)).empty()) {
+    for (std::size_t position = 0; position < slots_.size(); ++position) {
+      if (reader_.rebuild_outcome_of(position) != Reader::Outcome::good) continue;
+      slabs_.codec().conceal(slots_[position], &staging_[position * kPageSize]);
+    }
+  }
   for (const CopyIndex copy : slab_->filling) {
     extents_.clear();
     for (std::size_t position = 0; position < slots_.size(); ++position) {

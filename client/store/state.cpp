@@ -53,7 +53,7 @@ State::State(const StoreOptions& options, const Random& random)
   if (!labelled && !had_slabs) create(options, random);
   check_files();
   check_records();
-  if (options.encrypt || root_->keyring_check != 0) open_seals(random);
+  if (options.encryption != Encryption::never || root_->keyring_check != 0) open_seals(random);
 }
 
 void State::open_seals(const Random& random) {

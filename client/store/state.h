@@ -20,7 +20,7 @@ using SlabIndex = std::uint32_t;
 
 inline constexpr std::size_t kMostNodes = 512;
 /// Room for every replica, and for as many again that are on their way in or out.
-inline constexpr std::size_t kMostCopies = 2 * StoreOptions::kMostReplicas;
+inline constexpr std::size_t kMostCopies = 2 * kMostReplicas;
 
 struct NodeRecord {
   std::array<char, 80> address;
@@ -70,7 +70,7 @@ class State {
   static void publish_copy(CopyRecord& record, const CopyRecord& content);
   Digest& digest(Slot slot) const { return body<Digest>(digests_)[static_cast<std::size_t>(slot)]; }
 
-  /// Only once the store has been opened to encrypt.
+  /// Unless the store has only ever been opened with --no-encrypt.
   bool has_seals() const { return seals_.has_value(); }
   Keyring& keyring() const { return root_->keyring; }
   Seal& seal(Slot slot) const { return first_seal_[static_cast<std::size_t>(slot)]; }

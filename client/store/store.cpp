@@ -1,5 +1,7 @@
 #include "client/store/store.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -15,16 +17,17 @@ using namespace std::chrono_literals;
 
 /// So much of the write buffer is kept for the reserved pool, through an outage of the others.
 constexpr std::uint64_t kReservedShare = 4;
+constexpr Bytes kRebuildStaging = to_bytes(Rebuilder::kStep);
 
 const StoreOptions& checked(const StoreOptions& options) {
   if (options.memnodes.empty()) throw Error("no memory node is named; give --memnode HOST:PORT");
   for (const std::string& name : options.memnodes) HostPort::parse(name);
-  if (options.replicas < 1 || options.replicas > StoreOptions::kMostReplicas) {
-    throw Error("--replicas {} is not from 1 to {}", options.replicas, StoreOptions::kMostReplicas);
+  if (options.replicas > kMostReplicas) {
+    throw Error("--replicas {} is not from 1 to {}", options.replicas, kMostReplicas);
   }
   if (std::ranges::count(placement_names(), options.placement) == 0) {
-    throw Error(R"(there is no placement "{}"; did you mean "{}"?)", printable(options.placement),
-                nearest(options.placement, placement_names()));
+    throw Error(R"(there is no placement "{}"; use one of: {})", printable(options.placement),
+                fmt::join(placement_names(), ", "));
   }
   for (const auto& [what, size] :
        {std::pair("slab", options.slab_size), std::pair("write buffer", options.write_buffer)}) {
@@ -45,9 +48,14 @@ const StoreOptions& checked(const StoreOptions& options) {
 }
 
 std::vector<Node*> called(std::vector<Node*> nodes, std::string_view name) {
-  std::erase_if(nodes,
-                [&](const Node* node) { return node->address() != name && node->name != name; });
+  std::erase_if(nodes, [&](const Node* node) {
+    return name.empty() || (node->address() != name && node->name != name);
+  });
   return nodes;
+}
+
+std::string no_such(std::string_view node) {
+  return fmt::format("there is no node {}; far status lists them", printable(node));
 }
 
 }  // namespace
@@ -56,16 +64,16 @@ Store::Store(const StoreOptions& options, Environment environment)
     : options_(checked(options)),
       control_(std::move(environment.control)),
       state_(options_, environment.random),
-      codec_(state_, options_.encrypt, environment.random),
+      codec_(state_, environment.random),
       slabs_(state_, codec_),
       buffer_(state_, slabs_),
-      staging_(Mapping::anonymous(to_bytes(Rebuilder::kStep))),
+      staging_(Mapping::anonymous(kRebuildStaging + to_bytes(Pages{Writer::kLargestBatch}))),
       drivers_(options_.transport, environment.make_driver, buffer_.memory(), staging_.bytes()),
       context_{options_, *control_, drivers_, slabs_, environment.now},
       nodes_(context_, state_, environment.random),
       reader_(context_, nodes_, buffer_),
-      writer_(slabs_, nodes_, buffer_),
-      rebuilder_(context_, nodes_, reader_, staging_.bytes()),
+      writer_(slabs_, nodes_, buffer_, staging_.bytes().subspan(kRebuildStaging.count)),
+      rebuilder_(context_, nodes_, reader_, staging_.bytes().first(kRebuildStaging.count)),
       leases_(context_, state_, nodes_, environment.random()),
       supply_(context_, nodes_, leases_, Pool::common),
       reserved_supply_(context_, nodes_, leases_, Pool::reserved),
@@ -77,6 +85,7 @@ Store::Store(const StoreOptions& options, Environment environment)
   for (const transport::Driver* driver : drivers_.all())
     descriptors_.push_back(driver->descriptor());
   drop_damaged_buffers();
+  if (options_.encryption == Encryption::always) codec_.start_sealing();
 }
 
 void Store::drop_damaged_buffers() {
@@ -93,26 +102,36 @@ void Store::drop_damaged_buffers() {
   }
 }
 
+/// Any slab may come to be copied to any node, so one that needs seals decides for all pages.
+void Store::follow_need_for_seals() {
+  const auto needs_seals = [](const Node* node) { return node->known() && node->needs_seals(); };
+  if (!codec_.is_sealing() && std::ranges::any_of(nodes_.all(), needs_seals))
+    codec_.start_sealing();
+  if (codec_.is_sealing() && !recovering_ && !std::exchange(looked_for_exposed_pages_, true)) {
+    warn_of_exposed_pages();
+  }
+}
+
 void Store::warn_of_exposed_pages() const {
   Pages exposed;
   for (const Slab& slab : slabs_.all()) {
+    if ((slab.complete & nodes_.copies(slab, &Node::needs_seals)).empty()) continue;
     for (std::uint32_t offset = 0; offset < slab.references.size(); ++offset) {
-      if (slab.references[offset] > 0 && codec_.is_exposed(slabs_.slot_at(slab, offset))) {
+      if (slab.references[offset] > 0 && !codec_.is_sealed(slabs_.slot_at(slab, offset))) {
         exposed += Pages{1};
       }
     }
   }
   if (exposed == Pages{}) return;
-  log::warning("{} left before --encrypt was given, and is not encrypted until it leaves again",
+  log::warning("{} left unencrypted, and stays so on its nodes until it leaves again",
                format_size(to_bytes(exposed)));
 }
 
 void Store::finish_recovery() {
   if (!std::exchange(recovering_, false)) return;
-  if (options_.encrypt) warn_of_exposed_pages();
-  if (!options_.encrypt && state_.has_seals() && slabs_.used() > Pages{}) {
+  if (options_.encryption == Encryption::never && state_.has_seals() && slabs_.used() > Pages{}) {
     log::warning(
-        "an earlier fard had --encrypt and this one has not: from now on, the pages of running "
+        "this fard has --no-encrypt and an earlier one had not: from now on, the pages of running "
         "programs leave unencrypted");
   }
   for (BufferIndex buffer = 0; buffer < buffer_.capacity().count; ++buffer) {
@@ -148,7 +167,9 @@ bool Store::full(Priority priority) const {
 }
 
 bool Store::holds(Slot slot, const Digest& digest) const {
-  if (slabs_.digest(slot) != digest || codec_.is_exposed(slot)) return false;
+  if (slabs_.digest(slot) != digest) return false;
+  // Writing it afresh is how its plain copies come to be freed.
+  if (codec_.is_sealing() && codec_.was_stored_plain(slot)) return false;
   const Slab& slab = slabs_.slab_of(slot);
   return !(slab.complete & nodes_.usable_copies(slab)).empty() || buffer_.find(slot) != nullptr;
 }
@@ -231,6 +252,7 @@ void Store::take_replies() {
 void Store::tick() {
   if (control_->has_replies()) take_replies();
   next_tick_ = nodes_.tick();
+  follow_need_for_seals();
   const auto due = [&](Instant when) { next_tick_ = std::min(next_tick_, when); };
   const bool nodes_changed = std::exchange(context_.changed, false);
   if (!recovering_) {
@@ -276,15 +298,13 @@ void Store::reserve(Pages total) {
 
 std::optional<std::string> Store::drain(std::string_view node) {
   if (auto why = why_not_drain(node)) return why;
-  for (Node* known : called(nodes_.all(), node)) known->drain();
+  for (Node* known : called(nodes_.all(), node)) known->set_drained(true);
   return std::nullopt;
 }
 
 std::optional<std::string> Store::why_not_drain(std::string_view node) const {
   const std::vector<Node*> leaving = called(nodes_.all(), node);
-  if (leaving.empty() || node.empty()) {
-    return fmt::format("there is no node {}; far status lists them", printable(node));
-  }
+  if (leaving.empty()) return no_such(node);
   if (const auto down = std::ranges::find(leaving, false, &Node::usable); down != leaving.end()) {
     return fmt::format(
         "cannot drain {}: it is not connected; its pages are rebuilt from their other replicas "
@@ -297,11 +317,23 @@ std::optional<std::string> Store::why_not_drain(std::string_view node) const {
   return std::nullopt;
 }
 
+std::optional<std::string> Store::undrain(std::string_view node) {
+  const std::vector<Node*> named = called(nodes_.all(), node);
+  if (named.empty()) return no_such(node);
+  if (const auto stopping = std::ranges::find_if(named, &Node::stopping); stopping != named.end()) {
+    return fmt::format("{} drains because it was told to stop; start it again when it has",
+                       (*stopping)->address());
+  }
+  for (Node* known : named) known->set_drained(false);
+  return std::nullopt;
+}
+
 StoreStatus Store::status() const {
   StoreStatus status{.used = slabs_.used(),
                      .free = slabs_.free(Pool::common) + slabs_.free(Pool::reserved),
                      .buffered = buffer_.used(),
-                     .copied = rebuilder_.copied()};
+                     .copied = rebuilder_.copied(),
+                     .why_no_room = supply_.why_no_room()};
   keeper_.add_counters(status);
   reader_.add_counters(status);
   std::array<Pages, kMostNodes> used{};

@@ -55,8 +55,10 @@ class Store final : public NodeStore {
   Pages leased_slots() const override { return slabs_.used() + slabs_.free(Pool::common); }
   std::optional<std::string> drain(std::string_view node) override;
   std::optional<std::string> why_not_drain(std::string_view node) const override;
+  std::optional<std::string> undrain(std::string_view node) override;
   std::optional<std::string> why_no_node() const override { return nodes_.why_none_usable(); }
-  bool encrypts() const override { return options_.encrypt; }
+  Encryption encryption() const override { return options_.encryption; }
+  bool encrypts() const override { return codec_.is_sealing(); }
   StoreStatus status() const override;
 
  private:
@@ -65,6 +67,7 @@ class Store final : public NodeStore {
   }
   bool is_jammed(Priority priority) const;
   void drop_damaged_buffers();
+  void follow_need_for_seals();
   void warn_of_exposed_pages() const;
   void poll_drivers();
   void complete(const transport::Completion& completion);
@@ -96,6 +99,7 @@ class Store final : public NodeStore {
   bool had_slabs_;
   /// Until every reference is back, no slot is known to be free.
   bool recovering_ = true;
+  bool looked_for_exposed_pages_ = false;
 };
 
 }  // namespace far::store

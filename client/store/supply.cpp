@@ -43,7 +43,7 @@ void Supply::take(std::span<Slot> slots) {
 std::size_t Supply::copies_possible() const {
   const std::size_t overflow = pool_ == Pool::reserved ? nodes_.responsive_count(Pool::common) : 0;
   return std::clamp<std::size_t>(nodes_.responsive_count(pool_) + overflow, 1,
-                                 context_.options.replicas);
+                                 nodes_.replicas(pool_));
 }
 
 Pages Supply::free_target() const {
@@ -69,9 +69,17 @@ bool Supply::nodes_have_room() const {
   return in_own_pool && identities.size() >= copies_possible();
 }
 
+std::string Supply::why_no_room() const {
+  if (nodes_.responsive_count(pool_) > 0 && slabs_.free(pool_) > Pages{}) return {};
+  if (tables_full_) return "the state directory is full";
+  if (incoming_ > 0 || nodes_have_room()) return {};
+  if (nodes_.sites_with_room(pool_).empty()) return nodes_.why_no_room();
+  return fmt::format("each page needs {} nodes with room, and {}", copies_possible(),
+                     nodes_.why_no_room());
+}
+
 bool Supply::may_add_slab() const {
-  const bool more_replicas_soon =
-      nodes_.starting() && copies_possible() < context_.options.replicas;
+  const bool more_replicas_soon = nodes_.starting() && copies_possible() < nodes_.replicas(pool_);
   return incoming_ < kMostAhead && !more_replicas_soon && nodes_have_room();
 }
 
@@ -99,7 +107,7 @@ void Supply::update_demand() {
     recent_.count >>= std::min<std::int64_t>(halvings, 63);
     last_halved_ = now;
   }
-  const std::size_t replicas = context_.options.replicas;
+  const std::size_t replicas = nodes_.replicas(pool_);
   lanes_ = std::clamp<std::size_t>((nodes_.responsive_count(pool_) + replicas - 1) / replicas, 1,
                                    SlotAllocator::kMostLanes);
   allocator_.set_lanes(lanes_);

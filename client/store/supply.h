@@ -19,6 +19,8 @@ class Supply {
   /// Each gets one reference.
   void take(std::span<Slot> slots);
   bool full() const { return full_; }
+  /// Unlike full(), it does not wait out an outage. Empty if a page can be taken.
+  std::string why_no_room() const;
   /// How many copies a new slab gets: fewer than asked for while there are too few nodes.
   std::size_t copies_possible() const;
 

@@ -47,7 +47,7 @@ std::vector<SlabHeat> Tiering::take_heat() {
   for (Slab& slab : context_.slabs.all()) {
     const Pages reads = std::exchange(slab.reads, {});
     const CopySet sound = slab.complete & nodes_.usable_copies(slab);
-    if (slab.used == 0 || slab.pool != Pool::common || sound.size() != context_.options.replicas ||
+    if (slab.used == 0 || slab.pool != Pool::common || sound.size() != nodes_.replicas(slab.pool) ||
         !(slab.copies - sound).empty() || leases_.any_for(slab)) {
       continue;
     }

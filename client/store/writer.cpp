@@ -1,13 +1,15 @@
 #include "client/store/writer.h"
 
+#include <cstring>
 #include <numeric>
 
 namespace far::store {
 
-Writer::Writer(SlabTable& slabs, NodeSet& nodes, WriteBuffer& buffer)
+Writer::Writer(SlabTable& slabs, NodeSet& nodes, WriteBuffer& buffer, std::span<std::byte> staging)
     : slabs_(slabs),
       nodes_(nodes),
       buffer_(buffer),
+      staging_(staging),
       batches_(buffer.capacity().count),
       unused_(batches_.size()),
       next_buffer_(batches_.size()) {
@@ -71,10 +73,14 @@ void Writer::advance(std::uint32_t index) {
   Slab& slab = slabs_[batch.slab];
   if (nodes_.starting() && !nodes_.copies(slab, &Node::untried).empty()) return strand(index);
   if (std::exchange(batch.generation, slab.generation) != slab.generation) batch.written = {};
-  for (const CopyIndex copy : nodes_.usable_copies(slab) - slab.leaving - batch.written) {
-    submit(index, copy);
+  const CopySet targets = nodes_.usable_copies(slab) - slab.leaving - batch.written;
+  if (!(targets & nodes_.copies(slab, &Node::needs_seals)).empty() && has_plain_page(batch)) {
+    if (staged_ != kNone) return strand(index);
+    stage(index);
   }
+  for (const CopyIndex copy : targets) submit(index, copy);
   if (!batch.in_flight.empty()) return;
+  leave_staging(index);
 
   if ((batch.written & (nodes_.usable_copies(slab) - slab.leaving)).empty()) {
     return strand(index);
@@ -83,13 +89,37 @@ void Writer::advance(std::uint32_t index) {
   retire(index);
 }
 
+bool Writer::has_plain_page(const Batch& batch) const {
+  for (BufferIndex buffer = batch.first; buffer != kNoBuffer; buffer = next_buffer_[buffer]) {
+    if (slabs_.codec().was_stored_plain(buffer_.slot(buffer))) return true;
+  }
+  return false;
+}
+
+void Writer::stage(std::uint32_t index) {
+  staged_ = index;
+  std::byte* page = staging_.data();
+  for (BufferIndex buffer = batches_[index].first; buffer != kNoBuffer;
+       buffer = next_buffer_[buffer], page += kPageSize) {
+    std::memcpy(page, buffer_.page(buffer), kPageSize);
+    slabs_.codec().conceal(buffer_.slot(buffer), page);
+  }
+}
+
+void Writer::leave_staging(std::uint32_t index) {
+  if (staged_ != index) return;
+  staged_ = kNone;
+  requeue_stranded();
+}
+
 void Writer::submit(std::uint32_t index, CopyIndex copy) {
   Batch& batch = batches_[index];
   Slab& slab = slabs_[batch.slab];
   extents_.clear();
+  std::size_t position = 0;
   for (BufferIndex buffer = batch.first; buffer != kNoBuffer; buffer = next_buffer_[buffer]) {
     append_page(extents_, slab.copy(copy).key, slabs_.offset_of(buffer_.slot(buffer)),
-                buffer_.page(buffer));
+                staged_ == index ? &staging_[position++ * kPageSize] : buffer_.page(buffer));
   }
   const Ticket ticket{.owner = Ticket::Owner::writer,
                       .operation = transport::Operation::write,
@@ -106,7 +136,9 @@ void Writer::on_completion(Ticket ticket, bool ok) {
   slabs_.end_request(slabs_[batch.slab], copy);
   batch.in_flight.remove(copy);
   if (ok) batch.written.add(copy);
-  if (batch.in_flight.empty()) advance(index);
+  if (!batch.in_flight.empty()) return;
+  leave_staging(index);
+  advance(index);
 }
 
 void Writer::strand(std::uint32_t index) {
@@ -125,9 +157,13 @@ void Writer::retire(std::uint32_t index) {
   unused_.push_back(index);
 }
 
-void Writer::retry_stranded() {
+void Writer::requeue_stranded() {
   stranded_pages_ = {};
   while (stranded_.first != kNone) push(queue_, pop(stranded_));
+}
+
+void Writer::retry_stranded() {
+  requeue_stranded();
   send();
 }
 

@@ -12,7 +12,10 @@ namespace far::store {
 /// that can be reached have it, and at least one can; the others are marked partial first.
 class Writer {
  public:
-  Writer(SlabTable& slabs, NodeSet& nodes, WriteBuffer& buffer);
+  static constexpr std::uint32_t kLargestBatch = 256;
+
+  /// `staging` has a page for each of a batch's.
+  Writer(SlabTable& slabs, NodeSet& nodes, WriteBuffer& buffer, std::span<std::byte> staging);
 
   void add(BufferIndex buffer);
   bool can_send() const { return queue_.first != kNone && sending_ < kMostSending; }
@@ -26,7 +29,6 @@ class Writer {
   static constexpr std::uint32_t kNone = ~std::uint32_t{0};
   /// Leaves each link room for every fetch.
   static constexpr std::size_t kMostSending = 512;
-  static constexpr std::uint32_t kLargestBatch = 256;
 
   /// Pages of one slab, chained through `next_buffer_`.
   struct Batch {
@@ -50,6 +52,10 @@ class Writer {
   void append(Batch& batch, BufferIndex buffer);
   void drop_unreferenced(Batch& batch);
   void advance(std::uint32_t index);
+  bool has_plain_page(const Batch& batch) const;
+  void stage(std::uint32_t index);
+  void leave_staging(std::uint32_t index);
+  void requeue_stranded();
   void submit(std::uint32_t index, CopyIndex copy);
   void strand(std::uint32_t index);
   void retire(std::uint32_t index);
@@ -57,6 +63,10 @@ class Writer {
   SlabTable& slabs_;
   NodeSet& nodes_;
   WriteBuffer& buffer_;
+  /// Holds one batch that was buffered plain, sealed for a node that has turned out to need it.
+  /// Sealing in the buffer would tear a page if the daemon died.
+  std::span<std::byte> staging_;
+  std::uint32_t staged_ = kNone;
   std::vector<Batch> batches_;
   std::vector<std::uint32_t> unused_;
   std::vector<BufferIndex> next_buffer_;

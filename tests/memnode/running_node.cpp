@@ -6,6 +6,7 @@
 
 #include "base/mapping.h"
 #include "proto/node_channel.h"
+#include "transport/proof.h"
 
 namespace far::testing {
 
@@ -138,6 +139,7 @@ bool Host::transfer(transport::Operation operation, std::uint64_t slab, std::str
                                .session = session_.id(),
                                .epoch = ++epoch_};
   std::ranges::copy(session_.secret(), endpoint.secret.begin());
+  endpoint.secret = transport::link_secret(endpoint.secret, opened.challenge());
   const auto link = driver->connect(endpoint);
 
   std::array<transport::Completion, 1> done;

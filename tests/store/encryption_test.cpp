@@ -16,7 +16,7 @@ class EncryptingUser : public SimulatedUser {
  public:
   explicit EncryptingUser(std::size_t nodes = 1, std::size_t replicas = 1)
       : SimulatedUser(nodes, replicas) {
-    options.encrypt = true;
+    options.encryption = Encryption::always;
     marker = "a marker in every page";
   }
 
@@ -148,12 +148,12 @@ TEST_CASE("encrypted pages outlive the daemon, whether sent or still buffered") 
 
 TEST_CASE("encryption can be turned on and off under pages that have left") {
   EncryptingUser user;
-  user.options.encrypt = false;
+  user.options.encryption = Encryption::never;
   auto pages = user.start_with(kib(4));
   PageBytes content{};
   fill_page(content.data(), pages[0].content, user.marker);
   for (const bool encrypt : {true, false}) {
-    user.options.encrypt = encrypt;
+    user.options.encryption = encrypt ? Encryption::always : Encryption::never;
     user.start(pages);
     pages.push_back(user.write(Pages{1}).front());
     user.wait_until_healthy();
@@ -169,7 +169,7 @@ TEST_CASE("a state that has lost its seals is refused by name") {
   const auto pages = user.start_with(kib(4));
   user.store.reset();
   std::filesystem::remove(user.options.state_dir / "seals");
-  user.options.encrypt = GENERATE(false, true);
+  user.options.encryption = GENERATE(Encryption::never, Encryption::always);
   CHECK_THROWS_WITH(user.start(pages), Catch::Contains("seals"));
 }
 

@@ -16,7 +16,7 @@ class Storm : public SimulatedUser {
     cluster.host_has_rdma = true;
     for (SimulatedNode& node : cluster.nodes) node.has_rdma = cluster.pick(2) == 0;
     options.placement = std::array{"round-robin", "free-space", "two-choices"}.at(seed % 3);
-    options.encrypt = seed % 4 == 3;
+    if (seed % 4 == 3) options.encryption = Encryption::always;
     options.tier_epoch = 2s;
     options.tier_hot_reads = Pages{8};
     heap_ = start_with(mib(5));
@@ -58,7 +58,7 @@ class Storm : public SimulatedUser {
         node.draining = true;
         return cluster.later([&node] { node.draining = false; }, lasts);
       default:
-        if (cluster.pick(8) == 0) options.encrypt = !options.encrypt;
+        if (cluster.pick(8) == 0) options.encryption = static_cast<Encryption>(cluster.pick(3));
         start(heap_);
         return attach();
     }

@@ -166,7 +166,8 @@ TEST_CASE("a marker reaches a node's memory only unencrypted, and leaves with it
   RealUser user(1, 1);
   const NodeProcess& node = user.nodes[0];
   const std::string marker = "Xanadu's safe opens at 31-4-15";
-  user.options.encrypt = GENERATE(false, true);
+  const bool encrypt = GENERATE(false, true);
+  user.options.encryption = encrypt ? Encryption::always : Encryption::never;
   user.marker = marker;
   user.start();
   CHECK(user.store->transport() == (rdma_address() != nullptr ? "rdma" : "tcp"));
@@ -174,7 +175,7 @@ TEST_CASE("a marker reaches a node's memory only unencrypted, and leaves with it
   user.wait_until_healthy();
   REQUIRE(user.node(0).written == mib(1));
   const std::size_t found = node.occurrences_of(marker);
-  CHECK((user.options.encrypt ? found == 0 : found >= pages.size()));
+  CHECK((encrypt ? found == 0 : found >= pages.size()));
 
   user.start(pages);
   CHECK(user.read(pages));

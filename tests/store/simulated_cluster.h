@@ -27,6 +27,7 @@ struct SimulatedNode {
   std::string pool{kDefaultPool};
   Bytes capacity = mib(64);
   bool file_backed = false;
+  bool on_this_machine = true;
   bool has_rdma = false;
   /// It offers RDMA, but nothing can connect that way.
   bool rdma_broken = false;

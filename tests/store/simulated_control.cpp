@@ -22,7 +22,9 @@ void open_session(SimulatedNode& node, Reply& reply) {
                  .lease = std::chrono::minutes(15),
                  .tcp_port = 1,
                  .rdma_port = static_cast<std::uint16_t>(node.has_rdma ? 2 : 0),
-                 .pool = node.pool};
+                 .pool = node.pool,
+                 .on_this_machine = node.on_this_machine,
+                 .link_secret = session.secret};
 }
 
 Reply answer(SimulatedNode& node, const Call& call) {

@@ -43,12 +43,13 @@ std::vector<Stored> pages_of(std::span<const Entry> heap) {
 void run(const std::vector<std::string>& arguments) {
   log::start("store_churn", log::Level::warning);
   RealStoreUser user;
-  user.options = {.state_dir = arguments.at(1),
-                  .memnodes = {arguments.begin() + 3, arguments.end()},
-                  .encrypt = arguments.at(2) == "encrypt",
-                  .replicas = 2,
-                  .slab_size = mib(2),
-                  .write_buffer = mib(2)};
+  user.options = {
+      .state_dir = arguments.at(1),
+      .memnodes = {arguments.begin() + 3, arguments.end()},
+      .encryption = arguments.at(2) == "encrypt" ? Encryption::always : Encryption::never,
+      .replicas = 2,
+      .slab_size = mib(2),
+      .write_buffer = mib(2)};
   const Bytes size{kHeapPages * sizeof(Entry)};
   MappedFile table(user.options.state_dir / "heap", size);
   require(table.grow_to(size), "grow the table");

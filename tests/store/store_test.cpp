@@ -209,7 +209,7 @@ TEST_CASE("wrong options are refused with their cure") {
   SimulatedUser user(1);
   const StoreOptions good = user.options;
   user.options.placement = "roundrobin";
-  CHECK(mentions(refusal(user), "did you mean \"round-robin\""));
+  CHECK(mentions(refusal(user), "use one of: round-robin"));
   (user.options = good).replicas = 5;
   CHECK(mentions(refusal(user), "from 1 to 4"));
   (user.options = good).memnodes = {"no-port"};

@@ -154,7 +154,7 @@ def test_a_restart_that_drops_encrypt_under_a_program_is_logged(far):
     fard = far.fard([node], ["--encrypt"], name="host")
     job = start_job(far, fard, "secret", "new:24M fill pause scan", "8M")
     fard.kill()
-    assert "leave unencrypted" in far.fard([node], name="host").log()
+    assert "leave unencrypted" in far.fard([node], ["--no-encrypt"], name="host").log()
     job.finish()
 
 

@@ -9,6 +9,7 @@
 #include "tests/support/catch.h"
 #include "tests/transport/rig.h"
 #include "transport/address.h"
+#include "transport/proof.h"
 
 /// Speaking the TCP frames by hand.
 namespace far::transport::test {
@@ -46,8 +47,7 @@ class Peer {
 
   static Peer admitted(const Client& client) {
     Peer peer = of(client.node);
-    const Endpoint& to = client.endpoint;
-    peer.send(encode(frames::Hello{.session = to.session, .epoch = to.epoch, .secret = to.secret}));
+    peer.send(encode(make_hello(client.endpoint, Kind::tcp, false)));
     REQUIRE(peer.verdict() == Verdict::accepted);
     return peer;
   }

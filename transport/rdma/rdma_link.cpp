@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "transport/address.h"
+#include "transport/proof.h"
 
 namespace far::transport::rdma {
 namespace {
@@ -84,7 +85,7 @@ Status RdmaLink::start_connecting(rdma_cm_id* id) {
   if (status.ok()) status = add_queue_pair(id, device_->domain(), completions_, SendQueue::kDepth);
   if (!status.ok()) return status;
   const bool demand = id == lane_for(Operation::demand_read).connection.get();
-  const frames::Hello greeting = hello(demand ? Operation::demand_read : Operation::write);
+  const frames::Hello greeting = make_hello(endpoint(), Kind::rdma, demand);
   rdma_conn_param parameters = connection_parameters(id, frames::bytes_of(greeting));
   parameters.responder_resources = 0;
   return Status::of_call(rdma_connect(id, &parameters));

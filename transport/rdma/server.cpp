@@ -144,8 +144,8 @@ class RdmaServer final : public Server {
     const auto [form, length, hello] = frames::parse_hello(request.data);
     if (form != Verdict::accepted) return form;
     Session* session = find(hello.session);
-    if (session == nullptr) return judge(hello, nullptr, connections_, options_);
-    const Verdict verdict = judge(hello, &session->admission, connections_, options_);
+    if (session == nullptr) return judge(hello, Kind::rdma, nullptr, connections_, options_);
+    const Verdict verdict = judge(hello, Kind::rdma, &session->admission, connections_, options_);
     if (verdict != Verdict::accepted) return verdict;
     if (hello.epoch > session->admission.epoch) {
       drop_connections(*session, [](const Connection&) { return true; });

@@ -1,6 +1,7 @@
 #include "transport/tcp/lane.h"
 
 #include "base/error.h"
+#include "transport/proof.h"
 
 namespace far::transport::tcp {
 namespace {
@@ -22,7 +23,8 @@ Lane::Lane(Ring& ring, LinkBase& link, Operation operation, Fd socket, const Add
   connect_.start([&](io_uring_sqe* entry) {
     io_uring_prep_connect(entry, stream_.socket(), node_.get(), node_.length());
   });
-  stream_.send_copy(frames::bytes_of(link.hello(operation)));
+  stream_.send_copy(frames::bytes_of(
+      make_hello(link.endpoint(), Kind::tcp, operation == Operation::demand_read)));
   if (operation == Operation::write) await_header(0);
   await_next_header();
   awaited_.push({.length = sizeof(frames::Reply)});

@@ -82,9 +82,9 @@ void Service::withdraw(std::uint64_t id, std::uint64_t slab) {
 
 Service::Entry Service::admit(const frames::Hello& hello) {
   const auto found = sessions_.find(hello.session);
-  if (found == sessions_.end()) return {judge(hello, nullptr, admitted_, options_)};
+  if (found == sessions_.end()) return {judge(hello, Kind::tcp, nullptr, admitted_, options_)};
   Session& session = found->second;
-  const frames::Verdict verdict = judge(hello, &session.admission, admitted_, options_);
+  const frames::Verdict verdict = judge(hello, Kind::tcp, &session.admission, admitted_, options_);
   if (verdict != frames::Verdict::accepted) return {verdict};
   if (hello.epoch > session.admission.epoch) {
     close_if([&](const Connection& connection) { return connection.session() == &session; });
