@@ -156,7 +156,8 @@ void Eviction::store_run(Process& process, PageRange run, std::size_t position) 
     Line* line = entry.local() ? &context_.residency[entry.line()] : nullptr;
     if (outcome != Outcome::moved && outcome != Outcome::missing) {
       if (outcome == Outcome::untried) process.interrupted = true;
-      if (line != nullptr) line->refusal = std::max(line->refusal, outcome);
+      if (line != nullptr)
+        line->refusal = std::clamp(outcome, Outcome{line->refusal}, Outcome::read_only);
       continue;
     }
     SectionCounters& counters = process.job.sections[line == nullptr ? 0 : line->section].counters;
@@ -180,9 +181,10 @@ void Eviction::settle_line(Process& process, LineId id) {
   // If one stuck line has come free, so have others.
   if (line.pages == 0 && line.state >= Line::State::pinned) process.next_stuck_retry = {};
   if (context_.residency.free_if_empty(id)) return;
-  const Outcome refusal = std::exchange(line.refusal, Outcome::untried);
-  if (refusal == Outcome::untried ||
-      (refusal == Outcome::busy && !std::exchange(line.unshared, true))) {
+  const Outcome refusal = line.refusal;
+  line.refusal = Outcome::untried;
+  if (refusal == Outcome::untried || (refusal == Outcome::busy && !line.unshared)) {
+    line.unshared = line.unshared || refusal == Outcome::busy;
     // Unsharing copied its pages. Were it to wait its turn, a child would copy all that it
     // inherited.
     process.victims.push_front(id);

@@ -109,7 +109,8 @@ void PrefetchQueue::report_passed(Process& process, const Window& window, std::u
         continue;
       }
       Line& line = context_.residency[entry->line()];
-      if (std::exchange(line.ahead, false)) home.counters.prefetch_used += Pages{line.pages};
+      if (line.ahead) home.counters.prefetch_used += Pages{line.pages};
+      line.ahead = false;
       if (line.section == section) home.cache->on_passed(entry->line());
       page = line.range().end;
     }

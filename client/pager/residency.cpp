@@ -61,8 +61,8 @@ LineId Residency::make_line(Process& process, PageRange range, std::uint8_t sect
   free_.pop_back();
   ++process.lines;
   const auto pages = static_cast<std::uint16_t>(range.size().count);
-  lines_[id] = {
-      .process = &process, .first = range.first, .span = pages, .pages = pages, .section = section};
+  lines_[id] = Line{
+      .process = &process, .first = range.first, .span = pages, .section = section, .pages = pages};
   for (PageEntry& entry : process.pages.entries(range)) {
     if (entry.slot != Slot::none) process.remote -= Pages{1};
     entry.set_local(id);

@@ -30,18 +30,21 @@ struct Line {
 
   Process* process = nullptr;
   PageNumber first;
-  Ghost ghost = Ghost::none;
-  std::uint16_t span = 0;
-  std::uint16_t pages = 0;
-  std::uint8_t section = 0;
-  State state = State::free;
+  // Packed, since there can be a line for every local page.
+  Ghost ghost : 28 = Ghost::none;
+  State state : 4 = State::free;
+  std::uint16_t span : 10 = 0;
+  std::uint8_t section : 6 = 0;
+  std::uint16_t pages : 10 = 0;
   /// It was busy once, and the evictor has since tried to unshare it.
-  bool unshared = false;
+  bool unshared : 1 = false;
   /// It was prefetched, and its stream has yet to pass it.
-  bool ahead = false;
+  bool ahead : 1 = false;
   /// Why some page of it did not move in the task being committed.
-  shim::Outcome refusal = shim::Outcome::untried;
+  shim::Outcome refusal : 4 = shim::Outcome::untried;
 };
+static_assert(sizeof(Line) == 24 && kChunkPages.count < 1U << 10U &&
+              shim::kMostSections <= 1U << 6U);
 
 /// Which pages are local, what they count against, and which leave next.
 class Residency {

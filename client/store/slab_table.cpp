@@ -28,7 +28,7 @@ void SlabTable::load(SlabIndex index) {
 
 void SlabTable::retain(Slot slot) {
   Slab& slab = slab_of(slot);
-  std::uint16_t& references = slab.references[offset_of(slot)];
+  std::uint8_t& references = slab.references[offset_of(slot)];
   if (references == kMostReferences) {
     ++excess_[slot];
   } else if (references++ == 0) {
@@ -40,7 +40,7 @@ void SlabTable::retain(Slot slot) {
 
 void SlabTable::release(Slot slot) {
   Slab& slab = slab_of(slot);
-  std::uint16_t& references = slab.references[offset_of(slot)];
+  std::uint8_t& references = slab.references[offset_of(slot)];
   if (references == kMostReferences && excess_.contains(slot)) {
     if (--excess_[slot] == 0) excess_.erase(slot);
   } else if (--references == 0) {
@@ -68,7 +68,7 @@ Result<Slab*> SlabTable::create(Pool pool) {
 void SlabTable::remove(Slab& slab) {
   set_writable(slab, false);
   slab.record->live = 0;
-  slab.references = std::vector<std::uint16_t>();
+  slab.references = std::vector<std::uint8_t>();
   slab.reads = {};
   unused_.push_back(slab.index);
 }

@@ -49,7 +49,7 @@ class CopySet {
 struct Slab {
   SlabIndex index = 0;
   SlabRecord* record = nullptr;
-  std::vector<std::uint16_t> references;
+  std::vector<std::uint8_t> references;
   /// Slots with a reference, and those of them whose pages are in the write buffer.
   std::uint32_t used = 0;
   std::uint32_t buffered = 0;
@@ -141,7 +141,7 @@ class SlabTable {
 
  private:
   /// References beyond this are counted in `excess_`.
-  static constexpr std::uint16_t kMostReferences = std::numeric_limits<std::uint16_t>::max();
+  static constexpr std::uint8_t kMostReferences = std::numeric_limits<std::uint8_t>::max();
 
   /// The writable slabs of one pool.
   struct Offer {
