@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -42,7 +43,18 @@ MappedFile::MappedFile(const std::filesystem::path& path, Bytes largest) {
   struct stat facts {};
   require(Status::of_call(::fstat(file_.get(), &facts)), action);
   size_ = std::min(Bytes{static_cast<std::uint64_t>(facts.st_size)}, largest);
+  // A copy of the file may be sparse, and on a full tmpfs even reading a hole raises SIGBUS.
+  if (facts.st_blocks * S_BLKSIZE < facts.st_size) {
+    require(Status{::posix_fallocate(file_.get(), 0, static_cast<off_t>(size_.count))}, action);
+  }
   mapping_ = Mapping::shared(file_, largest);
+}
+
+bool MappedFile::leaves_room_at(Bytes size) const {
+  struct statvfs facts {};
+  if (::fstatvfs(file_.get(), &facts) != 0 || facts.f_blocks == 0) return true;
+  const Bytes kept = std::min(Bytes{facts.f_blocks * facts.f_frsize} / 8, mib(64));
+  return size + kept <= size_ + Bytes{facts.f_bavail * facts.f_frsize};
 }
 
 Status MappedFile::grow_to(Bytes size) {

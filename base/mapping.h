@@ -47,12 +47,15 @@ class Mapping {
 /// Elements start as zeros, and space is allocated as it grows, so a store can never raise SIGBUS.
 class MappedFile {
  public:
-  /// Opens or creates `path`. An empty path gives memory with no name, for tests.
+  /// Opens or creates `path`, and fills its holes. An empty path gives memory with no name, for
+  /// tests.
   MappedFile(const std::filesystem::path& path, Bytes largest);
 
   Bytes size() const { return size_; }
   /// Fails with ENOSPC when the file system is full, and with EFBIG past `largest`.
   Status grow_to(Bytes size);
+  /// Whether growing to `size` would leave others an eighth of the file system, or else 64 MiB.
+  bool leaves_room_at(Bytes size) const;
   template <typename T>
   std::span<T> elements() const {
     return {mapping_.as<T>(), size_.count / sizeof(T)};

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "client/daemon/kernel_habits.h"
+#include "client/store/state_format.h"
 
 namespace far {
 namespace {
@@ -51,6 +52,9 @@ std::size_t Crew::count_workers(std::size_t first, int wanted) const {
 }
 
 void Crew::open(const Inheritance& inherited, const Fd& device) {
+  for (std::size_t number = 0; number < Worker::kMost; ++number) {
+    check_state_format(directory_of(number));
+  }
   WorkerOptions own = options_.worker;
   own.ledger = &ledger_;
   own.habits = probe_kernel_habits(device);

@@ -10,16 +10,18 @@
 
 #include "base/error.h"
 #include "base/mapping.h"
+#include "client/store/state_format.h"
 
 namespace far {
+
+/// Whether a file may grow into the last of its file system.
+enum class Greed : std::uint8_t { leave_room, take_all };
 
 /// Fixed-size records in a file that outlives the daemon. A Record has an `owner`, which is zero
 /// while it is free: write it last to publish a record, and a kill can leave none half made.
 template <typename Record>
 class RecordFile {
  public:
-  static constexpr std::uint32_t kVersion = 1;
-
   /// With `must_exist`, a missing or empty file is damage rather than a fresh start.
   RecordFile(const std::filesystem::path& path, std::size_t most_records, bool must_exist = false)
       : file_(path, Bytes{kHeaderSize + most_records * sizeof(Record)}), most_(most_records) {
@@ -37,14 +39,19 @@ class RecordFile {
     return reinterpret_cast<Record*>(file_.elements<std::byte>().data() + kHeaderSize)[index];
   }
 
+  /// A word that is kept with the records.
+  std::uint64_t& note() const { return file_.elements<Header>().front().note; }
+
   /// Makes sure that the next `count` calls of allocate() succeed.
-  Status reserve(std::size_t count) {
+  Status reserve(std::size_t count, Greed greed = Greed::take_all) {
     if (free_.size() >= count) return {};
     const std::size_t before = size();
     const std::size_t needed = before + count - free_.size();
     if (needed > most_) return {EFBIG};
     const std::size_t after = std::min(most_, needed + kGrowth);
-    const Status status = file_.grow_to(Bytes{kHeaderSize + after * sizeof(Record)});
+    const Bytes length{kHeaderSize + after * sizeof(Record)};
+    if (greed == Greed::leave_room && !file_.leaves_room_at(length)) return {ENOSPC};
+    const Status status = file_.grow_to(length);
     if (!status.ok()) return status;
     file_.elements<Header>().front().records = after;
     for (std::size_t index = before; index < after; ++index) {
@@ -76,6 +83,7 @@ class RecordFile {
     std::uint64_t magic;
     /// The file has at least so many, unless it was cut short.
     std::uint64_t records;
+    std::uint64_t note;
   };
   static constexpr std::size_t kHeaderSize = 64;
   static constexpr std::uint64_t kMagic = 0x7367'6170'2d72'6166;  // "far-pags"
@@ -84,14 +92,11 @@ class RecordFile {
   void check_header(const std::filesystem::path& path, bool must_exist) {
     Header& header = file_.elements<Header>().front();
     if (!must_exist && header.magic == 0 && file_.size().count == kHeaderSize) {
-      header = {kVersion, sizeof(Record), 0, 0};
+      header = {.version = kStateFormat, .record_size = sizeof(Record)};
       order_stores();
       header.magic = kMagic;
     }
-    if (header.magic == kMagic && header.version > kVersion) {
-      throw Error("{} has format {}, and this fard reads up to {}; run the newer fard",
-                  path.string(), header.version, kVersion);
-    }
+    if (header.magic == kMagic) require_state_format(path, header.version);
     if (header.magic != kMagic || header.record_size != sizeof(Record) ||
         (file_.size().count - kHeaderSize) % sizeof(Record) != 0 || size() < header.records) {
       throw Error("{} is damaged; stop the programs that used this state directory, then empty it",

@@ -4,14 +4,15 @@
 
 #include <algorithm>
 #include <cstring>
+#include <fstream>
 
 #include "base/error.h"
+#include "client/store/state_format.h"
 
 namespace far::store {
 namespace {
 
 constexpr std::uint64_t kMagic = 0x65726f7473726166;  // "farstore"
-constexpr std::uint64_t kVersion = 1;
 constexpr std::uint64_t kMostSlots = std::uint64_t{1} << 32U;
 
 Bytes with_label(std::uint64_t body_size) { return Bytes{kPageSize + body_size}; }
@@ -77,7 +78,7 @@ void State::open_seals(const Random& random) {
 
 void State::create(const StoreOptions& options, const Random& random) {
   const Pages buffer_pages = to_pages(options.write_buffer);
-  const Label fresh{.magic = kMagic, .version = kVersion, .store = random()};
+  const Label fresh{.magic = kMagic, .version = kStateFormat, .store = random()};
   const auto prepare = [&](MappedFile& file, std::uint64_t body_size, std::uint64_t magic) {
     require(file.grow_to(with_label(body_size)), "make room for state in " + directory_.string());
     label(file) = {.magic = magic, .version = fresh.version, .store = fresh.store};
@@ -108,10 +109,7 @@ void State::check_file(const MappedFile& file, std::string_view name,
                        std::uint64_t body_size) const {
   if (file.size() < with_label(0)) refuse(name, "it is missing or cut short");
   if (label(file).magic != kMagic) refuse(name, "it is not a store's file");
-  if (label(file).version != kVersion) {
-    throw Error("{} has format {}, and this fard reads format {}; run the fard that wrote it",
-                (directory_ / name).string(), label(file).version, kVersion);
-  }
+  require_state_format(directory_ / name, label(file).version);
   if (label(file).store != label(root_file_).store) refuse(name, "it belongs to another store");
   if (file.size() < with_label(body_size)) refuse(name, "it is cut short");
 }
@@ -188,3 +186,10 @@ void State::publish_copy(CopyRecord& record, const CopyRecord& content) {
 }
 
 }  // namespace far::store
+
+void far::check_state_format(const std::filesystem::path& directory) {
+  // Every version's label starts with these two words.
+  std::array<std::uint64_t, 2> label{};
+  std::ifstream(directory / "store").read(reinterpret_cast<char*>(label.data()), sizeof label);
+  if (label[0] == store::kMagic) require_state_format(directory / "store", label[1]);
+}

@@ -176,7 +176,7 @@ TEST_CASE("a RecordFile keeps its records when it is reopened, and reuses the lo
   }
 }
 
-TEST_CASE("a RecordFile that is damaged, or too new, is refused by name") {
+TEST_CASE("a RecordFile that is damaged, or of another version, is refused by name") {
   const TemporaryDirectory directory;
   const std::filesystem::path path = directory.path / "notes";
   RecordFile<Note>(path, 8).allocate();
@@ -185,8 +185,12 @@ TEST_CASE("a RecordFile that is damaged, or too new, is refused by name") {
   };
   std::string reason = "is damaged";
   SECTION("a later version") {
-    overwrite(0, 2);
-    reason = "has format 2";
+    overwrite(0, kStateFormat + 1);
+    reason = "has format 3, and this fard reads format 2; nothing was changed, so run the newer";
+  }
+  SECTION("an earlier version") {
+    overwrite(0, kStateFormat - 1);
+    reason = "has format 1, and this fard reads format 2; nothing was changed, so run the older";
   }
   SECTION("another size of record") { overwrite(4, 12); }
   SECTION("another kind of file") { overwrite(9, 'x'); }
