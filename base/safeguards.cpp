@@ -35,7 +35,7 @@ void declare_encryption(Flags& flags, Encryption& target, Variables variables) {
 }
 
 void declare_replicas(Flags& flags, std::size_t& target, Variables variables) {
-  flags.custom({"--replicas", "auto|N",
+  flags.custom({"--replicas", "auto|1|2|3|4",
                 "How many nodes hold each page (default auto: two, if two are known)",
                 named("FAR_REPLICAS", variables)},
                [&target](const std::string& text) { target = read_replicas(text); });

@@ -49,12 +49,11 @@ void ControlOptions::declare(Flags& far) {
   command("recall", "Bring a job's pages home, and keep them there until far set")
       .text(job_argument, job);
 
-  command("drain", "Move this host's pages off a memory node")
-      .text({.name = "NODE",
-             .value = "(HOST:PORT)",
-             .help = "As far status shows it",
-             .required = true},
-            node);
+  Flags& drain = command("drain", "Move this host's pages off a memory node");
+  drain.text(
+      {.name = "NODE", .value = "(HOST:PORT)", .help = "As far status shows it", .required = true},
+      node);
+  drain.boolean({"--undo", "", "Let the node take pages again"}, undo);
 
   certs.declare(far.subcommand("certs", "Make the certificates of a cluster, or add to them"));
 
@@ -64,6 +63,9 @@ void ControlOptions::declare(Flags& far) {
       {"--memnode", "HOST:PORT", "Check a private fard with this node; may be repeated",
        "FAR_MEMNODE"},
       [this](const std::string& text) { memnodes.push_back(HostPort::parse(text).text()); });
+  doctor.list({"--pool", "NAME", "A pool that such a fard uses; may be repeated", "FAR_POOL"},
+              [this](const std::string& text) { pools.push_back(parse_label(text)); });
+  declare_replicas(doctor, replicas, Variables::read);
 }
 
 std::string ControlOptions::socket_or_default() const {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/flags.h"
+#include "base/safeguards.h"
 
 namespace far::cli {
 
@@ -25,7 +26,10 @@ struct ControlOptions {
   std::string job;
   Bytes local;
   std::string node;
+  bool undo = false;
   std::vector<std::string> memnodes;
+  std::vector<std::string> pools;
+  std::size_t replicas = kAutoReplicas;
   std::string tls;
   CertsOptions certs;
   int interval_ms = 1000;

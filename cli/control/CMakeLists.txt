@@ -4,4 +4,4 @@ far_library(far_authority SOURCES authority.cpp USES far_tls)
 far_program(far-control
   SOURCES certs.cpp changes.cpp daemon_client.cpp doctor.cpp main.cpp node_probe.cpp status.cpp
           table.cpp top.cpp
-  USES far_authority far_cli_common far_daemon_rpc far_node_channel)
+  USES far_authority far_cli_common far_daemon_rpc far_node_channel far_placement)

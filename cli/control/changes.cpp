@@ -104,7 +104,8 @@ Remainder left_to_drain(const v1::HostStatus& host, const std::string& name, Ins
       throw Error("the drain of {} waits: {}", node.address(), node.problem());
     }
     if (node.drain() == Node::NONE && node.health() == Node::UP) {
-      throw Error("{} restarted, which ended its drain; drain it again", node.address());
+      throw Error("the drain of {} has ended: it was undone, or the node restarted",
+                  node.address());
     }
     left = left.value_or(0) + node.used_bytes();
   }
@@ -139,12 +140,19 @@ int recall(const ControlOptions& options) {
 
 int drain(const ControlOptions& options) {
   const DaemonClient daemon(options.socket_or_default());
+  if (options.undo) {
+    daemon.undo_drain(options.node);
+    fmt::print("{} may take pages of this host again\n", shown(options.node));
+    return 0;
+  }
   daemon.drain(options.node);
   Instant had_room = Clock::now();
   follow(daemon, "draining " + options.node,
          [&](const v1::HostStatus& host) { return left_to_drain(host, options.node, had_room); });
-  fmt::print("{} holds no pages of this host, and gets none until it restarts\n",
-             shown(options.node));
+  fmt::print(
+      "{0} holds no pages of this host, and gets none until it restarts, or until: far drain {0} "
+      "--undo\n",
+      shown(options.node));
   return 0;
 }
 

@@ -91,6 +91,12 @@ void DaemonClient::drain(const std::string& node) const {
   call(socket_, &Stub::Drain, request);
 }
 
+void DaemonClient::undo_drain(const std::string& node) const {
+  v1::DrainRequest request;
+  request.set_node(checked_name(node));
+  call(socket_, &Stub::UndoDrain, request);
+}
+
 std::string state_of(const v1::MemoryNodeStatus& node) {
   using Node = v1::MemoryNodeStatus;
   if (node.health() == Node::CONNECTING) return "connecting";

@@ -26,6 +26,7 @@ class DaemonClient {
   v1::JobStatus set_budget(const std::string& job, Bytes size) const;
   v1::JobStatus recall(const std::string& job) const;
   void drain(const std::string& node) const;
+  void undo_drain(const std::string& node) const;
 
  private:
   std::string socket_;

@@ -140,6 +140,12 @@ Finding check_known_node(const v1::MemoryNodeStatus& node, const Identity& ident
           "let this host reach the node's data ports, and see fard's log"};
 }
 
+Finding check_room(const std::string& why_not) {
+  if (why_not.empty()) return ok("the nodes can take pages");
+  return {Verdict::failed, "no node can take a page: " + why_not,
+          "add a node or free some of their memory; or correct --pool, or use far drain --undo"};
+}
+
 class Examination {
  public:
   void report(std::string_view subject, const Finding& finding) {
@@ -151,15 +157,21 @@ class Examination {
     failed_ = failed_ || finding.verdict == Verdict::failed;
   }
 
-  /// All at once, as each silent node takes seconds.
+  /// All at once, as each silent node takes seconds. Returns how many passed.
   template <typename Nodes, typename Check>
-  void report_nodes(const Nodes& nodes, Check check, const Identity& identity) {
+  std::size_t report_nodes(const Nodes& nodes, Check check, const Identity& identity) {
     std::vector<std::future<Finding>> findings;
     findings.reserve(static_cast<std::size_t>(nodes.size()));
     for (const auto& node : nodes) {
       findings.push_back(std::async(std::launch::async, check, node, identity));
     }
-    for (std::future<Finding>& finding : findings) report("node", finding.get());
+    std::size_t passed = 0;
+    for (std::future<Finding>& awaited : findings) {
+      const Finding finding = awaited.get();
+      report("node", finding);
+      if (finding.verdict == Verdict::ok) ++passed;
+    }
+    return passed;
   }
 
   bool failed() const { return failed_; }
@@ -196,7 +208,9 @@ std::optional<v1::HostStatus> examine_daemon(Examination& examination,
 }
 
 void examine_pool(Examination& examination, const v1::HostStatus& host, const Identity& identity) {
-  examination.report_nodes(host.nodes(), check_known_node, identity);
+  if (examination.report_nodes(host.nodes(), check_known_node, identity) > 0) {
+    examination.report("room", check_room(host.why_no_room()));
+  }
   if (host.nodes().empty()) {
     examination.report("node", {Verdict::failed, "none of fard's --memnode names resolves",
                                 "correct the names or their DNS records, and see fard's log"});
@@ -228,7 +242,9 @@ int doctor(const ControlOptions& options) {
   if (!options.tls.empty()) {
     examination.report("certificate", check_certificate(options.tls, identity));
   }
-  examination.report_nodes(options.memnodes, check_node, identity);
+  if (examination.report_nodes(options.memnodes, check_node, identity) > 0) {
+    examination.report("room", check_room(why_no_room(options, identity)));
+  }
   if (host) examine_pool(examination, *host, identity);
   return examination.failed() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

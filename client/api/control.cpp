@@ -170,15 +170,25 @@ JobSnapshot Control::recall(const std::string& job) const {
   return changed;
 }
 
-void Control::drain(const std::string& node) const {
+void Control::check_may_drain(const std::string& node) const {
   if (!is_operator(user_)) {
     throw Refusal(Kind::forbidden, "only root and fard's own user may drain a node; use sudo");
   }
   check_length(node, "node");
+}
+
+void Control::drain(const std::string& node) const {
+  check_may_drain(node);
   refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->why_not_drain(node); }));
   check_room_for_all(snapshots(), node);
   refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->drain(node); }));
   log::info("user {} started to drain {}", user_, node);
+}
+
+void Control::undo_drain(const std::string& node) const {
+  check_may_drain(node);
+  refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->undrain(node); }));
+  log::info("user {} undid the drain of {}", user_, node);
 }
 
 }  // namespace far::api

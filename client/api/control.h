@@ -35,6 +35,7 @@ class Control {
   JobSnapshot set_budget(const std::string& job, Bytes size) const;
   JobSnapshot recall(const std::string& job) const;
   void drain(const std::string& node) const;
+  void undo_drain(const std::string& node) const;
 
  private:
   struct Place {
@@ -46,6 +47,7 @@ class Control {
 
   /// Without the jobs that this user may not see, and without users' own nodes.
   std::vector<WorkerSnapshot> snapshots() const;
+  void check_may_drain(const std::string& node) const;
   Place find(const std::string& job) const;
   JobSnapshot change(const std::string& job, std::function<void(Pager&, Job&)> apply) const;
   /// Runs `work` on every shared worker at once.

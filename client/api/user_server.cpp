@@ -81,6 +81,7 @@ void fill(v1::HostStatus& out, const HostSnapshot& host) {
   out.set_degraded(host.store.short_of_replicas + host.store.unreachable > Pages{});
   out.set_pages_short_of_replicas(host.store.short_of_replicas.count);
   out.set_unreachable_pages(host.store.unreachable.count);
+  out.set_why_no_room(host.store.why_no_room);
 }
 
 template <typename Work>
@@ -120,6 +121,11 @@ class Service final : public v1::Daemon::Service {
   grpc::Status Drain(grpc::ServerContext*, const v1::DrainRequest* request,
                      v1::DrainReply*) override {
     return answer([&] { control_.drain(request->node()); });
+  }
+
+  grpc::Status UndoDrain(grpc::ServerContext*, const v1::DrainRequest* request,
+                         v1::DrainReply*) override {
+    return answer([&] { control_.undo_drain(request->node()); });
   }
 
  private:

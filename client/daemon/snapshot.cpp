@@ -150,6 +150,7 @@ StoreStatus merged_store_status(const std::vector<WorkerSnapshot>& workers) {
     total.failovers += part.failovers;
     total.repaired += part.repaired;
     total.copied += part.copied;
+    if (total.why_no_room.empty()) total.why_no_room = part.why_no_room;
   }
   return total;
 }

@@ -65,8 +65,11 @@ void DaemonStatus::collect(Metrics& metrics) {
 }
 
 std::map<std::size_t, DaemonStatus::Problem> DaemonStatus::ask_about_nodes() {
-  return ask_all(workers_, node_problems_,
-                 [](Worker::Parts& parts) { return parts.store->why_no_node(); });
+  return ask_all(workers_, node_problems_, [](Worker::Parts& parts) -> Problem {
+    if (const auto why = parts.store->why_no_node()) return "no memory node answers: " + *why;
+    const std::string why = parts.store->status().why_no_room;
+    return why.empty() ? Problem{} : "no memory node can take a page: " + why;
+  });
 }
 
 DaemonStatus::Problem DaemonStatus::why_incomplete(std::size_t answers) const {
@@ -81,7 +84,7 @@ std::optional<std::string> DaemonStatus::why_unhealthy() {
 std::optional<std::string> DaemonStatus::why_unready() {
   const auto problems = ask_about_nodes();
   for (const auto& [number, problem] : problems) {
-    if (problem) return "no memory node answers: " + *problem;
+    if (problem) return problem;
   }
   return why_incomplete(problems.size());
 }

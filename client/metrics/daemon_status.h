@@ -11,7 +11,7 @@
 namespace far {
 
 /// fard's metrics and health, which it asks its workers for. It is healthy while they all answer,
-/// and ready while each also reaches a memory node.
+/// and ready while each also has a memory node that can take a page.
 class DaemonStatus final : public StatusSource {
  public:
   /// The workers have recovered their state, and do not serve yet.
