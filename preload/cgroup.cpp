@@ -147,26 +147,52 @@ void CgroupWatch::follow_moves() {
   if (Fd found = find(path); found.valid()) own_ = std::move(found);
 }
 
-std::optional<CgroupUse> CgroupWatch::measure() {
+template <typename Visit>
+bool CgroupWatch::for_each_limit(Visit visit) {
   follow_moves();
-  if (!own_.valid()) return {};
-  CgroupUse use;
+  if (!own_.valid()) return false;
   for (Fd cgroup = open_cgroup(own_.get(), "."); cgroup.valid();) {
     const std::optional<Bytes> most = read_limit(cgroup, "memory.max");
     const std::optional<Bytes> high = read_limit(cgroup, "memory.high");
-    if (!most || !high) return {};
+    if (!most || !high) return false;
     const Bytes limit = std::min(*most, *high);
-    if (use.id != 0) {
-      use.limit = std::min(use.limit, limit);
-    } else if (limit != kUnlimited) {
-      use.limit = limit;
-      if (!read_use(cgroup, use)) return {};
-    }
+    if (limit != kUnlimited && !visit(cgroup, limit)) return false;
     Fd parent = open_cgroup(cgroup.get(), "..");
     if (id_of(parent) == id_of(cgroup)) break;
     cgroup = std::move(parent);
   }
-  return use;
+  return true;
+}
+
+std::optional<CgroupUse> CgroupWatch::measure() {
+  CgroupUse use;
+  const bool known = for_each_limit([&](const Fd& cgroup, Bytes limit) {
+    const bool is_nearest = use.id == 0;
+    use.limit = is_nearest ? limit : std::min(use.limit, limit);
+    return !is_nearest || read_use(cgroup, use);
+  });
+  return known ? std::optional(use) : std::nullopt;
+}
+
+void CgroupWatch::publish(RoomReport& report) {
+  const auto room_in = [](const CgroupUse& use) {
+    return use.limit.beyond(use.anonymous + use.other);
+  };
+  const std::uint64_t heap_pages = report.heap_pages;
+  CgroupUse tightest;
+  const bool known = for_each_limit([&](const Fd& cgroup, Bytes limit) {
+    CgroupUse use{.limit = limit};
+    if (!read_use(cgroup, use)) return false;
+    if (tightest.id == 0 || room_in(use) < room_in(tightest)) tightest = use;
+    return true;
+  });
+  if (known) {
+    report.heap_pages_then = heap_pages;
+    report.limit_bytes = tightest.limit.count;
+    report.used_bytes = (tightest.anonymous + tightest.other).count;
+    report.id = tightest.id;
+  }
+  report.asked = 0;
 }
 
 void CgroupWatch::publish(CgroupReport& report) {

@@ -16,9 +16,14 @@ class CgroupWatch {
   /// Of the nearest cgroup with a limit; all zeros if there is none, and nothing if it cannot tell.
   std::optional<CgroupUse> measure();
   void publish(CgroupReport& report);
+  void publish(RoomReport& report);
 
  private:
   void follow_moves();
+  /// Calls `visit(cgroup, limit)` for each cgroup with a limit, the nearest first. Returns false if
+  /// one cannot be read, or `visit` does.
+  template <typename Visit>
+  bool for_each_limit(Visit visit);
 
   Fd own_;
   std::size_t path_hash_ = 0;

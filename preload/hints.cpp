@@ -35,9 +35,7 @@ bool push(Channel& shared, std::span<const Hint> hints) {
 }
 
 void ring(Channel& shared) {
-  if (!shared.hints.ring()) return;
-  const kernel::ErrnoGuard keep_errno;
-  ::tgkill(::getpid(), static_cast<pid_t>(shared.evictor_thread.load()), kBellSignal);
+  if (shared.hints.ring()) wake_evictor(shared);
 }
 
 bool post_all(std::span<const Hint> hints) {
@@ -110,6 +108,11 @@ PageRange pages_touched(const void* start, std::size_t size) {
   const auto first = reinterpret_cast<std::uintptr_t>(start);
   if (size == 0 || first + size < first) return {};
   return {PageNumber::containing(first), PageNumber::containing(first + size - 1) + Pages{1}};
+}
+
+void wake_evictor(const Channel& channel) {
+  const kernel::ErrnoGuard keep_errno;
+  ::tgkill(::getpid(), static_cast<pid_t>(channel.evictor_thread.load()), kBellSignal);
 }
 
 Fd open_bell() {

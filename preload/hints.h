@@ -22,6 +22,8 @@ void on_advice(PageRange range, int advice);
 /// The pages that these bytes touch; none if they wrap around.
 PageRange pages_touched(const void* start, std::size_t size);
 
+/// Rings the bell, whether or not there are hints.
+void wake_evictor(const Channel& channel);
 /// For the evictor, which nudges fard whenever the bell has rung.
 Fd open_bell();
 void silence(const Fd& bell);

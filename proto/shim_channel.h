@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/units.h"
+#include "proto/shim_cores.h"
 #include "proto/shim_hints.h"
 #include "proto/shim_messages.h"
 
@@ -79,6 +80,7 @@ struct Task {
   std::array<Install, kTaskChunks> installs;
   std::array<PageRange, kTaskPages> runs;
   std::array<Outcome, kTaskPages> outcomes;
+  LastMove last_move;
 };
 
 /// The resident memory of the process, as the kernel counts it.
@@ -128,13 +130,17 @@ struct Channel {
   std::atomic<std::uint32_t> congested;
   Footprint footprint;
   CgroupReport cgroup;
+  RoomReport room;
+  CrashNote crash;
 
   Figures job_figures;
   std::array<Figures, kMostSections> section_figures;
   HintRing hints;
 
   Task task;
-  alignas(kPageSize) std::array<std::byte, kTaskBytes> outbox;
+  /// Nothing touches it but a core dump, so it exists only once there has been one.
+  alignas(kPageSize) std::array<std::byte, kPageSize> dump_tripwire;
+  std::array<std::byte, kTaskBytes> outbox;
   std::array<std::byte, kTaskBytes> inbox;
 };
 

@@ -5,4 +5,5 @@ far_library(
           prefetch_queue.cpp range_set.cpp recall.cpp region_map.cpp remap_length.cpp residency.cpp
           residency_hints.cpp roster.cpp survey.cpp task_runner.cpp trace_log.cpp transfers.cpp
           accounts.cpp child_check.cpp limits.cpp scheduler.cpp
+          kept_cores.cpp recall_guard.cpp room.cpp
   USES far_base far_policies far_shim_messages)

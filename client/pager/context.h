@@ -26,6 +26,10 @@ struct Sharing {
   Accounts* accounts = nullptr;
   /// The limits on remote bytes are not for nodes that a user brought.
   bool hosts_nodes = true;
+  /// What the host can still give to programs. Null for no limit.
+  std::optional<Bytes> (*available_memory)() = nullptr;
+  /// How long the pages that a core file lacks are kept.
+  Duration keep_cores{};
 };
 
 /// What the parts of one pager share.

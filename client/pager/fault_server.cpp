@@ -148,7 +148,7 @@ bool FaultServer::admit(Process& process, const Fault& fault, Share& share, Page
   }
   const bool throttled = process.late_since && share.nearly_full() &&
                          context_.now - *process.late_since < kLongestThrottle;
-  if (throttled) return false;
+  if (throttled || process.job.is_at_ceiling(size)) return false;
   if (share.room() >= size || share.exhausted || context_.nodes_full(process.job)) return true;
   share.wanted += size;
   share.faults_wait = true;

@@ -129,6 +129,7 @@ struct Job {
   /// Copies the counters to the record, for the next daemon.
   void save_figures();
   Pages used() const;
+  bool is_at_ceiling(Pages more) const { return record.recalled && used() + more > ceiling; }
   /// The most of a share that may be pinned. The rest is enough for its faults to go on.
   Pages pin_limit(const Share& share) const;
   void note_peak() { peak = std::max(peak, used()); }
@@ -153,6 +154,10 @@ struct Job {
   std::string name;
   std::string command;
   Pages budget;
+  /// While it is recalled: what its cgroups and the host had room for, a moment ago.
+  Pages ceiling = kUserSpace.size();
+  /// Why its budget came back by itself, if it did.
+  std::string recall_failure;
   /// The first is the common one.
   std::deque<Share> shares;
   std::vector<Section> sections;

@@ -38,6 +38,14 @@ void for_each_part(const Window& window, Pages line, Visit visit) {
   }
 }
 
+bool has_room(const Context& context, const Process& process, const Share& share, Pages size) {
+  // Its pages count only on their way, and the job's other processes need room meanwhile.
+  if (process.homing) return share.incoming <= share.limit / 4;
+  if (process.job.is_at_ceiling(size)) return false;
+  // With the nodes full no room will come, and the stream's pages would stay local anyway.
+  return context.nodes_full(process.job) || (!share.faults_wait && share.room() >= size);
+}
+
 }  // namespace
 
 void PrefetchQueue::on_access(Process& process, const Fault& fault, std::uint8_t section,
@@ -128,7 +136,7 @@ void PrefetchQueue::start_wishes(Process& process) {
 
 bool PrefetchQueue::start_wish(Process& process, Wish& wish) {
   const Share& share = *process.job.sections[wish.section].share;
-  const bool futile = share.exhausted || process.late_since;
+  const bool futile = (share.exhausted || process.late_since) && !process.homing;
   if (process.pages.find(wish.range.first) == nullptr || (futile && share.room() < kChunkPages)) {
     wish.range = {};
     return true;
@@ -140,10 +148,8 @@ bool PrefetchQueue::start_wish(Process& process, Wish& wish) {
     return wish.range.first + Pages{static_cast<std::uint64_t>(at - entries.begin())};
   };
   const PageRange run{page_at(first), page_at(end)};
-  if (std::any_of(first, end, is_remote) && run.size() <= share.limit / 2) {
-    // With the nodes full no room will come, and the stream's pages would stay local anyway.
-    if (!context_.nodes_full(process.job) && (share.faults_wait || share.room() < run.size()))
-      return false;
+  if (std::any_of(first, end, is_remote) && (run.size() <= share.limit / 2 || process.homing)) {
+    if (!has_room(context_, process, share, run.size())) return false;
     const auto id = installer_.start(process, run, wish.section, Urgency::prefetch);
     if (!id) return false;
     context_.transfers[*id].marker = std::exchange(wish.marker, false);

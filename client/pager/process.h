@@ -51,6 +51,9 @@ struct Unknowns {
   Instant next_survey;
 
   bool empty() const { return doubtful.empty() && settling.empty() && unsurveyed.empty(); }
+  bool contains(PageNumber page) const {
+    return doubtful.contains(page) || settling.contains(page) || unsurveyed.contains(page);
+  }
   /// Returns whether any of `range` was unknown.
   bool remove(PageRange range) {
     const bool was_doubtful = doubtful.remove(range);
@@ -84,7 +87,7 @@ struct Process {
   /// Whether an event has been read that the tables do not show yet.
   bool is_behind() const { return journal_next < journal_end; }
   /// Whether its pages can be expected to leave when they are chosen.
-  bool evicts() const { return space && space->connected() && !late_since; }
+  bool evicts() const { return space && space->connected() && !late_since && !homing; }
 
   ProcessId id;
   ProcessRecord& record;
@@ -129,6 +132,9 @@ struct Process {
   PostedTask task;
   Unknowns unknowns;
   RecallSweep sweep;
+  /// It is about to dump core, so what comes home stays, and counts against no budget.
+  bool homing = false;
+  Instant next_room_check;
   HintQueues hints;
 
   Pages remote;

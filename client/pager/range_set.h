@@ -13,6 +13,10 @@ class RangeSet {
   std::size_t range_count() const { return ends_.size(); }
   /// The lowest range. The set must not be empty.
   PageRange front() const { return {ends_.begin()->first, ends_.begin()->second}; }
+  bool contains(PageNumber page) const {
+    const auto above = ends_.upper_bound(page);
+    return above != ends_.begin() && page < std::prev(above)->second;
+  }
 
   void add(PageRange range);
   /// Returns whether any of it was there.

@@ -21,7 +21,9 @@ bool is_home(const Process& process) {
 }
 
 bool Recall::advance(Process& process) {
-  if (!process.space || process.gone || process.is_behind() || process.task_posted) return false;
+  if (!process.space || process.gone || process.is_behind()) return false;
+  // An evictor that was stopped in a task holds up only the pages of that task.
+  if (process.task_posted && !process.late_since) return false;
   if (!process.sweep.cursor && !begin_sweep(process)) return false;
   for (std::size_t step = 0; step < kChunksInStep; ++step) {
     if (process.wishes.size() >= kWishesAhead) return step > 0;

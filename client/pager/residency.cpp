@@ -75,8 +75,12 @@ void Residency::add(Process& process, PageRange range, std::uint8_t section, Arr
   const Section& home = process.job.sections[section];
   for_each_piece(range, home.merges_lines() ? kChunkPages : home.config.line, [&](PageRange piece) {
     const LineId id = make_line(process, piece, section);
-    set_state(id, Line::State::cached);
     lines_[id].ahead = arrival.prefetched;
+    if (process.homing) {
+      set_state(id, Line::State::surplus);
+      return process.victims.push_back(id);
+    }
+    set_state(id, Line::State::cached);
     arrival.key = key_of(lines_[id], home);
     arrival.size = piece.size();
     home.cache->insert(id, arrival, now);

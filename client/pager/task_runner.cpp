@@ -40,6 +40,9 @@ void TaskRunner::post(Process& process) {
   posted.run_count = static_cast<std::uint32_t>(task.runs.size());
   posted.install_count = static_cast<std::uint32_t>(task.installs.size());
   std::ranges::copy(task.runs, posted.runs.begin());
+  // If the process dies during the task, these tell which pages its core file lacks.
+  posted.outcomes.fill(shim::Outcome::untried);
+  posted.last_move = {};
   posted.state.store(State::posted);
   process.space->nudge();
 }

@@ -1,0 +1,258 @@
+#include "client/pager/kept_cores.h"
+
+#include <sys/mman.h>
+
+#include <bitset>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace far {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kTimeToReadOn = 60s;
+constexpr Duration kBufferRetry = 1ms;
+/// Each holds a reference to its slots, which the store counts in 16 bits.
+constexpr std::size_t kMostCores = 1024;
+constexpr std::size_t kMostReadings = 64;
+
+bool has_dumped_core(shim::Channel& channel) {
+  unsigned char present = 0;
+  ::mincore(channel.dump_tripwire.data(), kPageSize, &present);
+  return (present & 1U) != 0 || channel.crash.state != shim::CrashNote::State::none;
+}
+
+bool is_same(const shim::CoreMark& one, const shim::CoreMark& other) {
+  // No early exit, so that the time taken tells nothing of a secret.
+  return ((one.id ^ other.id) | (one.secret[0] ^ other.secret[0]) |
+          (one.secret[1] ^ other.secret[1])) == 0;
+}
+
+bool has_started_evicting(const Process& process) {
+  return process.task_posted && process.task.kind == shim::Task::Kind::exchange &&
+         process.channel()->task.state != shim::Task::State::posted;
+}
+
+void append(CoreChunk& chunk, CoreChunk::Page page, const std::byte* content) {
+  chunk.pages.push_back(page);
+  chunk.bytes.append(reinterpret_cast<const char*>(content), kPageSize);
+}
+
+}  // namespace
+
+CoreFacts CoreFacts::of(const Process& process) {
+  const shim::Channel& channel = *process.channel();
+  return {.id = static_cast<std::uint32_t>(channel.crash.mark.id),
+          .user = process.job.user,
+          .job = process.job.record.id,
+          .pid = channel.crash.pid,
+          .command = process.job.command,
+          .directory = std::string(channel.crash.directory.view()),
+          .mark_page = channel.crash.mark_page,
+          .size = process.remote,
+          .running = true,
+          .last_move = has_started_evicting(process) ? channel.task.last_move : shim::LastMove{}};
+}
+
+void KeptCores::on_exit(Process& process) {
+  shim::Channel* channel = process.channel();
+  if (channel == nullptr || channel->crash.state == shim::CrashNote::State::whole) return;
+  if (process.remote == Pages{} && !has_started_evicting(process)) return;
+  if (channel->crash.mark == shim::CoreMark{} || !has_dumped_core(*channel)) return;
+  const Duration time = context_.sharing.keep_cores;
+  const std::string lack = fmt::format(
+      "job \"{}\" ({}): the core file of process {} lacks {} of far pages", process.job.name,
+      process.job.command, channel->crash.pid, format_size(to_bytes(process.remote)));
+  if (time == Duration{}) return log::warning("{}, and --keep-cores is 0", lack);
+  CoreFacts& facts = keep(process, time).facts;
+  facts.running = false;
+  log::warning("{}. Within {} s, this completes it: far core {:08x}", lack, time / 1s, facts.id);
+}
+
+void KeptCores::keep_running(Process& process) { keep(process, kTimeToReadOn); }
+
+KeptCores::Core& KeptCores::keep(Process& process, Duration time) {
+  const shim::CoreMark mark = process.channel()->crash.mark;
+  release(mark);
+  const auto is_users = [&](const Core& core) { return core.facts.user == process.job.user; };
+  if (std::ranges::count_if(cores_, is_users) >= std::ptrdiff_t{shim::kMostCoresOfUser}) {
+    let_go(std::ranges::find_if(cores_, is_users), "its user has too many newer ones");
+  }
+  if (cores_.size() >= kMostCores) let_go(cores_.begin(), "there are too many newer ones");
+
+  Core& core = cores_.emplace_back(process.job.account);
+  core.mark = mark;
+  core.facts = CoreFacts::of(process);
+  core.facts.kept_until = context_.now + time;
+  if (has_started_evicting(process)) copy_outbox(process, core);
+  copy_table(process, core);
+  core.bill.set(Resource::table_bytes, core.chunks.size() * sizeof(Chunk));
+  if (context_.sharing.hosts_nodes) core.bill.set(Resource::remote_pages, process.slots.count);
+  return core;
+}
+
+void KeptCores::copy_outbox(const Process& process, Core& core) {
+  const shim::Channel& channel = *process.channel();
+  std::size_t position = 0;
+  for (const PageRange run : process.task.runs) {
+    for (PageNumber page = run.first; page < run.end; ++page, ++position) {
+      if (channel.task.outcomes[position] != shim::Outcome::moved) continue;
+      append(core.chunks[page.rounded_down(kChunkPages)].unstored, {page, Presence::missing},
+             &channel.outbox[position * kPageSize]);
+      core.facts.size += Pages{1};
+    }
+  }
+}
+
+void KeptCores::copy_table(const Process& process, Core& core) {
+  const Unknowns& unknowns = process.unknowns;
+  process.pages.for_each(kUserSpace, [&](PageRange part, std::span<PageEntry> entries) {
+    const PageNumber first = part.first.rounded_down(kChunkPages);
+    Chunk& chunk = core.chunks[first];
+    std::bitset<kChunkPages.count> outdated;
+    for (const CoreChunk::Page& page : chunk.unstored.pages) {
+      outdated[(page.number - first).count] = true;
+    }
+    PageNumber page = part.first;
+    for (const PageEntry& entry : entries) {
+      const std::size_t index = (page - first).count;
+      if (entry.slot != Slot::none && !outdated[index] &&
+          !core.facts.last_move.source.contains(page)) {
+        // A prefetch may have gone in after the dump had passed its place.
+        const bool is_unknown = entry.local() ? context_.residency[entry.line()].ahead
+                                              : entry.incoming() || unknowns.contains(page);
+        const Presence believed = entry.local() ? Presence::present : Presence::missing;
+        chunk.presence[index] = is_unknown ? Presence::unknown : believed;
+        chunk.slots[index] = entry.slot;
+        context_.store.retain(entry.slot);
+      }
+      ++page;
+    }
+  });
+}
+
+std::vector<CoreFacts> KeptCores::list() const {
+  std::vector<CoreFacts> all;
+  for (const Core& core : cores_) {
+    if (!core.facts.running) all.push_back(core.facts);
+  }
+  return all;
+}
+
+KeptCores::Place KeptCores::find(const shim::CoreMark& mark) {
+  return std::ranges::find_if(cores_, [&](const Core& core) { return is_same(core.mark, mark); });
+}
+
+const CoreFacts* KeptCores::open(const shim::CoreMark& mark) {
+  const Place core = find(mark);
+  if (core == cores_.end()) return nullptr;
+  core->facts.kept_until = std::max(core->facts.kept_until, context_.now + kTimeToReadOn);
+  return &core->facts;
+}
+
+std::future<CoreChunk> KeptCores::read(const shim::CoreMark& mark, PageNumber from) {
+  if (readings_.size() >= kMostReadings) throw Error("fard is reading too many cores; try again");
+  Reading& reading = readings_.emplace_back(Reading{.mark = mark});
+  const Place core = find(mark);
+  if (core != cores_.end()) {
+    if (auto found = core->chunks.lower_bound(from); found != core->chunks.end()) {
+      const auto& [first, chunk] = *found;
+      reading.answer = chunk.unstored;
+      if (++found != core->chunks.end()) reading.answer.next = found->first;
+      for (std::size_t index = 0; index < chunk.slots.size(); ++index) {
+        if (chunk.slots[index] == Slot::none) continue;
+        reading.pages.push_back({first + Pages{index}, chunk.presence[index]});
+        reading.slots.push_back(chunk.slots[index]);
+      }
+    }
+  }
+  return reading.promise.get_future();
+}
+
+void KeptCores::release(const shim::CoreMark& mark) {
+  if (const Place core = find(mark); core != cores_.end()) let_go(core, "");
+}
+
+void KeptCores::let_go(Place core, std::string_view why) {
+  if (!why.empty() && !core->facts.running) {
+    log::warning("the pages of core {:08x} are no longer kept: {}", core->facts.id, why);
+  }
+  for (const auto& [first, chunk] : core->chunks) {
+    for (const Slot slot : chunk.slots) {
+      if (slot != Slot::none) context_.store.release(slot);
+    }
+  }
+  // Their slots may be reused, even by a core with the same mark.
+  for (Reading& reading : readings_) {
+    if (is_same(reading.mark, core->mark)) reading.mark = {};
+  }
+  cores_.erase(core);
+}
+
+Instant KeptCores::advance() {
+  Instant due = Instant::max();
+  for (auto core = cores_.begin(); core != cores_.end();) {
+    const Place current = core++;
+    if (current->facts.kept_until <= context_.now) {
+      let_go(current, "their time is up");
+    } else {
+      due = std::min(due, current->facts.kept_until);
+    }
+  }
+  for (auto reading = readings_.begin(); reading != readings_.end();) {
+    reading = advance(*reading) ? readings_.erase(reading) : std::next(reading);
+  }
+  return readings_.empty() ? due : context_.now + kBufferRetry;
+}
+
+bool KeptCores::advance(Reading& reading) {
+  if (reading.transfer) return false;
+  if (find(reading.mark) == cores_.end()) {
+    reading.promise.set_exception(
+        std::make_exception_ptr(Error("its pages are no longer kept; see fard's log")));
+    return true;
+  }
+  if (reading.slots.empty()) {
+    reading.promise.set_value(std::move(reading.answer));
+    return true;
+  }
+  reading.step = std::min(reading.step, reading.slots.size());
+  if (!context_.transfers.has_plenty(Pages{reading.step})) return false;
+  reading.transfer = context_.transfers.take(Pages{reading.step}, Urgency::prefetch);
+  if (!reading.transfer) return false;
+  context_.store.fetch(*reading.transfer, std::span(reading.slots).first(reading.step),
+                       context_.transfers[*reading.transfer].buffer, Urgency::prefetch);
+  return false;
+}
+
+bool KeptCores::on_fetched(FetchResult result) {
+  const auto reading = std::ranges::find(readings_, std::optional(result.tag), &Reading::transfer);
+  if (reading == readings_.end()) return false;
+  const std::size_t count = reading->step;
+  for (std::size_t index = 0; result.ok && index < count; ++index) {
+    append(reading->answer, reading->pages[index],
+           context_.transfers[result.tag].buffer + index * kPageSize);
+  }
+  if (result.ok || count == 1) {
+    if (!result.ok) reading->answer.lost += Pages{1};
+    const auto done = static_cast<std::ptrdiff_t>(count);
+    reading->pages.erase(reading->pages.begin(), reading->pages.begin() + done);
+    reading->slots.erase(reading->slots.begin(), reading->slots.begin() + done);
+  }
+  reading->step = result.ok ? count * 2 : std::max<std::size_t>(count / 2, 1);
+  context_.transfers.give_back(result.tag);
+  reading->transfer.reset();
+  return true;
+}
+
+void KeptCores::yield_to(const Job& job) {
+  if (cores_.empty() || !context_.nodes_full(job)) return;
+  const bool at_own_limit = context_.slots_allowed(job) < kChunkPages;
+  const Place oldest = std::ranges::find_if(
+      cores_, [&](const Core& core) { return !at_own_limit || core.facts.user == job.user; });
+  if (oldest != cores_.end()) let_go(oldest, "a running job needs their room on the nodes");
+}
+
+}  // namespace far
