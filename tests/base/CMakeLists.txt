@@ -1,1 +1,1 @@
-far_test(base_test SOURCES text_test.cpp unix_socket_test.cpp USES far_base)
+far_test(base_test SOURCES machine_test.cpp text_test.cpp unix_socket_test.cpp USES far_base)

@@ -74,5 +74,16 @@ TEST_CASE("a word with one slip, in any letter case, is nearest to the word that
   }
 }
 
+TEST_CASE("only a word that is close has a nearest one") {
+  constexpr auto kWords = std::to_array<std::string_view>({"line", "size", "replace", "--local"});
+  CHECK(nearest("lien", kWords) == "line");
+  CHECK(nearest("replacement", kWords) == "replace");
+  CHECK(nearest("max_size", kWords) == "size");
+  CHECK(nearest("-locl", kWords) == "--local");
+  for (const char* word : {"", "x", "--", "colour", "replicas_wanted", "--help", "limit"}) {
+    CHECK(nearest(word, kWords).empty());
+  }
+}
+
 }  // namespace
 }  // namespace far

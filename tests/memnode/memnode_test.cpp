@@ -160,7 +160,7 @@ TEST_CASE("a slab is out of reach of other hosts, and of its own once released")
 }
 
 TEST_CASE("a request past a limit is refused, and costs nothing") {
-  const RunningNode node({"--max-sessions=1", "--capacity=4G"});
+  const RunningNode node({"--max-sessions=1", "--capacity=64M"});
   CHECK(Host(node, 1, "short").open() == grpc::INVALID_ARGUMENT);
   Host host(node, 1);
   CHECK(host.lease(1, mib(2)) == grpc::NOT_FOUND);
@@ -173,7 +173,22 @@ TEST_CASE("a request past a limit is refused, and costs nothing") {
   CHECK(
       mentions(call_encoded(node, "/far.v1.Node/Open", std::string(mib(5).count, 'x')), "larger"));
   REQUIRE(host.renew() == grpc::OK);
-  CHECK(host.state.free_bytes() == gib(4).count);
+  CHECK(host.state.free_bytes() == mib(64).count);
+}
+
+TEST_CASE("a session that starts again has a new challenge, so its old proofs are worthless") {
+  const RunningNode node;
+  Host host(node, 1);
+  REQUIRE(host.open() == grpc::OK);
+  const std::uint64_t first = host.opened.challenge();
+  REQUIRE(host.open() == grpc::OK);
+  CHECK(host.opened.challenge() == first);
+  REQUIRE(host.close() == grpc::OK);
+  REQUIRE(host.open() == grpc::OK);
+  REQUIRE(host.lease(1, mib(2)) == grpc::OK);
+  CHECK(host.read_page(1) == kZeros);
+  host.opened.set_challenge(first);
+  CHECK_FALSE(host.read_page(1).has_value());
 }
 
 TEST_CASE("a silent host loses its leases, and one that renews keeps them") {
@@ -309,6 +324,7 @@ TEST_CASE("a wrong flag is explained, and nothing starts") {
       {"--capacty=1G", "did you mean --capacity?"},
       {"--capacity=lots", R"(--capacity: "lots" is not a size)"},
       {"--capacity=16", "give a unit"},
+      {"--capacity=1000T", "give less, or add --backing FILE"},
       {"--lease=0", "from 1 to"},
       {"--log-level=warn", R"(did you mean "warning"?)"},
       {"--host-priority=db-1=8", "from 0, the lowest, to 7"},

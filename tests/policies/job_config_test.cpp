@@ -116,6 +116,8 @@ TEST_CASE("a given budget wins over the file, and the file over the fallback") {
 
 TEST_CASE("an error names the file, line and key, and the nearest valid choice") {
   check_error("\nlocl = '1G'", 2, {"locl", "mean \"local\""});
+  check_error("colour = 'red'", 1, {"unknown key \"colour\"; use one of: "});
+  check_error(section("prefetch = 'magic'"), 3, {"is unknown; use one of: "});
   check_error("[[sections]]", 1, {"mean \"section\""});
   check_error(section("prefech = 'leap'"), 3, {"section \"a\"", "mean \"prefetch\""});
   check_error(section("match = { minsize = 1 }"), 3, {"minsize", "mean \"min_size\""});

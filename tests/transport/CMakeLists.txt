@@ -1,7 +1,7 @@
 far_test(transport_test
-  SOURCES busy_node_test.cpp isolation_test.cpp lending_test.cpp link_test.cpp rdma_test.cpp
-          rig.cpp spinner_test.cpp tcp_test.cpp
-  USES far_transport)
+  SOURCES busy_node_test.cpp isolation_test.cpp lending_test.cpp link_test.cpp proof_test.cpp
+          rdma_test.cpp rig.cpp spinner_test.cpp tcp_test.cpp
+  USES far_transport PkgConfig::TRANSPORT)
 
 # The same suite over both TCP and Soft-RoCE, and the tests that only RDMA has.
 add_test(NAME transport_guest_test
