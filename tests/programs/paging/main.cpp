@@ -2,8 +2,10 @@
 // such as "new:64M" or "scan", which acts on the newest block; kSteps lists them.
 
 #include <fmt/core.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <fstream>
 #include <functional>
@@ -114,6 +116,28 @@ void mix(std::size_t hot, std::size_t cold, std::size_t rounds) {
   }
 }
 
+/// Children stay idle for as long as this is open.
+std::array<int, 2> leash{};
+
+void fork_children(std::size_t count) {
+  if (::pipe(leash.data()) != 0) std::abort();
+  while (count-- > 0) {
+    const pid_t child = ::fork();
+    if (child < 0) std::abort();
+    if (child > 0) continue;
+    ::close(leash[1]);
+    if (char none = 0; ::read(leash[0], &none, 1) != 0) std::abort();
+    read_at_random(20);
+    std::_Exit(0);
+  }
+}
+
+/// Lets each child check some pages, and prints how it ended.
+void reap_children() {
+  ::close(leash[1]);
+  for (int status = 0; ::wait(&status) > 0;) std::cout << "child " << status << '\n' << std::flush;
+}
+
 void print_peak() {
   std::ifstream status("/proc/self/status");
   std::string word;
@@ -141,6 +165,8 @@ const std::map<std::string, std::function<void(const Numbers&)>> kSteps{
     {"random", [](auto& n) { read_at_random(n.at(0)); }},
     {"cycle", [](auto& n) { cycle(n.at(0), n.at(1), n.at(2)); }},
     {"mix", [](auto& n) { mix(n.at(0), n.at(1), n.at(2)); }},
+    {"children", [](auto& n) { fork_children(n.at(0)); }},
+    {"reap", [](auto&) { reap_children(); }},
     {"peak", [](auto&) { print_peak(); }},
     {"pause", [](auto&) { pause_for_line(); }},
     {"abort", [](auto&) { std::abort(); }},
