@@ -107,9 +107,8 @@ void Store::follow_need_for_seals() {
   const auto needs_seals = [](const Node* node) { return node->known() && node->needs_seals(); };
   if (!codec_.is_sealing() && std::ranges::any_of(nodes_.all(), needs_seals))
     codec_.start_sealing();
-  if (codec_.is_sealing() && !recovering_ && !std::exchange(looked_for_exposed_pages_, true)) {
-    warn_of_exposed_pages();
-  }
+  if (!codec_.is_sealing() || recovering_ || nodes_.starting()) return;
+  if (!std::exchange(looked_for_exposed_pages_, true)) warn_of_exposed_pages();
 }
 
 void Store::warn_of_exposed_pages() const {
