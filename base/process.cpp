@@ -169,6 +169,13 @@ void SignalTrap::suffer(int number) {
   ::sigprocmask(SIG_BLOCK, &set, nullptr);
 }
 
+void SignalTrap::let_through(std::initializer_list<int> numbers) {
+  sigset_t set;
+  ::sigemptyset(&set);
+  for (const int number : numbers) ::sigaddset(&set, number);
+  ::sigprocmask(SIG_UNBLOCK, &set, nullptr);
+}
+
 void SignalTrap::undo() const {
   std::signal(SIGCHLD, earlier_child_handler_);
   ::sigprocmask(SIG_SETMASK, &earlier_mask_, nullptr);

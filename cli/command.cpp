@@ -1,6 +1,9 @@
 #include "cli/command.h"
 
+#include <sys/resource.h>
+
 #include <cstdlib>
+#include <thread>
 #include <tuple>
 
 #include "base/error.h"
@@ -11,6 +14,10 @@ namespace far::cli {
 namespace {
 
 using process::SignalTrap;
+
+constexpr Duration kKillPeriod = std::chrono::milliseconds(10);
+/// A process with more privilege than this one cannot be killed at all.
+constexpr Duration kKillLimit = std::chrono::seconds(5);
 
 template <typename Message>
 void tell(const UnixSocket& link, const Message& message) {
@@ -30,6 +37,8 @@ std::optional<Message> hear(const UnixSocket& link) {
 }
 
 int become_command(const Command::Launch& launch, const SignalTrap& signals) {
+  if (launch.user) launch.user->become();
+  // A change of user would undo this.
   process::die_with_parent(SIGKILL);
   for (const auto& [name, value] : launch.variables) ::setenv(name.c_str(), value.c_str(), 1);
   signals.undo();
@@ -72,7 +81,11 @@ int become_reaper(const Command::Launch& launch, const UnixSocket& link,
   process::detach({link.fd().get(), signals.descriptor(), launch.job_connection, launch.lifeline});
 
   const int status = await_command(command, link, signals);
-  tell(link, Command::Outcome{status, process::has_children()});
+  rusage usage{};
+  ::getrusage(RUSAGE_CHILDREN, &usage);
+  tell(link, Command::Outcome{status,
+                              process::has_children(),
+                              {kib(usage.ru_maxrss), static_cast<std::uint64_t>(usage.ru_minflt)}});
   while (process::has_children()) {
     process::wait_readable({signals.descriptor()});
     collect(signals, command);
@@ -95,24 +108,35 @@ Command::Command(const Launch& launch) {
   process::release_input_and_output();
 }
 
-Command::Outcome Command::wait(JobConnection& job, int watched,
-                               const std::function<void()>& on_readable) const {
-  for (;;) {
-    const int ready = process::wait_readable(
-        {link_.fd().get(), signals_.descriptor(), watched, job.fd().get()}, job.patience());
-    if (ready == link_.fd().get()) break;
-    if (ready == watched) on_readable();
-    job.tend();
-    pass_on_signals();
-  }
+std::optional<Command::Outcome> Command::wait(int first, int second, Duration patience) {
+  const int link = link_.fd().get();
+  const int ready = process::wait_readable({link, signals_.descriptor(), first, second}, patience);
+  pass_on_signals();
+  if (ready != link) return std::nullopt;
   const auto outcome = hear<Outcome>(link_);
   if (!outcome) throw Error("the process that watches the job was killed, and the command with it");
-  if (!outcome->job_goes_on) process::wait_for(reaper_);
-  return *outcome;
+  if (!outcome->job_goes_on) process::wait_for(std::exchange(reaper_, 0));
+  pass_on_signals();
+  SignalTrap::let_through({SIGINT, SIGQUIT, SIGTERM});
+  return outcome;
 }
 
-void Command::pass_on_signals() const {
+void Command::end_job(Duration grace) const {
+  if (reaper_ == 0) return;
+  const Instant kill_at = Clock::now() + grace;
+  for (const pid_t pid : descendants_of(reaper_)) ::kill(pid, SIGTERM);
+  // Again and again, since a process may fork between being listed and being killed.
+  for (; Clock::now() < kill_at + kKillLimit; std::this_thread::sleep_for(kKillPeriod)) {
+    const std::vector<pid_t> left = descendants_of(reaper_);
+    if (left.empty()) return;
+    if (Clock::now() < kill_at) continue;
+    for (const pid_t pid : left) ::kill(pid, SIGKILL);
+  }
+}
+
+void Command::pass_on_signals() {
   while (const auto signal = signals_.take()) {
+    if (signal->number == SIGINT) interrupted_at_ = Clock::now();
     const bool is_own = signal->number == SIGCHLD || signal->sender == ::getpid();
     if (!is_own && !came_from_terminal(*signal)) tell(link_, *signal);
     if (signal->number == SIGTSTP) SignalTrap::suffer(SIGTSTP);

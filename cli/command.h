@@ -1,12 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/process.h"
-#include "cli/job_connection.h"
+#include "cli/identity.h"
+#include "cli/memory_survey.h"
 
 namespace far::cli {
 
@@ -19,6 +20,7 @@ class Command {
     std::vector<std::string> words;
     /// Set for the command alone.
     std::map<std::string, std::string> variables;
+    std::optional<Identity> user;
     /// What the reaper holds; either may be -1.
     int job_connection = -1;
     int lifeline = -1;
@@ -28,20 +30,30 @@ class Command {
     int status = 0;
     /// Some of the command's descendants are still running.
     bool job_goes_on = false;
+    MemorySurvey::Totals totals;
   };
 
   explicit Command(const Launch& launch);
 
-  /// Passes signals on, and keeps `job` open, until the command ends. Calls `on_readable` whenever
-  /// `watched` is.
-  Outcome wait(JobConnection& job, int watched, const std::function<void()>& on_readable) const;
+  /// Passes signals on. Returns early if either descriptor is readable, or the command has ended;
+  /// from then on, the signals that end a program end this one again.
+  std::optional<Outcome> wait(int first, int second, Duration patience);
+  /// Ends every process of the job, by SIGKILL once `grace` has passed.
+  void end_job(Duration grace) const;
+
+  /// The ancestor of all of the job's processes.
+  pid_t reaper() const { return reaper_; }
+  /// When the latest SIGINT came.
+  std::optional<Instant> interrupted_at() const { return interrupted_at_; }
 
  private:
-  void pass_on_signals() const;
+  void pass_on_signals();
 
   process::SignalTrap signals_;
   UnixSocket link_;
+  /// Zero once it is collected.
   pid_t reaper_ = 0;
+  std::optional<Instant> interrupted_at_;
 };
 
 }  // namespace far::cli

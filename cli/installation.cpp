@@ -41,6 +41,14 @@ fs::path shim_path() {
   return path;
 }
 
+void require_admission(Status connected, const std::string& socket) {
+  if (connected.code != EACCES && connected.code != EPERM) return;
+  throw Error(
+      "you may not open fard's socket, {} ({}); use sudo, or have an administrator add you to its "
+      "group (usermod -aG far {}), and log in again",
+      socket, describe(connected), user_name());
+}
+
 void require_private_daemon_possible(const std::string& host_failure) {
   const Status status = Userfault::probe();
   if (status.ok()) return;

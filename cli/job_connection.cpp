@@ -14,14 +14,20 @@ namespace {
 constexpr int kPatienceSeconds = 20;
 constexpr Duration kRetryPeriod = std::chrono::milliseconds(100);
 
+struct Refused : Error {
+  using Error::Error;
+};
+
 }  // namespace
 
 Result<UnixSocket> JobConnection::connect(const std::string& socket_path) {
   return UnixSocket::connect(socket_path, kPatienceSeconds);
 }
 
-JobConnection::JobConnection(std::string socket_path, const shim::Hello& hello)
-    : socket_path_(std::move(socket_path)), hello_(hello) {
+JobConnection::JobConnection(std::string socket_path, shim::Hello& hello)
+    : socket_path_(std::move(socket_path)),
+      hello_(hello),
+      answer_limit_(std::chrono::seconds(kPatienceSeconds)) {
   open();
 }
 
@@ -31,27 +37,29 @@ std::unique_ptr<Answer> JobConnection::ask(const Request& request) const {
   return receive<Answer>();
 }
 
+void JobConnection::await_answer() const {
+  if (process::wait_readable({fd().get()}, answer_limit_) >= 0) return;
+  throw Error("fard at {} gave no answer in {} s; is it stopped?", socket_path_,
+              answer_limit_ / std::chrono::seconds(1));
+}
+
 template <typename Answer>
 std::unique_ptr<Answer> JobConnection::receive() const {
+  await_answer();
   std::vector<std::byte> packet(shim::kLongestMessage);
-  auto received = socket_.receive(packet);
-  if (received.status().code == EAGAIN) {
-    throw Error("fard at {} gave no answer in {} s; is it stopped?", socket_path_,
-                kPatienceSeconds);
-  }
-  packet.resize(require(std::move(received), "read from fard at " + socket_path_).size);
+  packet.resize(require(socket_.receive(packet), "read from fard at " + socket_path_).size);
 
   auto answer = std::make_unique<Answer>();
   if (shim::decode(packet, *answer)) return answer;
   if (shim::Refusal refusal; shim::decode(packet, refusal))
-    throw Error("{}", refusal.reason.view());
+    throw Refused("{}", refusal.reason.view());
   throw Error("fard at {} {}; see its log, and check that it is the same version as far",
               socket_path_, packet.empty() ? "closed the connection" : "gave an unknown answer");
 }
 
 void JobConnection::open() {
   socket_ = require(connect(socket_path_), "connect to fard at " + socket_path_);
-  ask<shim::Welcome>(hello_);
+  hello_.key = ask<shim::Welcome>(hello_)->key;
 }
 
 void JobConnection::reserve(Bytes size) {
@@ -71,36 +79,80 @@ void JobConnection::reserve(Bytes size) {
   reserved_ = size;
 }
 
-/// A fard that is stopped with no process attached returns every lease.
-void JobConnection::reserve_again() {
+template <typename Request>
+void JobConnection::post(const Request& request, Owed answer) {
+  // A failure shows as the end of the connection.
+  if (socket_.send(shim::encode(request)).ok()) owed_ = answer;
+}
+
+void JobConnection::take_answer() {
+  switch (owed_) {
+    case Owed::reserve:
+      take_reserve();
+      break;
+    case Owed::health:
+      health_ = *receive<shim::Health>();
+      health_time_ = Clock::now();
+      if (must_reserve_again_) return post(shim::Reserve{.size = reserved_}, Owed::reserve);
+      break;
+    // fard says nothing unasked, so with nothing owed this finds the end of the connection.
+    case Owed::nothing:
+    case Owed::welcome:
+      receive<shim::Welcome>();
+      must_reserve_again_ = reserved_ > Bytes{};
+      break;
+  }
+  owed_ = Owed::nothing;
+}
+
+void JobConnection::take_reserve() {
   try {
-    reserve(reserved_);
-  } catch (const Error& error) {
-    log::warning("the job goes on without its reserve: {}", error.what());
+    must_reserve_again_ = receive<shim::Reserved>()->missing > Bytes{};
+  } catch (const Refused& refusal) {
+    log::warning("the job goes on without its reserve: {}", refusal.what());
+    must_reserve_again_ = false;
   }
 }
 
 void JobConnection::tend() {
-  // fard says nothing unasked, so anything but a Welcome is the end of the connection.
   if (socket_.valid() && process::wait_readable({fd().get()}, Duration{}) >= 0) {
     try {
-      receive<shim::Welcome>();
-      if (reserved_ > Bytes{}) reserve_again();
+      take_answer();
     } catch (const Error&) {
       socket_ = {};
+      owed_ = Owed::nothing;
       restarted_ = true;
     }
-    awaits_welcome_ = false;
   }
   if (socket_.valid() || Clock::now() < next_attempt_) return;
   next_attempt_ = Clock::now() + kRetryPeriod;
   Result<UnixSocket> socket = connect(socket_path_);
-  awaits_welcome_ = socket.ok() && socket->send(shim::encode(hello_)).ok();
-  if (awaits_welcome_) socket_ = std::move(*socket);
+  if (!socket.ok()) return;
+  socket_ = std::move(*socket);
+  post(hello_, Owed::welcome);
 }
 
-std::optional<Duration> JobConnection::patience() const {
-  return socket_.valid() ? std::nullopt : std::optional(kRetryPeriod);
+Duration JobConnection::patience() const {
+  return socket_.valid() ? Duration::max() : kRetryPeriod;
+}
+
+void JobConnection::settle() {
+  tend();
+  while (owed_ != Owed::nothing) {
+    await_answer();
+    tend();
+  }
+  if (!socket_.valid()) open();
+}
+
+void JobConnection::ask_health(const shim::AskHealth& question) {
+  if (socket_.valid() && owed_ == Owed::nothing) post(question, Owed::health);
+}
+
+void JobConnection::await_health(const shim::AskHealth& question) {
+  settle();
+  health_ = *ask<shim::Health>(question);
+  health_time_ = Clock::now();
 }
 
 std::unique_ptr<shim::Trace> JobConnection::ask_trace(const shim::AskTrace& request) const {
@@ -108,9 +160,7 @@ std::unique_ptr<shim::Trace> JobConnection::ask_trace(const shim::AskTrace& requ
 }
 
 JobStats JobConnection::ask_stats() {
-  tend();
-  if (std::exchange(awaits_welcome_, false)) receive<shim::Welcome>();
-  if (!socket_.valid()) open();
+  settle();
   if (std::exchange(restarted_, false)) {
     log::warning("fard restarted while the job ran, so its figures may be incomplete");
   }

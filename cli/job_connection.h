@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/unix_socket.h"
+#include "proto/shim_health.h"
 #include "proto/shim_profile.h"
 
 namespace far::cli {
@@ -22,16 +23,25 @@ class JobConnection {
  public:
   static Result<UnixSocket> connect(const std::string& socket_path);
 
-  /// Throws Error, with fard's reason where it refuses.
-  JobConnection(std::string socket_path, const shim::Hello& hello);
+  /// Puts the job's key in `hello`. Throws Error, with fard's reason where it refuses.
+  JobConnection(std::string socket_path, shim::Hello& hello);
 
   /// Returns once fard has leased `size` for the job. Throws Error.
   void reserve(Bytes size);
-  /// Takes hold of the job again after fard restarts, without waiting for it. Call it when fd() is
-  /// readable, and after patience().
+  /// Takes in an answer, and takes hold of the job again after fard restarts, without waiting for
+  /// it. Call it when fd() is readable, and after patience().
   void tend();
-  std::optional<Duration> patience() const;
-  /// Opens the job again if fard has restarted. Throws Error.
+  Duration patience() const;
+  /// Does not wait, and does nothing while fard owes an answer.
+  void ask_health(const shim::AskHealth& question);
+  /// The latest answer, and its age.
+  const shim::Health& health() const { return health_; }
+  Duration silence() const { return Clock::now() - health_time_; }
+
+  /// Waits only briefly for answers from now on.
+  void hurry() { answer_limit_ = std::chrono::seconds(1); }
+  /// These two open the job again if fard has restarted. They throw Error.
+  void await_health(const shim::AskHealth& question);
   JobStats ask_stats();
   /// Starts the job's trace, or reads on in it. Throws Error, also if fard has restarted.
   std::unique_ptr<shim::Trace> ask_trace(const shim::AskTrace& request) const;
@@ -39,18 +49,31 @@ class JobConnection {
   const Fd& fd() const { return socket_.fd(); }
 
  private:
+  enum class Owed : std::uint8_t { nothing, welcome, health, reserve };
+
   void open();
-  void reserve_again();
+  template <typename Request>
+  void post(const Request& request, Owed answer);
+  void await_answer() const;
+  void take_answer();
+  void take_reserve();
+  /// Leaves the connection open, with no answer owed.
+  void settle();
   template <typename Answer>
   std::unique_ptr<Answer> receive() const;
   template <typename Answer, typename Request>
   std::unique_ptr<Answer> ask(const Request& request) const;
 
   std::string socket_path_;
-  const shim::Hello& hello_;
+  shim::Hello& hello_;
   UnixSocket socket_;
   Bytes reserved_;
-  bool awaits_welcome_ = false;
+  /// A fard that is stopped with no process attached returns every lease.
+  bool must_reserve_again_ = false;
+  Owed owed_ = Owed::nothing;
+  Duration answer_limit_;
+  shim::Health health_;
+  Instant health_time_;
   bool restarted_ = false;
   Instant next_attempt_;
 };

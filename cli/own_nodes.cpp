@@ -6,6 +6,7 @@
 #include "base/host_port.h"
 #include "base/log.h"
 #include "base/userfault.h"
+#include "cli/installation.h"
 #include "cli/job_connection.h"
 
 namespace far::cli {
@@ -13,7 +14,9 @@ namespace far::cli {
 std::optional<std::string> find_host_for_own_nodes(const RunOptions& options) {
   if ((options.memnodes.empty() && options.spill_dir.empty()) || Userfault::probe().ok()) return {};
   const std::string socket = options.socket.empty() ? shim::kDefaultSocket : options.socket;
-  if (!JobConnection::connect(socket).ok()) return {};
+  const Status connected = JobConnection::connect(socket).status();
+  require_admission(connected, socket);
+  if (!connected.ok()) return {};
   if (options.transport == "rdma" || !options.tls.empty() || !options.pools.empty()) {
     throw Error("--transport rdma, --tls and --pool need a private fard, and that needs root");
   }

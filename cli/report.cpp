@@ -34,13 +34,18 @@ void warn_of_unmatched(const Json& stats) {
 
 void print_summary(const Json& stats) {
   if (count_in(stats, "processes") == 0) {
-    fmt::print(stderr, "far: no process used far memory; a heap under --min-heap stays local\n");
+    fmt::print(stderr,
+               "far: peak {} resident, of {} allowed; no process used far memory; a heap "
+               "under --min-heap stays local\n",
+               size_in(stats, "peak_resident_bytes"), size_in(stats, "local_budget_bytes"));
     return;
   }
-  fmt::print(stderr, "far: peak {} local of {} allowed; wrote {} and fetched {} over {}\n",
-             size_in(stats, "peak_local_bytes"), size_in(stats, "local_budget_bytes"),
-             size_in(stats, "written_bytes"), size_in(stats, "fetched_bytes"),
-             printable(stats.value("transport", "")));
+  fmt::print(stderr,
+             "far: peak {} resident, with {} of heap local of {} allowed; wrote {} and fetched "
+             "{} over {}\n",
+             size_in(stats, "peak_resident_bytes"), size_in(stats, "peak_local_bytes"),
+             size_in(stats, "local_budget_bytes"), size_in(stats, "written_bytes"),
+             size_in(stats, "fetched_bytes"), printable(stats.value("transport", "")));
   for (const Json& section : stats.at("sections")) {
     fmt::print(stderr, "far: section \"{}\": {} faults, {} waited for a node; stalled {:.2f} s\n",
                printable(section.value("name", "")), count_in(section, "faults"),
@@ -62,14 +67,16 @@ Report::Report(std::string stats_path) : path_(std::move(stats_path)) {
   file_ = require(std::move(file), "write the stats to " + path_);
 }
 
-void Report::deliver(const std::string& stats_json) const {
+void Report::deliver(const std::string& stats_json, const shim::Concerns& printed) const {
   if (has_file()) {
     const Status status = Status::of_call(::dprintf(file_.get(), "%s\n", stats_json.c_str()));
     require(status, "write the stats to " + path_);
   }
   const Json stats = Json::parse(stats_json);
   for (const Json& warning : stats.value("warnings", Json::array())) {
-    log::warning("{}", warning.get<std::string>());
+    const auto text = warning.get<std::string>();
+    const auto is_same = [&](const auto& known) { return known.view() == text; };
+    if (std::ranges::none_of(printed.texts, is_same)) log::warning("{}", text);
   }
   warn_of_unmatched(stats);
   if (::isatty(STDERR_FILENO) == 1) print_summary(stats);

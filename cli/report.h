@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "proto/shim_health.h"
 
 namespace far::cli {
 
@@ -12,8 +13,9 @@ class Report {
   /// Opens `stats_path`, unless it is empty, so that a wrong one is found before the job runs.
   explicit Report(std::string stats_path);
 
-  /// Writes the stats file, prints the warnings and, on a terminal, a summary. Throws Error.
-  void deliver(const std::string& stats_json) const;
+  /// Writes the stats file, prints the warnings that are not among `printed` and, on a terminal, a
+  /// summary. Throws Error.
+  void deliver(const std::string& stats_json, const shim::Concerns& printed) const;
   bool has_file() const { return file_.valid(); }
 
  private:

@@ -1,5 +1,7 @@
 #include "cli/run.h"
 
+#include <sys/wait.h>
+
 #include <cstdlib>
 #include <thread>
 
@@ -10,6 +12,7 @@
 #include "cli/encryption_check.h"
 #include "cli/installation.h"
 #include "cli/job_connection.h"
+#include "cli/job_watch.h"
 #include "cli/own_nodes.h"
 #include "cli/private_daemons.h"
 #include "cli/private_directory.h"
@@ -20,6 +23,9 @@ namespace far::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// How long a job has to act on a signal.
+constexpr Duration kGrace = std::chrono::seconds(2);
 
 std::unique_ptr<shim::Hello> make_hello(const RunOptions& options, const std::string& config) {
   auto hello = std::make_unique<shim::Hello>();
@@ -41,6 +47,7 @@ std::optional<std::string> choose_host_daemon(const RunOptions& options) {
   }
   const std::string socket = options.socket.empty() ? shim::kDefaultSocket : options.socket;
   const Status status = JobConnection::connect(socket).status();
+  require_admission(status, socket);
   if (!status.ok()) {
     const std::string cause = fmt::format("no fard answers at {} ({})", socket, describe(status));
     require_private_daemon_possible(cause);
@@ -72,6 +79,7 @@ std::map<std::string, std::string> shim_variables(const RunOptions& options,
                                                {"FAR_SOCKET", socket},
                                                {"FAR_JOB", std::string(hello.job.view())},
                                                {"FAR_REQUIRE", "1"}};
+  variables["FAR_JOB_KEY"] = fmt::format("{:016x}{:016x}", hello.key[0], hello.key[1]);
   if (options.local) variables["FAR_LOCAL"] = std::to_string(options.local->count);
   // Also when empty, since another far run may have set them.
   variables["FAR_OWN_NODES"] = hello.own_nodes.view();
@@ -96,36 +104,93 @@ JobStats settled_stats(JobConnection& job) {
 }
 
 /// The command has run, so its status stands whatever goes wrong here.
-void report_on(JobConnection& job, bool is_over, const Report& report) {
+void report_on(JobConnection& job, JobWatch& watch, const Command::Outcome& outcome, bool is_over,
+               const Report& report) {
   try {
-    report.deliver((is_over ? settled_stats(job) : job.ask_stats()).json);
+    watch.conclude(outcome.totals);
+    const JobStats stats = is_over ? settled_stats(job) : job.ask_stats();
+    watch.catch_up();
+    report.deliver(stats.json, watch.printed());
   } catch (const std::exception& error) {
     log::warning("no figures for this job: {}", error.what());
   }
 }
 
+Command::Outcome supervise(Command& command, JobConnection& job, JobWatch& watch, bool strict,
+                           const std::optional<PrivateDaemons>& daemons) {
+  std::optional<Instant> handled_interrupt;
+  bool ended_strictly = false;
+  bool ended_by_interrupt = false;
+  for (;;) {
+    auto outcome = command.wait(job.fd().get(), daemons ? daemons->log().get() : -1,
+                                std::min(job.patience(), watch.patience()));
+    if (daemons) daemons->relay_log();
+    if (outcome) {
+      if (ended_strictly || ended_by_interrupt) outcome->job_goes_on = false;
+      if (ended_by_interrupt) outcome->status = W_EXITCODE(0, SIGINT);
+      return *outcome;
+    }
+    job.tend();
+    watch.tend(command.reaper());
+    if (strict && watch.has_failed() && !std::exchange(ended_strictly, true)) {
+      command.end_job(kGrace);
+    }
+    // A handler cannot run in a thread that waits for a page, or else soon waits for another.
+    const std::optional<Instant> interrupt = command.interrupted_at();
+    if (interrupt == handled_interrupt || Clock::now() < *interrupt + kGrace) continue;
+    handled_interrupt = interrupt;
+    if (!watch.is_blocked()) continue;
+    log::warning("the job cannot act on SIGINT while it waits for far memory, so it is killed");
+    ended_by_interrupt = true;
+    command.end_job({});
+  }
+}
+
+/// What is settled before any daemon is involved.
+struct Preparation {
+  std::unique_ptr<shim::Hello> hello;
+  std::optional<Identity> user;
+  std::optional<Report> report;
+  std::optional<std::string> obstacle;
+};
+
+Preparation prepare(const RunOptions& options) {
+  Preparation prepared{.hello = make_hello(options, options.check())};
+  if (!options.user.empty()) prepared.user.emplace(options.user);
+  const auto open_report = [&] { prepared.report.emplace(options.stats); };
+  // These name descriptors that the command inherits anyway, and that only their owner can reopen.
+  const fs::path stats = options.stats;
+  const bool is_stream =
+      stats == "/dev/stdout" || stats == "/dev/stderr" || stats.parent_path() == "/dev/fd";
+  prepared.user && !is_stream ? prepared.user->borrow(open_report) : open_report();
+  return prepared;
+}
+
 /// Returns the command's status as wait() gives it.
-int run_job(const RunOptions& options, shim::Hello& hello, const Report& report) {
+int run_job(const RunOptions& options, const Preparation& prepared) {
+  shim::Hello& hello = *prepared.hello;
+  if (prepared.user) prepared.user->require_readable(shim_path());
   std::optional<PrivateDaemons> daemons;
   const std::string socket = find_daemon(options, hello, daemons);
   JobConnection job(socket, hello);
+  JobWatch watch(job, options.min_heap.value_or(shim::kDefaultMinHeap), prepared.obstacle);
   check_encryption(options.encryption, job.ask_stats().json, socket);
   if (options.reserve) job.reserve(*options.reserve);
 
-  const Command command({.words = options.command,
-                         .variables = shim_variables(options, hello, socket),
-                         .job_connection = job.fd().get(),
-                         .lifeline = daemons ? daemons->lifeline().get() : -1});
-  const auto relay_log = [&] {
-    if (daemons) daemons->relay_log();
-  };
-  const Command::Outcome outcome =
-      command.wait(job, daemons ? daemons->log().get() : -1, relay_log);
+  Command command({.words = options.command,
+                   .variables = shim_variables(options, hello, socket),
+                   .user = prepared.user,
+                   .job_connection = job.fd().get(),
+                   .lifeline = daemons ? daemons->lifeline().get() : -1});
+  const Command::Outcome outcome = supervise(command, job, watch, options.strict, daemons);
   if (daemons && outcome.job_goes_on) daemons->leave_running();
-  relay_log();
+  if (command.interrupted_at()) job.hurry();
   const bool may_be_shared = !daemons && !options.name.empty();
-  report_on(job, !outcome.job_goes_on && !may_be_shared, report);
-  return outcome.status;
+  report_on(job, watch, outcome, !outcome.job_goes_on && !may_be_shared, *prepared.report);
+  if (!options.strict || !watch.has_failed()) return outcome.status;
+  command.end_job(kGrace);
+  log::error("--strict: the job has failed, because of the warning above");
+  return W_EXITCODE(kOwnFailureStatus, 0);
 }
 
 }  // namespace
@@ -144,11 +209,9 @@ std::string find_daemon(const RunOptions& options, shim::Hello& hello,
 
 int run(const RunOptions& options) {
   process::reserve_standard_streams();
-  std::unique_ptr<shim::Hello> hello;
-  std::optional<Report> report;
+  Preparation prepared;
   try {
-    hello = make_hello(options, options.check());
-    report.emplace(options.stats);
+    prepared = prepare(options);
   } catch (const Error& mistake) {
     fmt::print(stderr, "far: {}\n", printable(mistake.what()));
     return kUsageStatus;
@@ -159,10 +222,11 @@ int run(const RunOptions& options) {
     log::error("{}: command not found", options.command.front());
     return kNotFoundStatus;
   }
-  if (const auto obstacle = find_obstacle(*program)) {
-    log::warning("{}: it cannot get far memory, and will run in local memory", *obstacle);
+  prepared.obstacle = find_obstacle(*program);
+  if (prepared.obstacle) {
+    log::warning("{}: it cannot get far memory, and will run in local memory", *prepared.obstacle);
   }
-  process::end_like(run_job(options, *hello, *report));
+  process::end_like(run_job(options, prepared));
 }
 
 }  // namespace far::cli

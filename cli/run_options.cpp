@@ -66,6 +66,11 @@ void RunOptions::declare(Flags& flags) {
       {"--wait", "SECONDS", "How long to wait for fard to come back (default 300)", "FAR_WAIT"},
       wait_s, 0, INT32_MAX);
   flags.text({"--stats", "FILE", "Write the job's figures here, as JSON", "FAR_STATS"}, stats);
+  flags.boolean({"--strict", "", "End the job with 125 if it does not attach or keep to its budget",
+                 "FAR_STRICT"},
+                strict);
+  flags.text({"--user", "NAME", "Run the command, and write --stats, as this user", "FAR_USER"},
+             user);
   declare_daemons(flags);
   flags.trailing_command(command);
 }

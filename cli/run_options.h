@@ -20,6 +20,8 @@ struct RunOptions {
   /// Negative leaves it to libfar.so.
   int wait_s = -1;
   std::string stats;
+  bool strict = false;
+  std::string user;
   std::string socket;
 
   // These are for a private fard.

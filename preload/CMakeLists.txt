@@ -14,9 +14,9 @@ add_custom_command(
 add_library(
   far_preload SHARED
   api.cpp arenas.cpp bootstrap.cpp cgroup.cpp chunk_map.cpp connection.cpp evictor.cpp heap.cpp
-  hints.cpp jemalloc_glue.cpp kernel.cpp large_blocks.cpp layout_lock.cpp lifecycle.cpp
+  hints.cpp jemalloc_glue.cpp job_key.cpp kernel.cpp large_blocks.cpp layout_lock.cpp lifecycle.cpp
   malloc_family.cpp mmap_family.cpp next_allocator.cpp proc_file.cpp profiling.cpp remap.cpp
-  report.cpp rules.cpp section_names.cpp settings.cpp staging.cpp stuck_remap.cpp thread_cache.cpp
+  report.cpp rules.cpp section_names.cpp settings.cpp setuid_family.cpp staging.cpp stuck_remap.cpp thread_cache.cpp
   threads.cpp tracker.cpp ${jemalloc})
 far_export_headers(far_preload)
 # Linking as C leaves libstdc++ out, and -z defs proves that nothing needs it.

@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/select.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <new>
 
 #include "preload/cgroup.h"
 #include "preload/hints.h"
+#include "preload/job_key.h"
 #include "preload/kernel.h"
 #include "preload/rules.h"
 #include "preload/section_names.h"
@@ -18,6 +20,8 @@ namespace far::shim {
 namespace {
 
 constexpr int kPatienceSeconds = 30;
+/// A fard that has started afresh learns a job's key when `far run` comes back to it.
+constexpr std::int64_t kKeyPatienceMs = 2000;
 
 /// A message too large for the small stack that a program's thread may have.
 template <typename T>
@@ -60,10 +64,25 @@ bool Connection::fail(std::initializer_list<std::string_view> parts, Failure kin
 
 bool Connection::dial() {
   if (!settings().mistake.empty()) return fail({settings().mistake.view()});
+  if (dial_main_socket()) return true;
+  return shut_out_ && job_key::get(shut_out_) != Token{} && dial_open_socket();
+}
+
+bool Connection::dial_open_socket() {
+  Sentence path;
+  path.add({settings().socket.view(), kResumeSuffix});
+  Result<UnixSocket> socket = UnixSocket::connect(path.view(), kPatienceSeconds);
+  if (socket.status().code == ECONNREFUSED) failure_ = Failure::interrupted;
+  if (socket.ok()) socket_ = std::move(*socket);
+  return socket.ok();
+}
+
+bool Connection::dial_main_socket() {
   const std::string_view path = settings().socket.view();
   Result<UnixSocket> socket = UnixSocket::connect(path, kPatienceSeconds);
+  const int code = socket.status().code;
+  shut_out_ = code == EACCES || code == EPERM;
   if (!socket.ok()) {
-    const int code = socket.status().code;
     return fail(
         {"cannot reach fard at ", path, ": ", describe_errno(code), "; ", cure_for(code)},
         code == ECONNREFUSED || code == EAGAIN ? Failure::interrupted : Failure::unreachable);
@@ -114,10 +133,9 @@ bool Connection::exchange(std::span<const std::byte> request, std::span<const in
   return fail({"fard speaks another version of the protocol; upgrade the older of the two"});
 }
 
-bool Connection::greet() {
+bool Connection::say_hello(Welcome& welcome) {
   const Scratch<Hello> hello;
-  const Scratch<Welcome> welcome;
-  if (hello.get() == nullptr || welcome.get() == nullptr) return fail({"cannot map memory"});
+  if (hello.get() == nullptr) return fail({"cannot map memory"});
   hello.get()->local = settings().local;
   if (settings().local == Bytes{})
     hello.get()->cgroup = CgroupWatch().measure().value_or(CgroupUse{});
@@ -126,14 +144,42 @@ bool Connection::greet() {
   hello.get()->own_replicas = settings().own_replicas;
   hello.get()->job = settings().job;
   hello.get()->command.assign(program_invocation_short_name);
+  // A job that is open has its config, which a new user may be unable to read.
+  const bool has_config = read_config(*hello.get());
+  if ((!has_config && job_key::get(true) == Token{}) || !dial()) return false;
+  hello.get()->key = job_key::get(shut_out_ || !has_config);
+  hello.get()->entry = has_config ? Entry::by_key_or_name : Entry::by_key;
   UnixSocket::Received received;
-  if (!read_config(*hello.get()) || !dial() ||
-      !exchange(encode(*hello.get()), {}, *welcome.get(), received)) {
+  if (!exchange(encode(*hello.get()), {}, welcome, received)) {
+    if (first_refused_ms_ == 0) first_refused_ms_ = kernel::now_ms();
+    const bool early = kernel::now_ms() < first_refused_ms_ + kKeyPatienceMs;
+    if (shut_out_ && early) failure_ = Failure::interrupted;
     return false;
   }
   device_ = std::move(received.descriptors[0]);
+  job_key_ = welcome.key;
+  return true;
+}
+
+bool Connection::greet() {
+  const Scratch<Welcome> welcome;
+  if (welcome.get() == nullptr) return fail({"cannot map memory"});
+  if (!say_hello(*welcome.get())) return false;
   rules::set(*welcome.get());
   section_names::set(*welcome.get());
+  return true;
+}
+
+bool Connection::leave_pass() {
+  const Scratch<Welcome> welcome;
+  if (welcome.get() == nullptr || !say_hello(*welcome.get())) return false;
+  Pass pass;
+  if (!socket_.send(encode(AskPass{})).ok() ||
+      ::recv(socket_.fd().get(), &pass, sizeof pass, MSG_PEEK) != sizeof pass) {
+    return false;
+  }
+  job_key::set(job_key_);
+  job_key::leave_pass(socket_.fd());
   return true;
 }
 
@@ -141,23 +187,17 @@ bool Connection::attach(PageNumber identity) {
   Result<Userfault> heap = Userfault::create(device_);
   if (!heap.ok()) return fail({"cannot make a userfaultfd: ", describe_errno(heap.status().code)});
   const std::array descriptors{heap->fd().get()};
-  if (take_attachment(encode(Attach{.identity = identity}), descriptors)) return true;
+  if (take_attachment(encode(Attach{.identity = identity}), descriptors)) {
+    job_key::set(job_key_);
+    return true;
+  }
   // A daemon that died half-way may have registered the page, and the next attempt needs it.
   static_cast<void>(heap->unwatch(PageRange::of(identity, Pages{1})));
   return false;
 }
 
 bool Connection::resume(const Token& token) {
-  if (!dial()) {
-    Sentence path;
-    path.add({settings().socket.view(), kResumeSuffix});
-    Result<UnixSocket> socket = UnixSocket::connect(path.view(), kPatienceSeconds);
-    if (!socket.ok()) {
-      if (socket.status().code == ECONNREFUSED) failure_ = Failure::interrupted;
-      return false;
-    }
-    socket_ = std::move(*socket);
-  }
+  if (!dial_main_socket() && !dial_open_socket()) return false;
   const std::array descriptors{heap_.fd().get(), channel_memory_.get()};
   return take_attachment(encode(Resume{.token = token}),
                          std::span(descriptors).first(channel_ == nullptr ? 0 : 2));

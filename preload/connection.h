@@ -25,6 +25,8 @@ class Connection {
   bool dial();
   /// Opens or joins the job, and learns its rules.
   bool greet();
+  /// Opens or joins the job, and leaves a connection open for the programs that this one runs.
+  bool leave_pass();
   /// After greet(), gives fard a new userfaultfd.
   bool attach(PageNumber identity);
   /// Connects as a process that fard knows.
@@ -59,6 +61,9 @@ class Connection {
 
  private:
   bool fail(std::initializer_list<std::string_view> parts, Failure kind = Failure::final);
+  bool dial_main_socket();
+  bool dial_open_socket();
+  bool say_hello(Welcome& welcome);
   bool read_config(Hello& hello);
   template <typename Reply>
   bool exchange(std::span<const std::byte> request, std::span<const int> descriptors, Reply& reply,
@@ -73,6 +78,10 @@ class Connection {
   Fd channel_memory_;
   Channel* channel_ = nullptr;
   Token token_{};
+  Token job_key_{};
+  /// It has only the socket that is open to all.
+  bool shut_out_ = false;
+  std::int64_t first_refused_ms_ = 0;
   bool has_gate_ = false;
   Sentence problem_;
   Failure failure_ = Failure::final;

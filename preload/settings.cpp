@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/size.h"
+#include "preload/job_key.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" void* __libc_stack_end;
@@ -91,6 +92,9 @@ void load_settings() {
   constexpr std::uint32_t kDefaultWaitSeconds = 300;
   read_text("FAR_SOCKET", current.socket, kDefaultSocket);
   read_text("FAR_JOB", current.job);
+  if (!job_key::inherit(variable("FAR_JOB_KEY"), current.job.size > 0)) {
+    current.mistake.add({"FAR_JOB_KEY is not as far run set it; unset it"});
+  }
   read_text("FAR_OWN_NODES", current.own_nodes);
   current.own_replicas = read_number("FAR_OWN_REPLICAS", 0, UINT32_MAX, "is not a whole number");
   read_config_path();
@@ -99,7 +103,7 @@ void load_settings() {
   if (current.local == Bytes{} && !variable("FAR_LOCAL").empty()) {
     complain("FAR_LOCAL", "leaves no memory; give at least 1M");
   }
-  current.min_heap = read_size("FAR_MIN_HEAP", mib(16));
+  current.min_heap = read_size("FAR_MIN_HEAP", kDefaultMinHeap);
   current.wait_seconds =
       read_number("FAR_WAIT", kDefaultWaitSeconds, UINT32_MAX, "is not a number of seconds");
   current.priority = read_number("FAR_PRIORITY", kUnsetPriority, kHighestPriority,

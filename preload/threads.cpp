@@ -68,6 +68,8 @@ void measure_footprint(Footprint& footprint) {
   while (std::optional<std::string_view> line = status.next_line()) {
     const std::string_view key = take_word(*line);
     const Bytes size = kib(leading_number(take_word(*line)));
+    if (key == "VmRSS:") footprint.resident_bytes = size.count;
+    if (key == "VmHWM:") footprint.peak_resident_bytes = size.count;
     if (key == "RssAnon:") footprint.anonymous_bytes = size.count;
     if (key == "RssShmem:") footprint.shared_bytes = size.beyond(resident_part_of_channel()).count;
     if (key == "RssFile:") footprint.file_bytes = size.count;

@@ -30,6 +30,8 @@ struct Concerns {
 struct AskHealth {
   Header header{.kind = Kind::ask_health};
   Bytes peak_resident;
+  /// Describing the nodes takes time, so it is done only if this is set.
+  std::uint32_t about_nodes = 0;
   Text<1024> never_attached;
 };
 
@@ -38,6 +40,7 @@ struct Health {
 
   Header header{.kind = Kind::health};
   Bytes local;
+  /// How many ever attached.
   std::uint32_t processes = 0;
   /// A fault is waiting, and none of the job's has been answered for a second.
   std::uint32_t blocked = 0;

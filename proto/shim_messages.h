@@ -20,6 +20,7 @@ inline constexpr const char* kDefaultSocket = "/run/far/fard.sock";
 inline constexpr std::string_view kResumeSuffix = ".resume";
 /// And another that serves proto/daemon.proto.
 inline constexpr std::string_view kApiSuffix = ".api";
+inline constexpr Bytes kDefaultMinHeap = mib(16);
 inline constexpr std::size_t kMostSections = 32;
 inline constexpr std::size_t kMostContexts = 256;
 inline constexpr std::size_t kLongestName = 255;

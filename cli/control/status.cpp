@@ -46,6 +46,7 @@ Json json_of(const v1::JobStatus& job) {
                                {"processes", job.processes()},
                                {"state", state_of(job)},
                                {"local_budget_bytes", job.local_budget_bytes()},
+                               {"peak_resident_bytes", job.peak_resident_bytes()},
                                {"local_bytes", job.local_bytes()},
                                {"peak_local_bytes", job.peak_local_bytes()},
                                {"remote_bytes", job.remote_bytes()},
@@ -105,6 +106,7 @@ void print_jobs(const v1::HostStatus& host) {
                {"PROCS", kRight},
                {"LOCAL", kRight},
                {"BUDGET", kRight},
+               {"PEAK-RSS", kRight},
                {"REMOTE", kRight},
                {"LOST", kRight},
                {"STATE"},
@@ -112,8 +114,9 @@ void print_jobs(const v1::HostStatus& host) {
   for (const v1::JobStatus& job : host.jobs()) {
     table.add({job.id(), job.name().empty() ? "-" : job.name(), user_name(job.user()),
                std::to_string(job.processes()), size_text(job.local_bytes()),
-               size_text(job.local_budget_bytes()), size_text(job.remote_bytes()),
-               size_text(job.lost_pages() * kPageSize), state_of(job), job.command()});
+               size_text(job.local_budget_bytes()), size_text(job.peak_resident_bytes()),
+               size_text(job.remote_bytes()), size_text(job.lost_pages() * kPageSize),
+               state_of(job), job.command()});
   }
   print(table);
 }

@@ -21,10 +21,10 @@ constexpr Duration kIdlePeriod = std::chrono::milliseconds(100);
 constexpr std::size_t kErrorsKept = 2000;
 
 /// What would lead `far run` away from the testbed's fard, job or config.
-constexpr std::array kOverridden{"FAR_CONFIG",    "FAR_JOB",      "FAR_LOCAL",
-                                 "FAR_MEMNODE",   "FAR_REPLICAS", "FAR_OUTAGE_LIMIT",
-                                 "FAR_SPILL_DIR", "FAR_STATS",    "FAR_TRANSPORT",
-                                 "FAR_TLS",       "FAR_POOL"};
+constexpr std::array kOverridden{"FAR_CONFIG",   "FAR_JOB",          "FAR_LOCAL",     "FAR_MEMNODE",
+                                 "FAR_REPLICAS", "FAR_OUTAGE_LIMIT", "FAR_SPILL_DIR", "FAR_STATS",
+                                 "FAR_STRICT",   "FAR_USER",         "FAR_TRANSPORT", "FAR_TLS",
+                                 "FAR_POOL"};
 
 /// A child and all that it starts, which do not outlive this object.
 class ProcessGroup {

@@ -42,6 +42,7 @@ void fill(v1::JobStatus& out, const JobSnapshot& job) {
   out.set_local_budget_bytes(to_bytes(job.budget).count);
   out.set_local_bytes(to_bytes(job.local).count);
   out.set_peak_local_bytes(to_bytes(job.peak).count);
+  out.set_peak_resident_bytes(job.peak_resident.count);
   out.set_remote_bytes(to_bytes(job.remote).count);
   out.set_reserved_bytes(to_bytes(job.reserved).count);
   out.set_lost_pages(job.lost.count);

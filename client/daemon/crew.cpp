@@ -57,6 +57,7 @@ void Crew::open(const Inheritance& inherited, const Fd& device) {
   }
   WorkerOptions own = options_.worker;
   own.ledger = &ledger_;
+  own.keys = &keys_;
   own.habits = probe_kernel_habits(device);
   own.sharing = {.fair = !options_.no_fairness, .accounts = &accounts_};
   std::vector<std::future<void>> opened;
@@ -87,6 +88,12 @@ void Crew::deliver(Caller caller) {
 }
 
 Worker& Crew::route(std::uint32_t user, shim::Hello& hello) {
+  if (hello.entry != shim::Entry::by_name) {
+    const std::optional<std::size_t> number = keys_.find(hello);
+    if (!number && hello.entry == shim::Entry::by_key) throw Error("{}", kUnknownKey);
+    hello.entry = number ? shim::Entry::by_key : shim::Entry::by_name;
+    if (number) return *by_number_.at(*number);
+  }
   options_.users.apply(user, hello);
   name_after_cgroup(hello);
   const OwnNodes nodes = OwnNodes::of(hello);

@@ -34,6 +34,7 @@ class Crew {
   Tenancies tenancies_{tenant_count_};
   BudgetLedger ledger_{options_.host_local, options_.idle_stall_share};
   Accounts accounts_;
+  JobKeys keys_;
   Workers workers_;
   std::map<std::size_t, Worker*> by_number_;
 };

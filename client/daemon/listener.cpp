@@ -132,9 +132,7 @@ bool Listener::read_first_message(const Pending& pending, Caller& caller) {
     return false;
   }
   const auto packet = std::span(packet_).first(peeked->size);
-  if (!pending.resume_only && packet.size() == sizeof(shim::Hello)) {
-    caller.hello = std::make_unique<shim::Hello>();
-  }
+  if (packet.size() == sizeof(shim::Hello)) caller.hello = std::make_unique<shim::Hello>();
   if (!(caller.hello ? shim::decode(packet, *caller.hello) : shim::decode(packet, caller.resume))) {
     refuse(pending.socket, fmt::format("fard {} does not understand this message; is libfar.so "
                                        "newer than the daemon?",
@@ -147,7 +145,9 @@ bool Listener::read_first_message(const Pending& pending, Caller& caller) {
     refuse(pending.socket, "fard is short of descriptors; raise its LimitNOFILE");
     return false;
   }
-  if (caller.hello) pending.socket.skip();
+  if (!caller.hello) return true;
+  if (pending.resume_only) caller.hello->entry = shim::Entry::by_key;
+  pending.socket.skip();
   return true;
 }
 

@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "client/daemon/stats_json.h"
-#include "client/pager/footprint.h"
 
 namespace far {
 namespace {
@@ -18,6 +17,7 @@ KernelSpace& space_of(Process& process) { return static_cast<KernelSpace&>(*proc
 std::unique_ptr<shim::Welcome> welcome_to(const Job& job) {
   auto welcome = std::make_unique<shim::Welcome>();
   welcome->local = to_bytes(job.budget);
+  welcome->key = job.record.hello.key;
   for (const Section& section : job.sections) {
     welcome->section_names.at(welcome->section_count++).assign(section.config.name);
   }
@@ -59,6 +59,7 @@ void refuse(const UntrustedSocket& socket, std::string_view reason) {
 void Reception::recover(const Inheritance& inherited) {
   recovered_at_ = Clock::now();
   for (const auto& [index, job] : pager_.roster().jobs()) {
+    keys_.list(*job, worker_);
     if (!job->record.held) continue;
     ++job->holders;
     awaited_.push_back(job.get());
@@ -126,6 +127,7 @@ void Reception::tend_jobs() {
     for (Job* job : std::exchange(awaited_, {})) release(*job);
   }
   for (const auto& [index, job] : pager_.roster().jobs()) job->save_figures();
+  health_.review(Clock::now());
   update_reservations();
 }
 
@@ -158,12 +160,14 @@ void Reception::admit(Caller caller) {
 
 void Reception::greet(Caller& caller) {
   Job& job = budgets_.open_job(caller.user, *caller.hello);
+  keys_.list(job, worker_);
   job.record.held = true;
-  if (std::erase(awaited_, &job) > 0) release(job);
+  const bool is_guest = caller.hello->entry == shim::Entry::by_key;
+  if (!is_guest && std::erase(awaited_, &job) > 0) release(job);
   const std::uint32_t number = ++next_holder_;
   if (caller.socket.send(shim::encode(*welcome_to(job)), std::array{device_.get()}).ok() &&
       poller_.add(caller.socket.fd().get(), PollKey{PollKey::Kind::caller, number}.packed()).ok()) {
-    holders_.try_emplace(number, std::move(caller.socket), job);
+    holders_.try_emplace(number, std::move(caller.socket), job).first->second.is_guest = is_guest;
   } else {
     release(job);
   }
@@ -212,15 +216,13 @@ void Reception::on_caller(std::uint32_t number) {
   const auto found = holders_.find(number);
   if (found == holders_.end()) return;
   Holder& holder = found->second;
-  std::array<std::byte,
-             std::max({sizeof(shim::Attach), sizeof(shim::Reserve), sizeof(shim::AskTrace)})>
+  std::array<std::byte, std::max({sizeof(shim::Attach), sizeof(shim::Reserve),
+                                  sizeof(shim::AskTrace), sizeof(shim::AskHealth)})>
       buffer{};
   Result<UntrustedSocket::Received> received = holder.socket.receive(buffer, holder.job->user);
   if (received.status().code == EAGAIN) return;
   const auto packet = std::span(buffer).first(received->size);
-  if (shim::AskStats ask; shim::decode(packet, ask)) return send_stats(holder);
-  if (shim::Reserve ask; shim::decode(packet, ask)) return reserve(holder, ask.size);
-  if (shim::AskTrace ask; shim::decode(packet, ask)) return send_trace(holder, ask);
+  if (answer(holder, packet)) return;
 
   if (holder.traces) holder.job->trace.reset();
   poller_.remove(holder.socket.fd().get());
@@ -233,6 +235,26 @@ void Reception::on_caller(std::uint32_t number) {
   }
   release(*holder.job);
   holders_.erase(found);
+}
+
+bool Reception::answer(Holder& holder, std::span<const std::byte> packet) {
+  if (shim::AskPass ask; shim::decode(packet, ask)) {
+    holder.is_guest = true;
+    return holder.socket.send(shim::encode(shim::Pass{.key = holder.job->record.hello.key})).ok();
+  }
+  if (holder.is_guest) return false;
+  if (shim::AskStats stats; shim::decode(packet, stats)) {
+    send_stats(holder);
+  } else if (shim::AskHealth question; shim::decode(packet, question)) {
+    static_cast<void>(holder.socket.send(shim::encode(*health_.answer(*holder.job, question))));
+  } else if (shim::Reserve request; shim::decode(packet, request)) {
+    reserve(holder, request.size);
+  } else if (shim::AskTrace trace; shim::decode(packet, trace)) {
+    send_trace(holder, trace);
+  } else {
+    return false;
+  }
+  return true;
 }
 
 void Reception::attach(Holder& holder, const shim::Attach& request, Stray& descriptor) {
@@ -248,9 +270,7 @@ void Reception::attach(Holder& holder, const shim::Attach& request, Stray& descr
 }
 
 void Reception::send_stats(const Holder& holder) {
-  for (const auto& process : pager_.roster().processes()) {
-    if (process && &process->job == holder.job) sample_footprint(*process);
-  }
+  health_.review(Clock::now());
   auto stats = std::make_unique<shim::Stats>();
   stats->processes = static_cast<std::uint32_t>(holder.job->processes);
   stats->json.assign(stats_json(take_snapshot(*holder.job, pager_.roster()), store_));

@@ -5,7 +5,9 @@
 
 #include "base/keeper.h"
 #include "client/daemon/budgets.h"
+#include "client/daemon/health_monitor.h"
 #include "client/daemon/job_directory.h"
+#include "client/daemon/job_keys.h"
 #include "client/daemon/kernel_space.h"
 #include "client/daemon/reservations.h"
 #include "client/pager/pager.h"
@@ -33,8 +35,15 @@ void refuse(const UntrustedSocket& socket, std::string_view reason);
 /// A worker's side of the shim's messages: opens jobs, and brings processes to the pager.
 class Reception {
  public:
-  Reception(Poller& poller, Pager& pager, NodeStore& store, const Fd& device, Budgets& budgets)
-      : poller_(poller), pager_(pager), store_(store), device_(device), budgets_(budgets) {}
+  Reception(Poller& poller, Pager& pager, NodeStore& store, const Fd& device, Budgets& budgets,
+            JobKeys& keys, std::size_t worker)
+      : poller_(poller),
+        pager_(pager),
+        store_(store),
+        device_(device),
+        budgets_(budgets),
+        keys_(keys),
+        worker_(worker) {}
 
   /// Finishes the last daemon's events, and goes on with the processes that the keeper held.
   void recover(const Inheritance& inherited);
@@ -42,7 +51,8 @@ class Reception {
   /// Returns whether any is still awaited.
   bool sweep_absent();
 
-  /// Call a few times a second while there are jobs. Saves their figures, and keeps their reserves.
+  /// Call a few times a second while there are jobs. Saves their figures, reviews their health, and
+  /// keeps their reserves.
   void tend_jobs();
 
   void admit(Caller caller);
@@ -64,6 +74,8 @@ class Reception {
     Pages reserving;
     /// It started the job's trace, which ends with it.
     bool traces = false;
+    /// It came by the job's key, or may have been inherited, so it may only attach.
+    bool is_guest = false;
   };
 
   void take_back(Process& process, const Userfault* kept, const Userfault* gate,
@@ -73,6 +85,8 @@ class Reception {
   std::unique_ptr<KernelSpace> returning_space(const Process& process, std::span<Stray, 2> sent);
   void attach(Holder& holder, const shim::Attach& request, Stray& descriptor);
   void connect(Process& process, UntrustedSocket& socket);
+  /// Returns false if `packet` is no question that the holder may ask.
+  bool answer(Holder& holder, std::span<const std::byte> packet);
   void send_stats(const Holder& holder);
   void send_trace(Holder& holder, const shim::AskTrace& ask);
   void reserve(Holder& holder, Bytes size);
@@ -84,6 +98,8 @@ class Reception {
   NodeStore& store_;
   const Fd& device_;
   Budgets& budgets_;
+  JobKeys& keys_;
+  std::size_t worker_;
   std::map<std::uint32_t, Holder> holders_;
   std::uint32_t next_holder_ = 0;
   /// By user.
@@ -93,6 +109,7 @@ class Reception {
   /// Jobs that are kept open for a connection which held them before a restart.
   std::vector<Job*> awaited_;
   Instant recovered_at_;
+  HealthMonitor health_{pager_, store_};
   Reservations reservations_{pager_.roster(), store_};
 };
 

@@ -20,6 +20,9 @@ constexpr std::array kCauses{
 
 std::vector<std::string> warnings_of(const Job& job) {
   std::vector<std::string> warnings;
+  for (const auto& text : job.record.concerns.texts) {
+    if (text.size > 0) warnings.emplace_back(text.view());
+  }
   const StaysLocal& worst = job.worst_stays_local;
   if (worst.total() > job.worst_process_size / 4) {
     std::string causes;
@@ -60,6 +63,7 @@ JobSnapshot copy_of(const Job& job, Whereabouts away) {
                    .budget = job.budget,
                    .local = job.used(),
                    .peak = job.peak,
+                   .peak_resident = job.record.peak_resident,
                    .remote = away.remote,
                    .lost = job.lost,
                    .reserved = job.record.reserved,
@@ -70,6 +74,8 @@ JobSnapshot copy_of(const Job& job, Whereabouts away) {
                    .phase_changes = job.plan ? job.plan->tracker.changes() : 0,
                    .stays_local_peak = job.stays_local_peak,
                    .warnings = warnings_of(job)};
+  std::ranges::transform(job.record.concerns.texts, copy.concerns.begin(),
+                         [](const auto& text) { return text.size > 0; });
   for (const Section& section : job.sections) {
     copy.counters += section.counters;
     copy.sections.push_back(

@@ -34,6 +34,8 @@ struct JobSnapshot {
   Pages budget;
   Pages local;
   Pages peak;
+  /// Of all of its memory, as the kernel counts it.
+  Bytes peak_resident;
   Pages remote;
   Pages lost;
   Pages reserved;
@@ -48,6 +50,8 @@ struct JobSnapshot {
   SectionCounters counters;
   StaysLocal stays_local_peak;
   std::vector<std::string> warnings;
+  /// Whether one of those is about each shim::Concern.
+  std::array<bool, shim::kConcernNames.size()> concerns{};
   std::vector<SectionSnapshot> sections;
 };
 

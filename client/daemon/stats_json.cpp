@@ -35,6 +35,7 @@ std::string stats_json(const JobSnapshot& job, const NodeStore& store) {
              {"encrypted", store.encrypts()},
              {"encryption", kEncryptions.at(static_cast<std::size_t>(store.encryption()))},
              {"local_budget_bytes", to_bytes(job.budget).count},
+             {"peak_resident_bytes", job.peak_resident.count},
              {"local_bytes", to_bytes(job.local).count},
              {"peak_local_bytes", to_bytes(job.peak).count},
              {"remote_bytes", to_bytes(job.remote).count}};

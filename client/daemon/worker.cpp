@@ -28,7 +28,7 @@ Worker::Parts::Parts(std::size_t number, const WorkerOptions& options, const Fd&
       tables(options.store.state_dir),
       pager(tables, *store, tokens_of(number), options.sharing, options.habits),
       budgets(number, *options.ledger, pager.roster()),
-      reception(poller, pager, *store, device, budgets) {
+      reception(poller, pager, *store, device, budgets, *options.keys, number) {
   for (const int descriptor : store->descriptors()) {
     require(poller.add(descriptor, PollKey{}.packed()), "watch the nodes");
   }
@@ -91,7 +91,9 @@ void Worker::start() {
 
 void Worker::admit(Caller caller) {
   post([this, caller = std::move(caller)]() mutable {
-    if (options_.tenancies != nullptr) {
+    if (caller.hello && caller.hello->entry == shim::Entry::by_key) {
+      parts_ ? parts_->reception.admit(std::move(caller)) : refuse(caller.socket, kUnknownKey);
+    } else if (options_.tenancies != nullptr) {
       admit_tenant(std::move(caller));
     } else {
       const std::uint32_t user = caller.user;

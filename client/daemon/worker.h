@@ -20,6 +20,7 @@ struct WorkerOptions {
   Duration spin{};
   /// Shared by all workers.
   BudgetLedger* ledger = nullptr;
+  JobKeys* keys = nullptr;
   Sharing sharing;
   KernelHabits habits;
   /// Set for a tenant worker, which has a store only while it serves a user on their own nodes.

@@ -40,6 +40,8 @@ void add_job(Metrics& metrics, const JobSnapshot& job) {
     metrics.add({name, help}, labels, value);
   };
   add("far_job_budget_bytes", "The job's budget", job.budget);
+  add("far_job_peak_resident_bytes", "The most memory of its processes, as the kernel counts it",
+      job.peak_resident);
   add("far_job_local_bytes", "Heap in local memory", job.local);
   add("far_job_remote_bytes", "Heap that is only on the nodes", job.remote);
   add("far_job_processes", "Processes that are attached", job.processes);
@@ -47,6 +49,11 @@ void add_job(Metrics& metrics, const JobSnapshot& job) {
   Labels longer = labels;
   longer.emplace_back("command", job.command);
   metrics.add({"far_job_info", "The command that opened the job"}, longer, 1);
+  for (std::size_t concern = 0; concern < job.concerns.size(); ++concern) {
+    longer.back() = {"cause", std::string(shim::kConcernNames[concern])};
+    metrics.add({"far_job_warning", "Whether the job has been warned of this"}, longer,
+                job.concerns[concern] ? 1 : 0);
+  }
   for (const SectionSnapshot& section : job.sections) {
     longer.back() = {"section", section.name};
     add_section(metrics, longer, section);

@@ -6,30 +6,33 @@ namespace {
 /// Any program has this much in its libraries, which is no reason for a warning.
 constexpr Bytes kNegligible = mib(16);
 
-Bytes reported(const std::atomic<std::uint64_t>& bytes) {
+}  // namespace
+
+Bytes reported_size(const std::atomic<std::uint64_t>& bytes) {
   return std::min(Bytes{bytes.load(std::memory_order_relaxed)}, to_bytes(kUserSpace.size()));
 }
-
-}  // namespace
 
 void sample_footprint(Process& process) {
   const shim::Channel* channel = process.channel();
   if (channel == nullptr) return;
   const shim::Footprint& footprint = channel->footprint;
   const StaysLocal now{
-      .shared = reported(footprint.shared_bytes),
-      .file = reported(footprint.file_bytes),
-      .locked = std::max(reported(footprint.locked_bytes), to_bytes(process.stuck_locked)),
-      .pinned = std::max(reported(footprint.pinned_bytes), to_bytes(process.stuck_pinned)),
+      .shared = reported_size(footprint.shared_bytes),
+      .file = reported_size(footprint.file_bytes),
+      .locked = std::max(reported_size(footprint.locked_bytes), to_bytes(process.stuck_locked)),
+      .pinned = std::max(reported_size(footprint.pinned_bytes), to_bytes(process.stuck_pinned)),
       .read_only = to_bytes(process.stuck_read_only)};
 
   Job& job = process.job;
+  Bytes& peak = job.record.peak_resident;
+  peak = std::max(peak, reported_size(footprint.peak_resident_bytes));
+  const Symptoms::Unreclaimable held{reported_size(footprint.anonymous_bytes), now.shared};
+  if (held.total() > job.symptoms.largest_process.total()) job.symptoms.largest_process = held;
   for (const auto cause : {&StaysLocal::shared, &StaysLocal::file, &StaysLocal::locked,
                            &StaysLocal::pinned, &StaysLocal::read_only}) {
     job.stays_local_peak.*cause = std::max(job.stays_local_peak.*cause, now.*cause);
   }
-  const Bytes size =
-      reported(footprint.anonymous_bytes) + now.shared + now.file + to_bytes(process.remote);
+  const Bytes size = held.total() + now.file + to_bytes(process.remote);
   process.largest_size = std::max(process.largest_size, size);
   if (now.total() > std::max(process.most_stays_local.total(), kNegligible)) {
     process.most_stays_local = now;

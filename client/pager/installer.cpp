@@ -253,6 +253,9 @@ void Installer::finish(TransferId id) {
   const Duration stall =
       context_.now.time_since_epoch() * transfer.waiters - transfer.waiting_since;
   counters.stall += stall;
+  if (transfer.waiters > 0) {
+    transfer.process->job.symptoms.note_wait(stall / transfer.waiters, context_.now);
+  }
   trace_arrival(context_, transfer, stall);
   if (transfer.remote_waiters > 0) {
     counters.misses.add(stall / transfer.waiters, transfer.remote_waiters);

@@ -34,6 +34,11 @@ bool has_work(const Process& process) {
          has_hints(process) || (process.evicts() && !process.victims.empty());
 }
 
+void note_lack_of_room(const Context& context, Job& job) {
+  if (job.record.recalled || job.resident() <= job.budget || !context.nodes_full(job)) return;
+  job.symptoms.lacked_room = true;
+}
+
 bool is_paging(const Job& job) { return std::ranges::any_of(job.shares, &Share::nearly_full); }
 
 }  // namespace
@@ -88,6 +93,7 @@ void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
 }
 
 void Pager::drop(Process& process) {
+  note_lack_of_room(context_, process.job);
   sample_footprint(process);
   if (process.task_posted) tasks_.abandon(process);
   layout_.drop_all(process);
@@ -122,6 +128,19 @@ void Pager::probe(const Job& job, const shim::AskTrace::Probe& probe) {
   Process* process = roster_.find(static_cast<ProcessId>(probe.process));
   if (process == nullptr || &process->job != &job || !kUserSpace.contains(probe.page)) return;
   if (process->evicts()) send_away_now(context_, *process, PageRange::of(probe.page, Pages{1}));
+}
+
+std::set<const Job*> Pager::waiting_jobs() {
+  std::set<const Job*> jobs;
+  for (const Process* process : context_.active) {
+    if (!process->waiting.empty()) jobs.insert(&process->job);
+  }
+  for (TransferId id = 0; id < context_.transfers.count(); ++id) {
+    const Transfer& transfer = context_.transfers[id];
+    if (transfer.state == Transfer::State::free || transfer.process == nullptr) continue;
+    if (transfer.waiters > 0) jobs.insert(&transfer.process->job);
+  }
+  return jobs;
 }
 
 void Pager::on_readable(ProcessId id) {
@@ -316,11 +335,9 @@ void Pager::tick() {
   next_tick_ = roster_.process_count() == 0 ? Instant::max() : context_.now + kIdleTick;
   installer_.release_stale();
   std::optional<Priority> highest;
-  bool nodes_full = false;
   Pages tied_up;
   const auto needs_slots = [&](const Job& job) {
     highest = std::max(highest, std::optional(Priority{job.priority}));
-    nodes_full = nodes_full || (context_.nodes_full(job) && context_.store.full({job.priority}));
   };
   for (const auto& process : roster_.processes()) {
     // A task inherited at a restart needs slots, though nothing counts against a budget yet.
@@ -336,6 +353,7 @@ void Pager::tick() {
     if (context_.slots_allowed(process->job) < kChunkPages && job_pages) {
       report_limit(process->job, Resource::remote_pages);
     }
+    note_lack_of_room(context_, process->job);
     sample_footprint(*process);
     publish_figures(*process);
     tasks_.tend(*process);
@@ -348,12 +366,9 @@ void Pager::tick() {
     want_slots_for(highest);
   }
 
-  if ((nodes_full || context_.tables_full) && context_.now >= next_complaint_) {
+  if (context_.tables_full && context_.now >= next_complaint_) {
     next_complaint_ = context_.now + kComplaintPeriod;
-    log::warning("{}", nodes_full
-                           ? "the memory nodes are full, so pages stay local, beyond their "
-                             "budgets; add a node or raise --capacity"
-                           : "the state directory is full, so programs wait; make room in it");
+    log::warning("the state directory is full, so programs wait; make room in it");
   }
   context_.tables_full = false;
 }

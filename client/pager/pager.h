@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 
 #include "client/pager/conductor.h"
 #include "client/pager/event_reader.h"
@@ -65,6 +66,9 @@ class Pager {
              (process->readable || !process->waiting.empty());
     });
   }
+
+  /// Those in which a fault waits.
+  std::set<const Job*> waiting_jobs();
 
   /// What is in use. All of it comes back once every process has ended.
   struct Holdings {

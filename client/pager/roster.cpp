@@ -2,6 +2,7 @@
 
 #include "client/pager/layout.h"
 #include "client/pager/limits.h"
+#include "client/pager/secrets.h"
 
 namespace far {
 namespace {
@@ -46,13 +47,29 @@ void require_room(const Account& account, Resource resource) {
   if (account.room(resource) == 0) throw Error("{}", account.describe_limit(resource));
 }
 
-}  // namespace
-
-Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget) {
-  const Account& account = accounts_.of(user);
+void require_room_for_process(const Account& account) {
   require_room(account, Resource::connections);
   require_room(account, Resource::table_bytes);
   require_room(account, Resource::state_bytes);
+}
+
+Job& join_by_key(const std::map<std::uint32_t, std::unique_ptr<Job>>& jobs,
+                 const shim::Hello& hello) {
+  for (const auto& [index, job] : jobs) {
+    if (!is_admitted(hello, job->record.hello.key, job->name)) continue;
+    require_room_for_process(job->account);
+    ++job->holders;
+    return *job;
+  }
+  throw Error("{}", kUnknownKey);
+}
+
+}  // namespace
+
+Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget) {
+  if (hello.entry == shim::Entry::by_key) return join_by_key(jobs_, hello);
+  const Account& account = accounts_.of(user);
+  require_room_for_process(account);
   for (const auto& [index, job] : jobs_) {
     if (job->user != user || job->name.empty() || job->name != hello.job.view()) continue;
     ++job->holders;
@@ -72,6 +89,7 @@ Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes defaul
   record.id = static_cast<std::uint32_t>(tokens_()[1]);
   record.hello = hello;
   record.hello.local = to_bytes(config.local);
+  if (hello.key == shim::Token{}) record.hello.key = tokens_();
   order_stores();
   record.owner = 1;
   Job& job = place_job(index);
@@ -153,10 +171,7 @@ Process* Roster::find(ProcessId id) const {
 
 Process* Roster::find(const shim::Token& token) const {
   for (const auto& process : processes_) {
-    if (!process) continue;
-    // No early exit, so that the time taken tells nothing of a token.
-    const shim::Token& known = process->record.token;
-    if (((known[0] ^ token[0]) | (known[1] ^ token[1])) == 0) return process.get();
+    if (process && is_same_secret(process->record.token, token)) return process.get();
   }
   return nullptr;
 }

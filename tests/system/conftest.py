@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("harness")
 
 from cluster import Node  # noqa: E402
 from harness import Far  # noqa: E402
+from users import publish_programs  # noqa: E402
 
 
 @pytest.fixture
@@ -18,6 +19,14 @@ def far(tmp_path):
         driver = Far(tmp_path, Path(state))
         yield driver
         driver.close()
+
+
+@pytest.fixture(scope="module")
+def public():
+    """A copy of the programs that any user can run, wherever the build is."""
+    with tempfile.TemporaryDirectory() as name:
+        publish_programs(Path(name))
+        yield Path(name)
 
 
 @pytest.fixture

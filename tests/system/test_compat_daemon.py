@@ -162,14 +162,12 @@ def test_a_raw_child_survives_a_daemon_that_had_outgrown_its_first_descriptor_li
     assert_waits_for_the_next_daemon(far, node, fard, process)
 
 
-def test_a_program_that_loses_access_before_it_attaches_says_so_once_and_goes_on(far):
+def test_a_program_that_loses_access_before_it_attaches_still_pages(far):
     fard = far.fard()
     Path(fard.address).chmod(0o600)
-    command = [COMPAT, "native", "libc/heap_grows_after_setuid"]
+    command = [COMPAT, BUDGET, "libc/heap_grows_after_setuid"]
     run = far.plain(command, env=far.shim(fard, BUDGET, FAR_REQUIRE=1))
-    assert run.stdout == "passed\n"
-    (line,) = run.stderr.splitlines()
-    assert "cannot reach fard" in line and "runs in local memory" in line
+    assert (run.stdout, run.stderr) == ("passed\n", "")
 
 
 def test_a_child_with_no_room_for_descriptors_says_so_and_goes_on(far):

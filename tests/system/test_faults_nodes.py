@@ -176,7 +176,7 @@ def test_when_the_nodes_are_full_pages_stay_local(far):
     run = far.run(paging("new:48M fill scan:64"), "8M", fard=cluster.fard)
     run.assert_paged()
     assert run.stats["peak_local_bytes"] >= 30 * MIB
-    assert "the memory nodes are full" in cluster.log()
+    assert "no node had room" in cluster.log()
 
 
 def test_nodes_join_and_leave_as_their_name_changes(far):

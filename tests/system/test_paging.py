@@ -164,12 +164,3 @@ def test_idle_daemons_use_under_one_percent_of_a_core(far):
     time.sleep(3)
     for name, pid in pids.items():
         assert seconds_used(pid) - before[name] < 0.03, name
-
-
-def test_far_run_says_so_before_it_starts_when_no_node_answers(far):
-    node = far.node()
-    node.kill()
-    run = far.run(["sh", "-c", "echo started >&2"], flags=["--memnode", node.address])
-    *warnings, last = run.stderr.splitlines()
-    assert last == "started"
-    assert any(node.address in line and "pages stay local" in line for line in warnings)

@@ -29,13 +29,6 @@ from users import (
 OWN_NODES = ["--user-nodes", "127.0.0.1"]
 
 
-@pytest.fixture(scope="module")
-def public():
-    with tempfile.TemporaryDirectory() as name:
-        publish_programs(Path(name))
-        yield Path(name)
-
-
 @pytest.fixture
 def start_host(far, public):
     return partial(Host, far, public)

@@ -13,6 +13,7 @@ from harness import LIBFAR, MIB, PATIENCE, await_pause, program
 
 ALICE, BOB = 60001, 60002
 HELLO, WELCOME, REFUSAL, ATTACH, RESUME = range(1, 6)
+ASK_STATS = 8
 
 
 class Host:
@@ -65,7 +66,7 @@ class Host:
 
 
 def message(kind, body=b""):
-    return struct.pack("<4sHH", b"fars", 1, kind) + body
+    return struct.pack("<4sHH", b"fars", 2, kind) + body
 
 
 @contextmanager

@@ -1,0 +1,88 @@
+#include "cli/memory_survey.h"
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "cli/program_check.h"
+
+namespace far::cli {
+namespace {
+
+constexpr std::string_view kShim = "libfar.so";
+constexpr std::string_view kUnseenMemory =
+    "its memory is in global variables, stacks or mappings made by raw system calls, which far "
+    "does not see";
+
+bool has(const std::string& text, std::string_view part) { return text.find(part) != text.npos; }
+
+std::string why_unattached(pid_t pid, const std::string& maps) {
+  std::error_code ignored;
+  const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), ignored);
+  if (const auto obstacle = find_obstacle(program)) return *obstacle;
+  if (maps.empty()) return "it has privileges or another user, so far cannot look for the cause";
+  if (has(maps, kShim)) {
+    return fmt::format("{}, unless it has printed why it runs in local memory", kUnseenMemory);
+  }
+  if (has(read_proc(pid, "environ"), kShim)) {
+    return "the loader left libfar.so out; its user must be able to read that file";
+  }
+  return "its environment has lost LD_PRELOAD; keep that and the FAR_ variables, which env -i, "
+         "sudo and su - clear";
+}
+
+std::string describe(std::string_view name, Bytes size, std::string_view cause) {
+  return fmt::format("{} never attached, and kept {} or more in local memory: {}", name,
+                     format_size(size), cause);
+}
+
+}  // namespace
+
+void MemorySurvey::look(pid_t root, Bytes large, bool any_attached) {
+  any_attached_ = any_attached_ || any_attached;
+  const std::vector<pid_t> family = descendants_of(root);
+  most_processes_ = std::max(most_processes_, family.size());
+  auto known = std::exchange(attached_, {});
+  Bytes sum;
+  for (const pid_t pid : family) {
+    const ProcessFacts process = ProcessFacts::of(pid);
+    sum += process.resident;
+    peak_ = std::max(peak_, process.peak_resident);
+    most_in_files_ = std::max(most_in_files_, process.resident.beyond(process.anonymous));
+    if (process.anonymous <= large || !finding_.empty()) continue;
+    if (!attached_.insert(known.extract({pid, process.name})).inserted) examine(process, large);
+  }
+  // A child shows its parent's memory for the moment before it calls exec.
+  peak_ = std::max(peak_, std::min(sum, std::exchange(last_sum_, sum)));
+}
+
+void MemorySurvey::examine(const ProcessFacts& process, Bytes large) {
+  // The evictor comes first, and the channel goes last. A child of vfork has only the channel.
+  const bool has_evictor = has_thread_named(process.pid, "far-evictor");
+  const std::string maps = read_proc(process.pid, "maps");
+  if (has(maps, "memfd:far-channel") || (has_evictor && maps.empty())) {
+    attached_.emplace(process.pid, process.name);
+    any_attached_ = true;
+    return;
+  }
+  const bool has_shim = maps.empty() || has(maps, kShim);
+  if (has_evictor || (any_attached_ && has_shim && is_mere_fork(process.pid))) return;
+  const std::string cause = why_unattached(process.pid, maps);
+  // It may have ended, or become another program, meanwhile.
+  if (ProcessFacts::of(process.pid).anonymous > large) {
+    finding_ = describe(process.name, process.anonymous, cause);
+  }
+}
+
+void MemorySurvey::conclude(const Totals& totals, Bytes large, bool any_attached,
+                            const std::optional<std::string>& obstacle) {
+  peak_ = std::max(peak_, totals.peak_resident);
+  if (!finding_.empty() || any_attached || any_attached_ || most_processes_ > 1) return;
+  const Bytes size = totals.peak_resident.beyond(most_in_files_);
+  // A file is mapped many pages to a fault, and anonymous memory usually one.
+  if (size > large && to_bytes(Pages{totals.faults}) > size / 2) {
+    finding_ = describe("the command", size,
+                        obstacle.value_or(fmt::format("it lost LD_PRELOAD, or {}", kUnseenMemory)));
+  }
+}
+
+}  // namespace far::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "cli/process_tree.h"
+
+namespace far::cli {
+
+/// Follows the memory of all of a job's processes from outside, and so finds the large ones that
+/// fard never hears of.
+class MemorySurvey {
+ public:
+  /// The kernel's account of the processes that have ended.
+  struct Totals {
+    /// Of the largest.
+    Bytes peak_resident;
+    std::uint64_t faults = 0;
+  };
+
+  /// A process with more anonymous memory than `large` should have attached.
+  void look(pid_t root, Bytes large, bool any_attached);
+  /// Catches a lone command that grew and ended between two looks. `obstacle` is what was known
+  /// against it before it started.
+  void conclude(const Totals& totals, Bytes large, bool any_attached,
+                const std::optional<std::string>& obstacle);
+
+  Bytes peak_resident() const { return peak_; }
+  /// The warning about the first such process, or nothing.
+  const std::string& finding() const { return finding_; }
+
+ private:
+  void examine(const ProcessFacts& process, Bytes large);
+
+  Bytes peak_;
+  Bytes last_sum_;
+  Bytes most_in_files_;
+  std::size_t most_processes_ = 0;
+  bool any_attached_ = false;
+  /// The large ones, by pid and name, which exec changes.
+  std::set<std::pair<pid_t, std::string>> attached_;
+  std::string finding_;
+};
+
+}  // namespace far::cli

@@ -1,0 +1,63 @@
+// Takes memory that far cannot page. Each argument is a step; kSteps lists them.
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <string_view>
+
+namespace {
+
+constexpr std::size_t kSize = 96UL << 20U;
+
+char global_array[kSize];
+
+void fill(void* memory) {
+  std::memset(memory, 1, kSize);
+  asm volatile("" : : "r"(memory) : "memory");
+}
+
+void* map(int flags) {
+  return ::mmap(nullptr, kSize, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0);
+}
+
+/// As Go's runtime does.
+void* map_without_libc() {
+  register long flags asm("r10") = MAP_PRIVATE | MAP_ANONYMOUS;
+  register long file asm("r8") = -1;
+  register long offset asm("r9") = 0;
+  long result = SYS_mmap;
+  asm volatile("syscall"
+               : "+a"(result)
+               : "D"(0L), "S"(kSize), "d"(long{PROT_READ | PROT_WRITE}), "r"(flags), "r"(file),
+                 "r"(offset)
+               : "rcx", "r11", "memory");
+  return reinterpret_cast<void*>(result);
+}
+
+void read_input_as_mapping() {
+  const void* file = ::mmap(nullptr, kSize, PROT_READ, MAP_PRIVATE, STDIN_FILENO, 0);
+  if (std::memchr(file, 1, kSize) != nullptr) std::abort();
+}
+
+const std::map<std::string_view, void (*)()> kSteps{
+    {"global", [] { fill(global_array); }},
+    {"raw", [] { fill(map_without_libc()); }},
+    {"shared", [] { fill(map(MAP_SHARED)); }},
+    {"locked", [] { fill(map(MAP_PRIVATE | MAP_LOCKED)); }},
+    {"file", read_input_as_mapping},
+    {"heap", [] { fill(map(MAP_PRIVATE)); }},
+    {"stubborn", [] { std::signal(SIGTERM, SIG_IGN); }},
+    {"pause", [] { std::printf("paused %d\n", ::getpid()), std::fflush(stdout), std::getchar(); }},
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  for (int index = 1; index < argc; ++index) kSteps.at(argv[index])();
+}
