@@ -49,6 +49,12 @@ void ControlOptions::declare(Flags& far) {
   command("recall", "Bring a job's pages home, and keep them there until far set")
       .text(job_argument, job);
 
+  Flags& completion = command("core", "Write the far pages into a core file that lacks them");
+  completion.text({"ID", "(id or pid:N)",
+                   "As printed at the crash, or a stopped process; with none, list the ids"},
+                  core);
+  completion.text({"FILE", "(core file)", "By default, where core_pattern put it"}, core_file);
+
   Flags& drain = command("drain", "Move this host's pages off a memory node");
   drain.text(
       {.name = "NODE", .value = "(HOST:PORT)", .help = "As far status shows it", .required = true},

@@ -25,6 +25,8 @@ struct ControlOptions {
   bool json = false;
   std::string job;
   Bytes local;
+  std::string core;
+  std::string core_file;
   std::string node;
   bool undo = false;
   std::vector<std::string> memnodes;

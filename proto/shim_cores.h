@@ -21,6 +21,10 @@ struct CoreMark {
   Token secret{};
 
   bool operator==(const CoreMark&) const = default;
+  /// With no early exit, so that the time taken tells nothing of a secret.
+  bool matches(const CoreMark& other) const {
+    return ((id ^ other.id) | (secret[0] ^ other.secret[0]) | (secret[1] ^ other.secret[1])) == 0;
+  }
 };
 
 struct CrashNote {

@@ -1,9 +1,6 @@
-#include <strings.h>
-
 #include <thread>
 
 #include "base/clock.h"
-#include "base/host_facts.h"
 #include "base/terminal.h"
 #include "cli/control/commands.h"
 #include "cli/control/daemon_client.h"
@@ -75,19 +72,12 @@ void follow(const DaemonClient& daemon, const std::string& action,
   }
 }
 
-void require_room_at_home(const v1::HostStatus& host, const std::string& wanted) {
-  const std::optional<Bytes> room = host::available_memory();
-  for (const v1::JobStatus& job : host.jobs()) {
-    const bool named = job.name() == wanted || ::strcasecmp(job.id().c_str(), wanted.c_str()) == 0;
-    if (!named || !room || job.remote_bytes() <= room->count) continue;
-    throw Error("job {} has {} on the nodes, and this machine has {} available; free some memory",
-                wanted, size_text(job.remote_bytes()), size_text(room->count));
-  }
-}
-
-Remainder left_to_recall(const v1::HostStatus& host, const std::string& id) {
+/// Also keeps `held_up` up to date.
+Remainder left_to_recall(const v1::HostStatus& host, const std::string& id, Bytes& held_up) {
   const auto job = std::ranges::find(host.jobs(), id, &v1::JobStatus::id);
   if (job == host.jobs().end()) throw Error("job {} ended before its pages were home", id);
+  if (!job->recall_failure().empty()) throw Error("job {}: {}", id, job->recall_failure());
+  held_up = Bytes{job->held_up_bytes()};
   if (!job->recalled()) throw Error("job {} was given a budget, which ended the recall", id);
   return job->home() ? Remainder{} : job->remote_bytes();
 }
@@ -129,12 +119,18 @@ int set(const ControlOptions& options) {
 
 int recall(const ControlOptions& options) {
   const DaemonClient daemon(options.socket_or_default());
-  require_room_at_home(daemon.status(), options.job);
   const v1::JobStatus job = daemon.recall(options.job);
+  Bytes held_up;
   follow(daemon, "recalling " + title_of(job),
-         [&](const v1::HostStatus& host) { return left_to_recall(host, job.id()); });
+         [&](const v1::HostStatus& host) { return left_to_recall(host, job.id(), held_up); });
   fmt::print("job {} is home, and stays there until: far set {} --local SIZE\n",
              shown(title_of(job)), job.id());
+  if (held_up > Bytes{}) {
+    fmt::print(stderr,
+               "far: up to {} was leaving just as a process stopped, and comes back once its "
+               "far-evictor thread has run. `far core pid:PID FILE` has those pages too\n",
+               size_text(held_up.count));
+  }
   return 0;
 }
 

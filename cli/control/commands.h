@@ -9,6 +9,7 @@ int status(const ControlOptions& options);
 int top(const ControlOptions& options);
 int set(const ControlOptions& options);
 int recall(const ControlOptions& options);
+int core(const ControlOptions& options);
 int drain(const ControlOptions& options);
 int certs(const ControlOptions& options);
 int doctor(const ControlOptions& options);

@@ -97,6 +97,22 @@ void DaemonClient::undo_drain(const std::string& node) const {
   call(socket_, &Stub::UndoDrain, request);
 }
 
+v1::CoreList DaemonClient::list_cores() const {
+  return call(socket_, &Stub::ListCores, v1::ListCoresRequest{});
+}
+
+v1::CoreMove DaemonClient::open_core(const v1::CoreRequest& request) const {
+  return call(socket_, &Stub::OpenCore, request);
+}
+
+v1::CoreChunk DaemonClient::read_core(const v1::CoreRequest& request) const {
+  return call(socket_, &Stub::ReadCore, request);
+}
+
+void DaemonClient::close_core(const v1::CoreRequest& request) const {
+  call(socket_, &Stub::CloseCore, request);
+}
+
 std::string state_of(const v1::MemoryNodeStatus& node) {
   using Node = v1::MemoryNodeStatus;
   if (node.health() == Node::CONNECTING) return "connecting";

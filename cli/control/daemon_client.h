@@ -27,6 +27,10 @@ class DaemonClient {
   v1::JobStatus recall(const std::string& job) const;
   void drain(const std::string& node) const;
   void undo_drain(const std::string& node) const;
+  v1::CoreList list_cores() const;
+  v1::CoreMove open_core(const v1::CoreRequest& request) const;
+  v1::CoreChunk read_core(const v1::CoreRequest& request) const;
+  void close_core(const v1::CoreRequest& request) const;
 
  private:
   std::string socket_;

@@ -10,8 +10,8 @@
 int main(int argc, char** argv) {
   using namespace far::cli;
   const std::map<std::string, int (*)(const ControlOptions&)> commands{
-      {"status", status}, {"top", top},       {"set", set},    {"recall", recall},
-      {"drain", drain},   {"doctor", doctor}, {"certs", certs}};
+      {"status", status}, {"top", top},       {"set", set},     {"recall", recall},
+      {"drain", drain},   {"doctor", doctor}, {"certs", certs}, {"core", core}};
 
   far::Flags flags("far", "The commands of far that talk to fard.");
   ControlOptions options;

@@ -24,12 +24,6 @@ bool has_dumped_core(shim::Channel& channel) {
   return (present & 1U) != 0 || channel.crash.state != shim::CrashNote::State::none;
 }
 
-bool is_same(const shim::CoreMark& one, const shim::CoreMark& other) {
-  // No early exit, so that the time taken tells nothing of a secret.
-  return ((one.id ^ other.id) | (one.secret[0] ^ other.secret[0]) |
-          (one.secret[1] ^ other.secret[1])) == 0;
-}
-
 bool has_started_evicting(const Process& process) {
   return process.task_posted && process.task.kind == shim::Task::Kind::exchange &&
          process.channel()->task.state != shim::Task::State::posted;
@@ -68,7 +62,7 @@ void KeptCores::on_exit(Process& process) {
   if (time == Duration{}) return log::warning("{}, and --keep-cores is 0", lack);
   CoreFacts& facts = keep(process, time).facts;
   facts.running = false;
-  log::warning("{}. Within {} s, this completes it: far core {:08x}", lack, time / 1s, facts.id);
+  log::info("{}. Within {} s, this completes it: far core {:08x}", lack, time / 1s, facts.id);
 }
 
 void KeptCores::keep_running(Process& process) { keep(process, kTimeToReadOn); }
@@ -142,7 +136,7 @@ std::vector<CoreFacts> KeptCores::list() const {
 }
 
 KeptCores::Place KeptCores::find(const shim::CoreMark& mark) {
-  return std::ranges::find_if(cores_, [&](const Core& core) { return is_same(core.mark, mark); });
+  return std::ranges::find_if(cores_, [&](const Core& core) { return core.mark.matches(mark); });
 }
 
 const CoreFacts* KeptCores::open(const shim::CoreMark& mark) {
@@ -186,7 +180,7 @@ void KeptCores::let_go(Place core, std::string_view why) {
   }
   // Their slots may be reused, even by a core with the same mark.
   for (Reading& reading : readings_) {
-    if (is_same(reading.mark, core->mark)) reading.mark = {};
+    if (reading.mark.matches(core->mark)) reading.mark = {};
   }
   cores_.erase(core);
 }

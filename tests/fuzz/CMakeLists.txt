@@ -12,6 +12,7 @@ function(far_fuzzer name)
   endif()
 endfunction()
 
+far_fuzzer(core far_core_layout)
 far_fuzzer(frames far_shim_messages)
 far_fuzzer(shim far_admission far_store_simulation)
 far_fuzzer(sizes far_base)

@@ -21,6 +21,21 @@ def refusal(far, fard, *words, **options):
     return run.stderr
 
 
+def fard_with_memory(far, available, nodes=None):
+    """A fard that takes the host to have so much memory free, and a function that changes that."""
+    facts = far.directory / "meminfo"
+    facts.touch()
+
+    def set_available(size):
+        # In place, because it is mounted.
+        with facts.open("r+") as file:
+            file.write(f"MemTotal: {1 << 30} kB\nMemAvailable: {size // 1024:12} kB\n")
+
+    set_available(available)
+    script = 'mount --bind "$0" /proc/meminfo && exec "$@"'
+    return far.fard(nodes, wrapper=["unshare", "--mount", "sh", "-c", script, facts]), set_available
+
+
 def status(far, fard):
     return json.loads(command(far, fard, "status", "--json").stdout)
 
