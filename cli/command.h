@@ -43,6 +43,8 @@ class Command {
 
   /// The ancestor of all of the job's processes.
   pid_t reaper() const { return reaper_; }
+  /// After the outcome, it is readable once every process of the job has ended.
+  const Fd& end_of_job() const { return link_.fd(); }
   /// When the latest SIGINT came.
   std::optional<Instant> interrupted_at() const { return interrupted_at_; }
 

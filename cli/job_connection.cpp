@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "proto/shim_cores.h"
 
 namespace far::cli {
 namespace {
@@ -157,6 +158,12 @@ void JobConnection::await_health(const shim::AskHealth& question) {
 
 std::unique_ptr<shim::Trace> JobConnection::ask_trace(const shim::AskTrace& request) const {
   return ask<shim::Trace>(request);
+}
+
+std::vector<std::uint32_t> JobConnection::ask_cores() {
+  settle();
+  const auto cores = ask<shim::Cores>(shim::AskCores{});
+  return {cores->ids.begin(), cores->ids.begin() + std::min(cores->count, cores->ids.size())};
 }
 
 JobStats JobConnection::ask_stats() {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/clock.h"
 #include "base/unix_socket.h"
@@ -43,6 +44,8 @@ class JobConnection {
   /// These two open the job again if fard has restarted. They throw Error.
   void await_health(const shim::AskHealth& question);
   JobStats ask_stats();
+  /// The ids of its core files that lack far pages. Throws Error.
+  std::vector<std::uint32_t> ask_cores();
   /// Starts the job's trace, or reads on in it. Throws Error, also if fard has restarted.
   std::unique_ptr<shim::Trace> ask_trace(const shim::AskTrace& request) const;
   /// The job is held while any process has a copy of this.

@@ -13,6 +13,7 @@
 #include "cli/installation.h"
 #include "cli/job_connection.h"
 #include "cli/job_watch.h"
+#include "cli/kept_cores.h"
 #include "cli/own_nodes.h"
 #include "cli/private_daemons.h"
 #include "cli/private_directory.h"
@@ -103,16 +104,18 @@ JobStats settled_stats(JobConnection& job) {
   return stats;
 }
 
-/// The command has run, so its status stands whatever goes wrong here.
-void report_on(JobConnection& job, JobWatch& watch, const Command::Outcome& outcome, bool is_over,
+/// The command has run, so its status stands whatever goes wrong here. Returns whether it could.
+bool report_on(JobConnection& job, JobWatch& watch, const Command::Outcome& outcome, bool is_over,
                const Report& report) {
   try {
     watch.conclude(outcome.totals);
     const JobStats stats = is_over ? settled_stats(job) : job.ask_stats();
     watch.catch_up();
     report.deliver(stats.json, watch.printed());
+    return true;
   } catch (const std::exception& error) {
     log::warning("no figures for this job: {}", error.what());
+    return false;
   }
 }
 
@@ -186,7 +189,13 @@ int run_job(const RunOptions& options, const Preparation& prepared) {
   if (daemons && outcome.job_goes_on) daemons->leave_running();
   if (command.interrupted_at()) job.hurry();
   const bool may_be_shared = !daemons && !options.name.empty();
-  report_on(job, watch, outcome, !outcome.job_goes_on && !may_be_shared, *prepared.report);
+  if (report_on(job, watch, outcome, !outcome.job_goes_on && !may_be_shared, *prepared.report)) {
+    CoreCompleter cores(job, socket);
+    if ((cores.complete() || outcome.job_goes_on) && daemons) {
+      daemons->leave_running();
+      cores.stay_behind(daemons->lifeline(), command.end_of_job());
+    }
+  }
   if (!options.strict || !watch.has_failed()) return outcome.status;
   command.end_job(kGrace);
   log::error("--strict: the job has failed, because of the warning above");

@@ -13,7 +13,8 @@ add_custom_command(
 
 add_library(
   far_preload SHARED
-  api.cpp arenas.cpp bootstrap.cpp cgroup.cpp chunk_map.cpp connection.cpp evictor.cpp heap.cpp
+  api.cpp arenas.cpp bootstrap.cpp cgroup.cpp chunk_map.cpp connection.cpp crash.cpp
+  dispositions.cpp spare_stack.cpp evictor.cpp heap.cpp
   hints.cpp jemalloc_glue.cpp job_key.cpp kernel.cpp large_blocks.cpp layout_lock.cpp lifecycle.cpp
   malloc_family.cpp mmap_family.cpp next_allocator.cpp proc_file.cpp profiling.cpp remap.cpp
   report.cpp rules.cpp section_names.cpp settings.cpp setuid_family.cpp staging.cpp stuck_remap.cpp thread_cache.cpp

@@ -13,6 +13,7 @@
 #include "preload/bootstrap.h"
 #include "preload/cgroup.h"
 #include "preload/connection.h"
+#include "preload/crash.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/settings.h"
@@ -125,6 +126,7 @@ void Evictor::serve() {
       reconnect();
     }
     follow_settling();
+    crash::tend(connection_.channel(), cgroup_);
     if (kernel::now_ms() >= next_upkeep_ms_) upkeep();
     if (kernel::now_ms() >= next_cgroup_ms_) report_cgroup();
   }

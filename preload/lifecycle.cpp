@@ -9,6 +9,7 @@
 
 #include "preload/arenas.h"
 #include "preload/connection.h"
+#include "preload/crash.h"
 #include "preload/evictor.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
@@ -99,6 +100,7 @@ void start_evictor(bool as_forked_child) {
   } else {
     give_up(started.problem.view());
   }
+  if (started.channel != nullptr) crash::arm(*started.channel);
 }
 
 // These are registered before any other, so the first runs last and the others run first.

@@ -74,4 +74,16 @@ struct LastMove {
 
 inline constexpr std::size_t kMostCoresOfUser = 16;
 
+/// Follows Welcome.
+struct AskCores {
+  Header header{.kind = Kind::ask_cores};
+};
+
+/// The ids of the job's dead processes whose pages are kept.
+struct Cores {
+  Header header{.kind = Kind::cores};
+  std::uint64_t count = 0;
+  std::array<std::uint32_t, kMostCoresOfUser> ids{};
+};
+
 }  // namespace far::shim

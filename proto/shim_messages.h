@@ -51,6 +51,8 @@ enum class Kind : std::uint16_t {
   pass,
   ask_health,
   health,
+  ask_cores,
+  cores,
 };
 
 struct Header {

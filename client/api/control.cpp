@@ -5,28 +5,15 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "client/api/patience.h"
 
 namespace far::api {
 namespace {
 
 using Kind = Refusal::Kind;
 
-constexpr std::chrono::seconds kPatience{5};
-
-/// The work may still run after this gives up, so it must own all that it refers to.
-template <typename Answer>
-Answer await(std::future<Answer> answer) {
-  if (answer.wait_for(kPatience) == std::future_status::ready) return answer.get();
-  throw Refusal(Kind::unavailable,
-                fmt::format("a worker of fard gave no answer in {} s, and may yet do what was "
-                            "asked; see fard's log",
-                            kPatience.count()));
-}
-
-Worker& responsive(Worker& worker) {
-  if (!worker.is_swamped()) return worker;
-  throw Refusal(Kind::unavailable, "a worker of fard has stopped answering; see fard's log");
-}
+/// An evictor that is stopped gives no new figures, and its last ones are used.
+constexpr Duration kLongestWaitForRoom = std::chrono::seconds(1);
 
 void check_length(const std::string& text, std::string_view what) {
   if (!text.empty() && text.size() <= shim::kLongestName) return;
@@ -132,6 +119,11 @@ Control::Place Control::find(const std::string& job) const {
                             found.size(), printable(job)));
 }
 
+Worker& Control::worker_at(std::size_t place) const {
+  const std::size_t shared = workers_.shared.size();
+  return place < shared ? workers_.shared[place] : workers_.tenants[place - shared];
+}
+
 JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, Job&)> apply) const {
   const Place place = find(job);
   const auto work = [place,
@@ -144,10 +136,7 @@ JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, J
     }
     return std::nullopt;
   };
-  const std::size_t shared = workers_.shared.size();
-  Worker& worker = place.worker < shared ? workers_.shared[place.worker]
-                                         : workers_.tenants[place.worker - shared];
-  const std::optional<JobSnapshot> changed = await(responsive(worker).call(work));
+  const std::optional<JobSnapshot> changed = await(responsive(worker_at(place.worker)).call(work));
   if (changed) return *changed;
   throw Refusal(Kind::not_found, fmt::format("job {} has ended", format_job_id(place.id)));
 }
@@ -165,9 +154,24 @@ JobSnapshot Control::set_budget(const std::string& job, Bytes size) const {
 }
 
 JobSnapshot Control::recall(const std::string& job) const {
-  JobSnapshot changed = change(job, [](Pager& pager, Job& found) { pager.recall(found); });
-  log::info("user {} recalled job {}", user_, format_job_id(changed.id));
-  return changed;
+  const std::string id = format_job_id(
+      change(job, [](Pager& pager, Job& found) { pager.recall_guard().ask(found); }).id);
+  try {
+    for (const Instant deadline = Clock::now() + kLongestWaitForRoom;;) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      JobSnapshot changed = change(id, [deadline](Pager& pager, Job& found) {
+        if (pager.recall_guard().has_answers(found) || Clock::now() > deadline) pager.recall(found);
+      });
+      if (!changed.recalled) continue;
+      log::info("user {} recalled job {}", user_, id);
+      return changed;
+    }
+  } catch (const Error& shortage) {
+    throw Refusal(Kind::impossible,
+                  fmt::format("job {} stays as it is: {}. Free some memory, or raise the limit; a "
+                              "debugger can do without, by `far core pid:PID FILE`",
+                              printable(job), shortage.what()));
+  }
 }
 
 void Control::check_may_drain(const std::string& node) const {

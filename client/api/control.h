@@ -21,6 +21,16 @@ struct HostSnapshot {
   StoreStatus store;
 };
 
+struct PlacedCore {
+  std::size_t worker = 0;
+  CoreFacts facts;
+};
+
+struct CoreKey {
+  std::size_t worker = 0;
+  shim::CoreMark mark;
+};
+
 /// As commands spell it.
 std::string format_job_id(std::uint32_t id);
 
@@ -37,6 +47,12 @@ class Control {
   void drain(const std::string& node) const;
   void undo_drain(const std::string& node) const;
 
+  /// Those whose pages are kept, and every process that runs.
+  std::vector<PlacedCore> cores() const;
+  shim::LastMove open_core(const CoreKey& key) const;
+  CoreChunk read_core(const CoreKey& key, PageNumber from) const;
+  void close_core(const CoreKey& key) const;
+
  private:
   struct Place {
     /// The tenants come after the shared workers.
@@ -49,6 +65,11 @@ class Control {
   std::vector<WorkerSnapshot> snapshots() const;
   void check_may_drain(const std::string& node) const;
   Place find(const std::string& job) const;
+  Worker& worker_at(std::size_t place) const;
+  bool may_read(const CoreFacts& core) const;
+  /// Runs `work(KeptCores&, const CoreFacts&)` on the worker that keeps its pages.
+  template <typename Work>
+  auto with_core(const CoreKey& key, Work work) const;
   JobSnapshot change(const std::string& job, std::function<void(Pager&, Job&)> apply) const;
   /// Runs `work` on every shared worker at once.
   template <typename Work>

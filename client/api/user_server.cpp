@@ -6,6 +6,7 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
+#include "client/api/core_messages.h"
 #include "proto/daemon.grpc.pb.h"
 
 namespace far::api {
@@ -48,6 +49,8 @@ void fill(v1::JobStatus& out, const JobSnapshot& job) {
   out.set_lost_pages(job.lost.count);
   out.set_recalled(job.recalled);
   out.set_home(job.home);
+  out.set_recall_failure(job.recall_failure);
+  out.set_held_up_bytes(to_bytes(job.held_up).count);
   fill(*out.mutable_counters(), job.counters);
   for (const SectionSnapshot& section : job.sections) fill(*out.add_sections(), section);
   for (const std::string& warning : job.warnings) out.add_warnings(warning);
@@ -127,6 +130,27 @@ class Service final : public v1::Daemon::Service {
   grpc::Status UndoDrain(grpc::ServerContext*, const v1::DrainRequest* request,
                          v1::DrainReply*) override {
     return answer([&] { control_.undo_drain(request->node()); });
+  }
+
+  grpc::Status ListCores(grpc::ServerContext*, const v1::ListCoresRequest*,
+                         v1::CoreList* reply) override {
+    return answer([&] { *reply = to_message(control_.cores()); });
+  }
+
+  grpc::Status OpenCore(grpc::ServerContext*, const v1::CoreRequest* request,
+                        v1::CoreMove* reply) override {
+    return answer([&] { *reply = to_message(control_.open_core(key_of(*request))); });
+  }
+
+  grpc::Status ReadCore(grpc::ServerContext*, const v1::CoreRequest* request,
+                        v1::CoreChunk* reply) override {
+    const PageNumber from = PageNumber::containing(request->from_address());
+    return answer([&] { *reply = to_message(control_.read_core(key_of(*request), from)); });
+  }
+
+  grpc::Status CloseCore(grpc::ServerContext*, const v1::CoreRequest* request,
+                         v1::CloseCoreReply*) override {
+    return answer([&] { control_.close_core(key_of(*request)); });
   }
 
  private:

@@ -8,5 +8,5 @@ far_program(
   SOURCES crew.cpp health_monitor.cpp kernel_habits.cpp kernel_space.cpp listener.cpp main.cpp options.cpp orphans.cpp
           reception.cpp reservations.cpp sharing_flags.cpp snapshot.cpp stats_json.cpp
           user_flags.cpp worker.cpp
-  USES far_admission far_daemon_base far_flags far_store far_tls nlohmann_json::nlohmann_json
-       Threads::Threads)
+  USES far_admission far_daemon_base far_flags far_host far_store far_tls
+       nlohmann_json::nlohmann_json Threads::Threads)

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/host_facts.h"
 #include "client/daemon/kernel_habits.h"
 #include "client/store/state_format.h"
 
@@ -59,7 +60,9 @@ void Crew::open(const Inheritance& inherited, const Fd& device) {
   own.ledger = &ledger_;
   own.keys = &keys_;
   own.habits = probe_kernel_habits(device);
-  own.sharing = {.fair = !options_.no_fairness, .accounts = &accounts_};
+  own.sharing.fair = !options_.no_fairness;
+  own.sharing.accounts = &accounts_;
+  own.sharing.available_memory = host::available_memory;
   std::vector<std::future<void>> opened;
   const auto add = [&](std::deque<Worker>& kind, std::size_t number) {
     own.store.state_dir = directory_of(number);

@@ -30,6 +30,7 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   host_local = Bytes{static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * kPageSize} / 2;
   int spin_us = 200;
   int outage_seconds = 60;
+  int keep_cores_seconds = 600;
   std::string transport = "auto";
 
   Flags flags("fard",
@@ -50,6 +51,9 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   flags.integer(
       {"--outage-limit", "SECONDS", "How long a page's only node may be away before SIGBUS"},
       outage_seconds, 1, kDay);
+  flags.integer(
+      {"--keep-cores", "SECONDS", "How long to keep the far pages that a core file lacks"},
+      keep_cores_seconds, 0, kDay);
   flags.custom({"--host-local", "SIZE",
                 "What jobs with no budget and no cgroup limit share; half the RAM by default"},
                [&](const std::string& text) { host_local = read_host_budget(text); });
@@ -68,6 +72,7 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   store.outage_limit = std::chrono::seconds(outage_seconds);
   if (transport != "auto")
     store.transport = transport == "tcp" ? TransportChoice::tcp : TransportChoice::rdma;
+  worker.sharing.keep_cores = std::chrono::seconds(keep_cores_seconds);
   worker.spin = std::chrono::microseconds(spin_us);
 }
 

@@ -251,6 +251,9 @@ bool Reception::answer(Holder& holder, std::span<const std::byte> packet) {
     reserve(holder, request.size);
   } else if (shim::AskTrace trace; shim::decode(packet, trace)) {
     send_trace(holder, trace);
+  } else if (shim::AskCores cores; shim::decode(packet, cores)) {
+    pager_.drop_ended(holder.job);
+    static_cast<void>(holder.socket.send(shim::encode(pager_.cores().of_job(*holder.job))));
   } else {
     return false;
   }

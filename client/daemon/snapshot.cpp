@@ -34,6 +34,7 @@ std::vector<std::string> warnings_of(const Job& job) {
     warnings.push_back(fmt::format("over a quarter of a process of {} has to stay local: {}",
                                    format_size(job.worst_process_size), causes));
   }
+  if (!job.recall_failure.empty()) warnings.push_back(job.recall_failure);
   if (job.lost > Pages{}) {
     warnings.push_back(fmt::format("{} of memory could not be fetched, and raised SIGBUS",
                                    format_size(to_bytes(job.lost))));
@@ -52,6 +53,7 @@ std::vector<std::string> warnings_of(const Job& job) {
 
 struct Whereabouts {
   Pages remote;
+  Pages held_up;
   bool all_home = true;
 };
 
@@ -69,6 +71,8 @@ JobSnapshot copy_of(const Job& job, Whereabouts away) {
                    .reserved = job.record.reserved,
                    .recalled = job.record.recalled,
                    .home = job.record.recalled && away.all_home,
+                   .recall_failure = job.recall_failure,
+                   .held_up = away.held_up,
                    .processes = job.processes,
                    .processes_ever = job.processes_ever,
                    .phase_changes = job.plan ? job.plan->tracker.changes() : 0,
@@ -96,6 +100,9 @@ std::map<const Job*, Whereabouts> whereabouts_by_job(const Roster& roster) {
     if (!process) continue;
     Whereabouts& job = jobs[&process->job];
     job.remote += process->remote;
+    if (process->late_since && process->task.kind == shim::Task::Kind::exchange) {
+      job.held_up += process->task.pages;
+    }
     job.all_home = job.all_home && is_home(*process);
   }
   return jobs;

@@ -42,6 +42,9 @@ struct JobSnapshot {
   bool recalled = false;
   /// It is recalled, and the nodes hold nothing of it.
   bool home = false;
+  std::string recall_failure;
+  /// In the hands of an evictor that has been stopped.
+  Pages held_up;
   std::size_t processes = 0;
   std::size_t processes_ever = 0;
   /// How often a phase of its plan began.

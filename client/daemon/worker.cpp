@@ -124,7 +124,7 @@ void Worker::admit_tenant(Caller caller) {
 bool Worker::tenant_has_left() const {
   // A fetch in flight would write to memory that has gone.
   return options_.tenancies != nullptr && parts_->pager.roster().jobs().empty() &&
-         parts_->pager.holdings().transfers == 0;
+         parts_->pager.holdings().transfers == 0 && parts_->pager.cores().empty();
 }
 
 void Worker::vacate() {

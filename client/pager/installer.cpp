@@ -209,11 +209,17 @@ bool Installer::copy_in(TransferId id) {
       // It spans two mappings, such as both sides of an mprotect.
       reach = part.size() / 2;
     } else {
-      if (code == EEXIST) process.unknowns.doubtful.add(PageRange::of(part.first, Pages{1}));
+      if (code == EEXIST) on_found_present(process, part.first);
       advance(transfer, Pages{1}, false);
     }
   }
   return true;
+}
+
+void Installer::on_found_present(Process& process, PageNumber page) {
+  process.unknowns.doubtful.add(PageRange::of(page, Pages{1}));
+  // No survey will find it, and a recall would ask for its old copy for ever.
+  if (!process.evicts()) context_.release_slot(process, *process.pages.find(page));
 }
 
 void Installer::on_moved_in(TransferId id, Pages pages) {

@@ -38,6 +38,7 @@ class Installer {
   void on_lost(TransferId id);
   bool poison(TransferId id);
   bool copy_in(TransferId id);
+  void on_found_present(Process& process, PageNumber page);
   void advance(Transfer& transfer, Pages pages, bool landed);
   void finish(TransferId id);
 

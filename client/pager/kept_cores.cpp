@@ -135,6 +135,14 @@ std::vector<CoreFacts> KeptCores::list() const {
   return all;
 }
 
+shim::Cores KeptCores::of_job(const Job& job) const {
+  shim::Cores found;
+  for (const CoreFacts& core : list()) {
+    if (core.job == job.record.id && core.user == job.user) found.ids.at(found.count++) = core.id;
+  }
+  return found;
+}
+
 KeptCores::Place KeptCores::find(const shim::CoreMark& mark) {
   return std::ranges::find_if(cores_, [&](const Core& core) { return core.mark.matches(mark); });
 }

@@ -58,7 +58,9 @@ class KeptCores {
   void keep_running(Process& process);
 
   std::vector<CoreFacts> list() const;
+  shim::Cores of_job(const Job& job) const;
   bool empty() const { return cores_.empty(); }
+  bool is_reading() const { return !readings_.empty(); }
   /// Null unless the mark is right. Pages that are being read stay for a little longer.
   const CoreFacts* open(const shim::CoreMark& mark);
   /// Reads the first chunk at or after `from`. The future throws Error if the pages are let go.

@@ -95,6 +95,7 @@ void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
 void Pager::drop(Process& process) {
   note_lack_of_room(context_, process.job);
   sample_footprint(process);
+  cores_.on_exit(process);
   if (process.task_posted) tasks_.abandon(process);
   layout_.drop_all(process);
   tasks_.forget(process);
@@ -102,25 +103,23 @@ void Pager::drop(Process& process) {
   roster_.remove_process(process);
 }
 
-void Pager::drop_ended() {
+void Pager::drop_ended(const Job* only) {
   for (ProcessId id = 1; id <= roster_.processes().size(); ++id) {
     Process* process = roster_.find(id);
     if (process == nullptr || !process->space || process->is_behind()) continue;
+    if (only != nullptr && &process->job != only) continue;
     if (process->space->check_quiet().code == ESRCH) drop(*process);
   }
 }
 
 void Pager::set_budget(Job& job, Bytes size) {
   job.set_budget(size);
-  for (Section& section : job.sections) context_.residency.reshape(section, context_.now);
-  for (const auto& process : roster_.processes()) {
-    if (process && &process->job == &job) process->sweep = {};
-  }
+  recall_guard_.on_ended(job);
   next_tick_ = deadline_ = {};
 }
 
 void Pager::recall(Job& job) {
-  job.recall();
+  recall_guard_.start(job);
   next_tick_ = deadline_ = {};
 }
 
@@ -192,11 +191,13 @@ bool Pager::poll(Instant now) {
     pump(*context_.active[index]);
   for (Process* process : context_.active) {
     if (process->fork_waits) tend_gate(*process);
-    if (process->job.record.recalled && recall_.advance(*process)) deadline_ = now;
+    const bool comes_home = recall_guard_.tend_crash(*process) || process->job.record.recalled;
+    if (comes_home && recall_.advance(*process)) deadline_ = now;
     if (!process->wishes.empty()) prefetches_.start_wishes(*process);
     if (HintRunner(context_, installer_).advance(*process, chosen_)) deadline_ = now;
   }
-  const bool was_active = !context_.active.empty();
+  const bool was_active = !context_.active.empty() || cores_.is_reading();
+  deadline_ = std::min(deadline_, cores_.advance());
   if (was_active && poll_store()) deadline_ = now;
   post_tasks();
   deadline_ = std::min(deadline_, context_.scheduler.deal(now));
@@ -208,7 +209,9 @@ bool Pager::poll(Instant now) {
 
 bool Pager::poll_store() {
   const std::size_t count = context_.store.poll(context_.now, results_);
-  for (std::size_t index = 0; index < count; ++index) installer_.on_fetched(results_[index]);
+  for (const FetchResult result : std::span(results_).first(count)) {
+    if (!cores_.on_fetched(result)) installer_.on_fetched(result);
+  }
   progressed_ = progressed_ || count > 0;
   return count > 0;
 }
@@ -334,10 +337,12 @@ void Pager::retire_idle() {
 void Pager::tick() {
   next_tick_ = roster_.process_count() == 0 ? Instant::max() : context_.now + kIdleTick;
   installer_.release_stale();
+  recall_guard_.review();
   std::optional<Priority> highest;
   Pages tied_up;
   const auto needs_slots = [&](const Job& job) {
     highest = std::max(highest, std::optional(Priority{job.priority}));
+    cores_.yield_to(job);
   };
   for (const auto& process : roster_.processes()) {
     // A task inherited at a restart needs slots, though nothing counts against a budget yet.

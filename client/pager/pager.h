@@ -7,8 +7,10 @@
 #include "client/pager/conductor.h"
 #include "client/pager/event_reader.h"
 #include "client/pager/fault_server.h"
+#include "client/pager/kept_cores.h"
 #include "client/pager/layout.h"
 #include "client/pager/recall.h"
+#include "client/pager/recall_guard.h"
 #include "client/pager/roster.h"
 #include "client/pager/task_runner.h"
 
@@ -34,14 +36,17 @@ class Pager {
   void resume(Process& process, std::unique_ptr<AddressSpace> space);
   /// Forgets a process that has ended, or that never came back after a restart.
   void drop(Process& process);
-  /// Drops every process that has ended, without waiting for poll() to notice.
-  void drop_ended();
+  /// Drops every process that has ended, or those of one job, without waiting for poll() to notice.
+  void drop_ended(const Job* only = nullptr);
 
   /// Gives a running job a new budget, and ends its recall. Throws Error, and changes nothing, if
   /// its sections do not fit.
   void set_budget(Job& job, Bytes size);
-  /// Starts to bring all of a job's pages home, where they stay until set_budget().
+  /// Starts to bring all of a job's pages home, where they stay until set_budget(), or until memory
+  /// runs short. Throws Error if they would not fit, by the figures that its guard last asked for.
   void recall(Job& job);
+  const RecallGuard& recall_guard() const { return recall_guard_; }
+  KeptCores& cores() { return cores_; }
 
   /// Evicts a page of a profiled job, so that its next use shows. Ignores one that is not the
   /// job's.
@@ -102,6 +107,8 @@ class Pager {
   Layout layout_;
   EventReader events_;
   Recall recall_{context_};
+  RecallGuard recall_guard_{context_, roster_};
+  KeptCores cores_{context_};
   Conductor conductor_{context_, roster_};
 
   std::vector<Job*> active_jobs_;
