@@ -24,8 +24,10 @@ class Cluster:
             self.socket = self.folder / "fard.sock"
             self._state = self.folder / "state"
             self._state.mkdir(mode=0o700)
+            # A node refuses to lend more than the machine has.
+            capacity = min(2 * heap + GIB, kernel_figure("/proc/meminfo", "MemAvailable"))
             for _ in range(0 if setup.memnodes else nodes):
-                self._start_node(capacity=2 * heap + GIB)
+                self._start_node(capacity)
             self.fard = self._start_fard()
             self._anonymous_at_start = self.fard.anonymous_bytes()
             self._stack = self._stack.pop_all()

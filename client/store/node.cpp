@@ -77,7 +77,7 @@ std::string Node::why_no_room() const {
   if (name.empty()) return "is no longer listed";
   if (mute_) return "does not answer";
   if (refused_) return "refuses: " + last_refusal_;
-  return report_.host_limited ? "has lent this host all that its --host-limit allows" : "is full";
+  return report_.host_limited ? "is at this host's --host-limit" : "is full";
 }
 
 bool Node::submit(Ticket ticket, std::span<const transport::Extent> extents) {

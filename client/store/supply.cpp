@@ -41,7 +41,11 @@ void Supply::take(std::span<Slot> slots) {
 }
 
 std::size_t Supply::copies_possible() const {
-  const std::size_t overflow = pool_ == Pool::reserved ? nodes_.responsive_count(Pool::common) : 0;
+  std::size_t overflow = pool_ == Pool::reserved ? nodes_.responsive_count(Pool::common) : 0;
+  // Nobody has insisted on a second copy, so ordinary jobs must not shut these out by filling up.
+  if (overflow > 0 && context_.options.replicas == kAutoReplicas) {
+    overflow = std::min(overflow, nodes_.sites_with_room(Pool::common).size());
+  }
   return std::clamp<std::size_t>(nodes_.responsive_count(pool_) + overflow, 1,
                                  nodes_.replicas(pool_));
 }

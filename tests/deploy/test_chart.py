@@ -68,7 +68,7 @@ def as_pod(template, name, namespace):
         [],
         [PLUGIN, "clientNamespaces={batch}", "fard.updateStrategy=RollingUpdate"],
         [RDMA, "fard.extraArgs={--transport=rdma}", "memnode.capacity=1.5t"],
-        ["replicas=1,memnode.count=1,networkPolicy.metricsFrom=null"],
+        ["noEncrypt=true,memnode.count=1,networkPolicy.metricsFrom=null"],
         [TLS],
         ["tls.nodeSecret=far-node,tls.hostFolder=/etc/far/host"],
     ],
@@ -134,7 +134,8 @@ def test_helm_lint_passes_and_the_chart_has_the_programs_version():
         ("tls.nodeSecret=a,tls.hostSecret=b,tls.hostFolder=/c", "one of tls.hostSecret"),
         ("memnode.capacity=lots", "memnode.capacity"),
         ("memnode.capacity=16", "like 512Mi"),
-        ("memnode.count=1", "cannot hold 2 replicas"),
+        ("replicas=2,memnode.count=1", "cannot hold 2 replicas"),
+        ("encrypt=true,noEncrypt=true", "set one of the two"),
         ("memnode.capacty=8Gi", "capacty"),
         ("replicas=5", "replicas"),
     ],
@@ -154,6 +155,14 @@ def test_the_grace_period_and_the_memory_limit_follow_the_capacity(capacity, meb
     assert {f"--capacity={mebibytes}M", f"--drain-limit={drain}"} <= set(container(node)["args"])
     assert node["spec"]["terminationGracePeriodSeconds"] == drain + 30
     assert container(node)["resources"]["limits"]["memory"] == f"{mebibytes + 256}Mi"
+
+
+def test_pages_are_encrypted_and_replicated_unless_the_values_say_otherwise():
+    def arguments(*settings):
+        return set(container(pods(objects(*settings))[0])["args"])
+
+    assert "--replicas=auto" in arguments() and "--no-encrypt" not in arguments()
+    assert {"--replicas=1", "--no-encrypt"} <= arguments("replicas=1,noEncrypt=true")
 
 
 def test_with_a_device_plugin_fard_keeps_one_capability():
@@ -199,7 +208,7 @@ def passes_probes(spec):
 def test_the_daemons_take_the_charts_arguments_and_pass_its_probes(far, security):
     port, first, second = free_ports(3)
     ports = f"memnode.port={port},memnode.metricsPort={first},fard.metricsPort={second}"
-    fard, node = map(container, pods(objects(ports, "replicas=1", security)))
+    fard, node = map(container, pods(objects(ports, "memnode.capacity=1Gi", security)))
     # What the kubelet, the cluster's DNS and the volumes would provide.
     stand_ins = {"$(POD_IP)": "127.0.0.1", "far-memnode.far-system.svc": "127.0.0.1", "=/run/": "="}
     far.plain([program("far"), "certs", "certs", "--node", "far-memnode", "--host", "fard"])

@@ -76,6 +76,20 @@ TEST_CASE("a node of another pool, or a second address, is no second node") {
   CHECK(copies(user) == 1);
 }
 
+TEST_CASE("a reserved page has its second copy in the common pool, once that has room") {
+  SimulatedUser user(2, kAutoReplicas);
+  user.cluster.nodes[0].pool = user.options.reserved_pool = "gold";
+  user.cluster.nodes[1].capacity = {};
+  user.priority = Priority::highest();
+  user.start();
+  REQUIRE(user.write(kChunkPages).size() == kChunkPages.count);
+  user.wait(1s);
+  CHECK(is_degraded(user));
+  user.cluster.nodes[1].capacity = mib(64);
+  user.wait_until_healthy();
+  CHECK(copies(user) == 2);
+}
+
 TEST_CASE("one of two nodes can be drained by default, and undoing that brings its copies back") {
   SimulatedUser user(2, kAutoReplicas);
   const auto pages = user.start_with(mib(5));

@@ -57,6 +57,11 @@ def status_bytes(pid, field):
     raise AssertionError(f"process {pid} has no {field}")
 
 
+def within_memory(size):
+    """A node in RAM refuses to lend more than the machine has, and a guest has little."""
+    return min(size, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+
+
 def kill_with_group(pid):
     """Kills a process, and the group that it leads, if any: a keeper's spare is in the keeper's."""
     for kill in os.kill, os.killpg:
@@ -173,7 +178,8 @@ class Far:
             run.stats = json.loads(stats.read_text())
         return run
 
-    def node(self, capacity="2G", flags=(), listen="127.0.0.1:0"):
+    def node(self, capacity=None, flags=(), listen="127.0.0.1:0"):
+        capacity = capacity or within_memory(2048 * MIB)
         return self._daemon("far-memnode", ["--listen", listen, "--capacity", capacity, *flags])
 
     def fard(self, nodes=None, flags=(), name=None, wrapper=()):

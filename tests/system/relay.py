@@ -1,4 +1,4 @@
-"""A loopback relay in front of one node, which can slow its traffic, hold it or break it off."""
+"""A loopback relay in front of one node, to record, slow, hold or break off its traffic."""
 
 import contextlib
 import re
@@ -32,6 +32,8 @@ class Relay:
         # Bytes for the node that had to wait.
         self.held_bytes = 0
         self.delay_seconds = 0
+        # Once it is a list, it gets the bytes of each direction of each new connection.
+        self.recordings = None
         start(self._accept, self._control, lambda: self._control_port)
 
     def lead_to(self, node):
@@ -96,9 +98,13 @@ class Relay:
                 del self._gates[host], self._gates[node]
 
     def _pump(self, source, target, gate, counted=False):
+        if records := self.recordings is not None:
+            self.recordings.append(recording := bytearray())
         with contextlib.suppress(OSError):
             target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(1 << 20):
+                if records:
+                    recording += data
                 if counted and not gate.is_set():
                     self.held_bytes += len(data)
                 gate.wait()

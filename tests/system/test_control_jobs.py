@@ -124,7 +124,7 @@ def test_a_busy_job_keeps_its_bytes_through_recalls_and_new_budgets(far):
 
 def test_a_drained_node_can_be_killed_under_the_jobs_of_every_worker(far):
     leaving, staying = far.node(), far.node()
-    fard = far.fard([leaving, staying], flags=["--workers", "2"])
+    fard = far.fard([leaving, staying], flags=["--workers=2", "--replicas=1"])
     jobs = [start_job(far, fard, name) for name in ("one", "two")]
     assert node_status(far, fard, leaving)["used_bytes"] > 32 * MIB
 
@@ -140,7 +140,7 @@ def test_a_drained_node_can_be_killed_under_the_jobs_of_every_worker(far):
 def test_a_drain_without_room_is_refused_and_starts_nothing(far, workers):
     # The small node has room for the rest of either job, but not of both.
     leaving, small = far.node(), far.node("256M")
-    fard = far.fard([leaving, small], flags=["--workers", str(workers)])
+    fard = far.fard([leaving, small], flags=["--workers", workers, "--replicas=1"])
     jobs = [start_job(far, fard, name, "new:144M fill pause scan", "8M") for name in "ab"]
     assert "lack room" in refusal(far, fard, "drain", leaving.address)
     assert node_status(far, fard, leaving)["state"] == "up"

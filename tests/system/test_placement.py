@@ -6,13 +6,14 @@ import time
 
 import pytest
 from cluster import Cluster, Node
-from control import start_job
+from control import start_job, status
 from harness import MIB, await_pause, paging, program, status_bytes, wait_until
 
 
 @pytest.mark.parametrize("policy", ["round-robin", "free-space", "two-choices"])
 def test_only_round_robin_gives_a_small_node_its_turn(far, policy):
-    small, _ = nodes = [Node(far, "128M"), Node(far, "4T")]
+    # Only a node in a file may offer more than the machine has.
+    small, _ = nodes = [Node(far, size, ["--backing", size]) for size in ("128M", "4T")]
     cluster = Cluster(far, nodes, flags=["--placement", policy])
     process = cluster.start(paging("new:128M fill pause scan:64"))
     await_pause(process)
@@ -20,13 +21,29 @@ def test_only_round_robin_gives_a_small_node_its_turn(far, policy):
     far.finish(process, "\n")
 
 
-def test_far_run_keeps_replicas_on_the_nodes_that_it_is_given(far):
+@pytest.mark.parametrize("replicas", [[], ["--replicas", "Auto"], ["--replicas", 2]])
+def test_far_run_keeps_replicas_on_the_nodes_that_it_is_given(far, replicas):
     first, second = far.node(), far.node()
-    flags = ["--memnode", first.address, "--memnode", second.address, "--replicas", 2]
+    flags = ["--memnode", first.address, "--memnode", second.address, *replicas]
     process = far.start(far.command_line(paging("new:64M fill pause scan"), "8M", flags=flags))
     assert status_bytes(await_pause(process), "RssAnon") < 32 * MIB
     first.kill()
     far.finish(process, "\n")
+
+
+@pytest.mark.parametrize(("nodes", "copies"), [(1, 1), (3, 2)])
+def test_by_default_fard_keeps_two_copies_if_it_can_and_is_not_degraded(far, nodes, copies):
+    fard = far.fard([far.node() for _ in range(nodes)])
+    job = start_job(far, fard, "job", "new:40M fill pause scan", "8M")
+
+    def has_its_copies():
+        host = status(far, fard)
+        held = sum(node["used_bytes"] for node in host["nodes"])
+        return round(held / host["jobs"][0]["remote_bytes"]) == copies and not host["degraded"]
+
+    wait_until(has_its_copies, "every page has its copies")
+    job.finish()
+    assert "degraded" not in fard.log()
 
 
 def test_ram_fills_first_and_then_hot_slabs_take_the_place_of_cold_ones(far, tmp_path):

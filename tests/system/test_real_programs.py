@@ -12,7 +12,7 @@ from pathlib import Path
 from time import sleep
 
 import pytest
-from harness import KIB, MIB, PATIENCE, ROOT, program
+from harness import KIB, MIB, PATIENCE, ROOT, program, within_memory
 
 FULL = os.environ.get("FAR_FULL") == "1"
 SIZE_MIB = 1024 if FULL else 48
@@ -58,7 +58,7 @@ def same_in_far_memory(far, command, **options):
     assert expected
     budget = needed // 3 // MIB * MIB
     stats_path = far.directory / "stats.json"
-    fard = far.fard([far.node(capacity="8G")])
+    fard = far.fard([far.node(within_memory(8192 * MIB))])
     words = far.command_line(command, budget, flags=["--stats", stats_path], fard=fard)
     output, used = measure(far, words, **options)
     assert output == expected

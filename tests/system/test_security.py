@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from cluster import Cluster, Node, Rewriter
 from control import command, node_status, start_job
+from exposure import secret_of, shows_pages
 from harness import MIB, paging, program, wait_until
 
 HEAP = paging("new:24M fill scan")
@@ -81,8 +82,8 @@ def test_far_run_pages_over_tls_from_files_that_windows_has_saved(far, tls):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     node = far.node(flags=tls["node"])
     # The spill node is private, and has no certificate.
-    flags = ["--memnode", node.address, "--spill-dir", ".", "--replicas=2", *tls["host"]]
-    run = far.run(HEAP, "8M", flags=[*flags, "--encrypt"])
+    flags = ["--memnode", node.address, "--spill-dir", ".", *tls["host"]]
+    run = far.run(HEAP, "8M", flags=flags)
     run.assert_paged()
     assert (run.stats["encrypted"], run.stderr.count("unreachable")) == (True, 0)
     assert 'host "db-1" opened a session' in node.log()
@@ -164,6 +165,17 @@ def test_far_run_encrypt_refuses_a_hosts_fard_that_does_not(far):
     assert (run.returncode, run.stdout) == (125, "")
     assert "does not encrypt" in run.stderr
     far.run(HEAP, "8M", flags=["--encrypt"], fard=far.fard([node], ["--encrypt"])).assert_paged()
+
+
+def test_under_tls_neither_a_page_nor_the_sessions_secret_is_on_the_wire(far, tls):
+    node = Node(far, flags=tls["node"], relayed=True)
+    with contextlib.closing(node.relay):
+        node.relay.recordings = []
+        fard = far.fard([node], [*tls["host"], "--workers=1"])
+        far.run(HEAP, "8M", fard=fard).assert_paged()
+    wire = b"".join(node.relay.recordings)
+    assert len(wire) > 16 * MIB and not shows_pages(wire)
+    assert secret_of(fard, node) not in wire
 
 
 def test_only_a_high_priority_job_gets_the_reserved_pool_and_overflows_from_it(far):

@@ -27,7 +27,7 @@ def encryption(setup: Setup) -> Iterator[Figure]:
         ("rewrite", "Encrypted rewriting scan", None),
     ]:
         workload = Workload(name, setup.size(), 3)
-        plain = run_far(setup, workload)
+        plain = run_far(replace(setup, fard_options=("--no-encrypt",)), workload)
         sealed = run_far(replace(setup, fard_options=("--encrypt",)), workload)
         if plain.stats["encrypted"] or not sealed.stats["encrypted"]:
             raise BenchError("fard did not encrypt as it was told")

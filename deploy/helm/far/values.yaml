@@ -7,7 +7,9 @@ tls:
   hostFolder: ""
 # Installs without TLS: whoever reaches a node can then lease its memory.
 insecure: false
-# Without it, pages cross the network and lie on the nodes unencrypted, even with TLS.
+# Lets pages cross the network and lie on the nodes unencrypted, even with TLS.
+noEncrypt: false
+# Passes --encrypt, which adds nothing while every node is another pod.
 encrypt: false
 
 image:
@@ -18,8 +20,8 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# How many nodes hold each page.
-replicas: 2
+# How many nodes hold each page: 1 to 4, or auto for two wherever there are two nodes.
+replicas: auto
 
 # Namespaces whose pods may use far memory. Each gets a claim named far-socket.
 clientNamespaces: []
@@ -52,7 +54,7 @@ fard:
     - operator: Exists
 
 memnode:
-  # One more than `replicas`, so that a draining node's pages have somewhere to go.
+  # One more than a page's copies, so that a draining node's pages have somewhere to go.
   count: 3
   # What each lends. Sizes are binary: 512M, 1.5g, 16Gi.
   capacity: 4Gi

@@ -135,6 +135,14 @@ def a_node_serves_metrics_beyond_loopback_only_when_told_that_it_is_insecure(far
     assert Scrape(far.node(flags=[*flags, "--insecure"])).one("far_memnode_healthy") == 1
 
 
+def a_node_refuses_more_than_its_cgroup_has_and_a_private_one_asks_for_less(far, _):
+    group = Cgroup("node", 256 * MIB)
+    node = [program("far-memnode"), "--listen", "127.0.0.1:0", "--capacity", "257M"]
+    refused = far.plain(group.inside(node), check=False)
+    assert refused.returncode == 2 and "256 MiB of its cgroup's" in refused.stderr
+    far.plain(group.inside(far.command_line(["true"], flags=["--transport=tcp"])))
+
+
 CHECKS = [
     a_program_that_is_killed_at_the_limit_finishes_under_the_shim,
     the_budget_follows_the_limit_and_what_is_not_heap,
@@ -142,6 +150,7 @@ CHECKS = [
     jobs_in_one_cgroup_divide_it_and_a_given_budget_stands,
     a_budget_goes_on_following_after_a_restart,
     a_node_serves_metrics_beyond_loopback_only_when_told_that_it_is_insecure,
+    a_node_refuses_more_than_its_cgroup_has_and_a_private_one_asks_for_less,
 ]
 
 

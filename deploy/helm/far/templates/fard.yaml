@@ -47,8 +47,12 @@ spec:
             {{- if .Values.tls.nodeSecret }}
             - --tls=/etc/far/host
             {{- end }}
-            {{- if .Values.encrypt }}
+            {{- if and .Values.encrypt .Values.noEncrypt }}
+            {{- fail "encrypt and noEncrypt ask for the opposite; set one of the two" }}
+            {{- else if .Values.encrypt }}
             - --encrypt
+            {{- else if .Values.noEncrypt }}
+            - --no-encrypt
             {{- end }}
             {{- range $own.extraArgs }}
             - {{ quote . }}
