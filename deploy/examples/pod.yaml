@@ -44,7 +44,7 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.name
-        # With the namespace, because jobs of one name and user share a budget.
+        # With the namespace, so that far status and the metrics say whose job it is.
         - name: FAR_JOB
           value: $(POD_NAMESPACE)/$(POD_NAME)
       resources:

@@ -165,9 +165,16 @@ def test_pages_are_encrypted_and_replicated_unless_the_values_say_otherwise():
     assert {"--replicas=1", "--no-encrypt"} <= arguments("replicas=1,noEncrypt=true")
 
 
+def test_a_privileged_fard_sees_the_machines_processes():
+    fard, node = pods(objects())
+    assert fard["spec"]["hostPID"]
+    assert "hostPID" not in node["spec"]
+
+
 def test_with_a_device_plugin_fard_keeps_one_capability():
     fard, _ = pods(objects(PLUGIN))
     assert "privileged" not in container(fard)["securityContext"]
+    assert "hostPID" not in fard["spec"]
     assert container(fard)["securityContext"]["capabilities"]["add"] == ["SYS_PTRACE"]
     assert container(fard)["resources"]["limits"] == {"example.com/userfaultfd": 1}
 

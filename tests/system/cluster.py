@@ -92,9 +92,9 @@ class Cluster:
         self._daemons.append(self.fard)
         self.state = Path(self.fard.address).parent / "state"
 
-    def refused_fard(self, socket=None):
+    def refused_fard(self, socket=None, flags=()):
         """Tries to start one more fard on the same state, which must fail. Returns what it said."""
-        words = ["--socket", socket or self.fard.address, "--state-dir", self.state]
+        words = ["--socket", socket or self.fard.address, "--state-dir", self.state, *flags]
         run = self.far.plain(
             [program("fard"), *words, "--memnode", self.nodes[0].address], check=False
         )

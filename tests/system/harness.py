@@ -178,9 +178,10 @@ class Far:
             run.stats = json.loads(stats.read_text())
         return run
 
-    def node(self, capacity=None, flags=(), listen="127.0.0.1:0"):
+    def node(self, capacity=None, flags=(), listen="127.0.0.1:0", wrapper=()):
         capacity = capacity or within_memory(2048 * MIB)
-        return self._daemon("far-memnode", ["--listen", listen, "--capacity", capacity, *flags])
+        words = ["--listen", listen, "--capacity", capacity, *flags]
+        return self._daemon("far-memnode", words, wrapper)
 
     def fard(self, nodes=None, flags=(), name=None, wrapper=()):
         """Starts fard, by default with a new node. The same `name` gives the same directory."""

@@ -35,7 +35,8 @@ seccompProfile:
 
 fard:
   # A device plugin's resource that provides /dev/userfaultfd. Without one, only a privileged
-  # container may open the device.
+  # container may open the device. With one, fard does not see the machine's processes, and takes
+  # every pod on the host's network for the host.
   userfaultfdResource: ""
   # A new container has no keeper, so the child of a raw fork would read zeros. OnDelete lets you
   # drain a machine first; RollingUpdate is safe where no program makes such forks.

@@ -21,6 +21,11 @@ spec:
       labels: {{- $labels | nindent 8 }}
     spec:
       {{- include "far.pod" (list . $own) | nindent 6 }}
+      {{- if not $own.userfaultfdResource }}
+      # To tell a pod on the host's network from the host. It adds little to a privileged container,
+      # but would let SYS_PTRACE reach every process.
+      hostPID: true
+      {{- end }}
       containers:
         - name: fard
           {{- include "far.container" . | nindent 10 }}
