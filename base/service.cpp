@@ -6,10 +6,29 @@
 #include <algorithm>
 #include <csignal>
 #include <string>
+#include <tuple>
 
 #include "base/error.h"
+#include "base/limit_note.h"
 
 namespace far {
+
+void name_limits_on_abort(std::string_view program) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  const LimitNote limits = LimitNote::for_any();
+  if (limits.view().empty()) return;
+  static const std::string line = fmt::format("{}: error: aborted{}\n", program, limits.view());
+  std::signal(SIGABRT, [](int number) {
+    std::ignore = ::write(STDERR_FILENO, line.data(), line.size());
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  });
+}
+
+std::string describe(const std::exception& error) {
+  if (dynamic_cast<const Error*>(&error) != nullptr) return error.what();
+  return std::string(error.what()).append(LimitNote::for_any().view());
+}
 
 void announce_ready(int descriptor, std::string_view line) {
   if (descriptor < 0) return;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <exception>
 #include <initializer_list>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/clock.h"
@@ -30,5 +32,11 @@ class Signals {
  private:
   Fd fd_;
 };
+
+/// Where `ulimit` limits sizes, says so if this process aborts, as gRPC does without a word when it
+/// is refused a thread. A limit on files then fails the call, as a full disk does.
+void name_limits_on_abort(std::string_view program);
+/// Its text. The standard library's exceptions name no limit, so those that are set are added.
+std::string describe(const std::exception& error);
 
 }  // namespace far

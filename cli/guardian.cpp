@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/limit_note.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/process.h"
@@ -45,6 +46,7 @@ class Guardian {
       fard_command_.insert(fard_command_.end(), {"--memnode", address, "--no-tls-for", address});
     }
     const std::string socket = start_fard();
+    directory_.announce(plan_.host_socket);
     // If far has gone by now, watch() sees that at once.
     std::ignore = lifeline_.send(std::as_bytes(std::span(socket)));
   }
@@ -88,7 +90,10 @@ class Guardian {
 
     process::wait_readable({ready.reader.get(), lifeline()}, kStartLimit);
     const std::string line = process::read_available(ready.reader);
-    if (line.empty()) throw Error("{} did not start", fs::path(command[0]).filename().string());
+    if (line.empty()) {
+      throw Error("{} did not start{}", fs::path(command[0]).filename().string(),
+                  LimitNote::for_any().view());
+    }
     return line.substr(0, line.find('\n'));
   }
 
@@ -162,6 +167,7 @@ class Guardian {
 DaemonPlan DaemonPlan::from(const RunOptions& options) {
   const std::string level(log_level_name(options.log_level));
   DaemonPlan plan;
+  plan.host_socket = fs::absolute(options.socket.empty() ? shim::kDefaultSocket : options.socket);
   // A node on a disk serves only TCP, and RDMA would pin buffers in memory that is scarce.
   const bool on_disk_alone = options.memnodes.empty() && !options.spill_dir.empty();
   const std::string transport =

@@ -17,6 +17,8 @@ struct DaemonPlan {
   int nodes = 0;
   /// Empty where the nodes keep pages in RAM.
   std::filesystem::path spill_dir;
+  /// Where `far run` would have looked for the host's fard.
+  std::filesystem::path host_socket;
 
   static DaemonPlan from(const RunOptions& options);
 };

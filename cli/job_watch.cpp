@@ -17,8 +17,9 @@ constexpr Duration kConnectLimit = 5s;
 constexpr Duration kQuestionPeriod = 250ms;
 /// A young job may be a short one, so it is looked at more often.
 constexpr Duration kShortestLookPeriod = 5ms;
+constexpr Duration kLongestLookPeriod = 1s;
 constexpr int kLooksPerAge = 100;
-/// Looking takes at most one part in so many of a core, however large the job.
+/// Looking should take no more than one part in so many of a core.
 constexpr int kRestPerWork = 50;
 constexpr Duration kSilenceOfAbsence = 1500ms;
 
@@ -59,13 +60,15 @@ shim::AskHealth JobWatch::question() const {
 }
 
 void JobWatch::tend(pid_t root) {
+  root_ = root;
   const Instant now = Clock::now();
   if (now >= next_look_) {
     const Duration before = processor_time();
-    survey_.look(root, large(), job_.health().processes > 0);
+    survey_.look(root, large(), job_.health().processes);
     const Duration by_age =
         std::clamp((now - start_) / kLooksPerAge, kShortestLookPeriod, kQuestionPeriod);
-    next_look_ = now + std::max(by_age, (processor_time() - before) * kRestPerWork);
+    const Duration by_cost = (processor_time() - before) * kRestPerWork;
+    next_look_ = now + std::clamp(by_cost, by_age, kLongestLookPeriod);
   }
   if (now >= next_question_) {
     next_question_ = now + kQuestionPeriod;
@@ -76,7 +79,7 @@ void JobWatch::tend(pid_t root) {
 
 void JobWatch::conclude(const MemorySurvey::Totals& totals) {
   job_.await_health(question());
-  survey_.conclude(totals, large(), job_.health().processes > 0, obstacle_);
+  survey_.conclude(totals, large(), job_.health().processes, obstacle_);
   catch_up();
 }
 
@@ -102,8 +105,8 @@ bool JobWatch::has_failed() const {
 }
 
 bool JobWatch::is_blocked() const {
-  const shim::Health& health = job_.health();
-  return health.blocked != 0 || (health.processes > 0 && job_.silence() > kSilenceOfAbsence);
+  if (job_.silence() < kSilenceOfAbsence) return job_.health().blocked != 0;
+  return std::ranges::any_of(descendants_of(root_), runs_evictor);
 }
 
 }  // namespace far::cli

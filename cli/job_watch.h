@@ -32,6 +32,7 @@ class JobWatch {
   void print_news();
 
   JobConnection& job_;
+  pid_t root_ = 0;
   Bytes min_heap_;
   std::optional<std::string> obstacle_;
   MemorySurvey survey_;

@@ -12,6 +12,9 @@ constexpr std::string_view kShim = "libfar.so";
 constexpr std::string_view kUnseenMemory =
     "its memory is in global variables, stacks or mappings made by raw system calls, which far "
     "does not see";
+/// The kernel fills a mapping far faster than this.
+constexpr Duration kProbation = std::chrono::milliseconds(500);
+constexpr Bytes kLeastFilling = mib(4);
 
 bool has(const std::string& text, std::string_view part) { return text.find(part) != text.npos; }
 
@@ -37,8 +40,8 @@ std::string describe(std::string_view name, Bytes size, std::string_view cause) 
 
 }  // namespace
 
-void MemorySurvey::look(pid_t root, Bytes large, bool any_attached) {
-  any_attached_ = any_attached_ || any_attached;
+void MemorySurvey::look(pid_t root, Bytes large, std::uint32_t attached) {
+  any_attached_ = any_attached_ || attached > 0;
   const std::vector<pid_t> family = descendants_of(root);
   most_processes_ = std::max(most_processes_, family.size());
   auto known = std::exchange(attached_, {});
@@ -49,34 +52,53 @@ void MemorySurvey::look(pid_t root, Bytes large, bool any_attached) {
     peak_ = std::max(peak_, process.peak_resident);
     most_in_files_ = std::max(most_in_files_, process.resident.beyond(process.anonymous));
     if (process.anonymous <= large || !finding_.empty()) continue;
-    if (!attached_.insert(known.extract({pid, process.name})).inserted) examine(process, large);
+    if (!attached_.insert(known.extract({pid, process.name})).inserted)
+      examine(process, large, attached);
   }
+  if (suspect_ && Clock::now() - suspect_->since > kProbation * 3) judge_suspect(attached);
   // A child shows its parent's memory for the moment before it calls exec.
   peak_ = std::max(peak_, std::min(sum, std::exchange(last_sum_, sum)));
 }
 
-void MemorySurvey::examine(const ProcessFacts& process, Bytes large) {
+void MemorySurvey::examine(const ProcessFacts& process, Bytes large, std::uint32_t attached) {
+  const bool is_suspect = suspect_ && suspect_->process.pid == process.pid;
+  if (is_suspect && Clock::now() - suspect_->since < kProbation) return;
   // The evictor comes first, and the channel goes last. A child of vfork has only the channel.
-  const bool has_evictor = has_thread_named(process.pid, "far-evictor");
+  const bool has_evictor = runs_evictor(process.pid);
   const std::string maps = read_proc(process.pid, "maps");
-  if (has(maps, "memfd:far-channel") || (has_evictor && maps.empty())) {
+  const bool has_channel = has(maps, "memfd:far-channel");
+  if (has_channel || (has_evictor && maps.empty())) {
     attached_.emplace(process.pid, process.name);
     any_attached_ = true;
+  }
+  if (has_evictor || has_channel) {
+    if (is_suspect) suspect_.reset();
     return;
   }
   const bool has_shim = maps.empty() || has(maps, kShim);
-  if (has_evictor || (any_attached_ && has_shim && is_mere_fork(process.pid))) return;
+  if (any_attached_ && has_shim && is_mere_fork(process.pid)) return;
   const std::string cause = why_unattached(process.pid, maps);
   // It may have ended, or become another program, meanwhile.
-  if (ProcessFacts::of(process.pid).anonymous > large) {
-    finding_ = describe(process.name, process.anonymous, cause);
+  if (ProcessFacts::of(process.pid).anonymous <= large) return;
+  std::string finding = describe(process.name, process.anonymous, cause);
+  if (!has_shim ||
+      (is_suspect && process.anonymous < suspect_->process.anonymous + kLeastFilling)) {
+    finding_ = std::move(finding);
+  } else if (is_suspect || !suspect_) {
+    suspect_ = {process, Clock::now(), attached, std::move(finding)};
   }
 }
 
-void MemorySurvey::conclude(const Totals& totals, Bytes large, bool any_attached,
+void MemorySurvey::judge_suspect(std::uint32_t attached) {
+  if (finding_.empty() && attached == suspect_->attached_before) finding_ = suspect_->finding;
+  suspect_.reset();
+}
+
+void MemorySurvey::conclude(const Totals& totals, Bytes large, std::uint32_t attached,
                             const std::optional<std::string>& obstacle) {
   peak_ = std::max(peak_, totals.peak_resident);
-  if (!finding_.empty() || any_attached || any_attached_ || most_processes_ > 1) return;
+  if (suspect_) judge_suspect(attached);
+  if (!finding_.empty() || attached > 0 || any_attached_ || most_processes_ > 1) return;
   const Bytes size = totals.peak_resident.beyond(most_in_files_);
   // A file is mapped many pages to a fault, and anonymous memory usually one.
   if (size > large && to_bytes(Pages{totals.faults}) > size / 2) {

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "base/clock.h"
 #include "cli/process_tree.h"
 
 namespace far::cli {
@@ -19,11 +20,12 @@ class MemorySurvey {
     std::uint64_t faults = 0;
   };
 
-  /// A process with more anonymous memory than `large` should have attached.
-  void look(pid_t root, Bytes large, bool any_attached);
+  /// A process with more anonymous memory than `large` should have attached. `attached` is how many
+  /// ever have, as fard last said.
+  void look(pid_t root, Bytes large, std::uint32_t attached);
   /// Catches a lone command that grew and ended between two looks. `obstacle` is what was known
   /// against it before it started.
-  void conclude(const Totals& totals, Bytes large, bool any_attached,
+  void conclude(const Totals& totals, Bytes large, std::uint32_t attached,
                 const std::optional<std::string>& obstacle);
 
   Bytes peak_resident() const { return peak_; }
@@ -31,7 +33,17 @@ class MemorySurvey {
   const std::string& finding() const { return finding_; }
 
  private:
-  void examine(const ProcessFacts& process, Bytes large);
+  /// It has the shim, and may be in an mmap that fills its memory before the shim can attach.
+  struct Suspect {
+    ProcessFacts process;
+    Instant since;
+    std::uint32_t attached_before = 0;
+    std::string finding;
+  };
+
+  void examine(const ProcessFacts& process, Bytes large, std::uint32_t attached);
+  /// For one that is no longer to be seen, large and unattached.
+  void judge_suspect(std::uint32_t attached);
 
   Bytes peak_;
   Bytes last_sum_;
@@ -40,6 +52,7 @@ class MemorySurvey {
   bool any_attached_ = false;
   /// The large ones, by pid and name, which exec changes.
   std::set<std::pair<pid_t, std::string>> attached_;
+  std::optional<Suspect> suspect_;
   std::string finding_;
 };
 

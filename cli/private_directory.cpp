@@ -18,6 +18,8 @@ constexpr const char* kParent = "/dev/shm";
 constexpr const char* kPrefix = "far-run-";
 /// Made only once the directory is locked.
 constexpr const char* kInner = "fard";
+constexpr const char* kSocket = "fard.sock";
+constexpr const char* kAnnouncement = "stands-in-for";
 
 bool is_ours(const fs::path& path) {
   struct stat facts {};
@@ -62,9 +64,26 @@ void PrivateDirectory::remove_abandoned() noexcept {
   }
 }
 
+std::vector<PrivateDirectory::Listing> PrivateDirectory::list() {
+  std::vector<Listing> found;
+  std::error_code ignored;
+  for (fs::directory_iterator at(kParent, ignored); at != fs::end(at); at.increment(ignored)) {
+    const fs::path& path = at->path();
+    if (!path.filename().string().starts_with(kPrefix)) continue;
+    fs::path host_socket = fs::read_symlink(path / kAnnouncement, ignored);
+    if (host_socket.empty()) continue;
+    found.push_back({path / kInner / kSocket, std::move(host_socket), is_ours(path)});
+  }
+  return found;
+}
+
+void PrivateDirectory::announce(const fs::path& host_socket) const {
+  fs::create_symlink(host_socket, path_ / kAnnouncement);
+}
+
 fs::path PrivateDirectory::state() const { return path_ / kInner / "state"; }
 
-fs::path PrivateDirectory::socket() const { return path_ / kInner / "fard.sock"; }
+fs::path PrivateDirectory::socket() const { return path_ / kInner / kSocket; }
 
 fs::path PrivateDirectory::share_socket() const {
   fs::path shared = path_ / secret_;

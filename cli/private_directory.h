@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "base/fd.h"
 
@@ -13,6 +14,12 @@ std::string random_name();
 /// A private fard's files. They are on tmpfs, because fard writes its tables on every eviction.
 class PrivateDirectory {
  public:
+  struct Listing {
+    std::filesystem::path socket;
+    std::filesystem::path stands_in_for;
+    bool is_ours = false;
+  };
+
   PrivateDirectory();
   PrivateDirectory(const PrivateDirectory&) = delete;
   PrivateDirectory& operator=(const PrivateDirectory&) = delete;
@@ -21,6 +28,11 @@ class PrivateDirectory {
   /// Removes this user's directories whose owners were killed.
   static void remove_abandoned() noexcept;
 
+  /// Those that have been announced, whether or not their daemons still run.
+  static std::vector<Listing> list();
+
+  /// Lets `far status` find this fard when it seeks the one at `host_socket`.
+  void announce(const std::filesystem::path& host_socket) const;
   std::filesystem::path state() const;
   /// For fard to bind. No other user can reach it.
   std::filesystem::path socket() const;

@@ -68,9 +68,9 @@ std::vector<pid_t> descendants_of(pid_t root) {
   return family;
 }
 
-bool has_thread_named(pid_t pid, const std::string& name) {
+bool runs_evictor(pid_t pid) {
   return std::ranges::any_of(threads_of(pid), [&](const std::string& thread) {
-    return read_proc(pid, thread + "comm") == name + '\n';
+    return read_proc(pid, thread + "comm") == "far-evictor\n";
   });
 }
 

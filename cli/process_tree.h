@@ -24,7 +24,8 @@ struct ProcessFacts {
 std::vector<pid_t> descendants_of(pid_t root);
 /// The whole of /proc/PID/`name`.
 std::string read_proc(pid_t pid, const std::string& name);
-bool has_thread_named(pid_t pid, const std::string& name);
+/// Whether libfar.so has attached it, or is doing so.
+bool runs_evictor(pid_t pid);
 /// Whether it has yet to call exec, and so has its parent's memory, or a copy.
 bool is_mere_fork(pid_t pid);
 

@@ -206,6 +206,7 @@ void serve(const Options& options) {
 int main(int argc, char** argv) {
   const auto options = far::memnode::read_options(argc, argv);
   far::log::start("far-memnode", options.log_level);
+  far::name_limits_on_abort("far-memnode");
   if (const auto mistake = far::memnode::find_mistake(options)) {
     far::log::error("{}", *mistake);
     return far::kUsageStatus;
@@ -213,7 +214,7 @@ int main(int argc, char** argv) {
   try {
     far::memnode::serve(options);
   } catch (const std::exception& error) {
-    far::log::error("{}", error.what());
+    far::log::error("{}", far::describe(error));
     return 1;
   }
 }

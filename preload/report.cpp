@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "base/fd.h"
+#include "base/limit_note.h"
 #include "preload/thread_role.h"
 
 namespace far::shim {
@@ -39,9 +40,10 @@ void report(std::initializer_list<std::string_view> parts) {
             line.view().size() + 1);
 }
 
-std::string_view describe_errno(int code) {
+ErrorText::ErrorText(int code) {
   const char* text = ::strerrordesc_np(code);
-  return text == nullptr ? "unknown error" : text;
+  std::snprintf(letters_, sizeof letters_, "%s%s", text == nullptr ? "unknown error" : text,
+                LimitNote(code).view().data());
 }
 
 }  // namespace far::shim

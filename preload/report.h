@@ -20,6 +20,17 @@ class Sentence {
 /// Prints "far: " and one line on the program's standard error, from any thread.
 void report(std::initializer_list<std::string_view> parts);
 
-std::string_view describe_errno(int code);
+/// An error's text, with any limit behind it. It is for passing straight to a call.
+class ErrorText {
+ public:
+  explicit ErrorText(int code);
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  operator std::string_view() const { return letters_; }
+
+ private:
+  char letters_[256]{};
+};
+
+inline ErrorText describe_errno(int code) { return ErrorText(code); }
 
 }  // namespace far::shim

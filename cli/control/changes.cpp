@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/terminal.h"
 #include "cli/control/commands.h"
-#include "cli/control/daemon_client.h"
+#include "cli/control/daemon_search.h"
 #include "cli/control/table.h"
 
 namespace far::cli {
@@ -106,8 +106,7 @@ Remainder left_to_drain(const v1::HostStatus& host, const std::string& name, Ins
 }  // namespace
 
 int set(const ControlOptions& options) {
-  const v1::JobStatus job =
-      DaemonClient(options.socket_or_default()).set_budget(options.job, options.local);
+  const v1::JobStatus job = daemon_of_job(options).set_budget(options.job, options.local);
   fmt::print("job {} may keep {} local\n", shown(title_of(job)),
              size_text(job.local_budget_bytes()));
   for (const v1::SectionStatus& section : job.sections()) {
@@ -118,7 +117,7 @@ int set(const ControlOptions& options) {
 }
 
 int recall(const ControlOptions& options) {
-  const DaemonClient daemon(options.socket_or_default());
+  const DaemonClient daemon = daemon_of_job(options);
   const v1::JobStatus job = daemon.recall(options.job);
   Bytes held_up;
   follow(daemon, "recalling " + title_of(job),

@@ -5,6 +5,7 @@
 
 #include "base/unix_socket.h"
 #include "cli/control/table.h"
+#include "cli/installation.h"
 #include "proto/daemon.grpc.pb.h"
 #include "proto/shim_messages.h"
 
@@ -21,12 +22,7 @@ Fd connect_to_api(const std::string& socket) {
                                                       kPatienceSeconds, UnixSocket::Type::stream);
   if (connection.ok()) return require(connection->duplicate(), "connect to fard");
   const Status failure = connection.status();
-  if (failure.code == EACCES) {
-    throw Error(
-        "you may not open fard's socket, {}; have an administrator add you to its group (usermod "
-        "-aG far USER), and log in again",
-        socket);
-  }
+  require_admission(failure, socket);
   throw Unreachable(
       "no fard answers at {} ({}); start it (systemctl start fard), or name its socket with "
       "--socket or FAR_SOCKET",

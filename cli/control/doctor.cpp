@@ -184,7 +184,7 @@ std::optional<v1::HostStatus> examine_daemon(Examination& examination,
                                              const ControlOptions& options) {
   const std::string socket = options.socket_or_default();
   const Status status = UnixSocket::connect(socket, 1).status();
-  if (status.code == EACCES) {
+  if (status.code == EACCES || status.code == EPERM) {
     examination.report("fard", {Verdict::failed, "you may not open " + socket,
                                 "have an administrator add you to its group (usermod -aG far "
                                 "USER), and log in again"});

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/control/commands.h"
-#include "cli/control/daemon_client.h"
+#include "cli/control/daemon_search.h"
 #include "cli/control/table.h"
 
 namespace far::cli {
@@ -158,7 +158,7 @@ void print_problems(const v1::HostStatus& host) {
 }  // namespace
 
 int status(const ControlOptions& options) {
-  const v1::HostStatus host = DaemonClient(options.socket_or_default()).status();
+  const v1::HostStatus host = status_of_all(options);
   if (options.json) {
     print_json(host);
     return 0;

@@ -6,7 +6,7 @@
 #include "base/service.h"
 #include "base/terminal.h"
 #include "cli/control/commands.h"
-#include "cli/control/daemon_client.h"
+#include "cli/control/daemon_search.h"
 #include "cli/control/table.h"
 
 namespace far::cli {
@@ -107,14 +107,14 @@ Lines render(const Sample& earlier, const Sample& latest, std::size_t widest_nam
 /// The last two samples. It rides out a restart of fard.
 class View {
  public:
-  explicit View(const std::string& socket) : daemon_(socket) {
-    latest_.host = daemon_.status();
+  explicit View(const ControlOptions& options) : options_(options) {
+    latest_.host = status_of_all(options_);
     earlier_ = {latest_.taken - std::chrono::seconds(1), latest_.host};
   }
 
   void update() {
     try {
-      earlier_ = std::exchange(latest_, Sample{.host = daemon_.status()});
+      earlier_ = std::exchange(latest_, Sample{.host = status_of_all(options_)});
       problem_.clear();
     } catch (const Unreachable& error) {
       problem_ = shown(error.what());
@@ -126,7 +126,7 @@ class View {
   }
 
  private:
-  DaemonClient daemon_;
+  const ControlOptions& options_;
   Sample earlier_;
   Sample latest_;
   std::string problem_;
@@ -160,13 +160,13 @@ bool show_until(Instant deadline, const View& view, const FullScreen& screen,
 
 void run_on_terminal(const ControlOptions& options, Duration interval) {
   const Signals signals{SIGINT, SIGTERM, SIGHUP, SIGWINCH};
-  View view(options.socket_or_default());
+  View view(options);
   const FullScreen screen;
   while (show_until(Clock::now() + interval, view, screen, signals)) view.update();
 }
 
 void run_in_batch(const ControlOptions& options, Duration interval) {
-  View view(options.socket_or_default());
+  View view(options);
   for (std::int64_t done = 0; options.count == 0 || done < options.count; ++done) {
     std::this_thread::sleep_for(interval);
     view.update();

@@ -48,7 +48,7 @@ std::vector<Userfault> unclaimed(const Inheritance& inherited, const Crew& crew)
 
 /// No destructor may run: closing a userfaultfd here would take it from the keeper too.
 [[noreturn]] void fail(const std::exception& error) {
-  log::error("{}", error.what());
+  log::error("{}", describe(error));
   std::_Exit(EXIT_FAILURE);
 }
 
@@ -100,6 +100,7 @@ int main(int argc, char** argv) {
   using namespace far;
   const DaemonOptions options(argc, argv);
   log::start("fard", options.log_level);
+  name_limits_on_abort("fard");
   try {
     const Signals signals;
     const Fd device = open_userfault_device();
