@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/host_port.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -53,6 +54,12 @@ void Node::on_opened(const Reply& reply) {
   join_pool();
   take_report(reply.report);
   reconcile(reply.held_slab_ids);
+  try {
+    // Any slab may come to be copied to any node, so one that needs seals decides for all pages.
+    if (needs_seals()) context_.slabs.codec().start_sealing();
+  } catch (const Error& error) {
+    return fail(fmt::format("its pages must be encrypted: {}", error.what()));
+  }
 
   why_not_rdma_ = context_.drivers.why_not(Kind::rdma);
   if (why_not_rdma_.empty() && facts_.rdma_port == 0) why_not_rdma_ = "the node offers no RDMA";

@@ -4,10 +4,19 @@
 
 namespace far::store {
 
-PageCodec::PageCodec(State& state, const Random& random) : state_(state) {
-  if (!state.has_seals()) return;
-  cipher_ = std::make_unique<PageCipher>(state.keyring(), random);
+PageCodec::PageCodec(State& state, Random random) : state_(state), random_(std::move(random)) {
+  if (state.has_seals()) open_cipher();
+}
+
+void PageCodec::open_cipher() {
+  state_.open_seals(random_);
+  cipher_ = std::make_unique<PageCipher>(state_.keyring(), random_);
   scratch_.resize(kPageSize);
+}
+
+void PageCodec::start_sealing() {
+  if (!cipher_) open_cipher();
+  sealing_ = true;
 }
 
 void PageCodec::encode(Slot slot, const std::byte* page, std::byte* stored) {

@@ -13,10 +13,10 @@ namespace far::store {
 /// read.
 class PageCodec {
  public:
-  PageCodec(State& state, const Random& random);
+  PageCodec(State& state, Random random);
 
-  /// From now on, pages are sealed as they are stored. The state must have seals.
-  void start_sealing() { sealing_ = true; }
+  /// From now on, pages are sealed as they are stored. Throws Error if the state cannot grow.
+  void start_sealing();
   bool is_sealing() const { return sealing_; }
 
   Digest digest_of(const std::byte* page) const { return digest_function_(state_.key(), page); }
@@ -34,12 +34,14 @@ class PageCodec {
   }
 
  private:
+  void open_cipher();
   bool check(Slot slot, const std::byte* stored, std::byte* plain) {
     if (was_stored_plain(slot) && digest_of(stored) == state_.digest(slot)) return true;
     return is_sealed(slot) && cipher_->open(state_.seal(slot), stored, plain);
   }
 
   State& state_;
+  Random random_;
   DigestFunction digest_function_ = digest_functions().front();
   bool sealing_ = false;
   /// Only where the state has seals.

@@ -54,12 +54,12 @@ State::State(const StoreOptions& options, const Random& random)
   if (!labelled && !had_slabs) create(options, random);
   check_files();
   check_records();
-  if (options.encryption != Encryption::never || root_->keyring_check != 0) open_seals(random);
+  if (root_->keyring_check != 0) open_seals(random);
 }
 
 void State::open_seals(const Random& random) {
-  MappedFile& file = seals_.emplace(open_file(directory_, "seals", kMostSlots * sizeof(Seal)));
-  first_seal_ = body<Seal>(file);
+  if (seals_) return;
+  MappedFile file = open_file(directory_, "seals", kMostSlots * sizeof(Seal));
   const std::uint64_t size = root_->slab_count * slab_pages().count * sizeof(Seal);
   auto& secret = root_->keyring.secret;
   const auto check_of_secret = [&] { return XXH3_64bits(secret.data(), sizeof secret) | 1U; };
@@ -74,6 +74,7 @@ void State::open_seals(const Random& random) {
   }
   if (root_->keyring_check != check_of_secret()) refuse("store", "its key is wrong");
   check_file(file, "seals", size);
+  first_seal_ = body<Seal>(seals_.emplace(std::move(file)));
 }
 
 void State::create(const StoreOptions& options, const Random& random) {

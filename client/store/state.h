@@ -70,8 +70,10 @@ class State {
   static void publish_copy(CopyRecord& record, const CopyRecord& content);
   Digest& digest(Slot slot) const { return body<Digest>(digests_)[static_cast<std::size_t>(slot)]; }
 
-  /// Unless the store has only ever been opened with --no-encrypt.
+  /// Only once the store has had to encrypt, since they more than double the tables.
   bool has_seals() const { return seals_.has_value(); }
+  /// Makes them if there are none. Throws Error, and then there still are none.
+  void open_seals(const Random& random);
   Keyring& keyring() const { return root_->keyring; }
   Seal& seal(Slot slot) const { return first_seal_[static_cast<std::size_t>(slot)]; }
 
@@ -113,7 +115,6 @@ class State {
   static Label& label(const MappedFile& file) { return *file.elements<Label>().data(); }
 
   void create(const StoreOptions& options, const Random& random);
-  void open_seals(const Random& random);
   void check_file(const MappedFile& file, std::string_view name, std::uint64_t body_size) const;
   void check_files() const;
   void check_records() const;

@@ -102,16 +102,8 @@ void Store::drop_damaged_buffers() {
   }
 }
 
-/// Any slab may come to be copied to any node, so one that needs seals decides for all pages.
-void Store::follow_need_for_seals() {
-  const auto needs_seals = [](const Node* node) { return node->known() && node->needs_seals(); };
-  if (!codec_.is_sealing() && std::ranges::any_of(nodes_.all(), needs_seals))
-    codec_.start_sealing();
-  if (!codec_.is_sealing() || recovering_ || nodes_.starting()) return;
-  if (!std::exchange(looked_for_exposed_pages_, true)) warn_of_exposed_pages();
-}
-
-void Store::warn_of_exposed_pages() const {
+void Store::warn_of_exposed_pages() {
+  if (!codec_.is_sealing() || nodes_.starting() || std::exchange(warned_of_exposed_, true)) return;
   Pages exposed;
   for (const Slab& slab : slabs_.all()) {
     if ((slab.complete & nodes_.copies(slab, &Node::needs_seals)).empty()) continue;
@@ -251,10 +243,10 @@ void Store::take_replies() {
 void Store::tick() {
   if (control_->has_replies()) take_replies();
   next_tick_ = nodes_.tick();
-  follow_need_for_seals();
   const auto due = [&](Instant when) { next_tick_ = std::min(next_tick_, when); };
   const bool nodes_changed = std::exchange(context_.changed, false);
   if (!recovering_) {
+    warn_of_exposed_pages();
     leases_.mark_overdue();
     due(keeper_.tick(nodes_changed));
     due(tiering_.tick());

@@ -67,8 +67,7 @@ class Store final : public NodeStore {
   }
   bool is_jammed(Priority priority) const;
   void drop_damaged_buffers();
-  void follow_need_for_seals();
-  void warn_of_exposed_pages() const;
+  void warn_of_exposed_pages();
   void poll_drivers();
   void complete(const transport::Completion& completion);
   bool needs_tick() const;
@@ -99,7 +98,7 @@ class Store final : public NodeStore {
   bool had_slabs_;
   /// Until every reference is back, no slot is known to be free.
   bool recovering_ = true;
-  bool looked_for_exposed_pages_ = false;
+  bool warned_of_exposed_ = false;
 };
 
 }  // namespace far::store

@@ -56,6 +56,7 @@ TEST_CASE("only a node in this machine's RAM gets plain pages, unless a flag say
                      (wanted == Encryption::automatic && node.on_this_machine && !node.file_backed);
   CHECK(user.plain_pages_on(node) == (plain ? pages.size() : 0));
   CHECK(user.store->encrypts() == !plain);
+  CHECK(std::filesystem::exists(user.options.state_dir / "seals") == !plain);
   CHECK(user.read(pages));
 }
 
@@ -122,6 +123,22 @@ TEST_CASE("pages that wait for a node are sealed if it comes back elsewhere, or 
   REQUIRE(user.node(0).used == to_bytes(Pages{pages.size()}));
   CHECK(user.plain_pages_on(node) == 0);
   CHECK(user.read(pages));
+}
+
+TEST_CASE("a node gets nothing for as long as the seals that it needs cannot be made") {
+  MarkingUser user(1, kAutoReplicas);
+  const auto pages = user.start_with(kib(64));
+  std::filesystem::create_directory(user.options.state_dir / "seals");
+  SimulatedNode& file = user.cluster.add_node();
+  file.file_backed = true;
+  user.wait(10s);
+  CHECK_THAT(user.node(1).problem, Catch::Contains("must be encrypted"));
+  CHECK(file.leased() == Bytes{});
+  CHECK(user.read(pages));
+  std::filesystem::remove(user.options.state_dir / "seals");
+  user.wait_until_healthy();
+  CHECK(user.node(1).used == kib(64));
+  CHECK(user.plain_pages_on(file) == 0);
 }
 
 TEST_CASE("however nodes and the daemon come and go, no plain page leaks and none is lost") {

@@ -6,9 +6,9 @@ import struct
 
 import pytest
 from cluster import Node
-from control import command, start_job
+from control import command, start_job, status
 from exposure import secret_of, shows_pages, spill_file
-from harness import MIB, PATIENCE, await_pause, paging, program
+from harness import MIB, PATIENCE, await_pause, paging, program, wait_until
 
 HEAP = "new:24M fill scan"
 PAUSING = "new:24M fill scan pause scan"
@@ -63,6 +63,9 @@ def test_pages_that_left_plain_are_encrypted_on_their_way_to_a_new_node(far, rel
     relayed.relay.recordings = []
     fard.kill()
     fard = far.fard([in_ram, in_file, relayed], name="host")
+    wait_until(
+        lambda: all(node["state"] == "up" for node in status(far, fard)["nodes"]), "all are up"
+    )
     command(far, fard, "drain", in_ram.address)
     in_ram.end()
     for data in (far.directory / "slabs").read_bytes(), b"".join(relayed.relay.recordings):

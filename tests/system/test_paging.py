@@ -139,7 +139,7 @@ def test_a_node_that_comes_back_empty_gives_sigbus_and_not_zeros(far):
 
 def test_a_node_given_sigterm_is_drained_while_a_program_runs(far):
     leaving, staying = far.node(), far.node()
-    shim = far.shim(far.fard([leaving, staying]), local="16M")
+    shim = far.shim(far.fard([leaving, staying], ["--replicas=1"]), local="16M")
     job = far.start(paging("new:96M fill pause scan"), env=shim)
     await_pause(job)
     assert resident(leaving) >= 24 * MIB
