@@ -72,6 +72,8 @@ void HealthMonitor::Usage::add(const Process& process) {
   if (process.channel() == nullptr) return;
   const shim::Footprint& footprint = process.channel()->footprint;
   resident += reported_size(footprint.resident_bytes);
+  // It is beyond the budget on purpose, to dump core.
+  if (process.homing) return;
   unreclaimable.anonymous += reported_size(footprint.anonymous_bytes);
   // The processes of a job are likely to share the same.
   unreclaimable.shared = std::max(unreclaimable.shared, reported_size(footprint.shared_bytes));

@@ -27,7 +27,9 @@ void sample_footprint(Process& process) {
   Bytes& peak = job.record.peak_resident;
   peak = std::max(peak, reported_size(footprint.peak_resident_bytes));
   const Symptoms::Unreclaimable held{reported_size(footprint.anonymous_bytes), now.shared};
-  if (held.total() > job.symptoms.largest_process.total()) job.symptoms.largest_process = held;
+  if (!process.homing && held.total() > job.symptoms.largest_process.total()) {
+    job.symptoms.largest_process = held;
+  }
   for (const auto cause : {&StaysLocal::shared, &StaysLocal::file, &StaysLocal::locked,
                            &StaysLocal::pinned, &StaysLocal::read_only}) {
     job.stays_local_peak.*cause = std::max(job.stays_local_peak.*cause, now.*cause);

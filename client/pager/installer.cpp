@@ -139,10 +139,9 @@ void Installer::release(TransferId id) {
 void Installer::release_stale() {
   for (TransferId id = 0; id < context_.transfers.count(); ++id) {
     const Transfer& transfer = context_.transfers[id];
-    if (transfer.state == Transfer::State::held &&
-        context_.now - transfer.held_since > kLongestHold) {
-      arrive(id);
-    }
+    if (transfer.state != Transfer::State::held) continue;
+    const bool is_awaited = transfer.process->homing || transfer.process->job.record.recalled;
+    if (is_awaited || context_.now - transfer.held_since > kLongestHold) arrive(id);
   }
 }
 

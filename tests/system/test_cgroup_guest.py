@@ -9,7 +9,8 @@ from harness import BUILD, guest_directory, in_guest
 
 @pytest.fixture(scope="module")
 def failures():
-    files = [f"tests/system/{name}" for name in ("guest/cgroups.py", "harness.py", "scrape.py")]
+    names = ("guest/cgroups.py", "control.py", "cores.py", "harness.py", "scrape.py")
+    files = [f"tests/system/{name}" for name in names]
     with guest_directory(*files) as shared:
         results = shared / "results.json"
         script = ["/usr/bin/python3", "-B", shared / "cgroups.py", results]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -9,6 +10,8 @@ import time
 import traceback
 from pathlib import Path
 
+import control
+from cores import Core, announced, crash
 from harness import MIB, Far, await_pause, paging, program, wait_until
 from scrape import METRICS, Scrape
 
@@ -37,10 +40,13 @@ class Cgroup:
         return ["sh", "-c", f'echo $$ >"{self.path}/{leaf}/cgroup.procs"; exec "$@"', "-", *command]
 
 
-def preloaded(far, fard, steps, local=None, **variables):
+def shim_words(far, fard, local=None, **variables):
     shim = far.shim(fard, local, **variables)
-    words = [f"{key}={value}" for key, value in shim.items() if value is not None]
-    return ["env", *words, *paging(steps)]
+    return [f"{key}={value}" for key, value in shim.items() if value is not None]
+
+
+def preloaded(far, fard, steps, local=None, **variables):
+    return ["env", *shim_words(far, fard, local, **variables), *paging(steps)]
 
 
 def paused(far, command):
@@ -127,6 +133,37 @@ def a_budget_goes_on_following_after_a_restart(far, _):
     far.finish(process, "\n")
 
 
+def a_recall_never_passes_the_limit(far, fard):
+    group = Cgroup("recalled")
+    steps = "new:32M fill pause new:52M fill pause scan:512"
+    process = paused(far, group.inside(preloaded(far, fard, steps, "8M", FAR_JOB="r")))
+    assert "its cgroup, with a limit of 40 MiB" in control.refusal(far, fard, "recall", "r")
+    group.set("memory.max", 2 * LIMIT)
+    control.command(far, fard, "recall", "r")
+    assert group.current() > 32 * MIB
+    process.stdin.write("\n")
+    process.stdin.flush()
+    await_pause(process)
+    assert "memory ran short" in control.command(far, fard, "status").stdout
+    far.finish(process, "\n")
+
+
+def a_piped_core_is_whole_or_can_be_completed(far, fard):
+    piped = Core(far.directory / "piped")
+    pattern = Path("/proc/sys/kernel/core_pattern")
+    pattern.write_text(f"|/bin/dd bs=1M of={piped.path}")
+    pattern.with_name("core_pipe_limit").write_text("1")
+    for limit in 4 * LIMIT, LIMIT:
+        inside = Cgroup(f"core-{limit}", limit).inside(["env", *shim_words(far, fard, "8M")])
+        # The limit on a core's size does not hold for a pipe.
+        run = far.plain([*inside, *crash("no-core abort", 24)], check=False)
+        assert run.returncode == -signal.SIGABRT
+        if limit == LIMIT:
+            control.command(far, fard, "core", re.search(r"far core (\w+)", run.stderr)[1], piped.path)
+        assert piped.wrong_pages(announced(run.stdout)[1], 24) == 0
+    pattern.write_text("core")
+
+
 def a_node_serves_metrics_beyond_loopback_only_when_told_that_it_is_insecure(far, _):
     flags = ["--metrics", "192.0.2.1:0"]
     node = [program("far-memnode"), "--listen", "127.0.0.1:0", "--capacity", "16M"]
@@ -149,6 +186,8 @@ CHECKS = [
     a_named_job_follows_its_limit_from_inside_its_own_namespaces,
     jobs_in_one_cgroup_divide_it_and_a_given_budget_stands,
     a_budget_goes_on_following_after_a_restart,
+    a_recall_never_passes_the_limit,
+    a_piped_core_is_whole_or_can_be_completed,
     a_node_serves_metrics_beyond_loopback_only_when_told_that_it_is_insecure,
     a_node_refuses_more_than_its_cgroup_has_and_a_private_one_asks_for_less,
 ]

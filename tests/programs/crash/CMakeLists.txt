@@ -1,0 +1,1 @@
+far_program(crash SOURCES main.cpp USES far_base Threads::Threads)
