@@ -31,13 +31,15 @@ class Storm:
     has noticed; later ones may be too brief for that."""
 
     transport = "tcp"
+    # Behind a relay the pages are encrypted, so none can be told by its start.
+    flags, mark = (), b""
 
     def __init__(self, far, seed):
         self.far = far
         self.random = random.Random(seed)
         self.noticed = set()
         nodes = [self.new_node() for _ in range(3)]
-        self.cluster = Cluster(far, nodes, 2, ["--transport", self.transport])
+        self.cluster = Cluster(far, nodes, 2, ["--transport", self.transport, *self.flags])
         self.program = Rewriter(self.cluster, seed=seed)
         assert {node["transport"] for node in self.cluster.status()["nodes"]} == {self.transport}
         self.faults = {
@@ -188,7 +190,7 @@ class Storm:
         def corrupt():
             victim = self.node_in_use(next(nodes))
             before = self.count("bad_pages", victim)
-            if victim.corrupt() > 0:
+            if victim.corrupt(self.mark) > 0:
                 self.program.advance(by=10)
             if self.count("bad_pages", victim) > before:
                 self.noticed.add("corruption")
@@ -240,6 +242,8 @@ class RdmaStorm(Storm):
     """RDMA cannot pass through a relay, so each node has a device of its own."""
 
     transport = "rdma"
+    # Emulation makes encryption slow.
+    flags, mark = ("--no-encrypt",), b"rewriter"
 
     def __init__(self, far, seed):
         self.ports = {}
