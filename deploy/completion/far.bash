@@ -10,6 +10,8 @@ _far_words() {
   help=$("${command[@]}" --help 2>/dev/null) || return
 
   value=$(awk -v flag="$2" '$1 == flag && /^  [^ ]+ [^ ]/ { print $2 }' <<<"$help")
+  # far core ID FILE
+  if [[ ${command[1]-} == core && -z $value && $1 != -* ]] && ((COMP_CWORD > 2)); then value=FILE; fi
   case $value in
     *'|'*) compgen -W "${value//|/ }" -- "$1" ;;
     FILE | PATH) compgen -f -- "$1" ;;

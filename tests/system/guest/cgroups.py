@@ -159,7 +159,8 @@ def a_piped_core_is_whole_or_can_be_completed(far, fard):
         run = far.plain([*inside, *crash("no-core abort", 24)], check=False)
         assert run.returncode == -signal.SIGABRT
         if limit == LIMIT:
-            control.command(far, fard, "core", re.search(r"far core (\w+)", run.stderr)[1], piped.path)
+            name = re.search(r"far core (\w+)", run.stderr)[1]
+            control.command(far, fard, "core", name, piped.path)
         assert piped.wrong_pages(announced(run.stdout)[1], 24) == 0
     pattern.write_text("core")
 
