@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "base/clock.h"
 #include "cli/control/commands.h"
 #include "cli/control/core_file.h"
 #include "cli/control/daemon_client.h"
