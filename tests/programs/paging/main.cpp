@@ -2,6 +2,7 @@
 // such as "new:64M" or "scan", which acts on the newest block; kSteps lists them.
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -119,10 +120,16 @@ void mix(std::size_t hot, std::size_t cold, std::size_t rounds) {
 /// Children stay idle for as long as this is open.
 std::array<int, 2> leash{};
 
-void fork_children(std::size_t count) {
+pid_t raw_fork() {
+  pid_t child = SYS_fork;
+  asm volatile("syscall" : "+a"(child) : : "rcx", "r11", "memory");
+  return child;
+}
+
+void fork_children(std::size_t count, pid_t (*fork)()) {
   if (::pipe(leash.data()) != 0) std::abort();
   while (count-- > 0) {
-    const pid_t child = ::fork();
+    const pid_t child = fork();
     if (child < 0) std::abort();
     if (child > 0) continue;
     ::close(leash[1]);
@@ -165,7 +172,8 @@ const std::map<std::string, std::function<void(const Numbers&)>> kSteps{
     {"random", [](auto& n) { read_at_random(n.at(0)); }},
     {"cycle", [](auto& n) { cycle(n.at(0), n.at(1), n.at(2)); }},
     {"mix", [](auto& n) { mix(n.at(0), n.at(1), n.at(2)); }},
-    {"children", [](auto& n) { fork_children(n.at(0)); }},
+    {"children", [](auto& n) { fork_children(n.at(0), ::fork); }},
+    {"raw-children", [](auto& n) { fork_children(n.at(0), raw_fork); }},
     {"reap", [](auto&) { reap_children(); }},
     {"peak", [](auto&) { print_peak(); }},
     {"pause", [](auto&) { pause_for_line(); }},
