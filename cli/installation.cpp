@@ -19,6 +19,12 @@ std::string user_name() {
   return user == nullptr ? "USER" : user->pw_name;
 }
 
+bool is_denial(Status status) { return status.code == EACCES || status.code == EPERM; }
+
+std::string describe_denial(Status status, const std::string& socket) {
+  return fmt::format("you may not open fard's socket, {} ({})", socket, describe(status));
+}
+
 fs::path own_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
 
 fs::path existing(const fs::path& path) {
@@ -42,11 +48,16 @@ fs::path shim_path() {
 }
 
 void require_admission(Status connected, const std::string& socket) {
-  if (connected.code != EACCES && connected.code != EPERM) return;
+  if (!is_denial(connected)) return;
   throw Error(
-      "you may not open fard's socket, {} ({}); use sudo, or have an administrator add you to its "
-      "group (usermod -aG far {}), and log in again",
-      socket, describe(connected), user_name());
+      "{}; use sudo, or have an administrator add you to its group (usermod -aG far {}), and log "
+      "in again",
+      describe_denial(connected, socket), user_name());
+}
+
+void require_admission_to_run(Status connected, const std::string& socket) {
+  if (is_denial(connected)) require_private_daemon_possible(describe_denial(connected, socket));
+  require_admission(connected, socket);
 }
 
 void require_private_daemon_possible(const std::string& host_failure) {
@@ -58,7 +69,7 @@ void require_private_daemon_possible(const std::string& host_failure) {
         "apt-get install linux-image-6.12-amd64 && reboot",
         host::kernel_release());
   }
-  if (status.code != EACCES && status.code != EPERM) {
+  if (!is_denial(status)) {
     throw Error(
         "cannot use /dev/userfaultfd on Linux {}: {}. far needs Linux 6.8 or later with "
         "CONFIG_USERFAULTFD; {}",

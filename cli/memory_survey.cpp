@@ -46,16 +46,20 @@ void MemorySurvey::look(pid_t root, Bytes large, std::uint32_t attached) {
   most_processes_ = std::max(most_processes_, family.size());
   auto known = std::exchange(attached_, {});
   Bytes sum;
+  // Libraries and shared memory are likely to be the same in each.
+  Bytes in_files;
   for (const pid_t pid : family) {
     const ProcessFacts process = ProcessFacts::of(pid);
-    sum += process.resident;
+    sum += process.anonymous;
     peak_ = std::max(peak_, process.peak_resident);
-    most_in_files_ = std::max(most_in_files_, process.resident.beyond(process.anonymous));
+    in_files = std::max(in_files, process.resident.beyond(process.anonymous));
     if (process.anonymous <= large || !finding_.empty()) continue;
     if (!attached_.insert(known.extract({pid, process.name})).inserted)
       examine(process, large, attached);
   }
   if (suspect_ && Clock::now() - suspect_->since > kProbation * 3) judge_suspect(attached);
+  most_in_files_ = std::max(most_in_files_, in_files);
+  sum += in_files;
   // A child shows its parent's memory for the moment before it calls exec.
   peak_ = std::max(peak_, std::min(sum, std::exchange(last_sum_, sum)));
 }

@@ -48,7 +48,7 @@ std::optional<std::string> choose_host_daemon(const RunOptions& options) {
   }
   const std::string socket = options.socket.empty() ? shim::kDefaultSocket : options.socket;
   const Status status = JobConnection::connect(socket).status();
-  require_admission(status, socket);
+  require_admission_to_run(status, socket);
   if (!status.ok()) {
     const std::string cause = fmt::format("no fard answers at {} ({})", socket, describe(status));
     require_private_daemon_possible(cause);

@@ -71,11 +71,12 @@ void HealthMonitor::Usage::add(const Process& process) {
   remote += to_bytes(process.remote);
   if (process.channel() == nullptr) return;
   const shim::Footprint& footprint = process.channel()->footprint;
-  resident += reported_size(footprint.resident_bytes);
+  const Bytes own = reported_size(footprint.anonymous_bytes);
+  anonymous += own;
+  other = std::max(other, reported_size(footprint.resident_bytes).beyond(own));
   // It is beyond the budget on purpose, to dump core.
   if (process.homing) return;
-  unreclaimable.anonymous += reported_size(footprint.anonymous_bytes);
-  // The processes of a job are likely to share the same.
+  unreclaimable.anonymous += own;
   unreclaimable.shared = std::max(unreclaimable.shared, reported_size(footprint.shared_bytes));
 }
 
@@ -95,9 +96,9 @@ void HealthMonitor::review(Instant now) {
   for (const auto& [index, job] : jobs) {
     const Usage& usage = usages[job.get()];
     // A sum of reports from different moments counts once it has been seen twice.
-    const Bytes before = std::exchange(history_of(*job).last_resident, usage.resident);
+    const Bytes before = std::exchange(history_of(*job).last_resident, usage.resident());
     Bytes& peak = job->record.peak_resident;
-    peak = std::max(peak, std::min(before, usage.resident));
+    peak = std::max(peak, std::min(before, usage.resident()));
     if (job->symptoms.lacked_room && job->record.concerns[Concern::no_room].empty()) {
       raise(*job, Concern::no_room,
             "pages stayed local, beyond the budget, because " + why_no_room(*job));
@@ -167,9 +168,14 @@ std::string HealthMonitor::why_no_room(const Job& job) const {
   if (!job.limits_met[Resource::remote_pages].empty()) {
     return job.account.describe_limit(Resource::remote_pages);
   }
-  const std::string why = store_.status().why_no_room;
-  return fmt::format("no node had room{}{}; add a node or raise --capacity",
-                     why.empty() ? "" : ": ", why);
+  const StoreStatus store = store_.status();
+  std::string why = store.why_no_room;
+  // A few slots are free, or the job has ended and given its own back.
+  for (const NodeStatus& node : store.nodes) {
+    if (!store.why_no_room.empty() || node.why_no_room.empty()) continue;
+    why += fmt::format("{}{} {}", why.empty() ? "" : "; ", node.address, node.why_no_room);
+  }
+  return fmt::format("no node had room: {}", why.empty() ? "they were full for a while" : why);
 }
 
 std::string HealthMonitor::why_waiting(const Job& job, const Usage& usage) const {

@@ -25,7 +25,12 @@ class HealthMonitor {
   struct Usage {
     void add(const Process& process);
 
-    Bytes resident;
+    Bytes resident() const { return anonymous + other; }
+
+    Bytes anonymous;
+    /// The most of one process, since libraries and shared memory are likely to be the same in
+    /// each.
+    Bytes other;
     Symptoms::Unreclaimable unreclaimable;
     Bytes remote;
   };

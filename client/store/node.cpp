@@ -45,6 +45,7 @@ NodeStatus Node::status() const {
     status.health = untried() ? NodeHealth::connecting : NodeHealth::down;
   }
   status.problem = problem_;
+  if (!has_room()) status.why_no_room = why_no_room();
   status.file_backed = facts_.file_backed;
   status.tls = context_.options.uses_tls(address_);
   status.capacity = report_.capacity;

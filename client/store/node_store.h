@@ -71,6 +71,8 @@ struct NodeStatus {
   NodeHealth health = NodeHealth::connecting;
   /// Why it is not up, or why a drain was refused.
   std::string problem;
+  /// Why it would lend no further slab, such as "is full"; empty if it would.
+  std::string why_no_room;
   bool file_backed = false;
   bool tls = false;
   DrainState drain = DrainState::none;

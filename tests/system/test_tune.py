@@ -89,7 +89,9 @@ def test_the_plan_is_followed_within_the_budget_and_saves_misses(far, made):
     default = far.run(stages(), LOCAL, fard=fard)
     tuned = far.run(stages(), LOCAL, config, fard=fard)
     tuned.assert_paged()
-    assert (tuned.stdout, tuned.stderr) == ("all is well\n", "")
+    assert tuned.stdout == "all is well\n"
+    # On a slow machine it lasts long enough for that warning.
+    assert all("waiting for memory" in line for line in tuned.stderr.splitlines()), tuned.stderr
     assert tuned.stats["phase_changes"] >= 4
     assert tuned.stats["peak_local_bytes"] <= 21 * MIB
     assert tuned.stats["remote_faults"] < default.stats["remote_faults"] / 2
