@@ -12,9 +12,11 @@ _far_words() {
   value=$(awk -v flag="$2" '$1 == flag && /^  [^ ]+ [^ ]/ { print $2 }' <<<"$help")
   # far core ID FILE
   if [[ ${command[1]-} == core && -z $value && $1 != -* ]] && ((COMP_CWORD > 2)); then value=FILE; fi
+  if [[ $2 == --user ]]; then value=USER; fi
   case $value in
     *'|'*) compgen -W "${value//|/ }" -- "$1" ;;
     FILE | PATH) compgen -f -- "$1" ;;
+    USER) compgen -u -- "$1" ;;
     DIR) compgen -d -- "$1" ;;
     '') compgen -W "$(grep -oP '^  (-h,)?\K(--)?[a-z][-a-z]*' <<<"$help")" -- "$1" ;;
   esac
