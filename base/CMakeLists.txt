@@ -1,7 +1,7 @@
 find_package(spdlog REQUIRED)
 
 # The part that libfar.so may use: it allocates nothing, throws nothing and needs no libstdc++.
-far_library(far_system SOURCES size.cpp unix_socket.cpp userfault.cpp)
+far_library(far_system SOURCES size.cpp smaps.cpp unix_socket.cpp userfault.cpp)
 target_compile_options(far_system PRIVATE -fno-exceptions -fno-rtti -ffunction-sections)
 
 far_library(far_base
@@ -18,7 +18,8 @@ target_link_libraries(far_flags PRIVATE CLI11::CLI11)
 target_compile_options(far_flags PRIVATE -O0)
 
 far_library(far_daemon_base
-  SOURCES impatience.cpp keeper.cpp poller.cpp shared_memory.cpp stray.cpp untrusted_socket.cpp
+  SOURCES file_holder.cpp impatience.cpp keeper.cpp poller.cpp shared_memory.cpp stray.cpp
+          untrusted_socket.cpp
   USES far_base Threads::Threads)
 
 far_library(far_process SOURCES process.cpp USES far_base)

@@ -8,7 +8,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <csignal>
 #include <fstream>
@@ -16,7 +15,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/log.h"
+#include "base/file_holder.h"
 #include "base/shared_memory.h"
 
 namespace far {
@@ -30,7 +29,7 @@ constexpr int kPatienceSeconds = 10;
 
 /// One for each descriptor, and then one with none. The successor sends one back once it serves.
 struct Handover {
-  std::uint32_t version = 1;
+  std::uint32_t version = 2;
   std::int32_t number = -1;
 };
 
@@ -62,8 +61,8 @@ bool hand_over(const UnixSocket& successor, const Inheritance& kept) {
   for (const auto& [number, userfault] : kept.userfaults) {
     send(successor, {.number = number}, std::array{number});
   }
-  for (const auto& [identity, memory] : kept.shared_memories) {
-    send(successor, {.number = memory.get()}, std::array{memory.get()});
+  for (const auto& [identity, file] : kept.files) {
+    send(successor, {.number = file.get()}, std::array{file.get()});
   }
   send(successor, {});
   Handover answer;
@@ -80,46 +79,12 @@ void stand_aside() {
   std::ofstream("/proc/self/oom_score_adj") << "-1000";
 }
 
-/// Like fork(), but the two go on sharing their descriptors. The caller has no other thread.
-pid_t fork_with_same_table() {
-  return static_cast<pid_t>(
-      ::syscall(SYS_clone, CLONE_FILES | SIGCHLD, nullptr, nullptr, nullptr, 0));
-}
-
-void await_death_of_parent(pid_t parent) {
-  sigset_t notice;
-  ::sigemptyset(&notice);
-  ::sigaddset(&notice, SIGHUP);
-  ::prctl(PR_SET_PDEATHSIG, SIGHUP);
-  while (::getppid() == parent) ::sigwaitinfo(&notice, nullptr);
-}
-
-/// Returns, in one process, once the daemon has ended. The daemon has threads by then and cannot
-/// start another keeper, so a spare stands by meanwhile, and each of the two replaces the other.
-void outlive(const Fd& daemon) {
-  for (pid_t spare = -1;;) {
-    if (spare < 0 || ::waitpid(spare, nullptr, WNOHANG) != 0) {
-      const pid_t keeper = ::getpid();
-      ::prctl(PR_SET_NAME, "fard-keeper");
-      spare = fork_with_same_table();
-      if (spare == 0) {
-        ::prctl(PR_SET_NAME, "fard-spare");
-        await_death_of_parent(keeper);
-        log::warning("the keeper process died, and its spare has taken over");
-        spare = -1;
-        continue;
-      }
-    }
-    if (!wait_readable(daemon, 1000)) continue;
-    if (spare > 0 && ::kill(spare, SIGKILL) == 0) ::waitpid(spare, nullptr, 0);
-    return;
-  }
-}
-
 void keep(const Fd& daemon, const Fd& directory, int lock) {
   stand_aside();
   if (::fchdir(directory.get()) != 0) return;
-  outlive(daemon);
+  ::prctl(PR_SET_NAME, "fard-keeper");
+  while (!wait_readable(daemon, -1)) {
+  }
 
   // That leaves a descriptor free for listing the rest.
   ::close(daemon.get());
@@ -160,15 +125,17 @@ Fd lock_directory(const Fd& directory, const std::filesystem::path& path) {
 
 void Inheritance::add(int number, Fd descriptor) {
   if (const std::uint64_t identity = SharedMemory::identity_of(descriptor.get())) {
-    shared_memories.emplace(identity, std::move(descriptor));
+    files.emplace(identity, std::move(descriptor));
+  } else if (const std::uint64_t holder = FileHolder::identity_of(descriptor)) {
+    files.emplace(holder, std::move(descriptor));
   } else if (Userfault userfault(std::move(descriptor)); userfault.is_genuine()) {
     userfaults.emplace(number, std::move(userfault));
   }
 }
 
-Fd Inheritance::copy_of_memory(std::uint64_t identity) const {
-  const auto found = shared_memories.find(identity);
-  if (found == shared_memories.end()) return {};
+Fd Inheritance::copy_of_file(std::uint64_t identity) const {
+  const auto found = files.find(identity);
+  if (found == files.end()) return {};
   return require(Fd::of_call(::fcntl(found->second.get(), F_DUPFD_CLOEXEC, 0)),
                  "take over a process");
 }
@@ -184,7 +151,8 @@ Keeper::Keeper(const std::filesystem::path& state_dir)
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
   Fd self = require(Fd::of_call(::syscall(SYS_pidfd_open, ::getpid(), 0)), kAction);
-  const pid_t child = fork_with_same_table();
+  // Like fork(), but the two go on sharing their descriptors.
+  const long child = ::syscall(SYS_clone, CLONE_FILES | SIGCHLD, nullptr, nullptr, nullptr, 0);
   require(Status::of_call(child), kAction);
   if (child == 0) {
     keep(self, directory_, lock_.get());
@@ -211,9 +179,13 @@ void Keeper::collect() {
         (received.ok() ? received->size == 0 : received.status().code == ECONNRESET)) {
       return;
     }
-    if (!received.ok() || received->size != sizeof message ||
-        message.version != Handover{}.version) {
+    if (!received.ok() || received->size != sizeof message) {
       throw Error("the last fard's keeper process did not hand over; start fard again");
+    }
+    if (message.version != Handover{}.version) {
+      throw Error(
+          "programs of another release of far are running; start that release's fard, and "
+          "end them before you upgrade");
     }
     if (message.number < 0) return;
     inherited_.add(message.number, std::move(received->descriptors[0]));

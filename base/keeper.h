@@ -13,20 +13,20 @@ namespace far {
 struct Inheritance {
   /// By the numbers that they had in that daemon.
   std::map<int, Userfault> userfaults;
-  /// By SharedMemory::identity_of().
-  std::map<std::uint64_t, Fd> shared_memories;
+  /// Shared memories and file holders, by their identity_of().
+  std::map<std::uint64_t, Fd> files;
   /// The identities of userfaultfds that a keeper let go, because their processes had ended.
   std::set<std::uint64_t> ended;
 
   /// Closes a descriptor of any other kind.
   void add(int number, Fd descriptor);
-  /// Invalid if there is no such memory.
-  Fd copy_of_memory(std::uint64_t identity) const;
+  /// Invalid if there is no such file.
+  Fd copy_of_file(std::uint64_t identity) const;
 };
 
-/// When the last userfaultfd of a process closes, its missing pages read as zeros, and for a child
-/// that has just been forked the daemon's is the only one. So a second process, the keeper, shares
-/// the daemon's descriptor table, outlives it, and hands the userfaultfds to the next daemon.
+/// A second process, which shares the daemon's descriptor table, outlives it, and hands the
+/// userfaultfds to the next daemon. That serves the processes which cannot bring their own: a fork
+/// that was under way, and the child of a raw fork whose ancestors have ended.
 class Keeper {
  public:
   /// Takes the state directory's lock, starts this daemon's keeper and collects from the last one.

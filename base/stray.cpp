@@ -8,6 +8,7 @@
 #include <system_error>
 #include <thread>
 
+#include "base/file_holder.h"
 #include "base/impatience.h"
 #include "base/shared_memory.h"
 #include "base/userfault.h"
@@ -83,6 +84,10 @@ std::size_t Stray::backlog(std::uint32_t user) { return closers().backlog(user);
 
 Fd Stray::take_userfault() {
   return Userfault::is_userfault(descriptor_) ? std::move(descriptor_) : Fd{};
+}
+
+Fd Stray::take_file_holder() {
+  return FileHolder::identity_of(descriptor_) != 0 ? std::move(descriptor_) : Fd{};
 }
 
 Fd Stray::take_shared_memory(std::uint64_t size_bytes) {

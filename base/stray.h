@@ -24,8 +24,11 @@ class Stray {
   static std::size_t backlog(std::uint32_t user);
 
   bool valid() const { return descriptor_.valid(); }
+  /// For reading on a thread that may wait.
+  const Fd& fd() const { return descriptor_; }
   /// Each gives the descriptor up if it is of that kind, and is invalid otherwise.
   Fd take_userfault();
+  Fd take_file_holder();
   Fd take_shared_memory(std::uint64_t size_bytes);
 
  private:

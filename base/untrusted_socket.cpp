@@ -45,7 +45,7 @@ Result<UntrustedSocket::Peeked> UntrustedSocket::peek(std::span<std::byte> buffe
 void UntrustedSocket::skip() const {
   const Impatience impatience(kLongestLinger);
   std::byte first{};
-  ::recv(fd().get(), &first, 1, 0);
+  ::recv(fd().get(), &first, 1, MSG_DONTWAIT);
 }
 
 Result<UntrustedSocket::Received> UntrustedSocket::receive(std::span<std::byte> buffer,

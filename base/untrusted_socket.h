@@ -16,7 +16,7 @@ class UntrustedSocket {
   struct Received {
     /// Zero when the peer has closed.
     std::size_t size = 0;
-    std::array<Stray, 2> descriptors;
+    std::array<Stray, UnixSocket::kMostDescriptors> descriptors;
   };
 
   struct Peeked {

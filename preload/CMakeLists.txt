@@ -18,7 +18,8 @@ add_library(
   hints.cpp jemalloc_glue.cpp job_key.cpp kernel.cpp large_blocks.cpp layout_lock.cpp lifecycle.cpp
   malloc_family.cpp mmap_family.cpp next_allocator.cpp proc_file.cpp profiling.cpp remap.cpp
   report.cpp rules.cpp section_names.cpp settings.cpp setuid_family.cpp staging.cpp stuck_remap.cpp thread_cache.cpp
-  threads.cpp tracker.cpp ${jemalloc})
+  threads.cpp tracker.cpp
+  early_mappings.cpp exit_words.cpp fork_guard.cpp mappings.cpp memory_hooks.cpp raw_calls.cpp ${jemalloc})
 far_export_headers(far_preload)
 # Linking as C leaves libstdc++ out, and -z defs proves that nothing needs it.
 set_target_properties(
@@ -27,6 +28,8 @@ set_target_properties(
 target_compile_options(
   far_preload PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-builtin-malloc
                       -fno-builtin-calloc -ffunction-sections)
+# Libraries that hook these functions overwrite their first bytes.
+set_source_files_properties(mmap_family.cpp PROPERTIES COMPILE_OPTIONS -falign-functions=32)
 # Each segment costs every small program a mapping and some faults, hence noseparate-code.
 target_link_options(
   far_preload PRIVATE -static-libgcc

@@ -5,11 +5,13 @@
 
 #include <array>
 
+#include "preload/exit_words.h"
 #include "preload/jemalloc.h"
 #include "preload/jemalloc_glue.h"
 #include "preload/kernel.h"
 #include "preload/large_blocks.h"
 #include "preload/layout_lock.h"
+#include "preload/memory_hooks.h"
 #include "preload/tracker.h"
 #include "proto/shim_profile.h"
 
@@ -42,10 +44,12 @@ void* allocate_extent(extent_hooks_t* hooks, void* wanted, std::size_t size, std
 // As for every hook, false is success.
 bool purge_extent(extent_hooks_t*, void* start, std::size_t, std::size_t offset, std::size_t length,
                   unsigned) {
+  const PageRange range = kernel::pages_of(static_cast<std::byte*>(start) + offset, length);
+  memory_hooks::tell_all(kernel::pointer_to(range.first), length);
   const kernel::ErrnoGuard keep_errno;
   const LayoutLock lock;
-  return tracker::discard(kernel::pages_of(static_cast<std::byte*>(start) + offset, length),
-                          MADV_DONTNEED) != 0;
+  exit_words::forget(range);
+  return tracker::discard(range, MADV_DONTNEED) != 0;
 }
 
 bool split_extent(extent_hooks_t*, void*, std::size_t, std::size_t, std::size_t, bool, unsigned) {

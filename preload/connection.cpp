@@ -198,9 +198,10 @@ bool Connection::attach(PageNumber identity) {
 
 bool Connection::resume(const Token& token) {
   if (!dial_main_socket() && !dial_open_socket()) return false;
-  const std::array descriptors{heap_.fd().get(), channel_memory_.get()};
-  return take_attachment(encode(Resume{.token = token}),
-                         std::span(descriptors).first(channel_ == nullptr ? 0 : 2));
+  const std::array descriptors{heap_.fd().get(), channel_memory_.get(), guard_.gate.fd().get(),
+                               guard_.holder.get()};
+  const auto end = channel_ == nullptr ? descriptors.begin() : std::ranges::find(descriptors, -1);
+  return take_attachment(encode(Resume{.token = token}), {descriptors.begin(), end});
 }
 
 bool Connection::take_attachment(std::span<const std::byte> request,
@@ -225,17 +226,31 @@ bool Connection::take_attachment(std::span<const std::byte> request,
   return true;
 }
 
-void Connection::offer_fork_gate(PageNumber page) {
-  if (has_gate_) return;
-  // In a child, the old mapping may still belong to the parent's gate.
-  kernel::mmap(kernel::pointer_to(page), kPageSize, PROT_NONE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
-  Result<Userfault> gate = Userfault::create(device_);
-  if (!gate.ok() || !socket_.send(encode(ForkGate{}), std::array{gate->fd().get()}).ok()) return;
-  std::array<std::byte, sizeof(ForkGate)> packet{};
-  for (ForkGate answer; !decode(packet, answer);) {
+bool Connection::open_gate(PageNumber identity) {
+  const Status status = has_gate_ ? Status{} : guard_.open_gate(device_, identity);
+  return status.ok() || fail({"cannot make a fork gate: ", describe_errno(status.code)});
+}
+
+bool Connection::guard_forks() {
+  const auto interrupted = [&] {
+    return fail({"fard did not take the fork gate; see its log"}, Failure::interrupted);
+  };
+  const bool wants_holder = !guard_.holder.valid();
+  const ForkGate request{.wants_holder = wants_holder ? 1U : 0U,
+                         .maps_holder = wants_holder && guard_.map_ring() ? 1U : 0U};
+  const std::array descriptors{guard_.gate.fd().get(), guard_.smaps.get()};
+  if (!socket_.send(encode(request), std::span(descriptors).first(guard_.smaps.valid() ? 2 : 1))
+           .ok()) {
+    return interrupted();
+  }
+  for (std::array<std::byte, sizeof(ForkGate)> packet{};;) {
     Result<UnixSocket::Received> received = socket_.receive(packet);
-    if (!received.ok() || received->size == 0) return;
+    if (!received.ok() || received->size == 0) return interrupted();
+    if (ForkGate answer; !decode(std::span(packet).first(received->size), answer)) continue;
+    const Status taken =
+        wants_holder ? guard_.take_holder(std::move(received->descriptors[0])) : Status{};
+    return taken.ok() ||
+           fail({"cannot register a file with io_uring: ", describe_errno(taken.code)});
   }
 }
 

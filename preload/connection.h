@@ -2,6 +2,7 @@
 
 #include "base/unix_socket.h"
 #include "base/userfault.h"
+#include "preload/fork_guard.h"
 #include "preload/kernel.h"
 #include "preload/report.h"
 #include "proto/shim_channel.h"
@@ -32,9 +33,10 @@ class Connection {
   /// Connects as a process that fard knows.
   bool resume(const Token& token);
   bool resume() { return resume(token_); }
-  /// After any of those, gives fard a fork gate on `page`, unless it has one. If that fails, forks
-  /// go unguarded. A nudge that comes meanwhile is lost.
-  void offer_fork_gate(PageNumber page);
+  /// After any of those, makes a fork gate unless fard has one.
+  bool open_gate(PageNumber identity);
+  /// Then gives fard what it needs to guard forks. A nudge that comes meanwhile is lost.
+  bool guard_forks();
 
   /// Repeats `attempt` for up to `seconds`, while its failure is `worst` or milder.
   template <typename Attempt>
@@ -75,6 +77,7 @@ class Connection {
   Fd bell_;
   /// If the last one closed, missing pages would read as zeros.
   Userfault heap_;
+  ForkGuard guard_;
   Fd channel_memory_;
   Channel* channel_ = nullptr;
   Token token_{};

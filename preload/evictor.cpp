@@ -71,6 +71,7 @@ class Evictor {
   void follow_settling();
   void upkeep();
   void report_cgroup();
+  bool resume();
   void reconnect();
 
   Connection connection_;
@@ -110,7 +111,17 @@ bool Evictor::attach() {
   Channel& channel = connection_.channel();
   channel.evictor_thread = static_cast<std::uint32_t>(::gettid());
   channel.has_huge_pages = has_huge_pages() && ::prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 0;
-  connection_.offer_fork_gate(identity_page + Pages{1});
+  if (!connection_.open_gate(identity_page)) {
+    launch.result.problem.add({connection_.problem()});
+    return false;
+  }
+  if (!connection_.guard_forks() &&
+      (connection_.failure() == Connection::Failure::final || !resume())) {
+    // Its parent's gate is gone, so a child cannot go on without an evictor now.
+    if (launch.token) stop_out_of_reach(connection_);
+    launch.result.problem.add({connection_.problem()});
+    return false;
+  }
   launch.result.channel = &channel;
   launch.result.doorbell = staging_.doorbell();
   return true;
@@ -173,12 +184,15 @@ void Evictor::report_cgroup() {
   if (report.unwanted == 0) cgroup_.publish(report);
 }
 
+bool Evictor::resume() {
+  return connection_.persist(settings().wait_seconds, Connection::Failure::unreachable, [&] {
+    return connection_.resume() && connection_.open_gate(identity_page) &&
+           connection_.guard_forks();
+  });
+}
+
 void Evictor::reconnect() {
-  if (!connection_.persist(settings().wait_seconds, Connection::Failure::unreachable,
-                           [&] { return connection_.resume(); })) {
-    stop_out_of_reach(connection_);
-  }
-  connection_.offer_fork_gate(identity_page + Pages{1});
+  if (!resume()) stop_out_of_reach(connection_);
   // The last daemon may have died between posting a task and saying so.
   run_task();
 }
@@ -235,23 +249,23 @@ int create_thread(pthread_t& thread) {
 
 bool find_identity(bool as_forked_child) {
   if (!as_forked_child) {
-    // The second is for the fork gate.
-    std::byte* page = map_untracked(2 * kPageSize, kPageSize);
+    std::byte* page = map_untracked(to_bytes(Pages{1} + GatePages::kSize).count, kPageSize);
     identity_page = kernel::page_of(page);
     return page != nullptr && kernel::madvise(page, kPageSize, MADV_WIPEONFORK) == 0;
   }
   std::memcpy(launch.token.emplace().data(), kernel::pointer_to(identity_page), sizeof(Token));
   if (*launch.token != Token{}) return true;
   // Zeros mean that this child's userfaultfd has closed, and that its whole heap reads as zeros.
-  report({"stopping a child of ", program_invocation_short_name,
-          ": fard and its keeper both died while it was being forked"});
+  report(
+      {"stopping a child of ", program_invocation_short_name, ": fard has let go of its memory"});
   stop_process();
 }
 
 }  // namespace
 
-void await_child_check() {
-  // A fork wipes this page, and fard answers no fault before the check.
+void await_daemon() {
+  // No fault is answered while an event is under way.
+  kernel::madvise(PageRange::of(identity_page, Pages{1}), MADV_DONTNEED_LOCKED);
   kernel::madvise(PageRange::of(identity_page, Pages{1}), MADV_POPULATE_READ);
 }
 

@@ -21,7 +21,7 @@ void prepare();
 /// Starts the thread, and waits until it has attached: as a new process, or as a forked child.
 const Started& start(bool as_forked_child);
 
-/// In a fork's child that has no evictor, waits until fard has checked the child's tables.
-void await_child_check();
+/// In a fork's child that has no evictor, waits until fard has seen no event under way.
+void await_daemon();
 
 }  // namespace far::shim::evictor

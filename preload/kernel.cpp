@@ -10,23 +10,44 @@
 #include <ctime>
 
 namespace far::kernel {
+namespace {
+
+long word(const void* pointer) { return reinterpret_cast<long>(pointer); }
+long word(std::size_t size) { return static_cast<long>(size); }
+
+}  // namespace
+
+long call(long number, long a, long b, long c, long d, long e, long f) {
+  register long fourth asm("r10") = d;
+  register long fifth asm("r8") = e;
+  register long sixth asm("r9") = f;
+  long result = number;
+  asm volatile("syscall"
+               : "+a"(result)
+               : "D"(a), "S"(b), "d"(c), "r"(fourth), "r"(fifth), "r"(sixth)
+               : "rcx", "r11", "memory");
+  constexpr long kLastError = 4095;
+  if (result >= 0 || result < -kLastError) return result;
+  errno = static_cast<int>(-result);
+  return -1;
+}
 
 void* mmap(void* address, std::size_t length, int protection, int flags, int file, long offset) {
   return reinterpret_cast<void*>(
-      ::syscall(SYS_mmap, address, length, long{protection}, long{flags}, long{file}, offset));
+      call(SYS_mmap, word(address), word(length), protection, flags, file, offset));
 }
 
 int munmap(void* address, std::size_t length) {
-  return static_cast<int>(::syscall(SYS_munmap, address, length));
+  return static_cast<int>(call(SYS_munmap, word(address), word(length)));
 }
 
 void* mremap(void* address, std::size_t length, std::size_t new_length, int flags, void* target) {
   return reinterpret_cast<void*>(
-      ::syscall(SYS_mremap, address, length, new_length, long{flags}, target));
+      call(SYS_mremap, word(address), word(length), word(new_length), flags, word(target)));
 }
 
 int madvise(void* address, std::size_t length, int advice) {
-  return static_cast<int>(::syscall(SYS_madvise, address, length, advice));
+  return static_cast<int>(call(SYS_madvise, word(address), word(length), advice));
 }
 
 int madvise(PageRange range, int advice) {
@@ -109,7 +130,7 @@ std::int64_t now_ms() {
 
 std::uint64_t set_signal_mask(std::uint64_t mask) {
   std::uint64_t before = 0;
-  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, &before, sizeof mask);
+  call(SYS_rt_sigprocmask, SIG_SETMASK, word(&mask), word(&before), word(sizeof mask));
   return before;
 }
 

@@ -12,6 +12,9 @@
 /// The kernel's memory calls, without the interposers of the same names.
 namespace far::kernel {
 
+/// Like libc's syscall(), which the shim takes over and another library may patch.
+long call(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0, long f = 0);
+
 void* mmap(void* address, std::size_t length, int protection, int flags, int file, long offset);
 int munmap(void* address, std::size_t length);
 void* mremap(void* address, std::size_t length, std::size_t new_length, int flags, void* target);

@@ -4,6 +4,7 @@
 
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
+#include "preload/memory_hooks.h"
 #include "preload/remap.h"
 #include "preload/tracker.h"
 #include "proto/shim_messages.h"
@@ -32,7 +33,7 @@ std::byte* map_and_mark(std::size_t length, std::size_t alignment, std::uint32_t
     kernel::munmap(start, length);
     return nullptr;
   }
-  tracker::on_mapped(kernel::pages_of(start, length), section);
+  tracker::on_mapped(kernel::pages_of(start, length), section, Owner::allocator);
   return start;
 }
 
@@ -65,7 +66,7 @@ void* resize(void* block, std::size_t size) {
   const std::size_t new_length = whole_pages(size);
   if (new_length == length) return block;
 
-  if (new_length > length) tracker::before_growth();
+  memory_hooks::tell_all(block, length);
   const kernel::ErrnoGuard keep_errno;
   const LayoutLock lock;
   void* resized = kernel::mremap(block, length, new_length, 0, nullptr);
@@ -79,9 +80,10 @@ void* resize(void* block, std::size_t size) {
 }
 
 void release(void* block) {
+  const std::size_t length = chunk_map::find(block).block_length;
+  memory_hooks::tell_all(block, length);
   const kernel::ErrnoGuard keep_errno;
   const LayoutLock lock;
-  const std::size_t length = chunk_map::find(block).block_length;
   chunk_map::set(block, {});
   kernel::munmap(block, length);
   tracker::on_unmapped(kernel::pages_of(block, length));

@@ -35,6 +35,8 @@ bool map_process_page() {
 
 ThisProcess& this_process() { return *process; }
 
+bool LayoutLock::is_held_by_caller() { return process->lock_holder == __builtin_thread_pointer(); }
+
 std::uint64_t LayoutLock::acquire() {
   const kernel::ErrnoGuard keep_errno;
   const std::uint64_t signal_mask = kernel::set_signal_mask(~0ULL);
@@ -44,12 +46,14 @@ std::uint64_t LayoutLock::acquire() {
       kernel::wait_while(process->lock, kContended);
     }
   }
+  process->lock_holder = __builtin_thread_pointer();
   yield_to_daemon();
   return signal_mask;
 }
 
 void LayoutLock::release(std::uint64_t signal_mask) {
   const kernel::ErrnoGuard keep_errno;
+  process->lock_holder = nullptr;
   if (process->lock.exchange(kFree) == kContended) kernel::wake(process->lock);
   kernel::set_signal_mask(signal_mask);
 }

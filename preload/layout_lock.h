@@ -10,6 +10,10 @@ namespace far::shim {
 /// even the child of a raw system call sees a free lock and no daemon.
 struct ThisProcess {
   std::atomic<std::uint32_t> lock;
+  /// The thread pointer of whoever has the lock.
+  std::atomic<const void*> lock_holder;
+  /// Odd while the evictor is moving pages.
+  std::atomic<std::uint32_t> evictions;
   /// Null until the heap is attached.
   std::atomic<Channel*> channel;
   /// Whether the shim's fork handlers, or its start-up, have run in this process.
@@ -28,6 +32,9 @@ class LayoutLock {
   LayoutLock(const LayoutLock&) = delete;
   LayoutLock& operator=(const LayoutLock&) = delete;
   ~LayoutLock() { release(signal_mask_); }
+
+  /// A patched function of libc's can bring a call back to the shim under the lock.
+  static bool is_held_by_caller();
 
   /// For the fork handlers, which cannot hold an object. Returns the signal mask to restore.
   static std::uint64_t acquire();

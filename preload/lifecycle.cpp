@@ -13,6 +13,7 @@
 #include "preload/evictor.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
+#include "preload/libc.h"
 #include "preload/next_allocator.h"
 #include "preload/rules.h"
 #include "preload/settings.h"
@@ -109,6 +110,7 @@ void before_fork() {
   _IO_list_lock();
   arenas::before_fork();
   signal_mask_before_fork = LayoutLock::acquire();
+  tracker::before_fork();
   parent_was_attached = this_process().channel != nullptr;
 }
 
@@ -132,7 +134,6 @@ void after_fork_in_child() {
   arenas::after_fork_in_child();
   _IO_list_resetlock();
   if (parent_was_attached && !in_fork_wrapper) start_evictor(true);
-  if (!parent_was_attached) tracker::before_growth();
 }
 
 // Most programs that a script starts end within a millisecond, so this does no more than it must.
@@ -200,6 +201,7 @@ void start_up() {
   load_settings();
   rules::start_profiling();
   find_next_allocator();
+  libc::find_all();
   evictor::prepare();
   void* const next_in_line = ::dlsym(RTLD_NEXT, "__register_atfork");
   register_fork_handlers = reinterpret_cast<RegisterHandlers>(

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "preload/layout_lock.h"
+#include "preload/thread_role.h"
 #include "preload/tracker.h"
 
 /// The shim's life in a process: starting, attaching once the heap is large, and forking.
@@ -26,6 +28,13 @@ void attach();
 
 inline void ensure_started() {
   if (phase.load(std::memory_order_acquire) <= Phase::starting) start_up();
+}
+
+/// Whether a call is the program's, and the shim has a part in it.
+inline bool is_involved() {
+  ensure_started();
+  return role == Role::program && (phase != Phase::local || tracker::is_paged()) &&
+         !LayoutLock::is_held_by_caller();
 }
 
 /// Starts a thread, so call it where the shim's own allocator holds no lock.

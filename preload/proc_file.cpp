@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include <charconv>
 #include <cstring>
 
 namespace far::shim {
@@ -34,19 +33,6 @@ std::optional<std::string_view> ProcFile::next_line() {
     if (size > 0) end_ += static_cast<std::size_t>(size);
   }
   return {};
-}
-
-std::string_view take_word(std::string_view& text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
-  const std::string_view word(text.data(), std::min(text.size(), text.find_first_of(" \t")));
-  text.remove_prefix(word.size());
-  return word;
-}
-
-std::uint64_t leading_number(std::string_view text, int base) {
-  std::uint64_t number = 0;
-  std::from_chars(text.begin(), text.end(), number, base);
-  return number;
 }
 
 }  // namespace far::shim

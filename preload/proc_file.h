@@ -1,11 +1,11 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <optional>
 #include <string_view>
 
 #include "base/fd.h"
+#include "base/words.h"
 
 namespace far::shim {
 
@@ -26,10 +26,5 @@ class ProcFile {
   std::size_t end_ = 0;
   bool skipping_ = false;
 };
-
-/// Takes the next word, which spaces or tabs end, off the front of `text`.
-std::string_view take_word(std::string_view& text);
-/// The number that `text` starts with, or zero.
-std::uint64_t leading_number(std::string_view text, int base = 10);
 
 }  // namespace far::shim

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "preload/exit_words.h"
 #include "preload/kernel.h"
 
 namespace far::shim {
@@ -49,13 +50,15 @@ Status Staging::open(PageNumber area, const Userfault& heap, const Fd& device) {
 void Staging::run(Channel& channel) {
   Task& task = channel.task;
   if (task.kind == Task::Kind::survey) return survey(channel);
+  const exit_words::Eviction under_way;
   // The program's mlockall locks this area too, and the kernel would move locked pages into it.
   untidy_ = untidy_ || is_locked(landing_.first);
   interrupted_ = untidy_;
   std::size_t position = 0;
   for (const PageRange run : std::span(task.runs).first(task.run_count)) {
     const auto outcomes = std::span(task.outcomes).subspan(position, run.size().count);
-    const bool huge = task.recycle != 0 && run.size() == kChunkPages && !interrupted_;
+    const bool huge = task.recycle != 0 && run.size() == kChunkPages && !interrupted_ &&
+                      exit_words::movable_start_of(run) == run;
     const Pages done = huge ? evict_huge(run, &channel.outbox[position * kPageSize]) : Pages{};
     std::ranges::fill(outcomes, Outcome::untried);
     std::ranges::fill(outcomes.first(done.count), Outcome::moved);
@@ -80,7 +83,13 @@ void Staging::survey(Channel& channel) {
 void Staging::evict(PageRange run, std::size_t position, Channel& channel) {
   Pages reach = kChunkPages;
   while (!run.empty() && !interrupted_) {
-    const PageRange part = run.within(PageRange::of(run.first, reach));
+    const PageRange part =
+        exit_words::movable_start_of(run.within(PageRange::of(run.first, reach)));
+    if (part.empty()) {
+      channel.task.outcomes[position++] = Outcome::busy;
+      ++run.first;
+      continue;
+    }
     const PageNumber target = landing_.first + landed_;
     warm(part.first);
     const Progress progress = heap_->move(part, target);

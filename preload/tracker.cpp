@@ -2,38 +2,19 @@
 
 #include <sys/mman.h>
 
-#include <array>
-#include <span>
-
 #include "preload/evictor.h"
-#include "preload/hints.h"
+#include "preload/exit_words.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
-#include "preload/proc_file.h"
 #include "preload/settings.h"
 
 namespace far::shim::tracker {
 namespace {
 
-struct Remembered {
-  PageRange range;
-  std::uint32_t section;
-};
-
-/// Other threads go on mapping while one attaches, so there is room well past the trigger.
-constexpr std::size_t kManyMappings = 1024;
-constinit std::array<Remembered, 8 * kManyMappings> remembered{};
-constinit std::size_t remembered_count = 0;
-constinit Bytes remembered_size;
-constinit std::atomic<bool> large = false;
 /// Set once this process or an ancestor has attached.
 constinit std::atomic<PageNumber> doorbell_page;
 
 Channel* channel() { return this_process().channel.load(std::memory_order_relaxed); }
-
-bool is_child_without_evictor() {
-  return doorbell_page.load() != PageNumber{} && channel() == nullptr;
-}
 
 void request(Request::Kind kind, PageRange range, std::uint32_t section = 0) {
   Channel& shared = *channel();
@@ -52,128 +33,52 @@ void track(PageRange range, std::uint32_t section, bool populated) {
   kernel::madvise(range, MADV_HUGEPAGE);
 }
 
-void grow_by(Bytes size) {
-  remembered_size += size;
-  if (remembered_size >= settings().min_heap || remembered_count >= kManyMappings) large = true;
+/// Keeps the caller until fard has read any late event that it has reason to expect.
+void await_late_events() {
+  if (channel() != nullptr) return request(Request::Kind::extend, {});
+  if (is_paged()) evictor::await_daemon();
 }
 
-void remember(PageRange range, std::uint32_t section) {
-  if (range.empty() || remembered_count == remembered.size()) return;
-  remembered[remembered_count++] = {range, section};
-  grow_by(Bytes{range.length()});
-}
-
-void forget(PageRange range) {
-  for (std::size_t index = remembered_count; index-- > 0;) {
-    const Remembered old = remembered[index];
-    if (!old.range.overlaps(range)) continue;
-    remembered[index] = remembered[--remembered_count];
-    remembered_size -= Bytes{old.range.length()};
-    remember({old.range.first, range.first}, old.section);
-    remember({range.end, old.range.end}, old.section);
-  }
-}
-
-/// One entry of /proc/self/smaps.
-struct Area {
-  PageRange range;
-  bool private_anonymous = false;
-  bool has_pages = false;
-};
-
-void hand_over(const Area& area, std::string_view flags) {
-  const auto has_flag = [&](std::string_view flag) { return flags.find(flag) != flags.npos; };
-  if (!area.private_anonymous || has_flag(" gd")) return;
-  for (const Remembered& mapping : std::span(remembered).first(remembered_count)) {
-    const PageRange range = mapping.range.within(area.range);
-    if (range.empty()) continue;
-    // Another thread may touch an accessible area before it is registered.
-    track(range, mapping.section, area.has_pages || has_flag(" wr"));
-    if (has_flag(" nh")) kernel::madvise(range, MADV_NOHUGEPAGE);
-    if (has_flag(" wf")) request(Request::Kind::wipe_on_fork, range);
-    if (has_flag(" dc")) request(Request::Kind::dont_fork, range);
-    if (has_flag(" sr")) hints::on_advice(range, MADV_SEQUENTIAL);
-    if (has_flag(" rr")) hints::on_advice(range, MADV_RANDOM);
-  }
-}
-
-/// Raw system calls may have changed what was remembered, so it is checked against the kernel's
-/// list. Without /proc, it stays local.
-void hand_over_remembered() {
-  ProcFile smaps("/proc/thread-self/smaps");
-  Area area;
-  while (std::optional<std::string_view> line = smaps.next_line()) {
-    const std::string_view first = take_word(*line);
-    if (first == "VmFlags:") {
-      hand_over(area, *line);
-    } else if (first == "Rss:") {
-      area.has_pages = leading_number(take_word(*line)) > 0;
-    } else if (!first.ends_with(':')) {
-      const std::string_view end(first.begin() + first.find('-') + 1, first.end());
-      area.range = {PageNumber::containing(leading_number(first, 16)),
-                    PageNumber::containing(leading_number(end, 16))};
-      const bool is_private = take_word(*line).ends_with('p');
-      take_word(*line);
-      area.private_anonymous = is_private && take_word(*line) == "00:00";
-    }
-  }
+/// fard has room to note only so many calls with no pause between them.
+void count_call() {
+  constexpr unsigned kMostInARow = 16;
+  static constinit unsigned calls = 0;
+  const kernel::ErrnoGuard keep_errno;
+  if (++calls % kMostInARow == 0) await_late_events();
 }
 
 }  // namespace
 
-void before_growth() {
-  const kernel::ErrnoGuard keep_errno;
-  if (is_child_without_evictor()) evictor::await_child_check();
-}
-
-void on_mapped(PageRange range, std::uint32_t section) {
+void on_mapped(PageRange range, std::uint32_t section, Owner owner) {
   if (range.empty()) return;
   const kernel::ErrnoGuard keep_errno;
-  if (channel() == nullptr) {
-    forget(range);
-    remember(range, section);
-    return;
-  }
+  exit_words::forget(range);
   // MAP_LOCKED and mlockall fill a mapping as they make it.
-  track(range, section, kernel::is_resident(range.first));
+  if (channel() != nullptr) return track(range, section, kernel::is_resident(range.first));
+  early_mappings::add(range, section, owner);
 }
 
 void on_unmapped(PageRange range) {
-  if (channel() == nullptr) forget(range);
+  exit_words::forget(range);
+  if (channel() == nullptr) early_mappings::remove(range);
+  count_call();
 }
 
 void on_remapped(PageRange before, PageRange after, bool source_kept) {
   const kernel::ErrnoGuard keep_errno;
-  if (channel() != nullptr) {
-    const PageRange grown{after.first + before.size(), after.end};
-    // After a move, even an empty request keeps the caller until any late event has been read.
-    if (!grown.empty() || after.first != before.first) request(Request::Kind::extend, grown);
-    return;
-  }
-  const auto known = std::span(remembered).first(remembered_count);
-  const auto source = std::ranges::find_if(
-      known, [&](const Remembered& mapping) { return mapping.range.overlaps(before); });
-  const bool is_heap = source != known.end();
-  const std::uint32_t section = is_heap ? source->section : 0;
-  if (!source_kept) forget(before);
-  forget(after);
-  if (is_heap) remember(after, section);
-}
-
-void on_fork_advice(PageRange range, Request::Kind kind) {
-  const kernel::ErrnoGuard keep_errno;
-  if (channel() != nullptr) return request(kind, range);
-  // fard may have tables for this child of a raw fork, and will go on leaving the range out of its
-  // children's. Pages that are present reach them all the same.
-  const bool shares_again = kind == Request::Kind::keep_on_fork || kind == Request::Kind::do_fork;
-  if (shares_again && is_child_without_evictor()) kernel::madvise(range, MADV_POPULATE_READ);
+  exit_words::move(before, after);
+  if (channel() == nullptr) early_mappings::move(before, after, source_kept);
+  const PageRange grown{after.first + before.size(), after.end};
+  if (channel() != nullptr && !grown.empty()) return request(Request::Kind::extend, grown);
+  await_late_events();
 }
 
 void on_shared_mapping(Bytes size) {
-  if (size >= settings().min_heap) large = true;
+  if (size >= settings().min_heap) early_mappings::count_as_large();
 }
 
 int discard(PageRange range, int advice) {
+  count_call();
   if (Channel* shared = channel()) {
     shared->discard_end = 0;
     shared->discard_first = range.first.index;
@@ -182,15 +87,18 @@ int discard(PageRange range, int advice) {
   return kernel::madvise(range, advice);
 }
 
-bool heap_is_large() { return large.load(std::memory_order_relaxed); }
+void before_fork() {
+  const kernel::ErrnoGuard keep_errno;
+  await_late_events();
+}
+
+bool is_paged() { return doorbell_page.load() != PageNumber{}; }
 
 void on_attached(Channel& shared, PageNumber doorbell) {
   const kernel::ErrnoGuard keep_errno;
   doorbell_page = doorbell;
   this_process().channel = &shared;
-  if (remembered_count > 0) hand_over_remembered();
-  remembered_count = 0;
-  remembered_size = {};
+  early_mappings::hand_over(track);
 }
 
 }  // namespace far::shim::tracker

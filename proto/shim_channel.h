@@ -23,14 +23,9 @@ struct Request {
     track = 1,
     /// A mapping that may have pages.
     track_populated,
-    /// The mapping that ends where `range` starts has grown.
+    /// The mapping that ends where `range` starts has grown. With no range, it is answered once
+    /// fard has no doubt about the order of the calls so far.
     extend,
-    wipe_on_fork,
-    keep_on_fork,
-    dont_fork,
-    do_fork,
-    /// Fork advice is about to split the mappings at the ends of `range`.
-    before_advice,
   };
 
   Kind kind{};

@@ -156,7 +156,8 @@ struct Attach {
 };
 
 /// Opens the connection of a process that fard knows: a forked child, or one that lost its socket,
-/// which sends along its userfaultfd and its Channel's memory.
+/// which sends along its userfaultfd, its Channel's memory, its gate and its holder, as far as it
+/// has them.
 struct Resume {
   Header header{.kind = Kind::resume};
   Token token{};
@@ -174,10 +175,28 @@ struct Nudge {
   Header header{.kind = Kind::nudge};
 };
 
-/// Follows an Attached without `has_gate`, and carries a new userfaultfd for the page above the
-/// identity page. It comes back empty when fard has tried to make that the process's fork gate.
+/// Where a process's fork gate is registered. The kernel delivers fork events in the order of
+/// addresses, so the gate's comes after the heap's.
+struct GatePages {
+  static constexpr Pages kSize{4};
+
+  explicit constexpr GatePages(PageNumber identity)
+      : all(PageRange::of(identity + Pages{1}, kSize)) {}
+
+  PageRange all;
+  /// fard lets go of these for a moment, to tell relatives apart.
+  PageRange search = PageRange::of(all.first + Pages{1}, Pages{1});
+  PageRange match = PageRange::of(all.end - Pages{1}, Pages{1});
+};
+
+/// Follows Attached. It carries a userfaultfd for the GatePages, which is new unless fard
+/// `has_gate`, and the process's smaps file if there is one. It comes back, with a new holder if
+/// one is wanted.
 struct ForkGate {
   Header header{.kind = Kind::fork_gate};
+  std::uint32_t wants_holder = 0;
+  /// The evictor will put it in an io_uring that every child inherits a mapping of.
+  std::uint32_t maps_holder = 0;
 };
 
 /// Follows Welcome. From then on the connection only holds the job open, so anyone may inherit it.

@@ -1,5 +1,7 @@
 #include "client/daemon/kernel_space.h"
 
+#include <sys/resource.h>
+
 #include "base/error.h"
 #include "base/impatience.h"
 #include "base/log.h"
@@ -13,6 +15,13 @@ constexpr Duration kBanTime = std::chrono::seconds(1);
 
 }  // namespace
 
+bool is_beyond_descriptor_reserve(const Fd& newest) {
+  // The next daemon needs half as many again while it takes the processes over.
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<rlim_t>(newest.get()) > limit.rlim_cur / 3 * 2;
+}
+
 KernelSpace::KernelSpace(Poller& poller, Userfault userfault, SharedMemory channel)
     : poller_(poller),
       userfault_(std::move(userfault)),
@@ -21,15 +30,17 @@ KernelSpace::KernelSpace(Poller& poller, Userfault userfault, SharedMemory chann
 
 KernelSpace::~KernelSpace() {
   disconnect();
+  stop_holding();
   close_gate();
   poller_.remove(userfault_.fd().get());
 }
 
-void KernelSpace::report_as(std::uint32_t process) {
-  process_ = process;
+void KernelSpace::report_as(Process& process) {
+  process_ = &process;
+  hold();
   // By edges, since messages stay unread while a task is posted.
   const Status status =
-      poller_.add(userfault_.fd().get(), PollKey{PollKey::Kind::userfault, process}.packed(),
+      poller_.add(userfault_.fd().get(), PollKey{PollKey::Kind::userfault, process.id}.packed(),
                   Poller::Trigger::edge);
   if (!status.ok()) log::error("cannot watch a process, which will hang: {}", describe(status));
 }
@@ -53,10 +64,11 @@ void KernelSpace::connect(UntrustedSocket& socket, const shim::Token& token, con
     channel_ = SharedMemory::create("far-channel", Bytes{sizeof(shim::Channel)});
   }
   const std::array descriptors{userfault_.fd().get(), channel_.fd().get(), device.get()};
-  const shim::Attached answer{.token = token, .has_gate = gate_.fd().valid() ? 1U : 0U};
+  const shim::Attached answer{.token = token,
+                              .has_gate = has_gate() && process_->record.has_own_gate ? 1U : 0U};
   require(socket.send(shim::encode(answer), descriptors), "answer the process");
   disconnect();
-  require(poller_.add(socket.fd().get(), PollKey{PollKey::Kind::evictor, process_}.packed()),
+  require(poller_.add(socket.fd().get(), PollKey{PollKey::Kind::evictor, process_->id}.packed()),
           "watch the process");
   socket_ = std::move(socket);
 }
@@ -66,59 +78,131 @@ void KernelSpace::disconnect() {
   socket_ = {};
 }
 
-bool KernelSpace::hear_evictor(std::uint32_t user, ProcessRecord& record) {
+bool KernelSpace::hear_evictor() {
   // One at a time, so that a program that keeps sending cannot keep the worker here.
-  std::array<std::byte, sizeof(shim::Nudge)> packet{};
-  Result<UntrustedSocket::Received> received = socket_.receive(packet, user);
+  std::array<std::byte, sizeof(shim::ForkGate)> packet{};
+  Result<UntrustedSocket::Received> received = socket_.receive(packet, process_->job.user);
   shim::Nudge nudge;
   if (received.ok() ? shim::decode(std::span(packet).first(received->size), nudge)
                     : received.status().code == EAGAIN) {
     return true;
   }
-  // It is also answered if there was no room for its descriptor.
-  if (shim::ForkGate request; shim::decode(packet, request)) {
-    if (received.ok()) set_up_gate(Userfault(received->descriptors[0].take_userfault()), record);
-    if (socket_.send(shim::encode(request)).ok()) return true;
+  shim::ForkGate request;
+  if (received.ok() && shim::decode(std::span(packet).first(received->size), request) &&
+      answer(request, received->descriptors)) {
+    return true;
   }
   disconnect();
   return false;
 }
 
-void KernelSpace::set_up_gate(Userfault gate, ProcessRecord& record) {
-  const PageRange page = PageRange::of(record.identity_page + Pages{1}, Pages{1});
-  if (gate_.fd().valid() || !gate.handshake(Userfault::Events::forks).ok() ||
-      !gate.watch(page, Userfault::Mode::marked).ok()) {
-    return;
+bool KernelSpace::answer(const shim::ForkGate& request, std::span<Stray> descriptors) {
+  ProcessRecord& record = process_->record;
+  Result<Fd> holder = request.wants_holder != 0 ? FileHolder::create() : Fd{};
+  if (!holder.ok()) return false;
+  if (!has_gate() || !record.has_own_gate) {
+    Userfault gate(descriptors[0].take_userfault());
+    // This works once only, so the descriptor cannot be another process's gate.
+    if (!gate.handshake(Userfault::Events::forks).ok()) return false;
+    keep_gate(std::move(gate));
+    if (!has_gate()) return false;
+    order_stores();
+    record.has_own_gate = true;
+    stop_holding();
   }
-  record.gate_identity = gate.identity();
-  keep_gate(std::move(gate));
+  wipes_.use(std::move(descriptors[1]));
+  if (!holder->valid()) return socket_.send(shim::encode(request)).ok();
+  record.holder_identity = FileHolder::identity_of(*holder);
+  record.holder_is_mapped = request.maps_holder != 0;
+  holder_ = std::make_shared<FileHolder>(std::move(*holder));
+  return socket_.send(shim::encode(request), std::array{holder_->fd().get()}).ok();
 }
 
 void KernelSpace::keep_gate(Userfault gate) {
-  const PollKey key{PollKey::Kind::gate, process_};
-  if (poller_.add(gate.fd().get(), key.packed(), Poller::Trigger::edge).ok()) {
-    gate_ = std::move(gate);
+  close_gate();
+  ProcessRecord& record = process_->record;
+  const PollKey key{PollKey::Kind::gate, process_->id};
+  // An inherited gate is registered already, but for any mark that it was copied with.
+  if (!gate.watch(shim::GatePages(record.identity_page).all, Userfault::Mode::marked).ok() ||
+      !poller_.add(gate.fd().get(), key.packed(), Poller::Trigger::edge).ok()) {
+    return;
   }
+  gate_ = std::move(gate);
+  hold();
+  record.gate_identity = gate_.identity();
+  order_stores();
+  record.parent_identity = 0;
 }
 
 void KernelSpace::close_gate() {
-  if (gate_.fd().valid()) poller_.remove(gate_.fd().get());
+  if (has_gate()) poller_.remove(gate_.fd().get());
   gate_ = {};
 }
 
-Result<bool> KernelSpace::let_fork_pass() {
-  if (!gate_.fd().valid()) return false;
-  UserfaultMessage event;
-  Result<std::size_t> count = read_from(gate_, {&event, 1});
-  if (count.status().code == EMFILE) {
-    // The event needs a descriptor, and closing lets every fork pass.
-    log::warning("out of descriptors: a process has lost its fork gate; raise LimitNOFILE");
-    close_gate();
+void KernelSpace::use_holder(std::shared_ptr<FileHolder> holder) {
+  holder_ = std::move(holder);
+  is_held_ = holder_ && !process_->record.has_own_gate;
+  if (!is_held_) return;
+  holder_->add(userfault_.fd());
+  holder_->add(gate_.fd());
+}
+
+void KernelSpace::hold() {
+  use_holder(holder_);
+  const Status status = is_held_ ? holder_->commit() : Status{};
+  if (!status.ok()) log::error("only the keeper holds a child's userfaultfd: {}", describe(status));
+}
+
+void KernelSpace::stop_holding() {
+  if (!std::exchange(is_held_, false)) return;
+  holder_->remove(userfault_.fd());
+  holder_->remove(gate_.fd());
+  static_cast<void>(holder_->commit());
+}
+
+std::future<Wipes> KernelSpace::find_wipes() {
+  // After a restart, its evictor is about to send the file again.
+  if (process_->record.has_own_gate && !wipes_.has_heard_from_evictor()) return {};
+  return wipes_.find(gate_, process_->record.identity_page);
+}
+
+Result<bool> KernelSpace::let_fork_pass(std::span<Process* const> unborn) {
+  if (!has_gate()) {
+    for (Process* child : unborn) child->record.parent_identity = 0;
     return false;
   }
+  // Into the record, so that the next daemon can find the descriptor that it brings.
+  UserfaultMessage& event = process_->record.gate_event;
+  Result<std::size_t> count = read_from(gate_, {&event, 1});
   if (!count.ok()) return count.status();
-  if (event.kind == UserfaultMessage::Kind::fork) const Fd gate_of_child(event.child_descriptor());
-  return *count > 0;
+  if (*count == 0) return false;
+  if (event.kind == UserfaultMessage::Kind::fork) {
+    pass_on_gate(Userfault(Fd(event.child_descriptor())), unborn, Match::trust_one);
+  }
+  order_stores();
+  event.kind = UserfaultMessage::Kind::none;
+  return true;
+}
+
+void KernelSpace::pass_on_gate(Userfault gate, std::span<Process* const> unborn, Match match) {
+  const bool is_sure = unborn.size() == 1 && match == Match::trust_one;
+  const auto child = std::ranges::find_if(unborn, [&](const Process* candidate) {
+    return candidate->space && (is_sure || of(*candidate).owns(gate));
+  });
+  if (child == unborn.end()) return;
+  if (!is_beyond_descriptor_reserve(gate.fd())) return of(**child).keep_gate(std::move(gate));
+  (*child)->record.parent_identity = 0;
+}
+
+// A page that the gate lets go of can be registered only in the same address space.
+bool KernelSpace::owns(const Userfault& gate) const {
+  const PageRange page = shim::GatePages(process_->record.identity_page).match;
+  const auto is_free = [&] {
+    return userfault_.watch(page, Userfault::Mode::marked).ok() && userfault_.unwatch(page).ok();
+  };
+  if (!gate.watch(page, Userfault::Mode::marked).ok() || is_free()) return false;
+  const bool same = gate.unwatch(page).ok() && is_free();
+  return gate.watch(page, Userfault::Mode::marked).ok() && same;
 }
 
 void KernelSpace::nudge() {
@@ -129,6 +213,7 @@ void KernelSpace::nudge() {
 std::unique_ptr<AddressSpace> KernelSpace::adopt_child(int descriptor) {
   auto child = std::make_unique<KernelSpace>(poller_, Userfault(Fd(descriptor)));
   child->share_ban(ban_);
+  child->holder_ = holder_;
   return child;
 }
 

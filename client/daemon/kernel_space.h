@@ -3,11 +3,12 @@
 #include <bit>
 #include <memory>
 
+#include "base/file_holder.h"
 #include "base/poller.h"
 #include "base/shared_memory.h"
 #include "base/untrusted_socket.h"
-#include "client/pager/address_space.h"
-#include "client/pager/tables.h"
+#include "client/daemon/wipe_finder.h"
+#include "client/pager/process.h"
 #include "proto/shim_messages.h"
 
 namespace far {
@@ -23,8 +24,12 @@ struct PollKey {
   static PollKey unpack(std::uint64_t key) { return std::bit_cast<PollKey>(key); }
 };
 
-/// A real process: its userfaultfd and, while it has an evictor, its socket, its Channel and its
-/// fork gate.
+/// A program's fork waits while the daemon has no descriptor to spare, so some are kept back.
+bool is_beyond_descriptor_reserve(const Fd& newest);
+
+/// A real process: its userfaultfd, its fork gate and, while it has an evictor, its socket and its
+/// Channel. An evictor keeps its process's userfaultfd and gate open. Those of a process without
+/// one are in the FileHolder of its nearest ancestor that had one.
 class KernelSpace final : public AddressSpace {
  public:
   /// Until when the processes that share it are not read, because one of them made a read wait.
@@ -38,13 +43,25 @@ class KernelSpace final : public AddressSpace {
   /// Its children inherit it.
   void share_ban(Ban ban) { ban_ = std::move(ban); }
   /// Takes a Nudge or a ForkGate. Returns false, and disconnects, on anything else.
-  bool hear_evictor(std::uint32_t user, ProcessRecord& record);
-  /// Call it after report_as().
+  bool hear_evictor();
+
+  // Call these after report_as().
   void keep_gate(Userfault gate);
+  bool has_gate() const { return gate_.fd().valid(); }
+  /// For its children, and for itself unless it has an evictor.
+  void use_holder(std::shared_ptr<FileHolder> holder);
+  bool has_holder() const { return holder_ != nullptr; }
+  /// Gives the gate that a gate's event brought to the one of `unborn` that it belongs to.
+  enum class Match : bool { trust_one, test_even_one };
+  static void pass_on_gate(Userfault gate, std::span<Process* const> unborn, Match match);
+
+  static KernelSpace& of(const Process& process) {
+    return static_cast<KernelSpace&>(*process.space);
+  }
   std::uint64_t channel_identity() const { return SharedMemory::identity_of(channel_.fd().get()); }
 
   std::uint64_t identity() const override { return userfault_.identity(); }
-  void report_as(std::uint32_t process) override;
+  void report_as(Process& process) override;
   Result<std::size_t> read(std::span<UserfaultMessage> messages) override {
     return read_from(userfault_, messages);
   }
@@ -57,7 +74,9 @@ class KernelSpace final : public AddressSpace {
   Status check_quiet() override { return userfault_.check_quiet(); }
   Status check_registered(PageRange range) override { return userfault_.check_registered(range); }
   std::unique_ptr<AddressSpace> adopt_child(int descriptor) override;
-  Result<bool> let_fork_pass() override;
+  bool is_forking() override { return !has_gate() || gate_.check_quiet().code == EAGAIN; }
+  std::future<Wipes> find_wipes() override;
+  Result<bool> let_fork_pass(std::span<Process* const> unborn) override;
 
   shim::Channel* channel() override { return channel_.as<shim::Channel>(); }
   bool connected() const override { return socket_.valid(); }
@@ -66,7 +85,10 @@ class KernelSpace final : public AddressSpace {
 
  private:
   Result<std::size_t> read_from(const Userfault& source, std::span<UserfaultMessage> messages);
-  void set_up_gate(Userfault gate, ProcessRecord& record);
+  bool answer(const shim::ForkGate& request, std::span<Stray> descriptors);
+  bool owns(const Userfault& gate) const;
+  void hold();
+  void stop_holding();
   void close_gate();
   void disconnect();
 
@@ -78,7 +100,10 @@ class KernelSpace final : public AddressSpace {
   UntrustedSocket socket_;
   bool reads_can_wait_;
   Ban ban_ = std::make_shared<Instant>();
-  std::uint32_t process_ = 0;
+  std::shared_ptr<FileHolder> holder_;
+  bool is_held_ = false;
+  WipeFinder wipes_;
+  Process* process_ = nullptr;
 };
 
 }  // namespace far

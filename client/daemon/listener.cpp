@@ -1,7 +1,5 @@
 #include "client/daemon/listener.h"
 
-#include <sys/resource.h>
-
 #include <thread>
 
 #include "base/log.h"
@@ -34,14 +32,6 @@ UnixSocket listen_at(const std::filesystem::path& path, mode_t mode) {
   return socket;
 }
 
-/// A program's fork hangs while the daemon has no descriptor to spare, so some are kept back.
-/// The next daemon also needs half as many again while it takes the processes over.
-int highest_descriptor() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX) / 3 * 2);
-}
-
 }  // namespace
 
 Listener::Listener(std::filesystem::path path, mode_t mode, Deliver deliver)
@@ -50,7 +40,6 @@ Listener::Listener(std::filesystem::path path, mode_t mode, Deliver deliver)
       main_(listen_at(path_, mode)),
       resume_(listen_at(resume_path(), 0666)),
       next_number_(kFirstPending),
-      highest_descriptor_(highest_descriptor()),
       packet_(shim::kLongestMessage) {
   require(poller_.add(main_.fd().get(), kMain), "watch the socket");
   require(poller_.add(resume_.fd().get(), kResume), "watch the socket");
@@ -141,7 +130,7 @@ bool Listener::read_first_message(const Pending& pending, Caller& caller) {
   }
   // One that brings its descriptors back must be let in. A new child can do without an evictor.
   const bool returns = !caller.hello && peeked->has_descriptors;
-  if (!returns && pending.socket.fd().get() > highest_descriptor_) {
+  if (!returns && is_beyond_descriptor_reserve(pending.socket.fd())) {
     refuse(pending.socket, "fard is short of descriptors; raise its LimitNOFILE");
     return false;
   }

@@ -58,7 +58,6 @@ class Listener {
   /// By user. Each caller that is on its way holds a copy.
   std::map<std::uint32_t, std::weak_ptr<const void>> tickets_;
   std::uint64_t next_number_;
-  int highest_descriptor_;
   std::vector<std::byte> packet_;
 };
 

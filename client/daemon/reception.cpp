@@ -7,12 +7,8 @@
 namespace far {
 namespace {
 
-/// Nothing tells whether such a process is alive, and it waits for less than this by default.
-constexpr Duration kLongestUnseenAbsence = std::chrono::minutes(15);
 /// `far run` tries again ten times a second.
 constexpr Duration kLongestHolderAbsence = std::chrono::seconds(3);
-
-KernelSpace& space_of(Process& process) { return static_cast<KernelSpace&>(*process.space); }
 
 std::unique_ptr<shim::Welcome> welcome_to(const Job& job) {
   auto welcome = std::make_unique<shim::Welcome>();
@@ -32,16 +28,6 @@ std::unique_ptr<shim::Welcome> welcome_to(const Job& job) {
     rule.site.assign(match->site);
   }
   return welcome;
-}
-
-Userfault copy_of(const Userfault& kept) {
-  return require(kept.duplicate(), "take over a process");
-}
-
-Userfault checked_userfault(Stray& descriptor) {
-  Userfault userfault(descriptor.take_userfault());
-  if (!userfault.fd().valid()) throw Error("the message carries no userfaultfd");
-  return userfault;
 }
 
 shim::Refusal refusal_for(std::string_view reason) {
@@ -64,62 +50,7 @@ void Reception::recover(const Inheritance& inherited) {
     ++job->holders;
     awaited_.push_back(job.get());
   }
-  pager_.replay_journals(
-      [&](int number) -> std::unique_ptr<AddressSpace> {
-        const auto found = inherited.userfaults.find(number);
-        if (found == inherited.userfaults.end()) return nullptr;
-        return std::make_unique<KernelSpace>(poller_, copy_of(found->second));
-      },
-      recovered_at_);
-
-  std::map<std::uint64_t, const Userfault*> by_identity;
-  for (const auto& [number, userfault] : inherited.userfaults) {
-    by_identity[userfault.identity()] = &userfault;
-  }
-  for (ProcessId id = 1; id <= pager_.roster().processes().size(); ++id) {
-    Process* process = pager_.roster().find(id);
-    if (process == nullptr || process->space) continue;
-    const Userfault* gate = by_identity[process->record.gate_identity];
-    if (gate == nullptr) process->record.gate_identity = 0;
-    take_back(*process, by_identity[process->record.identity], gate, inherited);
-  }
-  sweep_absent();
-}
-
-void Reception::take_back(Process& process, const Userfault* kept, const Userfault* gate,
-                          const Inheritance& inherited) {
-  const ProcessRecord& record = process.record;
-  if (process.gone || inherited.ended.contains(record.identity)) return pager_.drop(process);
-  if (kept == nullptr && !record.has_channel) {
-    log::warning(
-        "job \"{}\" ({}): no keeper held a child that had no evictor; if "
-        "it came from a raw fork and still runs, end it, as its remote pages read as zeros",
-        process.job.name, process.job.command);
-    return pager_.drop(process);
-  }
-  Fd channel = inherited.copy_of_memory(record.channel_identity);
-  if (kept == nullptr || (record.has_channel && !channel.valid())) {
-    absent_[process.id] = kept == nullptr ? Userfault{} : copy_of(*kept);
-    return;
-  }
-  // At once, since its evictor cannot come back while it is itself in a fault or an event.
-  SharedMemory memory;
-  if (record.has_channel) {
-    memory = SharedMemory::adopt(std::move(channel), Bytes{sizeof(shim::Channel)});
-  }
-  pager_.resume(process, std::make_unique<KernelSpace>(poller_, copy_of(*kept), std::move(memory)));
-  if (gate != nullptr) space_of(process).keep_gate(copy_of(*gate));
-}
-
-bool Reception::sweep_absent() {
-  std::erase_if(absent_, [&](const auto& entry) {
-    const auto& [id, userfault] = entry;
-    const bool over = userfault.fd().valid() ? userfault.check_quiet().code == ESRCH
-                                             : Clock::now() - recovered_at_ > kLongestUnseenAbsence;
-    if (over) pager_.drop(*pager_.roster().find(id));
-    return over;
-  });
-  return !absent_.empty();
+  takeover_.start(inherited);
 }
 
 void Reception::tend_jobs() {
@@ -180,35 +111,18 @@ void Reception::resume(Caller& caller) {
   std::array<std::byte, sizeof(shim::Resume)> packet{};
   UntrustedSocket::Received received =
       require(caller.socket.receive(packet, process->job.user), "take the descriptors");
-  if (!process->space) {
-    pager_.resume(*process, returning_space(*process, received.descriptors));
-    absent_.erase(process->id);
-  }
-  connect(*process, caller.socket);
-}
-
-std::unique_ptr<KernelSpace> Reception::returning_space(const Process& process,
-                                                        std::span<Stray, 2> sent) {
-  // The last daemon died before this process received its Channel.
-  if (Userfault& kept = absent_[process.id]; !sent[0].valid() && kept.fd().valid()) {
-    return std::make_unique<KernelSpace>(poller_, std::move(kept));
-  }
-  Userfault userfault = checked_userfault(sent[0]);
-  if (userfault.identity() != process.record.identity) throw Error("that is another's userfaultfd");
-  return std::make_unique<KernelSpace>(
-      poller_, std::move(userfault),
-      SharedMemory::adopt(sent[1].take_shared_memory(sizeof(shim::Channel)),
-                          Bytes{sizeof(shim::Channel)}));
+  // With no answer, it tries again.
+  if (takeover_.on_return(*process, received.descriptors)) connect(*process, caller.socket);
 }
 
 void Reception::connect(Process& process, UntrustedSocket& socket) {
   KernelSpace::Ban& ban = bans_[process.job.user];
   if (!ban) ban = std::make_shared<Instant>();
-  space_of(process).share_ban(ban);
+  KernelSpace::of(process).share_ban(ban);
   process.record.has_channel = true;
   order_stores();
-  space_of(process).connect(socket, process.record.token, device_);
-  process.record.channel_identity = space_of(process).channel_identity();
+  KernelSpace::of(process).connect(socket, process.record.token, device_);
+  process.record.channel_identity = KernelSpace::of(process).channel_identity();
   pager_.on_nudge(process.id);
 }
 
@@ -261,7 +175,8 @@ bool Reception::answer(Holder& holder, std::span<const std::byte> packet) {
 }
 
 void Reception::attach(Holder& holder, const shim::Attach& request, Stray& descriptor) {
-  Userfault userfault = checked_userfault(descriptor);
+  Userfault userfault(descriptor.take_userfault());
+  if (!userfault.fd().valid()) throw Error("the message carries no userfaultfd");
   // This works once only, so the descriptor cannot be one that another process is served by.
   require(userfault.handshake(Userfault::Events::all), "set up the userfaultfd");
   require(userfault.watch(PageRange::of(request.identity, Pages{1}), Userfault::Mode::paged),
@@ -323,7 +238,7 @@ void Reception::reserve(Holder& holder, Bytes size) {
 void Reception::on_evictor(ProcessId id) {
   Process* process = pager_.roster().find(id);
   if (process == nullptr || !process->space || !process->space->connected()) return;
-  if (space_of(*process).hear_evictor(process->job.user, process->record)) {
+  if (KernelSpace::of(*process).hear_evictor()) {
     pager_.on_nudge(id);
   } else {
     pager_.on_disconnect(id);

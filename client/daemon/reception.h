@@ -3,13 +3,13 @@
 #include <map>
 #include <memory>
 
-#include "base/keeper.h"
 #include "client/daemon/budgets.h"
 #include "client/daemon/health_monitor.h"
 #include "client/daemon/job_directory.h"
 #include "client/daemon/job_keys.h"
 #include "client/daemon/kernel_space.h"
 #include "client/daemon/reservations.h"
+#include "client/daemon/takeover.h"
 #include "client/pager/pager.h"
 
 namespace far {
@@ -48,8 +48,7 @@ class Reception {
   /// Finishes the last daemon's events, and goes on with the processes that the keeper held.
   void recover(const Inheritance& inherited);
   /// Forgets the processes from before a restart that have ended, or have stayed away too long.
-  /// Returns whether any is still awaited.
-  bool sweep_absent();
+  void sweep_absent() { takeover_.sweep_absent(); }
 
   /// Call a few times a second while there are jobs. Saves their figures, reviews their health, and
   /// keeps their reserves.
@@ -78,11 +77,8 @@ class Reception {
     bool is_guest = false;
   };
 
-  void take_back(Process& process, const Userfault* kept, const Userfault* gate,
-                 const Inheritance& inherited);
   void greet(Caller& caller);
   void resume(Caller& caller);
-  std::unique_ptr<KernelSpace> returning_space(const Process& process, std::span<Stray, 2> sent);
   void attach(Holder& holder, const shim::Attach& request, Stray& descriptor);
   void connect(Process& process, UntrustedSocket& socket);
   /// Returns false if `packet` is no question that the holder may ask.
@@ -104,8 +100,7 @@ class Reception {
   std::uint32_t next_holder_ = 0;
   /// By user.
   std::map<std::uint32_t, KernelSpace::Ban> bans_;
-  /// Processes that have yet to come back, with their userfaultfds where the keeper had them.
-  std::map<ProcessId, Userfault> absent_;
+  Takeover takeover_{poller_, pager_};
   /// Jobs that are kept open for a connection which held them before a restart.
   std::vector<Job*> awaited_;
   Instant recovered_at_;

@@ -4,6 +4,6 @@ far_library(
           hint_runner.cpp installer.cpp job.cpp layout.cpp page_table.cpp pager.cpp
           prefetch_queue.cpp range_set.cpp recall.cpp region_map.cpp remap_length.cpp residency.cpp
           residency_hints.cpp roster.cpp survey.cpp task_runner.cpp trace_log.cpp transfers.cpp
-          accounts.cpp child_check.cpp limits.cpp scheduler.cpp
+          accounts.cpp child_check.cpp limits.cpp race_check.cpp scheduler.cpp
           kept_cores.cpp recall_guard.cpp room.cpp
   USES far_base far_policies far_shim_messages)

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <future>
 #include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "base/userfault.h"
 #include "proto/shim_channel.h"
@@ -15,6 +18,11 @@ struct KernelHabits {
   bool overstates_remaps = false;
 };
 
+/// The ranges that have MADV_WIPEONFORK, or nothing if there is no telling.
+using Wipes = std::optional<std::vector<PageRange>>;
+
+struct Process;
+
 /// One process as the pager sees it: the calls of Userfault, and a way to reach its shim.
 class AddressSpace {
  public:
@@ -22,8 +30,8 @@ class AddressSpace {
 
   /// Tells it from every other live one, also after the daemon restarts.
   virtual std::uint64_t identity() const = 0;
-  /// From now on, report its messages and nudges to the pager under this number.
-  virtual void report_as(std::uint32_t process) = 0;
+  /// From now on, report its messages and nudges to the pager under the number of `process`.
+  virtual void report_as(Process& process) = 0;
   virtual Result<std::size_t> read(std::span<UserfaultMessage> messages) = 0;
   virtual Status watch(PageRange range) = 0;
   virtual Progress copy(PageRange target, const std::byte* source) = 0;
@@ -33,9 +41,13 @@ class AddressSpace {
   virtual Status check_registered(PageRange range) = 0;
   /// Takes over the child that a fork event announced.
   virtual std::unique_ptr<AddressSpace> adopt_child(int descriptor) = 0;
-  /// Lets one fork through the gate. Returns false if none waits there, and fails if it is to be
-  /// tried again.
-  virtual Result<bool> let_fork_pass() = 0;
+  /// Whether a fork may have copied the address space, and has yet to start its child.
+  virtual bool is_forking() = 0;
+  /// Asks the kernel, while a fork waits at the gate. Invalid if it is to be asked again later.
+  virtual std::future<Wipes> find_wipes() = 0;
+  /// Lets one fork through the gate, whose child is among `unborn`. Returns false if none waits
+  /// there, and fails if it is to be tried again.
+  virtual Result<bool> let_fork_pass(std::span<Process* const> unborn) = 0;
 
   /// Null until the process first connects, and then valid for good.
   virtual shim::Channel* channel() = 0;

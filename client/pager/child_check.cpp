@@ -23,6 +23,7 @@ Pages last_that_holds(Pages most, Holds holds) {
 }  // namespace
 
 ChildCheck::Outcome ChildCheck::advance() {
+  if (child_.record.awaits_parent && !drop_wiped()) return Outcome::blocked;
   while (const auto region = child_.regions.first_within({child_.checked_to, kUserSpace.end})) {
     if (probes_ >= kMostProbes) return Outcome::more_to_do;
     const Pages mapped = mapped_start_of(*region);
@@ -39,6 +40,33 @@ ChildCheck::Outcome ChildCheck::advance() {
   order_stores();
   child_.record.unchecked = false;
   return Outcome::done;
+}
+
+bool ChildCheck::drop_wiped() {
+  Process* parent = roster_.find_by_identity(child_.record.parent_identity);
+  if (parent != nullptr && !parent->gone) {
+    if (!parent->space) return false;
+    std::future<Wipes>& answer = child_.wipes;
+    const bool matters = child_.slots > Pages{};
+    if (matters && !answer.valid()) answer = parent->space->find_wipes();
+    if (matters && !answer.valid()) return false;
+    if ((matters && answer.wait_for(Duration{}) != std::future_status::ready) ||
+        parent->is_behind() || !parent->record.changes.empty() ||
+        parent->space->check_quiet().code == EAGAIN) {
+      child_.interrupted = true;
+      return false;
+    }
+  }
+  if (child_.slots > Pages{}) {
+    const Wipes wipes = parent == nullptr || parent->gone ? Wipes{} : child_.wipes.get();
+    if (!wipes) layout_.give_up_on(child_);
+    for (const PageRange range : wipes.value_or(std::vector<PageRange>{})) {
+      layout_.discard(child_, range.within(kUserSpace));
+    }
+  }
+  order_stores();
+  child_.record.awaits_parent = false;
+  return true;
 }
 
 bool ChildCheck::is_mapped(PageRange range) {
@@ -73,12 +101,14 @@ PageRange ChildCheck::hole_at_start_of(PageRange region) {
   return hole;
 }
 
-bool forks_may_pass(const Process& parent, std::span<Process* const> active) {
-  // A fork reaches the gate after its event was read, so its child is known unless that is pending.
-  // The tables do not say whose child a process is, but few are ever unchecked.
-  return !parent.is_behind() && std::ranges::none_of(active, [&](const Process* other) {
-    return other->record.unchecked && &other->job == &parent.job;
-  });
+std::vector<Process*> unborn_children_of(const Process& parent, const Roster& roster) {
+  std::vector<Process*> children;
+  for (const auto& process : roster.processes()) {
+    if (process && process->record.parent_identity == parent.record.identity) {
+      children.push_back(process.get());
+    }
+  }
+  return children;
 }
 
 }  // namespace far

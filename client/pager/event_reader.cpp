@@ -59,6 +59,8 @@ void EventReader::replay(Process& process, const KeptByNumber& kept) {
         process.job.name);
     process.gone = true;
   }
+  process.retries_event = pending != journal.end();
+  process.journal_next = static_cast<std::size_t>(pending - journal.begin());
   process.journal_end = static_cast<std::size_t>(
       journal.rend() - std::find_if(journal.rbegin(), journal.rend(), is_pending));
   if (!apply_journal(process, &kept)) throw Error("the state directory is full; make room in it");
@@ -69,6 +71,7 @@ bool EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
     UserfaultMessage& message = process.record.journal[process.journal_next];
     if (message.kind == Kind::remap && !settle_remap(process, kept != nullptr)) return true;
     if (!apply(process, message, kept)) return false;
+    process.retries_event = false;
     // A replay skips a fault, and does not take the flag for a following remap's.
     order_stores();
     message.kind = Kind::fault;
@@ -97,7 +100,7 @@ bool EventReader::settle_remap(Process& process, bool replaying) {
       break;
     }
     if (process.space->check_quiet().code != EAGAIN) {
-      length.pages = remap.remap_source().size();
+      length = {remap.remap_source().size(), true};
       break;
     }
     if (!read_ahead(process)) {
@@ -105,7 +108,14 @@ bool EventReader::settle_remap(Process& process, bool replaying) {
       return false;
     }
   }
-  remap.set_remap_length(std::min(length.pages, longest_possible(remap)));
+  const PageRange longest = PageRange::of(
+      remap.remap_target(), std::min(remap.remap_source().size(), longest_possible(remap)));
+  if (habits_.overstates_remaps && !process.record.remap_prepared) {
+    // Even a certain shrink may have been MREMAP_DONTUNMAP and two unmaps.
+    const PageNumber end = longest.first + (length.certain ? length.pages : Pages{});
+    RaceCheck::note_possible_target(process, {end, longest.end}, !length.certain);
+  }
+  remap.set_remap_length(std::min(length.pages, longest.size()));
   order_stores();
   return true;
 }
@@ -136,11 +146,14 @@ bool EventReader::apply(Process& process, const UserfaultMessage& message,
     case Kind::fork:
       return on_fork(process, message.child_descriptor(), kept);
     case Kind::remap:
+      races_.note(process, message, std::exchange(process.retries_event, true));
       return layout_.on_remap(process, message.remap_source(), message.remap_target());
     case Kind::remove:
+      races_.note(process, message, false);
       layout_.on_remove(process, message.range());
       return true;
     case Kind::unmap:
+      races_.note(process, message, std::exchange(process.retries_event, true));
       return layout_.on_unmap(process, message.range());
     default:
       return true;
@@ -174,10 +187,23 @@ bool EventReader::on_fork(Process& parent, int descriptor, const KeptByNumber* k
   }
   std::unique_ptr<AddressSpace> space =
       kept == nullptr ? parent.space->adopt_child(descriptor) : (*kept)(descriptor);
-  if (!space || (kept != nullptr && roster_.find_by_identity(space->identity()) != nullptr)) {
+  if (!space) {
+    // The fork still waits at its gate. Were it to go on, its child would read zeros.
+    log::error(
+        "job \"{}\": a process was forking when the last fard died with its keeper, and "
+        "cannot be recovered",
+        parent.job.name);
+    parent.gone = true;
     return true;
   }
+  if (kept != nullptr && roster_.find_by_identity(space->identity()) != nullptr) return true;
   Process& child = roster_.add_process(parent.job, std::move(space), parent.record.identity_page);
+  child.record.parent_identity = parent.record.identity;
+  child.record.holder_identity = parent.record.holder_identity;
+  child.record.holder_is_mapped = parent.record.holder_is_mapped;
+  child.record.awaits_parent = true;
+  // The kernel answers while the tables are copied.
+  if (parent.space && parent.slots > Pages{}) child.wipes = parent.space->find_wipes();
   layout_.copy_to_child(parent, child);
   child.gone = parent.gone && kept != nullptr;
   order_stores();

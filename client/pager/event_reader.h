@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "client/pager/layout.h"
+#include "client/pager/race_check.h"
 #include "client/pager/roster.h"
 
 namespace far {
@@ -13,8 +14,9 @@ class EventReader {
   /// Gives the userfaultfd that had this descriptor number in the last daemon, if it was kept.
   using KeptByNumber = std::function<std::unique_ptr<AddressSpace>(int descriptor)>;
 
-  EventReader(Context& context, Roster& roster, Layout& layout, KernelHabits habits)
-      : context_(context), roster_(roster), layout_(layout), habits_(habits) {}
+  EventReader(Context& context, Roster& roster, Layout& layout, const RaceCheck& races,
+              KernelHabits habits)
+      : context_(context), roster_(roster), layout_(layout), races_(races), habits_(habits) {}
 
   /// Call only while no task is posted. Returns whether there was anything new.
   bool catch_up(Process& process);
@@ -35,6 +37,7 @@ class EventReader {
   Context& context_;
   Roster& roster_;
   Layout& layout_;
+  const RaceCheck& races_;
   KernelHabits habits_;
 };
 

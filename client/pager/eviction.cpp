@@ -17,9 +17,10 @@ constexpr std::size_t kMostLines = 384;
 bool is_zero(const std::byte* page) { return std::memcmp(page, zero_pages(), kPageSize) == 0; }
 
 bool must_stay(const Process& process, const Line& line) {
-  return process.record.fork_advised &&
-         std::ranges::any_of(process.regions.within(line.range()),
-                             [](const Region& region) { return region.traits.advice_unknown; });
+  return process.record.undecidable ||
+         (process.record.has_undecidable_regions &&
+          std::ranges::any_of(process.regions.within(line.range()),
+                              [](const Region& region) { return region.traits.undecidable; }));
 }
 
 /// Never into a whole chunk, which the evictor would make a huge page of. That is costly, and

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "base/log.h"
 #include "client/pager/layout.h"
 #include "client/pager/limits.h"
 
@@ -28,6 +29,35 @@ PageRange run_around(Process& process, PageRange range, PageNumber page, Wanted 
   while (first > 0 && wanted(entries[first - 1])) --first;
   while (end < entries.size() && wanted(entries[end])) ++end;
   return {range.first + Pages{first}, range.first + Pages{end}};
+}
+
+bool is_undecidable(const Process& process, PageNumber page) {
+  if (!process.record.has_undecidable_regions) [[likely]] {
+    return process.record.undecidable;
+  }
+  const RegionRecord* region = process.regions.find(page);
+  return process.record.undecidable || (region != nullptr && region->traits.undecidable);
+}
+
+bool refuse(Process& process, PageNumber page) {
+  const Status status = process.space->poison(page);
+  if (status.code == EAGAIN) {
+    process.interrupted = true;
+    return false;
+  }
+  if (!status.ok()) {
+    process.space->wake(PageRange::of(page, Pages{1}));
+    return true;
+  }
+  process.job.lost += Pages{1};
+  log::error(
+      "job \"{}\" ({}): nothing tells what the page at {:#x} holds, so its reader gets SIGBUS: {}",
+      process.job.name, process.job.command, page.address(),
+      process.record.undecidable
+          ? "fard could not follow the fork advice or the raw system calls of its process, "
+            "or of an ancestor; it needs descriptors to spare, and to see them in /proc"
+          : "system calls that bypass libc changed that address in an unknown order");
+  return true;
 }
 
 }  // namespace
@@ -67,6 +97,7 @@ bool FaultServer::serve(Process& process, const Fault& fault) {
     }
     context_.residency.remove(process, *entry);
   }
+  if (is_undecidable(process, fault.page)) return refuse(process, fault.page);
   if (entry == nullptr && meets_table_limit(process.job)) {
     // With no record it never leaves.
     return fill_page(process, fault.page, zero_pages());

@@ -34,6 +34,13 @@ void for_each_occupant(const Process& process, PageRange range, Visit visit) {
   if (next < range.end) visit(PageRange{next, range.end}, next - range.first);
 }
 
+/// What a mapping gains holds zeros, whatever became of the rest.
+RegionTraits traits_of_growth(const RegionRecord& grown) {
+  RegionTraits traits = grown.traits;
+  traits.undecidable = false;
+  return traits;
+}
+
 void set_torn(Process& process, bool torn) {
   order_stores();
   process.record.torn = torn;
@@ -58,18 +65,17 @@ Status track_growth(Process& process, PageNumber page) {
     process.interrupted = process.interrupted || status.code == EAGAIN;
     return status;
   };
-  // Within one mapping, the fork advice is the same throughout.
   if (const RegionRecord* below = process.regions.find_below(page)) {
     const PageNumber chunk_end = page.rounded_down(kChunkPages) + kChunkPages;
     for (const PageNumber end : {chunk_end, alone.end}) {
       const PageRange grown{below->range.end, end};
       const Status status = check({grown.first - Pages{1}, end});
-      if (status.ok()) process.regions.assign(grown, below->traits);
+      if (status.ok()) process.regions.assign(grown, traits_of_growth(*below));
       if (status.code != ENOENT) return status;
     }
   }
   const Status status = check(alone);
-  if (status.ok()) process.regions.assign(alone, {.advice_unknown = process.record.fork_advised});
+  if (status.ok()) process.regions.assign(alone, {});
   return status;
 }
 
@@ -104,10 +110,7 @@ bool Layout::on_unmap(Process& process, PageRange range) {
 bool Layout::on_remap(Process& process, PageRange source, PageNumber target) {
   if (!has_room_to_move(process, source)) return false;
   if (!process.record.remap_prepared) {
-    const PageRange overrun = PageRange::of(target, source.size());
-    // What a new child has there is its parent's, and no late event will come for it.
-    if (process.record.unchecked) erase(process, overrun);
-    displace(process, overrun);
+    displace(process, PageRange::of(target, source.size()));
     order_stores();
     process.record.remap_prepared = true;
     order_stores();
@@ -120,11 +123,13 @@ bool Layout::on_remap(Process& process, PageRange source, PageNumber target) {
 }
 
 bool Layout::on_request(Process& process, const shim::Request& request) {
+  if (request.kind > RequestKind::extend) return true;
+  // The caller's next call must not be taken for one that raced.
+  if (!process.record.changes.empty()) return false;
   const PageRange range = request.range.within(kUserSpace);
   // An old mapping's event is late. Were the call to return now, an unmap or a discard of the new
   // mapping could overtake that event, and hit the old one's pages.
-  const bool overruns =
-      request.kind <= RequestKind::extend && !range.empty() && process.regions.first_within(range);
+  const bool overruns = !range.empty() && process.regions.first_within(range);
   // A late unmap may also span the gap that this fills, and only a fault brings a region back.
   const bool never_faults = request.kind == RequestKind::track_populated;
   if ((overruns || never_faults || process.has_displaced) &&
@@ -134,30 +139,7 @@ bool Layout::on_request(Process& process, const shim::Request& request) {
   }
   if (range.empty()) return true;
   if (!has_room_to_move(process, range)) return false;
-  if (request.kind <= RequestKind::extend) {
-    track(process, {request.kind, request.section, range});
-    return true;
-  }
-  if (request.kind == RequestKind::before_advice) {
-    // While a grown part is still one mapping with its origin, its advice can be known.
-    return std::ranges::none_of(std::array{range.end, range.end - Pages{1}}, [&](PageNumber page) {
-      return process.regions.find(page) == nullptr && track_growth(process, page).code == EAGAIN;
-    });
-  }
-  process.record.fork_advised = true;
-  // Later growth takes its advice from the region below, so the range must start with one.
-  if (process.regions.find(range.first) == nullptr &&
-      track_growth(process, range.first).code == EAGAIN) {
-    return false;
-  }
-  for (Region region : process.regions.within(range)) {
-    if (request.kind <= RequestKind::keep_on_fork) {
-      region.traits.wipe_on_fork = request.kind == RequestKind::wipe_on_fork;
-    } else {
-      region.traits.dont_fork = request.kind == RequestKind::dont_fork;
-    }
-    process.regions.retag(region);
-  }
+  track(process, {request.kind, request.section, range});
   return true;
 }
 
@@ -167,7 +149,7 @@ void Layout::track(Process& process, const shim::Request& request) {
   if (request.kind == RequestKind::extend) {
     const RegionRecord* grown = process.regions.find(range.first - Pages{1});
     if (grown == nullptr) return;
-    traits = grown->traits;
+    traits = traits_of_growth(*grown);
   } else if (request.section < process.job.sections.size()) {
     traits.section = static_cast<std::uint8_t>(request.section);
   }
@@ -187,12 +169,11 @@ void Layout::track(Process& process, const shim::Request& request) {
 void Layout::copy_to_child(const Process& parent, Process& child) {
   trace(context_, parent, Traced::forked, {}, child.id);
   child.record.unchecked = true;
-  child.record.fork_advised = parent.record.fork_advised;
+  child.record.undecidable = parent.record.undecidable;
+  child.record.has_undecidable_regions = parent.record.has_undecidable_regions;
   for (Region region : parent.regions.within(kUserSpace)) {
-    if (region.traits.dont_fork) continue;
     region.traits.pinned = false;
     child.regions.assign(region.range, region.traits);
-    if (region.traits.wipe_on_fork) continue;
     parent.pages.for_each(region.range, [&](PageRange part, std::span<PageEntry> entries) {
       child.unknowns.unsurveyed.add(part);
       const std::span<PageEntry> copies = child.pages.entries(part);
@@ -210,6 +191,18 @@ void Layout::copy_to_child(const Process& parent, Process& child) {
     child.unknowns.unsurveyed.add(*unknown);
   }
   child.unknowns.next_survey = context_.now + kChildGrace;
+}
+
+void Layout::give_up_on(Process& process, PageRange range) {
+  if (!context_.can_record(0, 3)) return give_up_on(process);
+  process.record.has_undecidable_regions = true;
+  process.regions.assign(range, {.undecidable = true});
+  discard(process, range);
+}
+
+void Layout::give_up_on(Process& process) {
+  process.record.undecidable = true;
+  discard(process, kUserSpace);
 }
 
 void Layout::drop_displaced(Process& process) {

@@ -18,15 +18,21 @@ class Layout {
   bool on_unmap(Process& process, PageRange range);
   bool on_remap(Process& process, PageRange source, PageNumber target);
   bool on_request(Process& process, const shim::Request& request);
-  /// Gives a forked child its parent's regions and remote pages. The caller has checked for room.
+  /// Gives a forked child all of its parent's regions and remote pages, for ChildCheck to cut down.
+  /// The caller has checked for room.
   void copy_to_child(const Process& parent, Process& child);
+
+  /// Makes the missing pages of `range` read as zeros.
+  void discard(Process& process, PageRange range);
+  /// Makes them raise SIGBUS, since nothing tells what they hold.
+  void give_up_on(Process& process, PageRange range);
+  void give_up_on(Process& process);
 
   void drop_displaced(Process& process);
   void drop_all(Process& process);
 
  private:
   bool has_room_to_move(const Process& process, PageRange range);
-  void discard(Process& process, PageRange range);
   void erase(Process& process, PageRange range);
   void move(Process& process, PageRange source, PageNumber target);
   void displace(Process& process, PageRange range);

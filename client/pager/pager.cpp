@@ -52,7 +52,7 @@ Pager::Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens, const
       faults_(context_, installer_, prefetches_),
       tasks_(context_, installer_),
       layout_(context_, installer_),
-      events_(context_, roster_, layout_, habits) {
+      events_(context_, roster_, layout_, races_, habits) {
   roster_.recover();
   store.add_memory(context_.transfers.memory());
 }
@@ -76,7 +76,7 @@ Process& Pager::attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber
 
 void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
   process.space = std::move(space);
-  process.space->report_as(process.id);
+  process.space->report_as(process);
   if (process.channel() != nullptr) tasks_.inherit(process);
   outdate_discards(process);
   process.pages.for_each(kUserSpace, [&](PageRange part, std::span<PageEntry>) {
@@ -235,8 +235,9 @@ void Pager::pump(Process& process) {
     if (process.interrupted) deadline_ = std::min(deadline_, context_.now + kInterruptedRetry);
     if (process.readable && progressed_) deadline_ = context_.now;
   }
+  if (!process.record.changes.empty()) process.interrupted = true;
   if (process.interrupted || process.has_displaced) check_quiet(process);
-  if (process.gone || has_overdrawn_tables(process.job)) return;
+  if (process.gone || !process.record.changes.empty() || has_overdrawn_tables(process.job)) return;
   // Even its token waits, so that the shim can tell when the check is over.
   if (process.record.unchecked && !check_child(process)) return;
   if (!process.late_since && (!process.waiting.empty() || process.task_posted)) {
@@ -260,19 +261,27 @@ void Pager::check_quiet(Process& process) {
   const Status status = process.space->check_quiet();
   process.gone = status.code == ESRCH;
   if (!status.ok()) return;
-  process.interrupted = false;
   if (process.has_displaced && !process.task_posted) layout_.drop_displaced(process);
+  if (!process.record.changes.empty()) {
+    if (process.task_posted || !races_.settle(process)) return;
+    // A request may have waited for this.
+    deadline_ = context_.now;
+  }
+  process.interrupted = false;
 }
 
 bool Pager::check_child(Process& child) {
-  const ChildCheck::Outcome outcome = ChildCheck(layout_, child).advance();
+  const ChildCheck::Outcome outcome = ChildCheck(layout_, roster_, child).advance();
   if (outcome == ChildCheck::Outcome::more_to_do) deadline_ = context_.now;
   return outcome == ChildCheck::Outcome::done;
 }
 
 void Pager::tend_gate(Process& parent) {
-  if (!forks_may_pass(parent, context_.active)) return;
-  Result<bool> passed = parent.space->let_fork_pass();
+  // A fork reaches the gate after its event was read, so its child is known unless that is pending.
+  const std::vector<Process*> unborn = unborn_children_of(parent, roster_);
+  const auto is_unchecked = [](const Process* child) { return child->record.unchecked; };
+  if (parent.is_behind() || std::ranges::any_of(unborn, is_unchecked)) return;
+  Result<bool> passed = parent.space->let_fork_pass(unborn);
   if (!passed.ok()) return;
   parent.fork_waits = *passed;
   if (*passed) deadline_ = context_.now;

@@ -105,6 +105,7 @@ class Pager {
   FaultServer faults_;
   TaskRunner tasks_;
   Layout layout_;
+  RaceCheck races_{layout_, roster_};
   EventReader events_;
   Recall recall_{context_};
   RecallGuard recall_guard_{context_, roster_};

@@ -102,6 +102,8 @@ struct Process {
   /// The part of the record's journal that is still to be applied.
   std::size_t journal_next = 0;
   std::size_t journal_end = 0;
+  /// The first of those was begun before.
+  bool retries_event = false;
   /// There may be unread messages.
   bool readable = true;
   /// A fork of it may be waiting at its gate.
@@ -115,6 +117,8 @@ struct Process {
   bool has_displaced = false;
   /// While its record is unchecked: the regions below this are known to be mapped.
   PageNumber checked_to = kUserSpace.first;
+  /// While its record awaits its parent.
+  std::future<Wipes> wipes;
   /// Its evictor did not answer in time, and has not been heard from since.
   std::optional<Instant> late_since;
 

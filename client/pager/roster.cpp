@@ -36,10 +36,13 @@ void check_records(const Tables& tables) {
   for (std::uint32_t index = 0; index < tables.processes.size(); ++index) {
     const ProcessRecord& record = tables.processes[index];
     if (record.owner == 0) continue;
-    require_sound(are_flags(record.complete, record.has_channel, record.remap_prepared,
-                            record.fork_advised, record.torn, record.has_pins, record.unchecked) &&
-                      std::ranges::all_of(record.journal, is_possible),
-                  "a process makes no sense");
+    require_sound(
+        are_flags(record.complete, record.has_channel, record.remap_prepared, record.undecidable,
+                  record.has_undecidable_regions, record.torn, record.has_pins, record.unchecked,
+                  record.awaits_parent, record.has_own_gate, record.holder_is_mapped,
+                  record.changes.has_remap, record.changes.overflowed) &&
+            std::ranges::all_of(record.journal, is_possible),
+        "a process makes no sense");
   }
 }
 
@@ -151,7 +154,7 @@ Process& Roster::add_process(Job& job, std::unique_ptr<AddressSpace> space,
   process.record.owner = job.index + 1;
   order_stores();
   process.space = std::move(space);
-  process.space->report_as(id);
+  process.space->report_as(process);
   return process;
 }
 
@@ -231,8 +234,7 @@ void Roster::recover_regions() {
       continue;
     }
     require_sound(!record.range.empty() && record.range.end <= kDisplacedSpace.end &&
-                      are_flags(record.traits.wipe_on_fork, record.traits.dont_fork,
-                                record.traits.advice_unknown, record.traits.pinned) &&
+                      are_flags(record.traits.undecidable, record.traits.pinned) &&
                       record.traits.section < process->job.sections.size(),
                   "a region makes no sense");
     process->has_displaced = process->has_displaced || kDisplacedSpace.overlaps(record.range);

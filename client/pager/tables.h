@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/userfault.h"
+#include "client/pager/change_log.h"
 #include "client/pager/record_file.h"
 #include "client/store/page_store.h"
 #include "policies/line_cache.h"
@@ -65,10 +66,9 @@ enum class Pattern : std::uint8_t { unknown, sequential, random };
 
 struct RegionTraits {
   std::uint8_t section = 0;
-  bool wipe_on_fork = false;
-  bool dont_fork = false;
-  /// It may have either advice. Its pages stay local, so that a fork is the kernel's affair alone.
-  bool advice_unknown = false;
+  /// What its missing pages hold depends on the order of two calls that raced, so they raise
+  /// SIGBUS. Its local pages stay.
+  bool undecidable = false;
   /// By far_pin.
   bool pinned = false;
   Pattern pattern = Pattern::unknown;
@@ -91,21 +91,34 @@ struct ProcessRecord {
   bool has_channel;
   /// The remap that is first in the journal has cleared its target.
   bool remap_prepared;
-  /// It, or an ancestor, has given fork advice.
-  bool fork_advised;
+  /// All of its memory is as RegionTraits::undecidable says.
+  bool undecidable;
+  bool has_undecidable_regions;
   /// A displaced mapping is being changed, which a replay could neither repeat nor finish.
   bool torn;
   /// Some region of it may be pinned.
   bool has_pins;
   /// It is a fork's child, whose regions have yet to be compared with the kernel's mappings.
   bool unchecked;
+  /// The check has yet to learn its parent's fork advice, and which calls raced the fork.
+  bool awaits_parent;
+  /// Its evictor holds its userfaultfd and its gate.
+  bool has_own_gate;
+  /// A mapping keeps its holder open, and not only an evictor.
+  bool holder_is_mapped;
   std::uint64_t identity;
   std::uint64_t channel_identity;
   std::uint64_t gate_identity;
+  /// Of the FileHolder that its children go into.
+  std::uint64_t holder_identity;
+  /// Zero once it has passed its parent's gate.
+  std::uint64_t parent_identity;
   shim::Token token;
   PageNumber identity_page;
   /// The kernel hands each event over once, so it is read straight into here.
   std::array<UserfaultMessage, 128> journal;
+  UserfaultMessage gate_event;
+  ChangeLog changes;
 };
 
 /// What `far run --stats` has counted, as of a moment ago.

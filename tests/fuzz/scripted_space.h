@@ -15,7 +15,7 @@ class ScriptedSpace final : public AddressSpace {
   static constexpr std::byte kStale{0xee};
 
   std::uint64_t identity() const override { return reinterpret_cast<std::uintptr_t>(this); }
-  void report_as(std::uint32_t) override {}
+  void report_as(Process&) override {}
   Result<std::size_t> read(std::span<UserfaultMessage> into) override {
     std::size_t count = 0;
     for (; count < into.size() && !messages.empty(); messages.pop_front()) {
@@ -41,7 +41,13 @@ class ScriptedSpace final : public AddressSpace {
   std::unique_ptr<AddressSpace> adopt_child(int) override {
     return std::make_unique<ScriptedSpace>();
   }
-  Result<bool> let_fork_pass() override { return false; }
+  bool is_forking() override { return answer.code == EAGAIN; }
+  std::future<Wipes> find_wipes() override {
+    std::promise<Wipes> wipes;
+    wipes.set_value(answer.ok() ? Wipes(std::in_place) : std::nullopt);
+    return wipes.get_future();
+  }
+  Result<bool> let_fork_pass(std::span<Process* const>) override { return false; }
   shim::Channel* channel() override { return memory.as<shim::Channel>(); }
   bool connected() const override { return has_socket; }
   void nudge() override {}

@@ -28,12 +28,12 @@ void SimulatedProgram::begin_call(Thread& thread, bool libc) {
 
   const std::uint64_t call = world_.pick(world_.scenario.steady ? 5 : 12);
   if (call < 2 && libc) return map(thread, range);
-  if ((call == 2 || (reused && call < 6)) && may_vacate(range)) return vacate(thread, range);
+  if ((call == 2 || (reused && call < 6))) return vacate(thread, range);
   if (!kernel[range.first].mapped()) return;
   if (call == 3 || call == 4) return discard(thread, area, libc);
   if (call >= 5 && call <= 8) return remap(thread, area, libc);
   if (call == 9) return grow(thread, area, libc);
-  if (call == 10 && libc) return advise(thread, area);
+  if (call == 10) return advise(thread, area);
   if (call == 11 && world_.one_in(2)) return fork(thread, libc);
 }
 
@@ -46,13 +46,38 @@ PageNumber SimulatedProgram::likely_address() {
 
 void SimulatedProgram::claim(PageRange range) {
   for (Claim& claim : claims(range)) claim.changing = true;
-  // What a child finds where another thread's call raced with the fork is not defined.
-  for (SimulatedProgram* child : unborn_children_) child->claim(range);
+}
+
+void SimulatedProgram::claim_for_children_too(PageRange range) {
+  for (Claim& claim : claims(range)) claim.changing = claim.either_way = true;
+  for (SimulatedProgram* child : unborn_children_) child->claim_for_children_too(range);
+}
+
+void SimulatedProgram::note_change(PageRange range) {
+  unsettled_.push_back(range);
+  for (SimulatedProgram* child : unborn_children_) {
+    for (Claim& claim : child->claims(range)) claim.contested = true;
+  }
+}
+
+void SimulatedProgram::contest_if_raced(bool libc) {
+  has_unsettled_raw_call_ = has_unsettled_raw_call_ || !libc;
+  if (++unsettled_calls_ < 2 || !has_unsettled_raw_call_) return;
+  for (const PageRange range : unsettled_) {
+    for (Claim& claim : claims(range)) claim.contested = true;
+  }
+}
+
+void SimulatedProgram::on_settled() {
+  if (!kernel.check_quiet().ok()) return;
+  unsettled_.clear();
+  unsettled_calls_ = 0;
+  has_unsettled_raw_call_ = false;
 }
 
 void SimulatedProgram::release(Thread& thread, PageRange range) {
   thread.then([=, this] {
-    for (Claim& claim : claims(range)) claim.changing = false;
+    for (Claim& claim : claims(range)) claim.changing = claim.either_way = false;
   });
 }
 
@@ -79,16 +104,6 @@ void SimulatedProgram::request(Thread& thread, shim::Request request) {
   thread.steps.emplace_back([&channel] { return channel.answered == channel.asked; });
 }
 
-bool SimulatedProgram::may_vacate(PageRange range) {
-  // The pager cannot tell apart two calls that free one address, if both events are late. Only
-  // mmap, which waits for the first event, may come between them.
-  for (PageNumber page = range.first; page < range.end; ++page) {
-    const Claim& claim = claims(PageRange::of(page, Pages{1})).front();
-    if (claim.vacating > 0 && (!claim.mapped_again || claim.vacating_gap)) return false;
-  }
-  return true;
-}
-
 bool SimulatedProgram::is_vacating(PageRange range) {
   return std::ranges::any_of(claims(range), &Claim::vacating);
 }
@@ -97,32 +112,27 @@ void SimulatedProgram::vacate(Thread& thread, PageRange range) {
   world_.trace(kernel.identity, "munmap", range);
   const bool registered = std::ranges::any_of(
       kernel[range], [](const SimulatedPage& page) { return page.area.registered; });
-  for (SimulatedProgram* child : unborn_children_) child->claim(range);
   if (!registered) return;
+  note_change(range);
   world_.saw("an address is freed again before its first event ends", is_vacating(range));
   for (PageNumber page = range.first; page < range.end; ++page) {
     Claim& claim = claims(PageRange::of(page, Pages{1})).front();
     ++claim.vacating;
-    claim.mapped_again = false;
-    claim.vacating_gap = !kernel[page].mapped() || kernel[page].unannounced;
     kernel[page] = {};
   }
   if (world_.one_in(3)) thread.preempted_until = world_.within(std::chrono::milliseconds(5));
   raise(thread, message_about(Kind::unmap, range));
   thread.then([=, this] {
-    for (Claim& claim : claims(range))
-      claim.vacating_gap = --claim.vacating > 0 && claim.vacating_gap;
+    for (Claim& claim : claims(range)) --claim.vacating;
   });
 }
 
 void SimulatedProgram::map(Thread& thread, PageRange range) {
-  if (!is_gap(range) && !may_vacate(range)) return;
   world_.saw("mmap reuses an address before its event", is_vacating(range));
   world_.saw("MAP_FIXED replaces a mapping", !is_gap(range));
   vacate(thread, range);
   world_.trace(kernel.identity, "mmap", range);
-  claim(range);
-  for (Claim& claim : claims(range)) claim.mapped_again = true;
+  claim_for_children_too(range);
   // Where touches are few, this is what gives the calls remote pages to lose.
   const bool populated = !world_.scenario.steady && world_.pick(80) > world_.scenario.touch_percent;
   const Area area{.number = static_cast<std::uint8_t>(1 + world_.pick(2))};
@@ -132,19 +142,18 @@ void SimulatedProgram::map(Thread& thread, PageRange range) {
   }
   request(thread, {populated ? RequestKind::track_populated : RequestKind::track,
                    static_cast<std::uint32_t>(world_.pick(4)), range});
+  thread.then([=, this] {
+    for (Claim& claim : claims(range)) claim.contested = false;
+  });
   release(thread, range);
 }
 
 void SimulatedProgram::discard(Thread& thread, PageRange range, bool libc) {
   if (kernel[range.first].area.locked) return;
-  // Raw growth raises no event, so the discard would hit what a late mremap took from there.
-  for (PageNumber page = range.first; page < range.end; ++page) {
-    const Claim& claim = claims(PageRange::of(page, Pages{1})).front();
-    if (kernel[page].unannounced && claim.vacating > 0 && !claim.mapped_again) return;
-  }
   const bool lazily = !libc && world_.one_in(2);
   world_.trace(kernel.identity, lazily ? "MADV_FREE" : "MADV_DONTNEED", range);
-  claim(range);
+  claim_for_children_too(range);
+  note_change(range);
   if (libc) {
     evictor->channel().discard_first = range.first.index;
     evictor->channel().discard_end = range.end.index;
@@ -161,7 +170,7 @@ void SimulatedProgram::discard(Thread& thread, PageRange range, bool libc) {
     for (SimulatedPage& page : kernel[range]) {
       world_.saw("a discard takes a page that was just copied in",
                  !lazily && page.present && page.content != page.expected);
-      if (!lazily) page = {.area = page.area, .unannounced = page.unannounced};
+      if (!lazily) page = {.area = page.area};
       page.freed = lazily;
     }
     discards_.erase(number);
@@ -169,21 +178,16 @@ void SimulatedProgram::discard(Thread& thread, PageRange range, bool libc) {
   release(thread, range);
 }
 
-bool SimulatedProgram::may_grow(bool libc) const {
-  return libc || !(uses_fork_advice_ || may_be_unchecked_);
-}
-
 void SimulatedProgram::grow(Thread& thread, PageRange range, bool libc) {
   const PageNumber end = kernel.first_area_of({range.first, kernel.whole().end}).end;
   const PageRange more = PageRange::of(end, Pages{1 + world_.pick(32)});
   const PageRange last{end - Pages{1}, end};
   const Area area = kernel[last.first].area;
-  if (!is_gap(more) || !is_unclaimed(last) || area.locked || !may_grow(libc)) return;
+  if (!is_gap(more) || !is_unclaimed(last) || area.locked) return;
   world_.trace(kernel.identity, "grow", more);
   world_.saw("a mapping grows with no event", !libc);
   claim({last.first, more.end});
-  for (SimulatedPage& page : kernel[more]) page = {.area = area, .unannounced = true};
-  for (Claim& claim : claims(more)) claim.mapped_again = libc;
+  for (SimulatedPage& page : kernel[more]) page = {.area = area};
   if (libc) request(thread, {RequestKind::extend, 0, more});
   release(thread, {last.first, more.end});
 }
@@ -191,26 +195,28 @@ void SimulatedProgram::grow(Thread& thread, PageRange range, bool libc) {
 void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
   const Area area = kernel[source.first].area;
   const bool keep_source = world_.one_in(4);
-  const bool grows = !keep_source && !area.locked && may_grow(libc);
+  const bool grows = !keep_source && !area.locked;
   const bool shrinks = !keep_source && world_.one_in(3);
   const Pages size = shrinks
                          ? Pages{1 + world_.pick(source.size().count)}
                          : source.size() + Pages{grows && world_.one_in(3) ? world_.pick(32) : 0};
   const PageRange moved = source.within(PageRange::of(source.first, size));
   const PageRange target = PageRange::of(likely_address(), size);
-  if (target.end > kernel.whole().end || target.overlaps(source) || !is_unclaimed(target) ||
-      !may_vacate(source) || !(is_gap(target) || may_vacate(target))) {
+  if (target.end > kernel.whole().end || target.overlaps(source) || !is_unclaimed(target)) {
     return;
   }
-  // A late event would also apply to a mapping that has moved into a gap inside its range.
-  if (std::ranges::any_of(claims(target), &Claim::vacating_gap)) return;
   world_.saw("mremap reuses an address before its event", is_vacating(target));
   world_.saw("MREMAP_FIXED replaces a mapping", !is_gap(target));
   vacate(thread, target);
   world_.trace(kernel.identity, "mremap from", source);
   world_.trace(kernel.identity, "mremap to", target);
   claim(target);
-  std::ranges::fill(kernel[target], SimulatedPage{.area = area, .unannounced = true});
+  note_change(source);
+  note_change(PageRange::of(target.first, std::max(size, source.size())).within(kernel.whole()));
+  for (std::size_t index = 0; index < moved.size().count; ++index) {
+    claims(target)[index].contested |= claims(moved)[index].contested;
+  }
+  std::ranges::fill(kernel[target], SimulatedPage{.area = area});
   std::ranges::copy(kernel[moved], kernel[target].begin());
   const PageRange reported = world_.scenario.habits.overstates_remaps ? source : moved;
   world_.saw("a remap is overstated", reported != moved);
@@ -219,7 +225,7 @@ void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
   if (world_.saw("MREMAP_DONTUNMAP keeps its source", keep_source)) {
     claim(source);
     for (SimulatedPage& page : kernel[source]) {
-      page = {.area = area, .unannounced = page.unannounced};
+      page = {.area = area};
       page.area.locked = false;
     }
     release(thread, source);
@@ -228,34 +234,38 @@ void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
     vacate(thread, moved);
   }
   const PageRange more{target.first + moved.size(), target.end};
-  if (libc && !more.empty()) request(thread, {RequestKind::extend, 0, more});
+  if (libc) request(thread, {RequestKind::extend, 0, more});
   release(thread, target);
 }
 
 void SimulatedProgram::advise(Thread& thread, PageRange range) {
-  if (!uses_fork_advice_) return;
-  constexpr std::array kAdvice{RequestKind::wipe_on_fork, RequestKind::keep_on_fork,
-                               RequestKind::dont_fork, RequestKind::do_fork};
-  const RequestKind advice = kAdvice.at(world_.pick(kAdvice.size()));
+  const auto flag = world_.one_in(2) ? &Area::wipe_on_fork : &Area::dont_fork;
+  const bool set = world_.one_in(2);
   world_.trace(kernel.identity, "fork advice", range);
-  claim(range);
-  for (SimulatedPage& page : kernel[range]) {
-    if (advice <= RequestKind::keep_on_fork) {
-      page.area.wipe_on_fork = advice == RequestKind::wipe_on_fork;
-    } else {
-      page.area.dont_fork = advice == RequestKind::dont_fork;
-    }
-  }
-  request(thread, {advice, 0, range});
+  claim_for_children_too(range);
+  for (SimulatedPage& page : kernel[range]) page.area.*flag = set;
   release(thread, range);
 }
 
 void SimulatedProgram::fork(Thread& thread, bool libc) {
+  if (!libc) return copy_to_child(thread, false);
+  request(thread, {RequestKind::extend});
+  // The fork's steps go before the one that unlocks.
+  thread.then([this, &thread] {
+    const auto unlock = thread.steps.back();
+    thread.steps.pop_back();
+    copy_to_child(thread, true);
+    thread.steps.push_back(unlock);
+  });
+}
+
+void SimulatedProgram::copy_to_child(Thread& thread, bool libc) {
   const auto is_alive = [](const auto& program) { return program->kernel.alive; };
   if (static_cast<std::size_t>(std::ranges::count_if(all_, is_alive)) >= kMostAlive) return;
   SimulatedProgram& child = *all_.emplace_back(std::make_unique<SimulatedProgram>(world_, all_));
   world_.trace(kernel.identity, "fork", PageRange::of(PageNumber{child.kernel.identity}, Pages{}));
   world_.saw(libc ? "fork through libc" : "raw fork");
+  world_.saw("a raw fork's child forks", !evictor);
   world_.saw("fork in mid-task", evictor && evictor->in_task());
   for (const SimulatedPage& page : kernel[kernel.whole()].subspan(1)) {
     if (page.present || page.expected == 0) continue;
@@ -263,30 +273,28 @@ void SimulatedProgram::fork(Thread& thread, bool libc) {
     world_.saw("fork leaves out a remote page", page.area.dont_fork);
   }
   child.kernel.copy_from_parent(kernel);
-  child.uses_fork_advice_ = uses_fork_advice_;
-  for (std::size_t index = 0; index < claims_.size(); ++index) {
-    child.claims_[index].changing = claims_[index].changing || claims_[index].vacating > 0;
+  contest_if_raced(libc);
+  for (std::size_t index = 1; index < claims_.size(); ++index) {
+    Claim& inherited = child.claims_[index];
+    inherited.changing = inherited.either_way = claims_[index].either_way;
+    inherited.contested = claims_[index].contested;
   }
   world_.saw("a fork races an unmap", is_vacating(kernel.whole()));
   child.unborn = true;
   unborn_children_.push_back(&child);
+  ++kernel.forks_under_way;
   raise(thread, {.kind = Kind::fork, .words = {child.kernel.identity}});
-  const bool gated = evictor != nullptr;
-  if (gated) wait_at_gate(thread);
+  thread.then([this, &child] {
+    kernel.forks_at_gate.push_back(child.kernel.identity);
+    kernel.gate_became_readable = true;
+  });
+  thread.steps.emplace_back([this, &child] {
+    return std::ranges::count(kernel.forks_at_gate, child.kernel.identity) == 0;
+  });
   thread.then([=, this, &child] {
+    --kernel.forks_under_way;
     std::erase(unborn_children_, &child);
     child.start_as_child(libc);
-    child.may_be_unchecked_ = !gated;
-  });
-}
-
-void SimulatedProgram::wait_at_gate(Thread& thread) {
-  thread.steps.emplace_back([this, place = std::uint32_t{}]() mutable {
-    if (place == 0) {
-      place = ++kernel.forks_at_gate;
-      kernel.gate_became_readable = true;
-    }
-    return kernel.forks_past_gate >= place;
   });
 }
 
@@ -295,7 +303,7 @@ void SimulatedProgram::start_as_child(bool libc) {
   // Where the child has no mapping there is nothing to be unsure of, and it may map something.
   for (PageNumber page = kernel.whole().first + Pages{1}; page < kernel.whole().end; ++page) {
     Claim& claim = claims(PageRange::of(page, Pages{1})).front();
-    if (!kernel[page].mapped()) claim.changing = false;
+    if (!kernel[page].mapped()) claim.changing = claim.either_way = false;
   }
   started_ = !libc;
   if (!libc) return;
@@ -307,7 +315,6 @@ void SimulatedProgram::start_as_child(bool libc) {
     token = kernel[SimulatedKernel::kIdentityPage].content;
     if (token == 0) throw Error("process {} found no token", kernel.identity);
     wants_connection = true;
-    may_be_unchecked_ = false;
   });
 }
 

@@ -27,7 +27,7 @@ class SimulatedDaemon::Space final : public AddressSpace {
       : program(its_program), daemon_(daemon), kernel_(program.kernel) {}
 
   std::uint64_t identity() const override { return kernel_.identity; }
-  void report_as(std::uint32_t) override { kernel_.gate_became_readable = true; }
+  void report_as(Process&) override { kernel_.gate_became_readable = true; }
   Result<std::size_t> read(std::span<UserfaultMessage> messages) override {
     return call([&] { return kernel_.read(messages); });
   }
@@ -54,11 +54,23 @@ class SimulatedDaemon::Space final : public AddressSpace {
   std::unique_ptr<AddressSpace> adopt_child(int descriptor) override {
     return daemon_.space_of(static_cast<std::uint64_t>(descriptor));
   }
-  Result<bool> let_fork_pass() override {
+  bool is_forking() override {
+    return call([&] { return kernel_.forks_under_way > 0; });
+  }
+  std::future<Wipes> find_wipes() override {
+    std::promise<Wipes> wipes;
+    wipes.set_value(call([&] { return kernel_.wipes(); }));
+    return wipes.get_future();
+  }
+  Result<bool> let_fork_pass(std::span<Process* const> unborn) override {
     return call([&] {
-      const bool waits = kernel_.forks_past_gate < kernel_.forks_at_gate;
-      if (waits) ++kernel_.forks_past_gate;
-      return daemon_.world_.saw("a fork passes the gate", waits);
+      if (kernel_.forks_at_gate.empty()) return false;
+      for (Process* child : unborn) {
+        ProcessRecord& record = child->record;
+        if (record.identity == kernel_.forks_at_gate.front()) record.parent_identity = 0;
+      }
+      kernel_.forks_at_gate.pop_front();
+      return daemon_.world_.saw("a fork passes the gate");
     });
   }
   shim::Channel* channel() override {
@@ -279,7 +291,13 @@ bool SimulatedDaemon::step() {
   const bool woken = dispatch();
   const Instant due = std::min(pager_.next_deadline(), store_->next_deadline());
   if (!woken && world_.now() < due && store_->prepare_to_sleep()) return false;
-  return pager_.poll(world_.now()) || woken;
+  const bool progressed = pager_.poll(world_.now());
+  const std::scoped_lock lock(world_.kernel_lock);
+  for (const auto& process : pager_.roster().processes()) {
+    if (!process || !process->space || process->is_behind()) continue;
+    if (process->record.changes.empty()) static_cast<Space&>(*process->space).program.on_settled();
+  }
+  return progressed || woken;
 }
 
 void SimulatedDaemon::note_sightings() {

@@ -35,7 +35,6 @@ void SimulatedKernel::copy_from_parent(SimulatedKernel& parent) {
       page = original;
     }
     page.area = original.area;
-    page.unannounced = original.unannounced;
     page.area.locked = page.pinned = false;
   }
 }
@@ -132,6 +131,16 @@ Status SimulatedKernel::check_registered(PageRange range) {
   if (const Status status = check_quiet(); !status.ok()) return status;
   const bool registered = range.within(whole()) == range && (*this)[range.first].area.registered;
   return {registered && first_area_of(range) == range ? 0 : ENOENT};
+}
+
+std::vector<PageRange> SimulatedKernel::wipes() {
+  std::vector<PageRange> found;
+  for (PageRange rest = whole(); !rest.empty();) {
+    const PageRange area = first_area_of(rest);
+    if ((*this)[area.first].area.wipe_on_fork) found.push_back(area);
+    rest.first = area.end;
+  }
+  return found;
 }
 
 Progress SimulatedKernel::fill(PageRange target, std::span<const std::uint64_t> contents) {

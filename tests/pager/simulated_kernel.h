@@ -27,8 +27,6 @@ struct SimulatedPage {
   bool mapped() const { return area.number != 0; }
 
   Area area;
-  /// It came of growth, so the pager may have no region for it.
-  bool unannounced = false;
   bool present = false;
   bool poisoned = false;
   bool pinned = false;
@@ -83,6 +81,7 @@ class SimulatedKernel {
   Status check_quiet() const;
   /// ENOENT unless `range` lies in one registered mapping.
   Status check_registered(PageRange range);
+  std::vector<PageRange> wipes();
   Progress move_out(PageRange source, std::span<std::uint64_t> contents);
   Progress move_in(PageRange target, std::span<const std::uint64_t> contents);
 
@@ -91,9 +90,9 @@ class SimulatedKernel {
   /// An edge, as the daemon's poller reports it.
   bool became_readable = false;
   bool gate_became_readable = false;
-  /// Counts since the process began.
-  std::uint32_t forks_at_gate = 0;
-  std::uint32_t forks_past_gate = 0;
+  /// The identities of their children.
+  std::deque<std::uint64_t> forks_at_gate;
+  std::size_t forks_under_way = 0;
 
  private:
   struct WaitingThread {

@@ -65,7 +65,6 @@ bool SimulatedProgram::step_thread(Thread& thread) {
   if (thread.steps.empty()) {
     thread.last_progress = world_.now();
     if (!started_ || world_.operations_left == 0) return false;
-    if (may_be_unchecked_ && &thread != &threads_.front()) return false;
     begin_operation(thread);
     if (!thread.steps.empty()) --world_.operations_left;
     if (evictor && world_.one_in(12)) give_hints(thread);
@@ -89,6 +88,7 @@ void SimulatedProgram::begin_operation(Thread& thread) {
   if (libc && layout_locked_) return;
   begin_call(thread, libc);
   if (thread.steps.empty()) return;
+  contest_if_raced(libc);
   // This falls between a call's change and its event.
   maybe_preempt(world_, thread.preempted_until, 2);
   if (!libc) return;
@@ -119,7 +119,7 @@ bool SimulatedProgram::is_gap(PageRange range) {
 
 void SimulatedProgram::touch(Thread& thread, PageNumber page, bool write) {
   Claim& claim = claims(PageRange::of(page, Pages{1})).front();
-  thread.steps.emplace_back([=, this, &thread, &claim, begun = false, faulted = false]() mutable {
+  thread.steps.emplace_back([=, this, &thread, &claim, begun = false]() mutable {
     if (!begun) {
       if (claim.changing || !kernel[page].mapped()) return true;
       begun = true;
@@ -128,11 +128,7 @@ void SimulatedProgram::touch(Thread& thread, PageNumber page, bool write) {
       // Only early on, since a fresh fault would hide one that the pager had forgotten.
       kernel.signal(thread.number);
     }
-    if (!kernel.reach(thread.number, page)) {
-      faulted = true;
-      return false;
-    }
-    if (faulted) may_be_unchecked_ = false;
+    if (!kernel.reach(thread.number, page)) return false;
     --claim.users;
     check(page, write);
     return true;
@@ -143,6 +139,8 @@ void SimulatedProgram::check(PageNumber number, bool write) {
   SimulatedPage& page = kernel[number];
   if (page.poisoned) {
     if (world_.saw("a lost page gives SIGBUS", world_.scenario.loses_node)) return;
+    const bool contested = claims(PageRange::of(number, Pages{1})).front().contested;
+    if (world_.saw("a race gives SIGBUS", contested)) return;
     throw Error("process {}: page {} gives SIGBUS", kernel.identity, number.index);
   }
   if (page.freed && page.content == 0) page.expected = 0;
@@ -208,7 +206,8 @@ Pages SimulatedProgram::movable_pages() {
   const std::span<SimulatedPage> pages = kernel[kernel.whole()];
   for (std::size_t index = 0; index < pages.size(); ++index) {
     const SimulatedPage& page = pages[index];
-    const bool stuck = page.pinned || page.area.locked || page.area.read_only;
+    const bool stuck =
+        claims_[index].contested || page.pinned || page.area.locked || page.area.read_only;
     if (page.present && !stuck && !claims_[index].changing) total += Pages{1};
   }
   return total;

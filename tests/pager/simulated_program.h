@@ -26,6 +26,8 @@ class SimulatedProgram {
   /// The pages that count against the budget.
   Pages movable_pages();
   void on_connected();
+  /// The pager has no doubt left about the order of the events that it has read.
+  void on_settled();
 
   SimulatedKernel kernel;
   /// Null until the first connection, and for good in the child of a raw fork.
@@ -54,9 +56,10 @@ class SimulatedProgram {
     bool changing = false;
     /// Calls that have freed this address, and whose events are still under way.
     std::uint8_t vacating = 0;
-    /// One of those found nothing here that the pager knew of.
-    bool vacating_gap = false;
-    bool mapped_again = false;
+    /// The call that is changing it may end either way for a fork's child, page by page.
+    bool either_way = false;
+    /// A raw call has raced here, so the pager may answer with SIGBUS.
+    bool contested = false;
   };
 
   bool step_thread(Thread& thread);
@@ -78,23 +81,25 @@ class SimulatedProgram {
 
   // In simulated_calls.cpp. A call through libc holds the shim's lock, and makes its requests.
   void begin_call(Thread& thread, bool libc);
+  void contest_if_raced(bool libc);
   void claim(PageRange range);
+  void claim_for_children_too(PageRange range);
+  /// For each range that a call frees, fills by moving, or discards.
+  void note_change(PageRange range);
   void release(Thread& thread, PageRange range);
   void raise(Thread& thread, const UserfaultMessage& message);
   void deliver(Thread& thread, const std::function<std::shared_ptr<SimulatedEvent>()>& event);
   void request(Thread& thread, shim::Request request);
   PageNumber likely_address();
   bool is_vacating(PageRange range);
-  bool may_vacate(PageRange range);
   void vacate(Thread& thread, PageRange range);
   void map(Thread& thread, PageRange range);
   void discard(Thread& thread, PageRange range, bool libc);
-  bool may_grow(bool libc) const;
   void grow(Thread& thread, PageRange range, bool libc);
   void remap(Thread& thread, PageRange source, bool libc);
   void advise(Thread& thread, PageRange range);
   void fork(Thread& thread, bool libc);
-  void wait_at_gate(Thread& thread);
+  void copy_to_child(Thread& thread, bool libc);
   void start_as_child(bool libc);
 
   World& world_;
@@ -103,11 +108,11 @@ class SimulatedProgram {
   std::vector<Claim> claims_;
   std::set<std::uint64_t> discards_;
   std::vector<SimulatedProgram*> unborn_children_;
-  /// It then makes no raw call that grows a mapping, whose advice the pager would have to guess.
-  bool uses_fork_advice_ = world_.one_in(2);
+  /// What has changed since the pager last settled, and whether a raw call was among those.
+  std::vector<PageRange> unsettled_;
+  std::size_t unsettled_calls_ = 0;
+  bool has_unsettled_raw_call_ = false;
   bool started_ = false;
-  /// Its parent had no gate. Until a fault is answered it has one thread, and grows no mapping.
-  bool may_be_unchecked_ = false;
   bool layout_locked_ = false;
   Instant stopped_until_;
   Instant evictor_preempted_until_;

@@ -114,6 +114,7 @@ TEST_CASE("every read is right, whatever races with the pager") {
            "a mapping grows with no event",
            "fork through libc",
            "raw fork",
+           "a raw fork's child forks",
            "a fork passes the gate",
            "fork in mid-task",
            "fork wipes a remote page",
@@ -127,7 +128,8 @@ TEST_CASE("every read is right, whatever races with the pager") {
            "pages are marked cold"});
 }
 
-TEST_CASE("calls whose events overtake each other lose nothing") {
+TEST_CASE(
+    "calls whose events overtake each other give the right bytes, or SIGBUS where they raced") {
   const bool kills_daemon = GENERATE(false, true);
   explore({.address_space = kChunkPages * 2,
            .longest_range = Pages{100},
@@ -137,7 +139,8 @@ TEST_CASE("calls whose events overtake each other lose nothing") {
           3,
           {"events are read out of order", "mmap reuses an address before its event",
            "mremap reuses an address before its event", "a mapping is displaced",
-           "a fork races an unmap", "an address is freed again before its first event ends"});
+           "a fork races an unmap", "a race gives SIGBUS",
+           "an address is freed again before its first event ends"});
 }
 
 TEST_CASE("a kernel that overstates a remap's length loses nothing") {

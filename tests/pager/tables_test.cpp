@@ -82,7 +82,7 @@ TEST_CASE("a RegionMap agrees with a model, also when it is read back from its r
   for (int step = 0; step < kSteps; ++step) {
     const PageRange range = random_range(random, model.size(), 12);
     const RegionTraits traits{.section = static_cast<std::uint8_t>(random() % 2),
-                              .wipe_on_fork = random() % 4 == 0};
+                              .undecidable = random() % 4 == 0};
     const auto pages = std::span(model).subspan(range.first.index, range.size().count);
     std::vector<std::uint32_t> used = used_records(file);
     REQUIRE(used.size() == regions->size());

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <mutex>
+
+#include "base/stray.h"
+#include "client/pager/address_space.h"
+
+namespace far {
+
+/// Finds a process's MADV_WIPEONFORK ranges in its smaps file, which alone shows them. Reading that
+/// walks the page tables, so a thread of its own does it.
+class WipeFinder {
+ public:
+  /// Reads the file that the process's evictor opened, if there is one.
+  void use(Stray smaps) { opened_ = std::make_shared<Opened>(std::move(smaps)); }
+  bool has_heard_from_evictor() const { return opened_ != nullptr; }
+
+  /// Without that file it looks for the process in /proc, by a mark that it makes with `gate`.
+  std::future<Wipes> find(const Userfault& gate, PageNumber identity_page) const;
+
+ private:
+  struct Opened {
+    explicit Opened(Stray its_file) : file(std::move(its_file)) {}
+
+    Stray file;
+    /// The kernel keeps one position for all readers.
+    std::mutex reading;
+  };
+
+  std::shared_ptr<Opened> opened_;
+};
+
+}  // namespace far

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "base/units.h"
+
+namespace far {
+
+/// One note of a ChangeLog.
+struct Change {
+  enum class Kind : std::uint8_t {
+    discarded,
+    unmapped,
+    moved,
+    /// An event took the pages of `range`, to `target` if there is one. If `range` turns out to be
+    /// mapped still, that event was a late one, about an earlier mapping.
+    suspect,
+    /// The pages of `range` may be those of another mapping.
+    tangled,
+  };
+  /// What a fork had got to when the event was read.
+  enum class Fork : std::uint8_t { none, under_way, copied };
+
+  bool operator==(const Change&) const = default;
+  /// Where the pages of `part` went, if anywhere.
+  PageRange target_of(PageRange part) const {
+    part = part.within(range);
+    if (target == PageNumber{} || part.empty()) return {};
+    return PageRange::of(target + (part.first - range.first), part.size());
+  }
+  PageRange target_range() const { return target_of(range); }
+
+  Kind kind{};
+  Fork fork{};
+  PageRange range;
+  PageNumber target;
+};
+
+/// The changes to a process's mappings whose order is in question, until no event is under way.
+struct ChangeLog {
+  bool empty() const { return count == 0; }
+  std::span<Change> all() { return std::span(notes).first(std::min(count, notes.size())); }
+
+  std::size_t count;
+  bool has_remap;
+  bool overflowed;
+  std::array<Change, 96> notes;
+};
+
+}  // namespace far

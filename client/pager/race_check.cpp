@@ -1,0 +1,197 @@
+#include "client/pager/race_check.h"
+
+#include "client/pager/child_check.h"
+
+namespace far {
+namespace {
+
+using Kind = Change::Kind;
+
+/// For one log. What is left after that counts as mapped.
+constexpr std::size_t kMostProbes = 32768;
+
+/// A program that moves one mapping to and fro repeats itself.
+void drop_repeats(ChangeLog& log) {
+  const std::span<Change> notes = log.all();
+  std::size_t kept = 0;
+  for (auto note = notes.begin(); note != notes.end(); ++note) {
+    if (std::find(note + 1, notes.end(), *note) == notes.end()) notes[kept++] = *note;
+  }
+  order_stores();
+  log.count = kept;
+}
+
+void add(ChangeLog& log, const Change& note) {
+  if (note.range.empty()) return;
+  if (note.kind == Kind::moved) log.has_remap = true;
+  if (log.count >= log.notes.size()) drop_repeats(log);
+  if (log.count >= log.notes.size()) {
+    log.overflowed = true;
+    return;
+  }
+  log.notes[log.count] = note;
+  order_stores();
+  ++log.count;
+}
+
+/// The least range that has every page of `range` with a slot, bar those under a displaced mapping.
+PageRange exposed_part_of(const Process& process, PageRange range) {
+  PageRange exposed;
+  process.pages.for_each(range, [&](PageRange part, std::span<PageEntry> entries) {
+    for (PageNumber page = part.first; page < part.end; ++page) {
+      if (entries[(page - part.first).count].slot == Slot::none) continue;
+      if (process.has_displaced && process.regions.find(page + kDisplacement) != nullptr) continue;
+      exposed = {exposed.empty() ? page : exposed.first, page + Pages{1}};
+    }
+  });
+  return exposed;
+}
+
+/// Judges an unmap or a remap by the notes that came before it.
+struct Review {
+  /// Each address goes by the notes since a remap last put a mapping there.
+  void go_through(PageRange range, std::size_t before) const {
+    if (range.empty()) return;
+    for (std::size_t index = before; index-- > 0;) {
+      const PageRange reused = earlier[index].target_range().within(range);
+      if (earlier[index].kind != Kind::moved || reused.empty()) continue;
+      // It may be about that mapping, or be a late event about the one that was there before.
+      const PageRange taken = exposed_part_of(process, reused);
+      add(log, {.kind = Kind::suspect, .range = taken, .target = event.target_of(taken).first});
+      judge(reused, earlier.subspan(index + 1));
+      go_through({range.first, reused.first}, index);
+      return go_through({reused.end, range.end}, index);
+    }
+    judge(range, earlier);
+  }
+
+  void judge(PageRange range, std::span<const Change> since) const {
+    for (const Change& note : since) {
+      const PageRange both = note.range.within(range);
+      if (both.empty()) continue;
+      // If a mapping has grown here meanwhile, the discard was of that.
+      if (note.kind == Kind::discarded && event.kind == Kind::moved) {
+        add(log, {.kind = Kind::suspect, .range = both, .target = event.target_of(both).first});
+      }
+      if (note.kind != Kind::unmapped) continue;
+      // Two calls have freed this. Two unmaps end the same in either order, but a remap does not.
+      add(log, {.kind = Kind::tangled, .range = event.target_of(both)});
+      for (const Change& other : since) {
+        if (other.kind != Kind::moved) continue;
+        add(log, {.kind = Kind::tangled, .range = other.target_of(both)});
+      }
+    }
+  }
+
+  const Process& process;
+  ChangeLog& log;
+  std::span<const Change> earlier;
+  const Change& event;
+};
+
+Change change_of(const UserfaultMessage& event) {
+  if (event.kind == UserfaultMessage::Kind::remap) {
+    return {.kind = Kind::moved, .range = event.remap_source(), .target = event.remap_target()};
+  }
+  return {.kind = event.kind == UserfaultMessage::Kind::unmap ? Kind::unmapped : Kind::discarded,
+          .range = event.range().within(kUserSpace)};
+}
+
+}  // namespace
+
+void RaceCheck::note(Process& process, const UserfaultMessage& event, bool is_retry) const {
+  ChangeLog& log = process.record.changes;
+  Change change = change_of(event);
+  if (change.kind == Kind::discarded) {
+    change.range = exposed_part_of(process, change.range);
+    return add(log, change);
+  }
+  if (is_retry && !log.empty() && log.all().back().kind == change.kind &&
+      log.all().back().range == change.range) {
+    return;
+  }
+  if (!process.space || process.space->is_forking()) {
+    const auto awaits = [](const Process* child) { return child->record.awaits_parent; };
+    const bool copied = std::ranges::any_of(unborn_children_of(process, roster_), awaits);
+    change.fork = copied ? Change::Fork::copied : Change::Fork::under_way;
+  }
+  const std::vector<Change> earlier(log.all().begin(), log.all().end());
+  Review{process, log, earlier, change}.go_through(change.range, earlier.size());
+
+  const auto is_near = [&](const Change& note) {
+    return note.range.overlaps(change.range) || note.target_range().overlaps(change.range);
+  };
+  const bool overruns =
+      change.kind == Kind::moved && process.regions.first_within(change.target_range());
+  if (change.fork != Change::Fork::none || overruns || process.has_displaced ||
+      std::ranges::any_of(earlier, is_near) || !exposed_part_of(process, change.range).empty()) {
+    add(log, change);
+  }
+}
+
+void RaceCheck::note_possible_target(Process& process, PageRange range, bool has_pages_there) {
+  add(process.record.changes,
+      {.kind = has_pages_there ? Kind::tangled : Kind::suspect, .range = range});
+}
+
+bool RaceCheck::settle(Process& process) {
+  ChangeLog& log = process.record.changes;
+  for (Process* child : unborn_children_of(process, roster_)) {
+    if (child->record.awaits_parent && !settle_child(*child, log)) return false;
+  }
+  probes_left_ = kMostProbes;
+  for (Change& note : log.all()) {
+    if (note.kind == Kind::tangled && !give_up_on(process, note.range, Scope::mapped).ok()) {
+      return false;
+    }
+    if (note.kind != Kind::suspect) continue;
+    Result<bool> found = give_up_on(process, note.range, Scope::mapped_with_no_region);
+    if (!found.ok()) return false;
+    if (!*found) continue;
+    note = {.kind = Kind::tangled, .range = note.target_range()};
+    if (!give_up_on(process, note.range, Scope::mapped).ok()) return false;
+  }
+  if (log.overflowed && log.has_remap) {
+    layout_.give_up_on(process);
+  }
+  order_stores();
+  log.overflowed = log.has_remap = false;
+  log.count = 0;
+  return true;
+}
+
+bool RaceCheck::settle_child(Process& child, ChangeLog& log) {
+  if (!child.space) return false;
+  if (log.overflowed) layout_.give_up_on(child);
+  probes_left_ = kMostProbes;
+  return std::ranges::all_of(log.all(), [&](const Change& note) {
+    // If the child has what the call freed, the fork came first, whatever the events' order.
+    const bool is_event = note.kind < Kind::suspect;
+    if (is_event && note.fork == Change::Fork::none) return true;
+    const bool target_counts = !is_event || note.fork == Change::Fork::copied;
+    return give_up_on(child, note.range, Scope::mapped).ok() &&
+           (!target_counts || give_up_on(child, note.target_range(), Scope::mapped).ok());
+  });
+}
+
+Result<bool> RaceCheck::give_up_on(Process& process, PageRange range, Scope scope) {
+  range = range.within(kUserSpace);
+  RangeSet found;
+  for (PageNumber page = range.first; page < range.end; ++page) {
+    if (probes_left_ == 0) {
+      found.add({page, range.end});
+      break;
+    }
+    --probes_left_;
+    if (scope == Scope::mapped_with_no_region && process.regions.find(page) != nullptr) continue;
+    const PageRange alone = PageRange::of(page, Pages{1});
+    const Status status = process.space->check_registered(alone);
+    if (status.code == EAGAIN) return status;
+    if (status.ok()) found.add(alone);
+  }
+  const bool any = !found.empty();
+  for (; !found.empty(); found.remove(found.front())) layout_.give_up_on(process, found.front());
+  return any;
+}
+
+}  // namespace far
