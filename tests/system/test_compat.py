@@ -65,6 +65,12 @@ def test_with_pages_remote(far, fard, case):
     assert_passes(far, [COMPAT, BUDGET, case], env=shim(far, fard))
 
 
+def test_a_robust_list_of_the_programs_own_keeps_its_pages_local(far, fard):
+    run = far.plain([COMPAT, BUDGET, "exit/own_robust_list"], env=shim(far, fard))
+    assert run.stdout == "passed\n"
+    assert "robust futex list of its own" in run.stderr
+
+
 @pytest.mark.parametrize(
     "case",
     cases(
@@ -72,6 +78,7 @@ def test_with_pages_remote(far, fard, case):
         "allocator/small_objects",
         "allocator/thread_destructors",
         "fork/child_reads",
+        "fork/advice_holds",
     ),
 )
 def test_with_no_settings_but_the_budget(far, fard, case):
@@ -98,6 +105,8 @@ def test_with_pages_in_transit(far, fard, case):
 @pytest.mark.parametrize(
     "case",
     cases(
+        "bypass/mapping_that_grew",
+        "exit/",
         "fork/child_reads",
         "libc/heap_that_grows_after_main_exits",
         "libc/new_threads_allocate",

@@ -51,10 +51,12 @@ def test_a_hang_is_a_failure(far):
 
 
 @pytest.mark.parametrize(
-    ("seed", "local", "config"), [(1, "16M", None), (2, "32M", None), (3, "16M", SECTIONS)]
+    ("seed", "local", "config", "min_heap"),
+    [(1, "16M", None, "16M"), (2, "32M", None, "1G"), (3, "16M", SECTIONS, "16M")],
 )
-def test_far_memory_agrees_with_the_model(far, seed, local, config):
-    run = far.run([TORTURE, "--seed", seed, "--seconds", 6], local=local, config=config)
+def test_far_memory_agrees_with_the_model(far, seed, local, config, min_heap):
+    command = [TORTURE, "--seed", seed, "--seconds", 6]
+    run = far.run(command, local=local, config=config, env={"FAR_MIN_HEAP": min_heap})
     assert_did_everything(run)
     run.assert_paged(at_least=16 * MIB)
     assert run.stats["lost_pages"] == 0

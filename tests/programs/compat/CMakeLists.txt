@@ -6,6 +6,7 @@ target_compile_options(compat_calls PUBLIC -fno-builtin -fsized-deallocation)
 
 add_library(compat_cases OBJECT
   main.cpp paging.cpp advice_cases.cpp allocator_cases.cpp daemon_cases.cpp fork_cases.cpp
+  bypass_cases.cpp exit_cases.cpp fork_advice_cases.cpp
   fork_gate_cases.cpp kernel_cases.cpp libc_cases.cpp mapping_cases.cpp process_cases.cpp)
 target_link_libraries(compat_cases PUBLIC compat_calls)
 far_program(compat USES compat_cases)

@@ -15,11 +15,7 @@
 namespace far::compat {
 namespace {
 
-/// Avoids libc's syscall(), which a preloaded library could replace too.
-template <typename... Arguments>
-long enter_kernel(long number, Arguments... arguments) {
-  const std::array<long, 6> words{(long)arguments...};
-#if defined(__x86_64__)
+long enter_kernel(long number, const std::array<long, 6>& words) {
   long result = 0;
   register long fourth asm("r10") = words[3];
   register long fifth asm("r8") = words[4];
@@ -32,19 +28,6 @@ long enter_kernel(long number, Arguments... arguments) {
   if (result >= 0) return result;
   errno = static_cast<int>(-result);
   return -1;
-#else
-  return syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
-#endif
-}
-
-template <typename... Arguments>
-int status_of(long number, Arguments... arguments) {
-  return static_cast<int>(enter_kernel(number, arguments...));
-}
-
-template <typename... Arguments>
-void* address_of(long number, Arguments... arguments) {
-  return reinterpret_cast<void*>(enter_kernel(number, arguments...));
 }
 
 Memory mapped(void* start, std::size_t size) {
@@ -53,51 +36,59 @@ Memory mapped(void* start, std::size_t size) {
 
 }  // namespace
 
+template <typename Result, typename... Arguments>
+Result Calls::by_number(long number, Arguments... arguments) const {
+  const std::array<long, 6> words{(long)arguments...};
+  return (Result)(through_syscall
+                      ? syscall(number, words[0], words[1], words[2], words[3], words[4], words[5])
+                      : enter_kernel(number, words));
+}
+
 Memory Calls::map(void* address, std::size_t size, int protection, int flags, int file) const {
-  return mapped(raw ? address_of(SYS_mmap, address, size, protection, flags, file, 0)
+  return mapped(raw ? by_number<void*>(SYS_mmap, address, size, protection, flags, file, 0)
                     : mmap(address, size, protection, flags, file, 0),
                 size);
 }
 
 Memory Calls::remap(Memory old, std::size_t size, int flags, void* target) const {
-  return mapped(raw ? address_of(SYS_mremap, old.data(), old.size(), size, flags, target)
+  return mapped(raw ? by_number<void*>(SYS_mremap, old.data(), old.size(), size, flags, target)
                     : mremap(old.data(), old.size(), size, flags, target),
                 size);
 }
 
 int Calls::unmap(Memory memory) const {
-  return raw ? status_of(SYS_munmap, memory.data(), memory.size())
+  return raw ? by_number(SYS_munmap, memory.data(), memory.size())
              : munmap(memory.data(), memory.size());
 }
 
 int Calls::advise(Memory memory, int advice) const {
-  return raw ? status_of(SYS_madvise, memory.data(), memory.size(), advice)
+  return raw ? by_number(SYS_madvise, memory.data(), memory.size(), advice)
              : madvise(memory.data(), memory.size(), advice);
 }
 
 int Calls::protect(Memory memory, int protection) const {
-  return raw ? status_of(SYS_mprotect, memory.data(), memory.size(), protection)
+  return raw ? by_number(SYS_mprotect, memory.data(), memory.size(), protection)
              : mprotect(memory.data(), memory.size(), protection);
 }
 
 int Calls::lock(Memory memory, unsigned flags) const {
-  if (raw) return status_of(SYS_mlock2, memory.data(), memory.size(), flags);
+  if (raw) return by_number(SYS_mlock2, memory.data(), memory.size(), flags);
   return flags == 0 ? mlock(memory.data(), memory.size())
                     : mlock2(memory.data(), memory.size(), flags);
 }
 
 int Calls::unlock(Memory memory) const {
-  return raw ? status_of(SYS_munlock, memory.data(), memory.size())
+  return raw ? by_number(SYS_munlock, memory.data(), memory.size())
              : munlock(memory.data(), memory.size());
 }
 
 int Calls::lock_all(int flags) const {
-  return raw ? status_of(SYS_mlockall, flags) : mlockall(flags);
+  return raw ? by_number(SYS_mlockall, flags) : mlockall(flags);
 }
 
-int Calls::unlock_all() const { return raw ? status_of(SYS_munlockall) : munlockall(); }
+int Calls::unlock_all() const { return raw ? by_number(SYS_munlockall) : munlockall(); }
 
-pid_t Calls::fork() const { return raw ? status_of(SYS_clone, SIGCHLD) : ::fork(); }
+pid_t Calls::fork() const { return raw ? by_number(SYS_clone, SIGCHLD) : ::fork(); }
 
 Memory map_far(std::size_t size, int protection) {
   const Memory memory = kLibc.map(nullptr, size, protection, kAnonymous);

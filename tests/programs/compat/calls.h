@@ -15,12 +15,14 @@ inline constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS;
 
 using Memory = std::span<std::byte>;
 
-/// The address-space calls, made through libc, where the shim sees them, or straight to the kernel.
+/// The address-space calls, made through their own functions in libc or by number. A call by number
+/// goes through libc's syscall(), or straight to the kernel, where the shim cannot see it.
 /// They return what the call returns, except that a failed mapping is empty.
 struct Calls {
   bool raw = false;
+  bool through_syscall = false;
 
-  const char* name() const { return raw ? "raw" : "libc"; }
+  const char* name() const { return !raw ? "libc" : through_syscall ? "syscall" : "raw"; }
   Memory map(void* address, std::size_t size, int protection, int flags, int file = -1) const;
   Memory remap(Memory old, std::size_t size, int flags, void* target = nullptr) const;
   int unmap(Memory memory) const;
@@ -31,10 +33,15 @@ struct Calls {
   int lock_all(int flags) const;
   int unlock_all() const;
   pid_t fork() const;
+
+ private:
+  template <typename Result = int, typename... Arguments>
+  Result by_number(long number, Arguments... arguments) const;
 };
 
 inline constexpr Calls kLibc{.raw = false};
 inline constexpr Calls kRaw{.raw = true};
+inline constexpr Calls kSyscall{.raw = true, .through_syscall = true};
 
 /// New private zeros from libc's mmap, which under the shim are far memory.
 Memory map_far(std::size_t size, int protection = kReadWrite);

@@ -112,6 +112,32 @@ DRIVEN_CASE(lock_beside_an_unmap_after_a_pause) {
   check(region, kFirst);
 }
 
+/// The parent stays, and so do a child and a grandchild that have no evictor.
+DRIVEN_CASE(raw_family_reads_after_a_pause) {
+  const Memory region = remote_region(kSize, kFirst);
+  const Memory wiped = remote_region(kSize, kSecond);
+  const auto read_and_fork = [&] {
+    check(region, kFirst);
+    EXPECT(kRaw.advise(wiped, MADV_WIPEONFORK) == 0);
+    in_child([&] { check(wiped, kZeros); }, kRaw);
+    check(wiped, kSecond);
+  };
+  const auto grandchild = [&] {
+    for (int pause = 0; pause < 2; ++pause) {
+      wait_for_the_test();
+      check(region.subspan(pause * kPage, kPage), kFirst.from(pause * kPage));
+    }
+    read_and_fork();
+  };
+  in_child(
+      [&] {
+        in_child(grandchild, kRaw);
+        read_and_fork();
+      },
+      kSyscall);
+  read_and_fork();
+}
+
 /// With the daemon stopped, the remap waits in its first event, and so the fork's overtakes its
 /// last.
 void fork_overtakes_a_remap(Calls calls) {

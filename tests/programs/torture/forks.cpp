@@ -22,7 +22,7 @@ constexpr int kStepsInChild = 30;
 void Worker::fork() {
   if (generation_ == kLastGeneration) return;
   reap();
-  calls_.raw = calls_.raw || !libc_is_usable_;
+  if (!calls_.raw && !libc_is_usable_) calls_ = compat::kSyscall;
   for (Area& area : areas_) area.record("fork", calls_.name(), area.all());
   commons_.record("fork", calls_.name(), commons_.all());
   child_ = calls_.fork();

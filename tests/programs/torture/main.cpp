@@ -6,6 +6,7 @@
 
 #include <charconv>
 #include <chrono>
+#include <csignal>
 #include <cstring>
 #include <thread>
 #include <utility>
@@ -23,6 +24,7 @@ using std::chrono::seconds;
 constexpr std::size_t kMostThreads = 16;
 constexpr std::size_t kCommonsSize = 4 * kMiB;
 constexpr seconds kProgressInterval{10};
+constexpr std::chrono::milliseconds kTimeBeforeAttaching{700};
 constexpr const char* kUsage =
     "usage: torture [--seed N] [--seconds N] [--threads 1..16] [--hang-seconds N] [--native]\n"
     "--native runs without the shim, and so without the proof that pages left";
@@ -121,15 +123,27 @@ void watch(std::span<Runner> runners, seconds patience) {
   }
 }
 
-/// Attaching splits a mapping that a raw mremap has grown, as docs/compatibility.md says.
-void attach_first() {
-  constexpr std::size_t kPastMinHeap = 32 * kMiB;
-  EXPECT(compat::kLibc.unmap(compat::map_far(kPastMinHeap)) == 0);
+/// With a large FAR_MIN_HEAP, this is what makes the shim attach, while the workers are busy.
+void reserve_much() {
+  constexpr std::size_t kPastMinHeap = 2048 * kMiB;
+  EXPECT(compat::kLibc.unmap(compat::map_far(kPastMinHeap, PROT_NONE)) == 0);
+}
+
+thread_local const Worker* own_worker = nullptr;
+
+void report_crash(int signal, siginfo_t* facts, void*) {
+  compat::complain("SIG%s with seed %lu in process %d at %p", sigabbrev_np(signal), run_seed,
+                   getpid(), facts->si_addr);
+  if (own_worker != nullptr) own_worker->print_current_history();
+  _exit(1);
 }
 
 void run(const Options& options) {
   run_seed = options.seed;
-  attach_first();
+  struct sigaction on_crash {};
+  on_crash.sa_sigaction = report_crash;
+  on_crash.sa_flags = SA_SIGINFO;
+  for (const int signal : {SIGBUS, SIGSEGV}) EXPECT(sigaction(signal, &on_crash, nullptr) == 0);
   const Memory commons = compat::map_far(kCommonsSize);
   const auto deadline = Clock::now() + seconds(options.seconds);
   std::array<Runner, kMostThreads> storage;
@@ -137,12 +151,15 @@ void run(const Options& options) {
   for (unsigned index = 0; Runner & runner : runners) {
     runner.worker = new_local_worker(options, index++, commons);
     runner.thread = std::thread([&runner, deadline] {
+      own_worker = runner.worker;
       runner.worker->start();
       while (Clock::now() < deadline) runner.worker->step();
       runner.worker->finish();
       runner.done = true;
     });
   }
+  if (options.seconds > 0) std::this_thread::sleep_for(kTimeBeforeAttaching);
+  reserve_much();
   watch(runners, seconds(options.hang_seconds));
   for (Runner& runner : runners) runner.thread.join();
   if (!options.native && total(runners, &Tally::remote_pages) == 0) {

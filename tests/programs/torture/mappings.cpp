@@ -259,9 +259,6 @@ void Worker::advise() {
 }
 
 void Worker::advise_on_fork() {
-  // The kernel raises no event for these, so only a shim that is connected can report them.
-  if (!libc_is_usable_) return;
-  calls_ = kLibc;
   const Range range = any_range(kPage);
   const bool wipes = !one_in(3);
   const bool set = !one_in(3);

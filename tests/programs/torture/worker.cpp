@@ -65,7 +65,7 @@ const Worker::Operation& Worker::pick_operation() {
 void Worker::step() {
   // Staying with an area makes operations meet the fetches and evictions that the last one began.
   if (one_in(2)) area_ = &areas_[below(kAreas)];
-  calls_.raw = one_in(2);
+  calls_ = one_of({compat::kLibc, compat::kLibc, compat::kSyscall, compat::kRaw, compat::kRaw});
   const Operation& operation = pick_operation();
   tally_.doing = operation.name;
   (this->*operation.apply)();
