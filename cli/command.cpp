@@ -93,6 +93,12 @@ int become_reaper(const Command::Launch& launch, const UnixSocket& link,
   return 0;
 }
 
+/// A blocked signal is caught even so.
+bool is_ignored(int signal) {
+  struct sigaction handling {};
+  return ::sigaction(signal, nullptr, &handling) == 0 && handling.sa_handler == SIG_IGN;
+}
+
 /// The terminal sends these to the whole process group, so the command has its own already.
 bool came_from_terminal(SignalTrap::Caught signal) {
   return signal.sender == 0 && (signal.number == SIGINT || signal.number == SIGQUIT ||
@@ -136,7 +142,7 @@ void Command::end_job(Duration grace) const {
 
 void Command::pass_on_signals() {
   while (const auto signal = signals_.take()) {
-    if (signal->number == SIGINT) interrupted_at_ = Clock::now();
+    if (signal->number == SIGINT && !is_ignored(SIGINT)) interrupted_at_ = Clock::now();
     const bool is_own = signal->number == SIGCHLD || signal->sender == ::getpid();
     if (!is_own && !came_from_terminal(*signal)) tell(link_, *signal);
     if (signal->number == SIGTSTP) SignalTrap::suffer(SIGTSTP);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import struct
 from pathlib import Path
 
@@ -113,7 +114,8 @@ def test_only_the_key_admits_a_stranger_and_only_to_attach(far, public):
 
 def test_a_process_that_is_given_another_name_leaves_the_job_of_its_key(far, public):
     fard = far.fard()
-    process = far_run(far, public, ["env", "FAR_JOB=other", public / "bin/paging", *STEPS], fard=fard)
+    command = ["env", "FAR_JOB=other", public / "bin/paging", *STEPS]
+    process = far_run(far, public, command, fard=fard)
     await_pause(process)
     attached = [job["name"] for job in status(far, fard)["jobs"] if job["processes"]]
     assert attached == ["other"]
@@ -144,3 +146,11 @@ def test_a_wrong_user_starts_nothing(far, public):
     assert 'there is no user "no-such-user"' in refusal("--user=no-such-user")
     assert "only root" in refusal("--user=root", user=NOBODY, cwd="/")
     assert "Permission denied" in refusal("--user=nobody", f"--stats={public}/stats")
+
+
+def test_a_user_who_cannot_read_the_shim_starts_nothing(far, public):
+    hidden = Path(shutil.copytree(public, far.directory / "hidden"))
+    hidden.chmod(0o700)
+    run = far.plain([hidden / "bin/far", "run", "--user=nobody", "echo", "ran"], check=False)
+    assert (run.returncode, run.stdout) == (125, "")
+    assert f"nobody cannot read {hidden}/lib/libfar.so" in run.stderr

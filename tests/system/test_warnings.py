@@ -107,7 +107,7 @@ def as_go(far):
 
 UNHELPED = {
     "static": (lambda _: unseen("heap pause", "-static"), "never attached", "linked statically"),
-    "script": (lambda _: in_script(unseen("heap pause", "-static")), "never attached", "statically"),
+    "script": (lambda _: in_script(unseen("raw pause", "-static")), "never attached", "statically"),
     "go": (as_go, "never attached", "is a Go program"),
     "env": (lambda _: ["env", "-i", *unseen("heap pause")], "never attached", "lost LD_PRELOAD"),
     "global": (lambda _: unseen("global pause"), "never attached", "global variables"),
