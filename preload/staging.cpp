@@ -23,6 +23,23 @@ void warm(PageNumber page) {
   }
 }
 
+/// The thread may be killed or stopped between any two instructions, and `far core` reads this.
+void note_move(LastMove& note, PageRange source, PageNumber target) {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  note.source.end = {};
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  note.source.first = source.first;
+  note.target = target;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  note.source.end = source.end;
+}
+
+/// Only once their bytes are in the outbox, for the same reason.
+void mark_moved(std::span<Outcome> outcomes) {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  std::ranges::fill(outcomes, Outcome::moved);
+}
+
 }  // namespace
 
 Status Staging::open(PageNumber area, const Userfault& heap, const Fd& device) {
@@ -59,10 +76,11 @@ void Staging::run(Channel& channel) {
     const auto outcomes = std::span(task.outcomes).subspan(position, run.size().count);
     const bool huge = task.recycle != 0 && run.size() == kChunkPages && !interrupted_ &&
                       exit_words::movable_start_of(run) == run;
-    const Pages done = huge ? evict_huge(run, &channel.outbox[position * kPageSize]) : Pages{};
+    const Pages done = huge ? evict_huge(run, position, channel) : Pages{};
     std::ranges::fill(outcomes, Outcome::untried);
-    std::ranges::fill(outcomes.first(done.count), Outcome::moved);
+    mark_moved(outcomes.first(done.count));
     evict({run.first + done, run.end}, position + done.count, channel);
+    note_move(task.last_move, {}, {});
     position += outcomes.size();
   }
   for (std::size_t index = 0; index < task.install_count; ++index) {
@@ -92,6 +110,7 @@ void Staging::evict(PageRange run, std::size_t position, Channel& channel) {
     }
     const PageNumber target = landing_.first + landed_;
     warm(part.first);
+    note_move(channel.task.last_move, part, target);
     const Progress progress = heap_->move(part, target);
     const int code = progress.status.code;
     Pages done = progress.done;
@@ -100,7 +119,7 @@ void Staging::evict(PageRange run, std::size_t position, Channel& channel) {
 
     if (done > Pages{}) {
       std::memcpy(&channel.outbox[position * kPageSize], pointer_to(target), to_bytes(done).count);
-      std::fill_n(&channel.task.outcomes[position], done.count, Outcome::moved);
+      mark_moved(std::span(channel.task.outcomes).subspan(position, done.count));
       landed_ += done;
       reach = std::min(reach * 2, kChunkPages);
     } else if (code == EINVAL && part.size() > Pages{1}) {
@@ -142,15 +161,16 @@ bool Staging::empty_spare(std::size_t index) {
   return !spare_filled_[index];
 }
 
-Pages Staging::evict_huge(PageRange run, std::byte* target) {
+Pages Staging::evict_huge(PageRange run, std::size_t position, Channel& channel) {
   const std::size_t index = spare_filled_[0] ? 1 : 0;
   // A chunk that is huge already passes at once. Another sheds its page table, once, for good.
   if (!empty_spare(index) || kernel::madvise(run, kCollapse) != 0) return {};
+  note_move(channel.task.last_move, run, spare(index).first);
   const Progress progress = heap_->move(run, spare(index).first);
   const std::size_t moved = to_bytes(progress.done).count;
   if (progress.status.code == EEXIST) untidy_ = true;
   spare_filled_[index] = moved > 0;
-  std::memcpy(target, pointer_to(spare(index).first), moved);
+  std::memcpy(&channel.outbox[position * kPageSize], pointer_to(spare(index).first), moved);
   return progress.done;
 }
 

@@ -31,7 +31,7 @@ class Staging {
 
  private:
   void survey(Channel& channel);
-  Pages evict_huge(PageRange run, std::byte* target);
+  Pages evict_huge(PageRange run, std::size_t position, Channel& channel);
   void evict(PageRange run, std::size_t position, Channel& channel);
   void note_refusal(PageNumber page, int code, Outcome& outcome);
   void install(Task::Install& order, const std::byte* source);
