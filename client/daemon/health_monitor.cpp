@@ -180,7 +180,7 @@ std::string HealthMonitor::why_no_room(const Job& job) const {
 
 std::string HealthMonitor::why_waiting(const Job& job, const Usage& usage) const {
   if (const auto why = store_.why_no_node()) return "no memory node answers: " + *why;
-  const std::string problems = describe_problems(store_.status().nodes);
+  std::string problems = describe_problems(store_.status().nodes);
   if (!problems.empty()) return problems;
   if (usage.remote == Bytes{})
     return "it keeps touching new memory, and each first touch is a fault";
