@@ -121,6 +121,8 @@ struct Channel {
 
   /// The job is near its budget, so free memory is worth giving back at once.
   std::atomic<std::uint32_t> paging;
+  /// Kept here for the next fard, so that it can tell if its state directory is out of date.
+  std::atomic<std::uint64_t> age_of_tables;
   /// Events keep interrupting fard's work. The shim pauses briefly before it raises another.
   std::atomic<std::uint32_t> congested;
   Footprint footprint;

@@ -97,7 +97,7 @@ bool KernelSpace::hear_evictor() {
 }
 
 bool KernelSpace::answer(const shim::ForkGate& request, std::span<Stray> descriptors) {
-  ProcessRecord& record = process_->record;
+  const ProcessRecord& record = process_->record;
   Result<Fd> holder = request.wants_holder != 0 ? FileHolder::create() : Fd{};
   if (!holder.ok()) return false;
   if (!has_gate() || !record.has_own_gate) {
@@ -106,21 +106,20 @@ bool KernelSpace::answer(const shim::ForkGate& request, std::span<Stray> descrip
     if (!gate.handshake(Userfault::Events::forks).ok()) return false;
     keep_gate(std::move(gate));
     if (!has_gate()) return false;
-    order_stores();
-    record.has_own_gate = true;
+    process_->mirror.edit()->has_own_gate = true;
     stop_holding();
   }
   wipes_.use(std::move(descriptors[1]));
   if (!holder->valid()) return socket_.send(shim::encode(request)).ok();
-  record.holder_identity = FileHolder::identity_of(*holder);
-  record.holder_is_mapped = request.maps_holder != 0;
+  process_->mirror.edit()->holder_identity = FileHolder::identity_of(*holder);
+  process_->mirror.edit()->holder_is_mapped = request.maps_holder != 0;
   holder_ = std::make_shared<FileHolder>(std::move(*holder));
   return socket_.send(shim::encode(request), std::array{holder_->fd().get()}).ok();
 }
 
 void KernelSpace::keep_gate(Userfault gate) {
   close_gate();
-  ProcessRecord& record = process_->record;
+  const ProcessRecord& record = process_->record;
   const PollKey key{PollKey::Kind::gate, process_->id};
   // An inherited gate is registered already, but for any mark that it was copied with.
   if (!gate.watch(shim::GatePages(record.identity_page).all, Userfault::Mode::marked).ok() ||
@@ -129,9 +128,8 @@ void KernelSpace::keep_gate(Userfault gate) {
   }
   gate_ = std::move(gate);
   hold();
-  record.gate_identity = gate_.identity();
-  order_stores();
-  record.parent_identity = 0;
+  process_->mirror.edit()->gate_identity = gate_.identity();
+  process_->mirror.edit()->parent_identity = 0;
 }
 
 void KernelSpace::close_gate() {
@@ -168,19 +166,20 @@ std::future<Wipes> KernelSpace::find_wipes() {
 
 Result<bool> KernelSpace::let_fork_pass(std::span<Process* const> unborn) {
   if (!has_gate()) {
-    for (Process* child : unborn) child->record.parent_identity = 0;
+    for (Process* child : unborn) child->mirror.edit()->parent_identity = 0;
     return false;
   }
-  // Into the record, so that the next daemon can find the descriptor that it brings.
-  UserfaultMessage& event = process_->record.gate_event;
-  Result<std::size_t> count = read_from(gate_, {&event, 1});
+  // Into the state directory, so that the next daemon can find the descriptor that it brings.
+  Mirror& mirror = process_->mirror;
+  Result<std::size_t> count = mirror.receive(
+      kGatePlace, 1, [&](std::span<UserfaultMessage> place) { return read_from(gate_, place); });
+  const UserfaultMessage& event = mirror.gate_event();
   if (!count.ok()) return count.status();
   if (*count == 0) return false;
   if (event.kind == UserfaultMessage::Kind::fork) {
     pass_on_gate(Userfault(Fd(event.child_descriptor())), unborn, Match::trust_one);
   }
-  order_stores();
-  event.kind = UserfaultMessage::Kind::none;
+  mirror.set_kind(kGatePlace, UserfaultMessage::Kind::none);
   return true;
 }
 
@@ -191,7 +190,7 @@ void KernelSpace::pass_on_gate(Userfault gate, std::span<Process* const> unborn,
   });
   if (child == unborn.end()) return;
   if (!is_beyond_descriptor_reserve(gate.fd())) return of(**child).keep_gate(std::move(gate));
-  (*child)->record.parent_identity = 0;
+  (*child)->mirror.edit()->parent_identity = 0;
 }
 
 // A page that the gate lets go of can be registered only in the same address space.

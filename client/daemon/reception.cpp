@@ -106,7 +106,11 @@ void Reception::greet(Caller& caller) {
 
 void Reception::resume(Caller& caller) {
   Process* process = pager_.roster().find(caller.resume.token);
-  if (process == nullptr) throw Error("{}", kUnknownProcess);
+  if (process == nullptr) {
+    const auto cause = pager_.roster().why_lost(caller.resume.token);
+    throw cause ? Error("fard has lost this process, since {}", *cause)
+                : Error("{}", kUnknownProcess);
+  }
   // Only now, so that a stranger's descriptors never enter this process.
   std::array<std::byte, sizeof(shim::Resume)> packet{};
   UntrustedSocket::Received received =
@@ -119,10 +123,9 @@ void Reception::connect(Process& process, UntrustedSocket& socket) {
   KernelSpace::Ban& ban = bans_[process.job.user];
   if (!ban) ban = std::make_shared<Instant>();
   KernelSpace::of(process).share_ban(ban);
-  process.record.has_channel = true;
-  order_stores();
+  process.mirror.edit()->has_channel = true;
   KernelSpace::of(process).connect(socket, process.record.token, device_);
-  process.record.channel_identity = KernelSpace::of(process).channel_identity();
+  process.mirror.edit()->channel_identity = KernelSpace::of(process).channel_identity();
   pager_.on_nudge(process.id);
 }
 

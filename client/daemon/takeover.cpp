@@ -79,13 +79,13 @@ void Takeover::take_back(Process& process, const Userfault* kept, const Inherita
 }
 
 void Takeover::finish_gate_event(Process& parent, const Inheritance& inherited) {
-  UserfaultMessage& event = parent.record.gate_event;
+  const UserfaultMessage& event = parent.mirror.gate_event();
   const auto gate = inherited.userfaults.find(event.child_descriptor());
   if (event.kind == UserfaultMessage::Kind::fork && gate != inherited.userfaults.end()) {
     KernelSpace::pass_on_gate(copy_of(gate->second), unborn_children_of(parent, pager_.roster()),
                               KernelSpace::Match::test_even_one);
   }
-  event.kind = UserfaultMessage::Kind::none;
+  parent.mirror.set_kind(kGatePlace, UserfaultMessage::Kind::none);
 }
 
 void Takeover::resume(Process& process, Userfault userfault, SharedMemory channel) {

@@ -41,7 +41,9 @@ struct Change {
 /// The changes to a process's mappings whose order is in question, until no event is under way.
 struct ChangeLog {
   bool empty() const { return count == 0; }
-  std::span<Change> all() { return std::span(notes).first(std::min(count, notes.size())); }
+  std::span<const Change> all() const {
+    return std::span(notes).first(std::min(count, notes.size()));
+  }
 
   std::size_t count;
   bool has_remap;

@@ -34,11 +34,10 @@ ChildCheck::Outcome ChildCheck::advance() {
       child_.interrupted = true;
       return Outcome::blocked;
     }
-    if (!hole.empty() && !layout_.on_unmap(child_, hole)) return Outcome::blocked;
+    if (!hole.empty()) layout_.on_unmap(child_, hole);
     child_.checked_to = region->first + mapped + hole.size();
   }
-  order_stores();
-  child_.record.unchecked = false;
+  child_.mirror.edit()->unchecked = false;
   return Outcome::done;
 }
 
@@ -64,8 +63,7 @@ bool ChildCheck::drop_wiped() {
       layout_.discard(child_, range.within(kUserSpace));
     }
   }
-  order_stores();
-  child_.record.awaits_parent = false;
+  child_.mirror.edit()->awaits_parent = false;
   return true;
 }
 

@@ -52,21 +52,24 @@ struct Context {
            (store.full({job.priority}) && spare_slots(job) < kChunkPages);
   }
 
-  /// Whether there is room in the state directory for so many more records. A process whose next
-  /// step needs more waits, and nothing is lost.
-  bool can_record(std::size_t chunks, std::size_t regions) {
-    if (tables.chunks.reserve(chunks).ok() && tables.regions.reserve(regions).ok()) return true;
-    tables_full = true;
-    return false;
-  }
-
-  void release_slot(Process& process, PageEntry& entry) {
-    if (entry.slot == Slot::none) return;
-    if (!entry.local()) process.remote -= Pages{1};
+  void release_slot(Process& process, PageNumber page) {
+    const PageEntry* entry = process.pages.find(page);
+    if (entry == nullptr || entry->slot == Slot::none) return;
+    if (!entry->local()) process.remote -= Pages{1};
     process.slots -= Pages{1};
-    const Slot slot = std::exchange(entry.slot, Slot::none);
-    order_stores();
+    const Slot slot = entry->slot;
+    process.pages.set_slot(page, Slot::none);
     store.release(slot);
+  }
+  /// The same for each page of `range` whose entry is `wanted`.
+  void release_slots(Process& process, PageRange range,
+                     bool (PageEntry::*wanted)() const = &PageEntry::used) {
+    process.pages.for_each(range, [&](PageRange part, std::span<PageEntry> entries) {
+      for (const PageEntry& entry : entries) {
+        if (entry.slot != Slot::none && (entry.*wanted)()) release_slot(process, part.first);
+        ++part.first;
+      }
+    });
   }
 
   void activate(Process& process) {
@@ -81,7 +84,6 @@ struct Context {
   Transfers transfers;
   Instant now;
   Pages promised_slots;
-  bool tables_full = false;
   MissRhythm rhythm;
   std::vector<Process*> active;
 };

@@ -15,6 +15,11 @@ constexpr std::size_t kMostWaiting = 16384;
 /// The rest of the journal is for the events that a remap waits for.
 constexpr std::size_t kMostRead = 32;
 
+Result<std::size_t> read_messages(Process& process, std::size_t first, std::size_t most) {
+  return process.mirror.receive(
+      first, most, [&](std::span<UserfaultMessage> places) { return process.space->read(places); });
+}
+
 bool moves_mappings(const UserfaultMessage& message) {
   return message.kind == Kind::unmap || message.kind == Kind::remap || message.kind == Kind::fork;
 }
@@ -26,15 +31,14 @@ bool EventReader::catch_up(Process& process) {
   if (has_overdrawn_tables(process.job)) return false;
   bool news = false;
   if (process.readable && !process.is_behind()) {
-    Result<std::size_t> count =
-        process.space->read(std::span(process.record.journal).first(kMostRead));
+    Result<std::size_t> count = read_messages(process, 0, kMostRead);
     // A fork's event stays queued while the daemon is out of descriptors.
     if (count.ok()) {
       process.readable = *count == kMostRead;
       process.journal_next = 0;
       process.journal_end = *count;
       news = *count > 0;
-      if (std::ranges::any_of(std::span(process.record.journal).first(*count), moves_mappings)) {
+      if (std::ranges::any_of(process.mirror.journal().first(*count), moves_mappings)) {
         take_hints_before_event(context_, process);
       }
       apply_journal(process, nullptr);
@@ -44,13 +48,13 @@ bool EventReader::catch_up(Process& process) {
 }
 
 void EventReader::replay(Process& process, const KeptByNumber& kept) {
-  auto& journal = process.record.journal;
+  const std::span journal = process.mirror.journal();
   const auto is_pending = [](const UserfaultMessage& message) {
     return message.kind != Kind::none;
   };
   const auto pending = std::ranges::find_if(journal, is_pending);
   if (pending == journal.end() || pending->kind != Kind::remap) {
-    process.record.remap_prepared = false;
+    process.mirror.edit()->remap_prepared = false;
   }
   if (process.record.torn) {
     log::error(
@@ -63,32 +67,29 @@ void EventReader::replay(Process& process, const KeptByNumber& kept) {
   process.journal_next = static_cast<std::size_t>(pending - journal.begin());
   process.journal_end = static_cast<std::size_t>(
       journal.rend() - std::find_if(journal.rbegin(), journal.rend(), is_pending));
-  if (!apply_journal(process, &kept)) throw Error("the state directory is full; make room in it");
+  apply_journal(process, &kept);
 }
 
-bool EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
+void EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
   for (; process.is_behind(); ++process.journal_next) {
-    UserfaultMessage& message = process.record.journal[process.journal_next];
-    if (message.kind == Kind::remap && !settle_remap(process, kept != nullptr)) return true;
-    if (!apply(process, message, kept)) return false;
+    const UserfaultMessage& message = process.mirror.journal()[process.journal_next];
+    if (message.kind == Kind::remap && !settle_remap(process, kept != nullptr)) return;
+    if (!apply(process, message, kept)) return;
     process.retries_event = false;
-    // A replay skips a fault, and does not take the flag for a following remap's.
-    order_stores();
-    message.kind = Kind::fault;
-    order_stores();
-    process.record.remap_prepared = false;
-    order_stores();
-    message.kind = Kind::none;
-    order_stores();
-    process.record.torn = process.record.torn && process.gone;
+    if (process.record.remap_prepared) {
+      // A replay skips a fault, and does not take the flag for a following remap's.
+      process.mirror.set_kind(process.journal_next, Kind::fault);
+      process.mirror.edit()->remap_prepared = false;
+    }
+    process.mirror.set_kind(process.journal_next, Kind::none);
+    if (process.record.torn && !process.gone) process.mirror.edit()->torn = false;
   }
-  return true;
 }
 
 /// Gives the journal's next message its true length, or returns false if that has yet to show.
 bool EventReader::settle_remap(Process& process, bool replaying) {
-  const std::span journal(process.record.journal);
-  UserfaultMessage& remap = journal[process.journal_next];
+  const std::span journal = process.mirror.journal();
+  const UserfaultMessage& remap = journal[process.journal_next];
   RemapLength length{remap.remap_source().size()};
   while (habits_.overstates_remaps && !process.record.remap_prepared) {
     const auto later = journal.first(process.journal_end).subspan(process.journal_next + 1);
@@ -115,16 +116,15 @@ bool EventReader::settle_remap(Process& process, bool replaying) {
     const PageNumber end = longest.first + (length.certain ? length.pages : Pages{});
     RaceCheck::note_possible_target(process, {end, longest.end}, !length.certain);
   }
-  remap.set_remap_length(std::min(length.pages, longest.size()));
-  order_stores();
+  process.mirror.set_remap_length(process.journal_next, std::min(length.pages, longest.size()));
   return true;
 }
 
 /// Adds the next event to the journal, if there is one.
 bool EventReader::read_ahead(Process& process) {
-  UserfaultMessage& message = process.record.journal[process.journal_end];
+  const UserfaultMessage& message = process.mirror.journal()[process.journal_end];
   for (std::size_t faults = 0; faults < kMostRead; ++faults) {
-    Result<std::size_t> count = process.space->read({&message, 1});
+    Result<std::size_t> count = read_messages(process, process.journal_end, 1);
     if (!count.ok() || *count == 0) break;
     if (message.kind != Kind::fault) {
       ++process.journal_end;
@@ -132,7 +132,7 @@ bool EventReader::read_ahead(Process& process) {
       return true;
     }
     on_fault(process, message);
-    message.kind = Kind::none;
+    process.mirror.set_kind(process.journal_end, Kind::none);
   }
   return false;
 }
@@ -146,15 +146,17 @@ bool EventReader::apply(Process& process, const UserfaultMessage& message,
     case Kind::fork:
       return on_fork(process, message.child_descriptor(), kept);
     case Kind::remap:
-      races_.note(process, message, std::exchange(process.retries_event, true));
-      return layout_.on_remap(process, message.remap_source(), message.remap_target());
+      races_.note(process, message, process.retries_event);
+      layout_.on_remap(process, message.remap_source(), message.remap_target());
+      return true;
     case Kind::remove:
       races_.note(process, message, false);
       layout_.on_remove(process, message.range());
       return true;
     case Kind::unmap:
-      races_.note(process, message, std::exchange(process.retries_event, true));
-      return layout_.on_unmap(process, message.range());
+      races_.note(process, message, process.retries_event);
+      layout_.on_unmap(process, message.range());
+      return true;
     default:
       return true;
   }
@@ -180,11 +182,7 @@ bool EventReader::on_fork(Process& parent, int descriptor, const KeptByNumber* k
        has_overdrawn_tables(parent.job))) {
     return false;
   }
-  if (!context_.can_record(parent.pages.chunk_count(), parent.regions.size() + 2)) return false;
-  if (!context_.tables.processes.reserve(1).ok()) {
-    context_.tables_full = true;
-    return false;
-  }
+  if (!roster_.has_room_for_process()) return false;
   std::unique_ptr<AddressSpace> space =
       kept == nullptr ? parent.space->adopt_child(descriptor) : (*kept)(descriptor);
   if (!space) {
@@ -198,16 +196,15 @@ bool EventReader::on_fork(Process& parent, int descriptor, const KeptByNumber* k
   }
   if (kept != nullptr && roster_.find_by_identity(space->identity()) != nullptr) return true;
   Process& child = roster_.add_process(parent.job, std::move(space), parent.record.identity_page);
-  child.record.parent_identity = parent.record.identity;
-  child.record.holder_identity = parent.record.holder_identity;
-  child.record.holder_is_mapped = parent.record.holder_is_mapped;
-  child.record.awaits_parent = true;
+  child.mirror.edit()->parent_identity = parent.record.identity;
+  child.mirror.edit()->holder_identity = parent.record.holder_identity;
+  child.mirror.edit()->holder_is_mapped = parent.record.holder_is_mapped;
+  child.mirror.edit()->awaits_parent = true;
   // The kernel answers while the tables are copied.
   if (parent.space && parent.slots > Pages{}) child.wipes = parent.space->find_wipes();
   layout_.copy_to_child(parent, child);
   child.gone = parent.gone && kept != nullptr;
-  order_stores();
-  child.record.complete = true;
+  roster_.save(child);
   settle_bill(context_, child);
   context_.activate(child);
   return true;

@@ -20,15 +20,14 @@ class EventReader {
 
   /// Call only while no task is posted. Returns whether there was anything new.
   bool catch_up(Process& process);
-  /// Finishes what the last daemon read, but for a remap whose length is yet to show. Throws Error
-  /// if the tables lack room.
+  /// Finishes what the last daemon read, but for a remap whose length is yet to show.
   void replay(Process& process, const KeptByNumber& kept);
 
  private:
-  /// Returns false if it stopped for lack of room.
-  bool apply_journal(Process& process, const KeptByNumber* kept);
+  void apply_journal(Process& process, const KeptByNumber* kept);
   bool settle_remap(Process& process, bool replaying);
   bool read_ahead(Process& process);
+  /// Returns false if the message has to wait.
   bool apply(Process& process, const UserfaultMessage& message, const KeptByNumber* kept);
   void on_fault(Process& process, const UserfaultMessage& message) const;
   bool on_fork(Process& parent, int descriptor, const KeptByNumber* kept);

@@ -117,8 +117,7 @@ bool Eviction::commit(Process& process) {
   const Priority priority{process.job.priority};
   const bool awaits_slots =
       context_.store.free_slots(priority) < task.pages && !context_.store.full(priority);
-  if (context_.store.free_buffers(priority) < task.pages ||
-      (inherited && (awaits_slots || !context_.can_record(task.runs.size(), 0)))) {
+  if (context_.store.free_buffers(priority) < task.pages || (inherited && awaits_slots)) {
     return false;
   }
 
@@ -137,8 +136,8 @@ bool Eviction::commit(Process& process) {
   if (!changed_.empty()) context_.store.put(contents_, slots_, priority);
   order_stores();
   for (std::size_t index = 0; index < changed_.size(); ++index) {
-    context_.release_slot(process, *changed_[index]);
-    changed_[index]->slot = slots_[index];
+    context_.release_slot(process, changed_[index]);
+    process.pages.set_slot(changed_[index], slots_[index]);
     process.remote += Pages{1};
     process.slots += Pages{1};
   }
@@ -151,7 +150,9 @@ bool Eviction::commit(Process& process) {
 }
 
 void Eviction::store_run(Process& process, PageRange run, std::size_t position) {
-  for (PageEntry& entry : process.pages.entries(run)) {
+  const std::span<PageEntry> entries = process.pages.entries(run);
+  for (PageNumber page = run.first; page < run.end; ++page) {
+    PageEntry& entry = entries[(page - run.first).count];
     const Outcome outcome = outcomes_[position];
     const std::byte* content = &process.channel()->outbox[position++ * kPageSize];
     Line* line = entry.local() ? &context_.residency[entry.line()] : nullptr;
@@ -166,13 +167,13 @@ void Eviction::store_run(Process& process, PageRange run, std::size_t position) 
     if (outcome == Outcome::missing || entry.incoming()) continue;
     counters.evicted += Pages{1};
     if (is_zero(content)) {
-      context_.release_slot(process, entry);
+      context_.release_slot(process, page);
       continue;
     }
     PageStore& store = context_.store;
     if (entry.slot != Slot::none && store.holds(entry.slot, store.digest(content))) continue;
     counters.written += Pages{1};
-    changed_.push_back(&entry);
+    changed_.push_back(page);
     contents_.push_back(content);
   }
 }

@@ -33,7 +33,7 @@ class Eviction {
   Context& context_;
   Installer& installer_;
   std::array<shim::Outcome, shim::kTaskPages> outcomes_{};
-  std::vector<PageEntry*> changed_;
+  std::vector<PageNumber> changed_;
   std::vector<const std::byte*> contents_;
   std::vector<Slot> slots_;
 };

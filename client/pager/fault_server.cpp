@@ -35,7 +35,7 @@ bool is_undecidable(const Process& process, PageNumber page) {
   if (!process.record.has_undecidable_regions) [[likely]] {
     return process.record.undecidable;
   }
-  const RegionRecord* region = process.regions.find(page);
+  const Region* region = process.regions.find(page);
   return process.record.undecidable || (region != nullptr && region->traits.undecidable);
 }
 
@@ -53,7 +53,8 @@ bool refuse(Process& process, PageNumber page) {
   log::error(
       "job \"{}\" ({}): nothing tells what the page at {:#x} holds, so its reader gets SIGBUS: {}",
       process.job.name, process.job.command, page.address(),
-      process.record.undecidable
+      process.record.tables_lost ? "its tables were lost from a full or damaged state directory"
+      : process.record.undecidable
           ? "fard could not follow the fork advice or the raw system calls of its process, "
             "or of an ancestor; it needs descriptors to spare, and to see them in /proc"
           : "system calls that bypass libc changed that address in an unknown order");
@@ -102,11 +103,11 @@ bool FaultServer::serve(Process& process, const Fault& fault) {
     // With no record it never leaves.
     return fill_page(process, fault.page, zero_pages());
   }
-  return context_.can_record(1, 2) && serve_miss(process, fault);
+  return serve_miss(process, fault);
 }
 
 bool FaultServer::serve_miss(Process& process, const Fault& fault) {
-  const RegionRecord* region = process.regions.find(fault.page);
+  const Region* region = process.regions.find(fault.page);
   if (region == nullptr) {
     const Status status = track_growth(process, fault.page);
     if (status.code == EAGAIN) return false;

@@ -32,22 +32,21 @@ bool may_split(Context& context, Process& process) {
   settle_bill(context, process);
   // Half of the user's limit is left for mappings, which would otherwise stay local.
   const std::uint64_t room = process.job.account.room(Resource::regions);
-  return process.regions.size() + 2 <= std::min<std::uint64_t>(kMostRegionsToSplit, room) &&
-         context.can_record(0, 2);
+  return process.regions.size() + 2 <= std::min<std::uint64_t>(kMostRegionsToSplit, room);
 }
 
 /// Returns false if it ran out of steps.
 bool retag(Context& context, Process& process, const shim::Hint& hint, std::int64_t& steps) {
   const PageRange range = hint.range.within(kUserSpace);
   PageNumber& next = process.hints.applied_up_to;
-  if (hint.kind == Kind::pin) process.record.has_pins = true;
+  if (hint.kind == Kind::pin) process.mirror.edit()->has_pins = true;
   for (next = std::max(next, range.first); next < range.end;) {
     const std::optional<PageRange> part = process.regions.first_within({next, range.end});
     if (!part) break;
     if (steps <= 0) return false;
     steps -= kStepsOfRegion;
     next = part->end;
-    const RegionRecord& region = *process.regions.find(part->first);
+    const Region region = *process.regions.find(part->first);
     const RegionTraits traits = with_hint(region.traits, hint.kind);
     PageRange changed = *part;
     if (traits != region.traits) {
@@ -84,11 +83,9 @@ void drop_remote_pages(Context& context, Process& process, PageRange range, std:
       !process.space->check_quiet().ok()) {
     return;
   }
-  process.pages.for_each(range.within(kUserSpace), [&](PageRange, std::span<PageEntry> entries) {
+  process.pages.for_each(range.within(kUserSpace), [&](PageRange part, std::span<PageEntry>) {
     steps -= kStepsOfRegion;
-    for (PageEntry& entry : entries) {
-      if (entry.absent()) context.release_slot(process, entry);
-    }
+    context.release_slots(process, part, &PageEntry::absent);
   });
 }
 
@@ -177,7 +174,7 @@ void take_hints_before_event(Context& context, Process& process) {
   take(context, process, kStepsBeforeEvent);
   outdate_discards(process);
   // The errands of a pinned mapping that moves would look for it in its old place.
-  if (std::ranges::count(process.record.journal, UserfaultMessage::Kind::remap,
+  if (std::ranges::count(process.mirror.journal(), UserfaultMessage::Kind::remap,
                          &UserfaultMessage::kind) > 0) {
     process.hints.pin_limit_seen = {};
   }

@@ -218,7 +218,7 @@ bool Installer::copy_in(TransferId id) {
 void Installer::on_found_present(Process& process, PageNumber page) {
   process.unknowns.doubtful.add(PageRange::of(page, Pages{1}));
   // No survey will find it, and a recall would ask for its old copy for ever.
-  if (!process.evicts()) context_.release_slot(process, *process.pages.find(page));
+  if (!process.evicts()) context_.release_slot(process, page);
 }
 
 void Installer::on_moved_in(TransferId id, Pages pages) {
@@ -248,7 +248,7 @@ void Installer::advance(Transfer& transfer, Pages pages, bool landed) {
                          context_.now);
   if (context_.nodes_full(process.job)) {
     // The copy would only save a write, and another page needs its place.
-    for (PageEntry& entry : process.pages.entries(part)) context_.release_slot(process, entry);
+    context_.release_slots(process, part);
   }
 }
 

@@ -35,16 +35,10 @@ void for_each_occupant(const Process& process, PageRange range, Visit visit) {
 }
 
 /// What a mapping gains holds zeros, whatever became of the rest.
-RegionTraits traits_of_growth(const RegionRecord& grown) {
+RegionTraits traits_of_growth(const Region& grown) {
   RegionTraits traits = grown.traits;
   traits.undecidable = false;
   return traits;
-}
-
-void set_torn(Process& process, bool torn) {
-  order_stores();
-  process.record.torn = torn;
-  order_stores();
 }
 
 /// Whether the shim has vouched that this discard leaves no survivors.
@@ -65,7 +59,7 @@ Status track_growth(Process& process, PageNumber page) {
     process.interrupted = process.interrupted || status.code == EAGAIN;
     return status;
   };
-  if (const RegionRecord* below = process.regions.find_below(page)) {
+  if (const Region* below = process.regions.find_below(page)) {
     const PageNumber chunk_end = page.rounded_down(kChunkPages) + kChunkPages;
     for (const PageNumber end : {chunk_end, alone.end}) {
       const PageRange grown{below->range.end, end};
@@ -90,36 +84,28 @@ void Layout::on_remove(Process& process, PageRange range) {
   trace(context_, process, Traced::discarded, range);
 }
 
-bool Layout::on_unmap(Process& process, PageRange range) {
-  if (!context_.can_record(0, process.has_displaced ? process.regions.size() * 2 + 2 : 2)) {
-    return false;
-  }
+void Layout::on_unmap(Process& process, PageRange range) {
   if (process.has_displaced) {
     for_each_occupant(process, range, [&](PageRange part, Pages) { discard(process, part); });
   }
   for_each_occupant(process, range, [&](PageRange part, Pages) {
     // Until the event has left the journal: a replay would take the new mapping for the old.
-    if (kDisplacedSpace.overlaps(part)) set_torn(process, true);
+    if (kDisplacedSpace.overlaps(part)) process.mirror.edit()->torn = true;
     note_unmapping(process, part);
     erase(process, part);
     trace(context_, process, Traced::unmapped, part);
   });
-  return true;
 }
 
-bool Layout::on_remap(Process& process, PageRange source, PageNumber target) {
-  if (!has_room_to_move(process, source)) return false;
+void Layout::on_remap(Process& process, PageRange source, PageNumber target) {
   if (!process.record.remap_prepared) {
     displace(process, PageRange::of(target, source.size()));
-    order_stores();
-    process.record.remap_prepared = true;
-    order_stores();
+    process.mirror.edit()->remap_prepared = true;
   }
   // The source keeps its regions: an unmap follows, unless MREMAP_DONTUNMAP keeps it for good.
   for_each_occupant(process, source,
                     [&](PageRange part, Pages offset) { move(process, part, target + offset); });
   trace(context_, process, Traced::moved, source, target.index);
-  return true;
 }
 
 bool Layout::on_request(Process& process, const shim::Request& request) {
@@ -137,9 +123,7 @@ bool Layout::on_request(Process& process, const shim::Request& request) {
     process.interrupted = true;
     return false;
   }
-  if (range.empty()) return true;
-  if (!has_room_to_move(process, range)) return false;
-  track(process, {request.kind, request.section, range});
+  if (!range.empty()) track(process, {request.kind, request.section, range});
   return true;
 }
 
@@ -147,7 +131,7 @@ void Layout::track(Process& process, const shim::Request& request) {
   const PageRange range = request.range;
   RegionTraits traits;
   if (request.kind == RequestKind::extend) {
-    const RegionRecord* grown = process.regions.find(range.first - Pages{1});
+    const Region* grown = process.regions.find(range.first - Pages{1});
     if (grown == nullptr) return;
     traits = traits_of_growth(*grown);
   } else if (request.section < process.job.sections.size()) {
@@ -168,18 +152,19 @@ void Layout::track(Process& process, const shim::Request& request) {
 
 void Layout::copy_to_child(const Process& parent, Process& child) {
   trace(context_, parent, Traced::forked, {}, child.id);
-  child.record.unchecked = true;
-  child.record.undecidable = parent.record.undecidable;
-  child.record.has_undecidable_regions = parent.record.has_undecidable_regions;
+  child.mirror.edit()->unchecked = true;
+  child.mirror.edit()->undecidable = parent.record.undecidable;
+  child.mirror.edit()->tables_lost = parent.record.tables_lost;
+  child.mirror.edit()->has_undecidable_regions = parent.record.has_undecidable_regions;
   for (Region region : parent.regions.within(kUserSpace)) {
     region.traits.pinned = false;
     child.regions.assign(region.range, region.traits);
     parent.pages.for_each(region.range, [&](PageRange part, std::span<PageEntry> entries) {
       child.unknowns.unsurveyed.add(part);
-      const std::span<PageEntry> copies = child.pages.entries(part);
+      child.pages.entries(part);
       for (std::size_t index = 0; index < entries.size(); ++index) {
         if (entries[index].slot == Slot::none) continue;
-        copies[index].slot = entries[index].slot;
+        child.pages.set_slot(part.first + Pages{index}, entries[index].slot);
         context_.store.retain(entries[index].slot);
         child.remote += Pages{1};
         child.slots += Pages{1};
@@ -194,14 +179,13 @@ void Layout::copy_to_child(const Process& parent, Process& child) {
 }
 
 void Layout::give_up_on(Process& process, PageRange range) {
-  if (!context_.can_record(0, 3)) return give_up_on(process);
-  process.record.has_undecidable_regions = true;
+  process.mirror.edit()->has_undecidable_regions = true;
   process.regions.assign(range, {.undecidable = true});
   discard(process, range);
 }
 
 void Layout::give_up_on(Process& process) {
-  process.record.undecidable = true;
+  process.mirror.edit()->undecidable = true;
   discard(process, kUserSpace);
 }
 
@@ -215,19 +199,11 @@ void Layout::drop_all(Process& process) {
   trace(context_, process, Traced::unmapped, kUserSpace);
 }
 
-bool Layout::has_room_to_move(const Process& process, PageRange range) {
-  // Both the mapping and the one that it overruns may move, and each chunk can straddle two.
-  const std::size_t chunks = std::min<std::size_t>(process.pages.chunk_count(),
-                                                   range.size().count / kChunkPages.count + 2);
-  const std::size_t regions = std::min<std::size_t>(process.regions.size(), range.size().count);
-  return context_.can_record(chunks * 4, regions * 4 + 8);
-}
-
 void Layout::discard(Process& process, PageRange range) {
   installer_.cancel(process, range);
+  context_.release_slots(process, range);
   process.pages.for_each(range, [&](PageRange, std::span<PageEntry> entries) {
     for (PageEntry& entry : entries) {
-      context_.release_slot(process, entry);
       if (entry.local()) context_.residency.remove(process, entry);
       entry.set_absent(Ghost::none);
     }
@@ -254,16 +230,16 @@ void Layout::move(Process& process, PageRange source, PageNumber target) {
   process.pages.for_each(source, [&](PageRange part, std::span<PageEntry> entries) {
     for_each_run(part, entries, std::mem_fn(&PageEntry::local),
                  [&](PageRange run) { local.add(moved(run)); });
-    PageNumber page = moved(part).first;
+    PageNumber page = part.first;
     for (PageEntry& entry : entries) {
       if (entry.local()) context_.residency.remove(process, entry);
       if (entry.slot != Slot::none) {
-        PageEntry& copy = process.pages.entries(PageRange::of(page, Pages{1})).front();
-        context_.release_slot(process, copy);
-        copy.slot = entry.slot;
-        order_stores();
+        const PageNumber place = target + (page - source.first);
+        context_.release_slot(process, place);
+        process.pages.set_slot(place, entry.slot);
+        process.pages.set_slot(page, Slot::none);
       }
-      entry = {};
+      entry.set_absent(Ghost::none);
       ++page;
     }
   });
@@ -285,10 +261,10 @@ void Layout::displace(Process& process, PageRange range) {
     process.has_displaced = true;
     discard(process, displaced(region.range));
     const bool was_torn = process.record.torn;
-    set_torn(process, true);
+    process.mirror.edit()->torn = true;
     move(process, region.range, displaced(region.range).first);
     process.regions.erase(region.range);
-    set_torn(process, was_torn);
+    process.mirror.edit()->torn = was_torn;
   }
 }
 

@@ -4,8 +4,8 @@
 
 namespace far {
 
-/// Keeps a process's tables in step with its mappings. Each call returns false, having changed
-/// nothing, if the tables lack room; and can be repeated if a kill interrupted it.
+/// Keeps a process's tables in step with its mappings. Each call can be repeated if a kill
+/// interrupted it.
 ///
 /// Two threads' events can arrive in the wrong order: an address is reused before the unmap or
 /// remap that freed it is reported. A mapping that seems to be overrun is therefore only displaced,
@@ -15,11 +15,11 @@ class Layout {
   Layout(Context& context, Installer& installer) : context_(context), installer_(installer) {}
 
   void on_remove(Process& process, PageRange range);
-  bool on_unmap(Process& process, PageRange range);
-  bool on_remap(Process& process, PageRange source, PageNumber target);
+  void on_unmap(Process& process, PageRange range);
+  void on_remap(Process& process, PageRange source, PageNumber target);
+  /// Returns false if the request has to wait.
   bool on_request(Process& process, const shim::Request& request);
   /// Gives a forked child all of its parent's regions and remote pages, for ChildCheck to cut down.
-  /// The caller has checked for room.
   void copy_to_child(const Process& parent, Process& child);
 
   /// Makes the missing pages of `range` read as zeros.
@@ -32,7 +32,6 @@ class Layout {
   void drop_all(Process& process);
 
  private:
-  bool has_room_to_move(const Process& process, PageRange range);
   void erase(Process& process, PageRange range);
   void move(Process& process, PageRange source, PageNumber target);
   void displace(Process& process, PageRange range);

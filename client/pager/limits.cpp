@@ -15,7 +15,6 @@ std::string_view consequence_of(Resource resource) {
     case Resource::regions:
       return "new mappings stayed local";
     case Resource::table_bytes:
-    case Resource::state_bytes:
       return "new memory stayed local; at twice as much, the user's processes wait";
     default:
       return "pages stayed local, beyond the budget";
@@ -31,10 +30,8 @@ void settle_bill(const Context& context, Process& process) {
       unknowns.settling.range_count() + unknowns.unsurveyed.range_count();
   process.bill.set(Resource::connections, 1);
   process.bill.set(Resource::regions, process.regions.size());
-  process.bill.set(Resource::table_bytes, process.pages.chunk_count() * sizeof(ChunkRecord) +
+  process.bill.set(Resource::table_bytes, process.pages.chunk_count() * kChunkTableSize +
                                               small_records * kSmallRecordSize);
-  process.bill.set(Resource::state_bytes, process.pages.chunk_count() * sizeof(ChunkRecord) +
-                                              process.regions.size() * sizeof(RegionRecord));
   if (!context.sharing.hosts_nodes) return;
   const Pages leaving =
       process.task.kind == shim::Task::Kind::survey ? Pages{} : process.task.pages;

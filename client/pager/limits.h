@@ -5,6 +5,10 @@
 /// Holds processes to their users' limits.
 namespace far {
 
+/// In fard's memory, and in the state directory.
+inline constexpr std::size_t kChunkTableSize =
+    kChunkPages.count * (sizeof(PageEntry) + sizeof(Slot));
+
 /// Brings the user's account up to date with what the process holds.
 void settle_bill(const Context& context, Process& process);
 /// Tells the log and the job's warnings, once, what the limit has led to.
@@ -18,14 +22,12 @@ inline bool meets_limit(Job& job, Resource resource) {
 }
 
 inline bool meets_table_limit(Job& job) {
-  return job.account.is_limited() &&
-         (meets_limit(job, Resource::table_bytes) || meets_limit(job, Resource::state_bytes));
+  return job.account.is_limited() && meets_limit(job, Resource::table_bytes);
 }
 
 /// The user's processes must wait. Refusals keep an honest program from getting this far.
 inline bool has_overdrawn_tables(const Job& job) {
-  return job.account.is_limited() && (job.account.is_overdrawn(Resource::table_bytes) ||
-                                      job.account.is_overdrawn(Resource::state_bytes));
+  return job.account.is_limited() && job.account.is_overdrawn(Resource::table_bytes);
 }
 
 }  // namespace far

@@ -4,51 +4,69 @@
 
 namespace far {
 
-void PageTable::recover(std::uint32_t index) {
-  ChunkRecord& chunk = file_[index];
-  ordered_[chunk.first] = index;
-  hashed_[chunk.first.index] = &chunk;
+void PageTable::recover(const ChunkRecord& record) {
+  Chunk& chunk = add_chunk(record.first);
+  for (std::size_t index = 0; index < record.slots.size(); ++index) {
+    chunk.entries[index].slot.slot_ = record.slots[index];
+  }
 }
 
-ChunkRecord* PageTable::chunk_of(PageNumber page) const {
+void PageTable::save() const {
+  for (const auto& [first, chunk] : ordered_) {
+    mirror_.add_chunk(first);
+    PageNumber page = first;
+    for (const PageEntry& entry : chunk->entries) {
+      if (entry.slot != Slot::none) mirror_.change_slot(page, Slot::none, entry.slot);
+      ++page;
+    }
+  }
+}
+
+PageTable::Chunk& PageTable::add_chunk(PageNumber first) {
+  Chunk& chunk = *(ordered_[first] = std::make_unique<Chunk>());
+  hashed_[first.index] = &chunk;
+  return chunk;
+}
+
+PageTable::Chunk* PageTable::chunk_of(PageNumber page) const {
   const auto found = hashed_.find(page.rounded_down(kChunkPages).index);
   return found == hashed_.end() ? nullptr : found->second;
 }
 
 PageEntry* PageTable::find(PageNumber page) const {
-  ChunkRecord* chunk = chunk_of(page);
+  Chunk* chunk = chunk_of(page);
   return chunk == nullptr ? nullptr : &chunk->entries[page.index % kChunkPages.count];
 }
 
 bool PageTable::is_split(PageNumber page) const {
-  const ChunkRecord* chunk = chunk_of(page);
-  return chunk != nullptr && chunk->split != 0;
+  const Chunk* chunk = chunk_of(page);
+  return chunk != nullptr && chunk->split;
 }
 
 void PageTable::set_split(PageNumber page, bool split) {
-  if (ChunkRecord* chunk = chunk_of(page)) chunk->split = split ? 1 : 0;
+  if (Chunk* chunk = chunk_of(page)) chunk->split = split;
 }
 
 std::span<PageEntry> PageTable::entries(PageRange range) {
   if (PageEntry* entry = find(range.first)) return {entry, range.size().count};
-  const std::uint32_t index = file_.allocate();
-  ChunkRecord& chunk = file_[index];
-  chunk.first = range.first.rounded_down(kChunkPages);
-  chunk.split = 0;
-  order_stores();
-  chunk.owner = owner_;
-  recover(index);
-  return slice(chunk, range);
+  const PageNumber first = range.first.rounded_down(kChunkPages);
+  mirror_.add_chunk(first);
+  return slice(add_chunk(first), range);
+}
+
+void PageTable::set_slot(PageNumber page, Slot slot) {
+  PageEntry& entry = entries(PageRange::of(page, Pages{1})).front();
+  mirror_.change_slot(page, std::exchange(entry.slot.slot_, slot), slot);
 }
 
 void PageTable::trim(PageRange range) {
   auto at = ordered_.lower_bound(range.first.rounded_down(kChunkPages));
   while (at != ordered_.end() && at->first < range.end) {
-    if (std::ranges::any_of(file_[at->second].entries, &PageEntry::used)) {
+    if (std::ranges::any_of(at->second->entries, &PageEntry::used)) {
       ++at;
       continue;
     }
-    file_.release(at->second);
+    mirror_.remove_chunk(at->first);
     hashed_.erase(at->first.index);
     at = ordered_.erase(at);
   }

@@ -1,20 +1,74 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <span>
 #include <unordered_map>
 
-#include "client/pager/tables.h"
+#include "client/pager/mirror.h"
+#include "policies/line_cache.h"
 
 namespace far {
+
+using TransferId = std::uint32_t;
+
+/// Anyone may read it, but only its table can change it, and tells the Mirror.
+class EntrySlot {
+ public:
+  EntrySlot() = default;
+  EntrySlot(const EntrySlot&) = default;
+  EntrySlot& operator=(const EntrySlot&) = delete;
+  operator Slot() const { return slot_; }  // NOLINT(google-explicit-constructor)
+
+ private:
+  friend class PageTable;
+
+  Slot slot_ = Slot::none;
+};
+
+class PageEntry {
+ public:
+  /// For a local page, an old copy, which saves a write if the page turns out unchanged.
+  EntrySlot slot;
+
+  // The rest is only belief, and is forgotten at a restart.
+  bool absent() const { return state() == kAbsent; }
+  bool local() const { return state() == kLocal; }
+  bool incoming() const { return state() == kIncoming; }
+  bool used() const { return slot != Slot::none || !absent(); }
+  Ghost ghost() const { return absent() ? Ghost{value()} : Ghost::none; }
+  LineId line() const { return value(); }
+  TransferId transfer() const { return value(); }
+  /// A thread that faulted on this local page has already been told to try again.
+  bool retried() const { return (belief_ & kRetried) != 0; }
+
+  void set_absent(Ghost ghost) { belief_ = static_cast<std::uint32_t>(ghost) & kValue; }
+  void set_local(LineId line) { belief_ = kLocal | line; }
+  void set_incoming(TransferId transfer) { belief_ = kIncoming | transfer; }
+  void set_retried() { belief_ |= kRetried; }
+
+ private:
+  static constexpr std::uint32_t kAbsent = 0;
+  static constexpr std::uint32_t kLocal = 1U << 30U;
+  static constexpr std::uint32_t kIncoming = 1U << 31U;
+  static constexpr std::uint32_t kRetried = 1U << 29U;
+  static constexpr std::uint32_t kValue = kRetried - 1;
+
+  std::uint32_t state() const { return belief_ & (kLocal | kIncoming); }
+  std::uint32_t value() const { return belief_ & kValue; }
+
+  std::uint32_t belief_ = 0;
+};
 
 /// One process's page entries, kept only for the chunks that it uses.
 class PageTable {
  public:
-  PageTable(RecordFile<ChunkRecord>& file, ProcessId owner) : file_(file), owner_(owner) {}
+  explicit PageTable(Mirror& mirror) : mirror_(mirror) {}
 
-  /// Takes back a record of this process after a restart.
-  void recover(std::uint32_t index);
+  /// Takes back a record that the Mirror has adopted.
+  void recover(const ChunkRecord& record);
+  /// Adds everything to a Mirror that is being saved.
+  void save() const;
 
   std::size_t chunk_count() const { return ordered_.size(); }
   /// Null if the page's chunk has no record, in which case the page is absent and zero.
@@ -26,6 +80,7 @@ class PageTable {
   }
   /// The entries of `range`, which lies in one chunk. They stay in place until trim().
   std::span<PageEntry> entries(PageRange range);
+  void set_slot(PageNumber page, Slot slot);
   /// Whether a huge page that moved into the page's chunk would be split. Only a belief.
   bool is_split(PageNumber page) const;
   void set_split(PageNumber page, bool split);
@@ -39,21 +94,28 @@ class PageTable {
     for (auto at = ordered_.lower_bound(range.first.rounded_down(kChunkPages));
          at != ordered_.end() && at->first < range.end; ++at) {
       const PageRange part = range.within(PageRange::of(at->first, kChunkPages));
-      visit(part, slice(file_[at->second], part));
+      visit(part, slice(*at->second, part));
     }
   }
 
  private:
-  ChunkRecord* chunk_of(PageNumber page) const;
-  static std::span<PageEntry> slice(ChunkRecord& chunk, PageRange range) {
-    return std::span(chunk.entries).subspan((range.first - chunk.first).count, range.size().count);
+  struct Chunk {
+    /// The kernel is believed to keep a table of small pages for it, even an empty one.
+    bool split = false;
+    std::array<PageEntry, kChunkPages.count> entries;
+  };
+
+  Chunk* chunk_of(PageNumber page) const;
+  Chunk& add_chunk(PageNumber first);
+  static std::span<PageEntry> slice(Chunk& chunk, PageRange range) {
+    return std::span(chunk.entries)
+        .subspan(range.first.index % kChunkPages.count, range.size().count);
   }
 
-  RecordFile<ChunkRecord>& file_;
-  ProcessId owner_;
-  std::map<PageNumber, std::uint32_t> ordered_;
+  Mirror& mirror_;
+  std::map<PageNumber, std::unique_ptr<Chunk>> ordered_;
   /// The same chunks, for a miss that must not walk a tree.
-  std::unordered_map<std::uint64_t, ChunkRecord*> hashed_;
+  std::unordered_map<std::uint64_t, Chunk*> hashed_;
 };
 
 /// The part of `range` that lies in the same chunk as its first page.

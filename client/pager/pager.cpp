@@ -17,7 +17,6 @@ constexpr Duration kIdleTick = 200ms;
 /// The kernel does not say when the thread behind an event has run, so that must be polled.
 constexpr Duration kInterruptedRetry = 30us;
 constexpr Duration kDisplacedRetry = 500us;
-constexpr Duration kComplaintPeriod = 60s;
 constexpr Pages kSlotsAhead = to_pages(mib(24));
 
 bool holds_promise(const PostedTask& task) {
@@ -67,7 +66,7 @@ void Pager::replay_journals(const EventReader::KeptByNumber& kept, Instant now) 
 
 Process& Pager::attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page) {
   Process& process = roster_.add_process(job, std::move(space), identity_page);
-  process.record.complete = true;
+  roster_.save(process);
   settle_bill(context_, process);
   context_.activate(process);
   next_tick_ = {};
@@ -77,7 +76,17 @@ Process& Pager::attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber
 void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
   process.space = std::move(space);
   process.space->report_as(process);
-  if (process.channel() != nullptr) tasks_.inherit(process);
+  if (const shim::Channel* channel = process.channel()) {
+    if (channel->age_of_tables > process.mirror.age()) {
+      log::error(
+          "job \"{}\" ({}): the state directory holds an old copy of a process's tables, so its "
+          "far pages raise SIGBUS",
+          process.job.name, process.job.command);
+      process.mirror.edit()->tables_lost = true;
+      layout_.give_up_on(process);
+    }
+    tasks_.inherit(process);
+  }
   outdate_discards(process);
   process.pages.for_each(kUserSpace, [&](PageRange part, std::span<PageEntry>) {
     process.unknowns.doubtful.add(part);
@@ -326,6 +335,10 @@ void Pager::retire_idle() {
   for (std::size_t index = context_.active.size(); index-- > 0;) {
     Process& process = *context_.active[index];
     settle_bill(context_, process);
+    if (shim::Channel* channel = process.channel();
+        channel != nullptr && channel->age_of_tables != process.mirror.age()) {
+      channel->age_of_tables.store(process.mirror.age(), std::memory_order_relaxed);
+    }
     if (process.gone && !process.is_behind()) {
       drop(process);
       deadline_ = context_.now;
@@ -379,12 +392,7 @@ void Pager::tick() {
   if (std::exchange(slots_tied_up_, tied_up) != tied_up || slots_wanted_for_ != highest) {
     want_slots_for(highest);
   }
-
-  if (context_.tables_full && context_.now >= next_complaint_) {
-    next_complaint_ = context_.now + kComplaintPeriod;
-    log::warning("the state directory is full, so programs wait; make room in it");
-  }
-  context_.tables_full = false;
+  roster_.save_the_rest();
 }
 
 }  // namespace far

@@ -121,7 +121,6 @@ class Pager {
   Pages slots_tied_up_;
   Instant next_tick_;
   Instant deadline_;
-  Instant next_complaint_;
 };
 
 }  // namespace far

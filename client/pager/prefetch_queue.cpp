@@ -53,7 +53,7 @@ void PrefetchQueue::on_access(Process& process, const Fault& fault, std::uint8_t
   const Section& home = process.job.sections[section];
   const auto line = static_cast<std::int64_t>(fault.page.index / home.config.line.count);
   const Pages room = std::min(home.share->unpinned() / 4, kFarthestAhead);
-  const RegionRecord* region = process.regions.find(fault.page);
+  const Region* region = process.regions.find(fault.page);
   if (region != nullptr && region->traits.pattern != Pattern::unknown) {
     if (region->traits.pattern == Pattern::sequential) follow(process, *region, line, room);
     return;
@@ -66,8 +66,7 @@ void PrefetchQueue::on_access(Process& process, const Fault& fault, std::uint8_t
   report_passed(process, plan.passed, section);
 }
 
-void PrefetchQueue::follow(Process& process, const RegionRecord& region, std::int64_t line,
-                           Pages room) {
+void PrefetchQueue::follow(Process& process, const Region& region, std::int64_t line, Pages room) {
   const std::uint8_t section = region.traits.section;
   const Pages line_size = process.job.sections[section].config.line;
   const PrefetchPlan plan = plan_sequential(line, line_size, room);
@@ -85,7 +84,7 @@ void PrefetchQueue::wish_window(Process& process, const Window& window, std::uin
 void PrefetchQueue::wish_range(Process& process, PageRange range, std::uint8_t section,
                                PageRange marker) {
   if (range.empty() || process.pages.find(range.first) == nullptr) return;
-  const RegionRecord* region = process.regions.find(range.first);
+  const Region* region = process.regions.find(range.first);
   if (region == nullptr) region = process.regions.find(range.end - Pages{1});
   if (region == nullptr || region->traits.section != section) return;
   if (region->traits.pattern == Pattern::random) return;

@@ -15,7 +15,7 @@ class PrefetchQueue {
 
  private:
   /// For a region that the program reads in order.
-  void follow(Process& process, const RegionRecord& region, std::int64_t line, Pages room);
+  void follow(Process& process, const Region& region, std::int64_t line, Pages room);
   void wish_window(Process& process, const Window& window, std::uint8_t section);
   void wish_range(Process& process, PageRange range, std::uint8_t section, PageRange marker);
   void report_passed(Process& process, const Window& window, std::uint8_t section);

@@ -77,10 +77,8 @@ struct RecallSweep {
 struct Process {
   Process(Tables& tables, ProcessId process_id, Job& its_job)
       : id(process_id),
-        record(tables.processes[id - 1]),
         job(its_job),
-        pages(tables.chunks, id),
-        regions(tables.regions, id),
+        mirror(tables, id, job.account),
         prefetchers(job.sections.size()) {}
 
   shim::Channel* channel() const { return space ? space->channel() : nullptr; }
@@ -90,16 +88,17 @@ struct Process {
   bool evicts() const { return space && space->connected() && !late_since && !homing; }
 
   ProcessId id;
-  ProcessRecord& record;
   Job& job;
+  Mirror mirror;
+  const ProcessRecord& record = mirror.record();
   /// Null after a restart, until the process comes back.
   std::unique_ptr<AddressSpace> space;
-  PageTable pages;
-  RegionMap regions;
+  PageTable pages{mirror};
+  RegionMap regions{mirror};
   /// For each section, made on first use.
   std::vector<std::unique_ptr<Prefetcher>> prefetchers;
 
-  /// The part of the record's journal that is still to be applied.
+  /// The part of the journal that is still to be applied.
   std::size_t journal_next = 0;
   std::size_t journal_end = 0;
   /// The first of those was begun before.

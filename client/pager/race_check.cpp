@@ -12,12 +12,11 @@ constexpr std::size_t kMostProbes = 32768;
 
 /// A program that moves one mapping to and fro repeats itself.
 void drop_repeats(ChangeLog& log) {
-  const std::span<Change> notes = log.all();
+  const std::span<Change> notes = std::span(log.notes).first(log.all().size());
   std::size_t kept = 0;
   for (auto note = notes.begin(); note != notes.end(); ++note) {
     if (std::find(note + 1, notes.end(), *note) == notes.end()) notes[kept++] = *note;
   }
-  order_stores();
   log.count = kept;
 }
 
@@ -30,7 +29,6 @@ void add(ChangeLog& log, const Change& note) {
     return;
   }
   log.notes[log.count] = note;
-  order_stores();
   ++log.count;
 }
 
@@ -100,7 +98,8 @@ Change change_of(const UserfaultMessage& event) {
 }  // namespace
 
 void RaceCheck::note(Process& process, const UserfaultMessage& event, bool is_retry) const {
-  ChangeLog& log = process.record.changes;
+  const Mirror::Edit record = process.mirror.edit();
+  ChangeLog& log = record->changes;
   Change change = change_of(event);
   if (change.kind == Kind::discarded) {
     change.range = exposed_part_of(process, change.range);
@@ -130,17 +129,18 @@ void RaceCheck::note(Process& process, const UserfaultMessage& event, bool is_re
 }
 
 void RaceCheck::note_possible_target(Process& process, PageRange range, bool has_pages_there) {
-  add(process.record.changes,
+  add(process.mirror.edit()->changes,
       {.kind = has_pages_there ? Kind::tangled : Kind::suspect, .range = range});
 }
 
 bool RaceCheck::settle(Process& process) {
-  ChangeLog& log = process.record.changes;
+  const ChangeLog& log = process.record.changes;
   for (Process* child : unborn_children_of(process, roster_)) {
     if (child->record.awaits_parent && !settle_child(*child, log)) return false;
   }
   probes_left_ = kMostProbes;
-  for (Change& note : log.all()) {
+  for (std::size_t index = 0; index < log.all().size(); ++index) {
+    const Change& note = log.notes[index];
     if (note.kind == Kind::tangled && !give_up_on(process, note.range, Scope::mapped).ok()) {
       return false;
     }
@@ -148,19 +148,18 @@ bool RaceCheck::settle(Process& process) {
     Result<bool> found = give_up_on(process, note.range, Scope::mapped_with_no_region);
     if (!found.ok()) return false;
     if (!*found) continue;
-    note = {.kind = Kind::tangled, .range = note.target_range()};
+    process.mirror.edit()->changes.notes[index] = {.kind = Kind::tangled,
+                                                   .range = note.target_range()};
     if (!give_up_on(process, note.range, Scope::mapped).ok()) return false;
   }
   if (log.overflowed && log.has_remap) {
     layout_.give_up_on(process);
   }
-  order_stores();
-  log.overflowed = log.has_remap = false;
-  log.count = 0;
+  process.mirror.edit()->changes = {};
   return true;
 }
 
-bool RaceCheck::settle_child(Process& child, ChangeLog& log) {
+bool RaceCheck::settle_child(Process& child, const ChangeLog& log) {
   if (!child.space) return false;
   if (log.overflowed) layout_.give_up_on(child);
   probes_left_ = kMostProbes;

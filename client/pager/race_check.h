@@ -22,7 +22,7 @@ class RaceCheck {
   bool settle(Process& process);
 
  private:
-  bool settle_child(Process& child, ChangeLog& log);
+  bool settle_child(Process& child, const ChangeLog& log);
   enum class Scope : bool { mapped, mapped_with_no_region };
   /// Gives up on the pages of `range` that are in `scope`, and says whether there were any.
   Result<bool> give_up_on(Process& process, PageRange range, Scope scope);

@@ -50,8 +50,8 @@ bool Recall::begin_sweep(Process& process) const {
 }
 
 void Recall::sweep_chunk(Process& process, PageRange chunk) {
-  for (PageEntry& entry : process.pages.entries(chunk)) {
-    if (entry.local()) context_.release_slot(process, entry);
+  context_.release_slots(process, chunk, &PageEntry::local);
+  for (const PageEntry& entry : process.pages.entries(chunk)) {
     process.sweep.met_slot = process.sweep.met_slot || entry.slot != Slot::none;
   }
   for (const Region& region : process.regions.within(chunk)) {

@@ -39,9 +39,6 @@ class RecordFile {
     return reinterpret_cast<Record*>(file_.elements<std::byte>().data() + kHeaderSize)[index];
   }
 
-  /// A word that is kept with the records.
-  std::uint64_t& note() const { return file_.elements<Header>().front().note; }
-
   /// Makes sure that the next `count` calls of allocate() succeed.
   Status reserve(std::size_t count, Greed greed = Greed::take_all) {
     if (free_.size() >= count) return {};
@@ -59,6 +56,8 @@ class RecordFile {
     }
     return {};
   }
+
+  Status reserve_all() { return reserve(free_.size() + most_ - size()); }
 
   /// The index of a record of zeros. Throws Error if there is no room and none was reserved.
   std::uint32_t allocate() {
@@ -83,7 +82,6 @@ class RecordFile {
     std::uint64_t magic;
     /// The file has at least so many, unless it was cut short.
     std::uint64_t records;
-    std::uint64_t note;
   };
   static constexpr std::size_t kHeaderSize = 64;
   static constexpr std::uint64_t kMagic = 0x7367'6170'2d72'6166;  // "far-pags"

@@ -22,8 +22,14 @@ class Roster {
   Roster(Context& context, TokenSource tokens) : context_(context), tokens_(std::move(tokens)) {}
 
   /// Rebuilds everything from the tables; no process has an address space yet. Throws Error if
-  /// they are damaged.
+  /// a job's record is damaged.
   void recover();
+  /// Why the process that had this token was left out.
+  std::optional<std::string_view> why_lost(const shim::Token& token) const;
+  /// Gives a process its copy in the state directory, if there is room.
+  void save(Process& process);
+  /// Tries again, now and then, for those that have none, and keeps their jobs warned.
+  void save_the_rest(bool at_once = false);
 
   /// Finds or makes the job, and holds it open. Throws Error for a wrong config, or past a limit.
   Job& open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget);
@@ -33,7 +39,8 @@ class Roster {
   /// Counts the job's reserve, or a larger one that is on its way, against its user.
   void bill_reserve(Job& job, Pages wished) const;
 
-  /// Its record is not yet complete. Throws Error if there is no room for it.
+  bool has_room_for_process();
+  /// A restart forgets it until it is saved. Throws Error if there is no room for it.
   Process& add_process(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page);
   /// Its tables must be empty.
   void remove_process(Process& process);
@@ -52,10 +59,7 @@ class Roster {
   Job& place_job(std::uint32_t index);
   Process& place(ProcessId id, Job& job);
   void recover_processes();
-  void recover_regions();
-  void recover_chunks();
-  /// Whether the record is that of a fork which a kill interrupted.
-  bool is_unfinished(ProcessId id) const;
+  void recover_stub(ProcessId id);
   void close_if_unused(Job& job);
 
   Context& context_;
@@ -68,7 +72,10 @@ class Roster {
   std::map<std::uint32_t, std::unique_ptr<Job>> jobs_;
   std::vector<std::unique_ptr<Process>> processes_;
   std::size_t process_count_ = 0;
+  bool was_full_ = false;
   EndedJobs ended_;
+  std::vector<std::pair<shim::Token, std::string_view>> lost_;
+  Instant next_save_;
 };
 
 }  // namespace far

@@ -51,9 +51,6 @@ bool Survey::commit(Process& process) {
     abandon(process);
     return true;
   }
-  if (!context_.can_record(task.pages.count / kChunkPages.count + task.runs.size() * 2, 0)) {
-    return false;
-  }
   std::span<const std::byte> presence = process.channel()->outbox;
   for (PageRange rest : task.runs) {
     while (!rest.empty()) {

@@ -2,63 +2,26 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <filesystem>
 
 #include "base/userfault.h"
 #include "client/pager/change_log.h"
 #include "client/pager/record_file.h"
 #include "client/store/page_store.h"
-#include "policies/line_cache.h"
 #include "proto/shim_health.h"
 
 /// What the pager keeps in its state directory. One rule makes it enough for a restart: a page that
 /// is missing from a process has the content of its entry's slot, or zeros if it has none.
 namespace far {
 
-/// A process's record number plus one.
+/// Small, and never zero.
 using ProcessId = std::uint32_t;
-using TransferId = std::uint32_t;
-
-class PageEntry {
- public:
-  /// For a local page, an old copy, which saves a write if the page turns out unchanged.
-  Slot slot = Slot::none;
-
-  // The rest is only belief, and is forgotten at a restart.
-  bool absent() const { return state() == kAbsent; }
-  bool local() const { return state() == kLocal; }
-  bool incoming() const { return state() == kIncoming; }
-  bool used() const { return slot != Slot::none || !absent(); }
-  Ghost ghost() const { return absent() ? Ghost{value()} : Ghost::none; }
-  LineId line() const { return value(); }
-  TransferId transfer() const { return value(); }
-  /// A thread that faulted on this local page has already been told to try again.
-  bool retried() const { return (belief_ & kRetried) != 0; }
-
-  void set_absent(Ghost ghost) { belief_ = static_cast<std::uint32_t>(ghost) & kValue; }
-  void set_local(LineId line) { belief_ = kLocal | line; }
-  void set_incoming(TransferId transfer) { belief_ = kIncoming | transfer; }
-  void set_retried() { belief_ |= kRetried; }
-
- private:
-  static constexpr std::uint32_t kAbsent = 0;
-  static constexpr std::uint32_t kLocal = 1U << 30U;
-  static constexpr std::uint32_t kIncoming = 1U << 31U;
-  static constexpr std::uint32_t kRetried = 1U << 29U;
-  static constexpr std::uint32_t kValue = kRetried - 1;
-
-  std::uint32_t state() const { return belief_ & (kLocal | kIncoming); }
-  std::uint32_t value() const { return belief_ & kValue; }
-
-  std::uint32_t belief_ = 0;
-};
 
 struct ChunkRecord {
   ProcessId owner;
-  /// Not zero if the kernel is believed to keep a table of small pages for it, even an empty one.
-  std::uint32_t split;
   PageNumber first;
-  std::array<PageEntry, kChunkPages.count> entries;
+  std::array<Slot, kChunkPages.count> slots;
 };
 
 /// How the program says that it reads a region.
@@ -76,17 +39,36 @@ struct RegionTraits {
   bool operator==(const RegionTraits&) const = default;
 };
 
+struct Region {
+  PageRange range;
+  RegionTraits traits;
+};
+
+/// As one word, which a kill cannot leave half written.
+inline std::uint64_t pack(RegionTraits traits) {
+  std::uint64_t word = 0;
+  static_assert(sizeof traits <= sizeof word &&
+                std::has_unique_object_representations_v<RegionTraits>);
+  std::memcpy(&word, &traits, sizeof traits);
+  return word;
+}
+
 struct RegionRecord {
   ProcessId owner;
-  RegionTraits traits;
+  std::uint64_t traits;
   PageRange range;
+
+  Region region() const {
+    Region region{.range = range};
+    std::memcpy(static_cast<void*>(&region.traits), &traits, sizeof region.traits);
+    return region;
+  }
 };
 
 struct ProcessRecord {
-  /// The job's record number plus one.
-  std::uint32_t owner;
-  /// A fork has finished copying its parent's tables.
-  bool complete;
+  /// The number of the job's record, and the id in it.
+  std::uint32_t job;
+  std::uint32_t job_id;
   /// Its shim holds its userfaultfd and a Channel, which may have a task under way.
   bool has_channel;
   /// The remap that is first in the journal has cleared its target.
@@ -94,6 +76,8 @@ struct ProcessRecord {
   /// All of its memory is as RegionTraits::undecidable says.
   bool undecidable;
   bool has_undecidable_regions;
+  /// It is undecidable because its copy, or an ancestor's, did not outlive a daemon.
+  bool tables_lost;
   /// A displaced mapping is being changed, which a replay could neither repeat nor finish.
   bool torn;
   /// Some region of it may be pinned.
@@ -115,10 +99,47 @@ struct ProcessRecord {
   std::uint64_t parent_identity;
   shim::Token token;
   PageNumber identity_page;
-  /// The kernel hands each event over once, so it is read straight into here.
-  std::array<UserfaultMessage, 128> journal;
-  UserfaultMessage gate_event;
   ChangeLog changes;
+};
+
+/// The messages that have been read from the kernel, and not yet applied. Those of the heap come
+/// first, and then one of the fork gate.
+inline constexpr std::size_t kGatePlace = 128;
+using Journal = std::array<UserfaultMessage, kGatePlace + 1>;
+
+/// The head of a process's copy; see Mirror.
+struct SavedProcess {
+  /// The places of the journal that the kernel may be writing to.
+  struct alignas(4) Window {
+    std::uint16_t first;
+    std::uint16_t size;
+
+    bool contains(std::size_t index) const { return index - first < size; }
+  };
+
+  ProcessId owner;
+  /// Which of `records` holds. The other is where the next change is prepared.
+  std::uint32_t current;
+  Window window;
+  std::uint64_t sum;
+  std::uint64_t next_sum;
+  std::uint64_t age;
+  std::array<ProcessRecord, 2> records;
+  Journal journal;
+
+  const ProcessRecord& record() const { return records[current % records.size()]; }
+};
+
+/// What it takes to find a process and stop it, if its copy is lost. Each has one, by its id.
+struct StubRecord {
+  /// The job's record number plus one.
+  std::uint32_t owner;
+  std::uint8_t lacks_room;
+  std::uint8_t has_channel;
+  std::uint64_t identity;
+  std::uint64_t holder_identity;
+  shim::Token token;
+  PageNumber identity_page;
 };
 
 /// What `far run --stats` has counted, as of a moment ago.
@@ -161,7 +182,6 @@ struct JobRecord {
 
 struct Tables {
   static constexpr std::size_t kMostJobs = 4096;
-  /// Each process can hold a reference to a slot, and the store counts those in 16 bits.
   static constexpr std::size_t kMostProcesses = 16384;
   static constexpr std::size_t kMostRegions = 1U << 24U;
   static constexpr std::size_t kMostChunks = 1U << 23U;
@@ -171,12 +191,16 @@ struct Tables {
       : jobs(file(directory, "jobs"), kMostJobs),
         processes(file(directory, "processes"), kMostProcesses, jobs.size() > 0),
         regions(file(directory, "regions"), kMostRegions, jobs.size() > 0),
-        chunks(file(directory, "pages"), kMostChunks, jobs.size() > 0) {}
+        chunks(file(directory, "pages"), kMostChunks, jobs.size() > 0),
+        stubs(file(directory, "stubs"), kMostProcesses, jobs.size() > 0) {
+    require(stubs.reserve_all(), "make room for state in " + directory.string());
+  }
 
   RecordFile<JobRecord> jobs;
-  RecordFile<ProcessRecord> processes;
+  RecordFile<SavedProcess> processes;
   RecordFile<RegionRecord> regions;
   RecordFile<ChunkRecord> chunks;
+  RecordFile<StubRecord> stubs;
 
  private:
   static std::filesystem::path file(const std::filesystem::path& directory, const char* name) {

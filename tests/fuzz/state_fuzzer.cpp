@@ -77,10 +77,11 @@ void live_first_life(const fs::path& directory) {
     life.pager.on_readable(process.id);
     life.poll(1);
   }
-  process.record.journal[0] = {.kind = UserfaultMessage::Kind::fork};
-  process.record.journal[1] = {
-      .kind = UserfaultMessage::Kind::remap,
-      .words = {kHeap.first.address(), kHeap.end.address(), kHeap.length() / 4}};
+  space.messages = {{.kind = UserfaultMessage::Kind::fork},
+                    {.kind = UserfaultMessage::Kind::remap,
+                     .words = {kHeap.first.address(), kHeap.end.address(), kHeap.length() / 4}}};
+  static_cast<void>(process.mirror.receive(
+      0, 2, [&](std::span<UserfaultMessage> places) { return space.read(places); }));
 }
 
 struct File {

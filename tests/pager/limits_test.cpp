@@ -1,5 +1,6 @@
 // What one user's processes can take of a pager, whatever they write into their Channels.
 
+#include "client/pager/limits.h"
 #include "base/log.h"
 #include "client/pager/pager.h"
 #include "tests/fuzz/scripted_space.h"
@@ -98,7 +99,7 @@ TEST_CASE("all users together leave room for root") {
 }
 
 TEST_CASE("at the limit on tables a process goes on in local memory, and can free them") {
-  Host host(only(GENERATE(Resource::table_bytes, Resource::state_bytes), 10 * sizeof(ChunkRecord)));
+  Host host(only(Resource::table_bytes, 10 * kChunkTableSize));
   Process& process = host.start(kGreedy, gib(1));
   for (std::uint64_t chunk = 0; chunk < 30; ++chunk) {
     space_of(process).fault(kHeap.first + kChunkPages * chunk);
@@ -112,6 +113,34 @@ TEST_CASE("at the limit on tables a process goes on in local memory, and can fre
                                         .words = {kHeap.first.address(), kHeap.end.address()}});
   host.poll(process);
   CHECK_NOTHROW(host.start(kGreedy));
+}
+
+TEST_CASE("past its share of the state directory a process pages and forks, and is saved later") {
+  Host host(only(Resource::state_bytes, Mirror::bytes_for(1, 4)));
+  Process& parent = host.start(kGreedy);
+  const std::string& warning = parent.job.limits_met[Resource::state_bytes];
+  host.grow(parent, 20);
+  CHECK(parent.mirror.is_saved());
+  host.grow(parent, 600);
+  CHECK(parent.remote > kChunkPages * 5);
+  CHECK_FALSE(parent.mirror.is_saved());
+  CHECK_THAT(warning, Catch::Contains("--state-dir"));
+  CHECK(host.start(kModest).mirror.is_saved());
+
+  if (parent.task_posted) space_of(parent).finish_task(shim::Outcome::moved, 1);
+  space_of(parent).messages.push_back({.kind = UserfaultMessage::Kind::fork});
+  host.poll(parent);
+  REQUIRE(parent.job.processes == 2);
+  host.pager.drop(*host.pager.roster().processes().back());
+
+  space_of(parent).messages.push_back({.kind = UserfaultMessage::Kind::unmap,
+                                       .words = {kHeap.first.address(), kHeap.end.address()}});
+  for (int round = 0; round < 3000; ++round) {
+    if (parent.task_posted) space_of(parent).finish_task(shim::Outcome::moved, 1);
+    host.poll(parent);
+  }
+  CHECK(parent.mirror.is_saved());
+  CHECK(warning.empty());
 }
 
 TEST_CASE("the pager serves a busy job of low priority less, unless fairness is off") {
@@ -145,7 +174,7 @@ TEST_CASE("mappings past the limit on regions stay local") {
 }
 
 TEST_CASE("a process that claims pages it does not have cannot fill fard's memory") {
-  Host host(only(Resource::table_bytes, mib(4).count));
+  Host host(only(Resource::table_bytes, mib(6).count));
   Process& liar = host.start(kGreedy);
   host.ask(liar, {.kind = shim::Request::Kind::track_populated,
                   .range = PageRange::of(kHeap.end, kHeap.size())});

@@ -66,8 +66,8 @@ class SimulatedDaemon::Space final : public AddressSpace {
     return call([&] {
       if (kernel_.forks_at_gate.empty()) return false;
       for (Process* child : unborn) {
-        ProcessRecord& record = child->record;
-        if (record.identity == kernel_.forks_at_gate.front()) record.parent_identity = 0;
+        if (child->record.identity == kernel_.forks_at_gate.front())
+          child->mirror.edit()->parent_identity = 0;
       }
       kernel_.forks_at_gate.pop_front();
       return daemon_.world_.saw("a fork passes the gate");
@@ -201,7 +201,7 @@ void SimulatedDaemon::check_came_direct(const std::byte* source) const {
 void SimulatedDaemon::recover() {
   for (const auto& process : pager_.roster().processes()) {
     if (!process) continue;
-    for (const UserfaultMessage& message : process->record.journal) {
+    for (const UserfaultMessage& message : process->mirror.journal()) {
       world_.saw("a fork is replayed", message.kind == UserfaultMessage::Kind::fork);
       world_.saw("a remap is replayed", message.kind == UserfaultMessage::Kind::remap);
       world_.saw("an unmap is replayed", message.kind == UserfaultMessage::Kind::unmap);
@@ -242,7 +242,7 @@ void SimulatedDaemon::connect(SimulatedProgram& program) {
     world_.saw("a task is inherited", process->task_posted);
     absent_.erase(process->id);
   }
-  process->record.has_channel = true;
+  process->mirror.edit()->has_channel = true;
   static_cast<Space&>(*process->space).has_socket = true;
   program.on_connected();
   pager_.on_nudge(process->id);
@@ -340,7 +340,8 @@ void SimulatedDaemon::check_nothing_is_held() {
     require_free(section.local() == Pages{} && !section.cache->take_coldest(), "cached line");
   }
   pager_.roster().release_job(*std::exchange(job_, nullptr));
-  require_free(is_empty(tables_.jobs) && is_empty(tables_.processes), "job or process record");
+  require_free(is_empty(tables_.jobs) && is_empty(tables_.processes) && is_empty(tables_.stubs),
+               "job or process record");
   require_free(is_empty(tables_.regions) && is_empty(tables_.chunks), "region or chunk record");
 }
 

@@ -53,6 +53,24 @@ TEST_CASE("a RangeSet holds what was added and not removed, in longest ranges") 
   }
 }
 
+/// A Mirror that is saved, and can be taken over as by the next daemon.
+struct Saved {
+  Saved() {
+    mirror->save(0, 0, [] {});
+  }
+
+  SavedRecords restart() {
+    const SavedRecords records = find_saved(tables).at(1);
+    REQUIRE(is_intact(tables, records));
+    mirror.emplace(tables, 1, account).adopt(records);
+    return records;
+  }
+
+  Tables tables{{}};
+  Account account{Account::Scope::user, {}, nullptr};
+  std::optional<Mirror> mirror{std::in_place, tables, 1, account};
+};
+
 using RegionModel = std::array<std::optional<RegionTraits>, 64>;
 
 bool agree(const RegionMap& regions, const RegionModel& model, PageRange asked) {
@@ -64,7 +82,7 @@ bool agree(const RegionMap& regions, const RegionModel& model, PageRange asked) 
     }
   }
   for (PageNumber page; page.index < model.size(); ++page) {
-    const RegionRecord* record = regions.find(page);
+    const Region* record = regions.find(page);
     const std::optional<RegionTraits> expected = model.at(page.index);
     if ((record == nullptr ? std::nullopt : std::optional(record->traits)) != expected)
       return false;
@@ -76,8 +94,9 @@ bool agree(const RegionMap& regions, const RegionModel& model, PageRange asked) 
 
 TEST_CASE("a RegionMap agrees with a model, also when it is read back from its records") {
   std::mt19937_64 random(GENERATE(1, 2));
-  RecordFile<RegionRecord> file({}, 128);
-  std::optional<RegionMap> regions(std::in_place, file, 1);
+  Saved saved;
+  const RecordFile<RegionRecord>& file = saved.tables.regions;
+  std::optional<RegionMap> regions(std::in_place, *saved.mirror);
   RegionModel model;
   for (int step = 0; step < kSteps; ++step) {
     const PageRange range = random_range(random, model.size(), 12);
@@ -101,8 +120,9 @@ TEST_CASE("a RegionMap agrees with a model, also when it is read back from its r
         break;
       default:
         std::ranges::sort(used, {}, [&](std::uint32_t index) { return file[index].range.first; });
-        regions.emplace(file, 1);
-        for (const std::uint32_t index : used) regions->recover(index);
+        saved.restart();
+        regions.emplace(*saved.mirror);
+        for (const std::uint32_t index : used) regions->recover(file[index].region());
     }
     REQUIRE(agree(*regions, model, random_range(random, model.size(), 32)));
   }
@@ -113,23 +133,25 @@ TEST_CASE("a RegionMap agrees with a model, also when it is read back from its r
 TEST_CASE("a PageTable keeps its entries, and records only the chunks in use") {
   constexpr PageRange kAll{{}, PageNumber{kChunkPages.count * 8}};
   std::mt19937_64 random(GENERATE(1, 2));
-  RecordFile<ChunkRecord> file({}, 8);
-  std::optional<PageTable> table(std::in_place, file, 1);
+  Saved saved;
+  const RecordFile<ChunkRecord>& file = saved.tables.chunks;
+  std::optional<PageTable> table(std::in_place, *saved.mirror);
   std::map<PageNumber, Slot> model;
   for (std::uint32_t step = 1; step < 300; ++step) {
     const PageRange range = random_range(random, kAll.end.index, 1200);
     if (random() % 4 != 0) {
-      table->entries(first_chunk_of(range)).front().slot = model[range.first] = Slot{step};
+      table->set_slot(range.first, model[range.first] = Slot{step});
     } else {
-      table->for_each(range, [](PageRange, std::span<PageEntry> entries) {
-        std::ranges::fill(entries, PageEntry{});
+      table->for_each(range, [&](PageRange part, std::span<PageEntry>) {
+        for (; !part.empty(); ++part.first) table->set_slot(part.first, Slot::none);
       });
       table->trim(range);
       model.erase(model.lower_bound(range.first), model.lower_bound(range.end));
     }
     if (random() % 8 == 0) {
-      table.emplace(file, 1);
-      for (const std::uint32_t index : used_records(file)) table->recover(index);
+      const SavedRecords records = saved.restart();
+      table.emplace(*saved.mirror);
+      for (const std::uint32_t index : records.chunks) table->recover(file[index]);
     }
     std::map<PageNumber, Slot> listed;
     std::set<PageNumber> chunks;
