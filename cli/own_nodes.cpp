@@ -32,7 +32,8 @@ void name_own_nodes(shim::Hello& hello, const RunOptions& options, std::string s
   if (!hello.own_nodes.assign(started)) {
     throw Error("--memnode: the addresses may take up to {} bytes", shim::kLongestNodeList);
   }
-  hello.own_replicas = static_cast<std::uint32_t>(options.replicas);
+  hello.own_replicas = static_cast<std::uint16_t>(options.replicas);
+  hello.own_encryption = static_cast<std::uint16_t>(options.encryption);
 }
 
 }  // namespace far::cli

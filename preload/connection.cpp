@@ -142,6 +142,7 @@ bool Connection::say_hello(Welcome& welcome) {
   hello.get()->priority = settings().priority;
   hello.get()->own_nodes = settings().own_nodes;
   hello.get()->own_replicas = settings().own_replicas;
+  hello.get()->own_encryption = settings().own_encryption;
   hello.get()->job = settings().job;
   hello.get()->command.assign(program_invocation_short_name);
   // A job that is open has its config, which a new user may be unable to read.

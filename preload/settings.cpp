@@ -96,7 +96,8 @@ void load_settings() {
     current.mistake.add({"FAR_JOB_KEY is not as far run set it; unset it"});
   }
   read_text("FAR_OWN_NODES", current.own_nodes);
-  current.own_replicas = read_number("FAR_OWN_REPLICAS", 0, UINT32_MAX, "is not a whole number");
+  current.own_replicas = read_number("FAR_OWN_REPLICAS", 0, UINT16_MAX, "is not a whole number");
+  current.own_encryption = read_number("FAR_OWN_ENCRYPTION", 0, 2, "is not 0, 1 or 2");
   read_config_path();
   read_text("FAR_CONTEXT_TABLE", current.context_table);
   current.local = read_size("FAR_LOCAL", Bytes{});

@@ -16,7 +16,8 @@ struct Settings {
   Bytes local;
   std::uint32_t priority = 0;
   Text<kLongestNodeList> own_nodes;
-  std::uint32_t own_replicas = 0;
+  std::uint16_t own_replicas = 0;
+  std::uint16_t own_encryption = 0;
   Bytes min_heap;
   /// How long to wait for a daemon that has gone.
   std::int64_t wait_seconds = 0;

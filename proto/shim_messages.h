@@ -105,8 +105,9 @@ struct Hello {
   /// A job that this opens gets it too, so that a key outlasts fard's state. With none, fard picks.
   Token key{};
   std::uint32_t priority = kUnsetPriority;
-  /// How many of `own_nodes` hold each page.
-  std::uint32_t own_replicas = 1;
+  /// How many of `own_nodes` hold each page, and an Encryption for them. Zero is automatic.
+  std::uint16_t own_replicas = 0;
+  std::uint16_t own_encryption = 0;
   /// Numeric HOST:PORTs with commas between, to be used in place of the host's nodes.
   Text<kLongestNodeList> own_nodes;
   Text<kLongestName> job;

@@ -13,7 +13,6 @@ namespace {
 StoreOptions store_for_tenants(const StoreOptions& hosts) {
   StoreOptions options;
   options.transport = TransportChoice::tcp;
-  if (hosts.encryption == Encryption::always) options.encryption = Encryption::always;
   options.outage_limit = hosts.outage_limit;
   return options;
 }
@@ -73,6 +72,7 @@ void Crew::open(const Inheritance& inherited, const Fd& device) {
   for (std::size_t place = 0; place < shared_count_; ++place) add(workers_.shared, place);
   own.tenancies = &tenancies_;
   own.sharing.hosts_nodes = false;
+  own.encrypts_for_all = own.store.encryption == Encryption::always;
   own.store = store_for_tenants(own.store);
   for (std::size_t place = 0; place < tenant_count_; ++place) {
     add(workers_.tenants, Worker::kFirstTenant + place);

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/host_port.h"
-#include "base/safeguards.h"
 #include "base/text.h"
 #include "client/pager/accounts.h"
 
@@ -26,6 +25,10 @@ OwnNodes OwnNodes::of(const shim::Hello& hello) {
   if (nodes.replicas > kMostReplicas) {
     throw Error("{} is not a number of replicas from 1 to {}", nodes.replicas, kMostReplicas);
   }
+  if (hello.own_encryption > static_cast<std::uint16_t>(Encryption::never)) {
+    throw Error("{} is not a kind of encryption", hello.own_encryption);
+  }
+  nodes.encryption = static_cast<Encryption>(hello.own_encryption);
   return nodes;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/safeguards.h"
 #include "client/daemon/network.h"
 #include "proto/shim_messages.h"
 
@@ -19,7 +20,8 @@ struct OwnNodes {
 
   /// Sorted.
   std::vector<std::string> addresses;
-  std::size_t replicas = 1;
+  std::size_t replicas = kAutoReplicas;
+  Encryption encryption = Encryption::automatic;
 };
 
 /// What fard's flags let users ask for.

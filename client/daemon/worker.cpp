@@ -83,6 +83,7 @@ void Worker::use_nodes(const OwnNodes& nodes, Duration patience) {
   options_.store.open_patience = patience;
   options_.store.memnodes = nodes.addresses;
   options_.store.replicas = nodes.replicas;
+  options_.store.encryption = options_.encrypts_for_all ? Encryption::always : nodes.encryption;
 }
 
 void Worker::start() {

@@ -25,6 +25,8 @@ struct WorkerOptions {
   KernelHabits habits;
   /// Set for a tenant worker, which has a store only while it serves a user on their own nodes.
   Tenancies* tenancies = nullptr;
+  /// fard has --encrypt, which no user may turn off for their own nodes.
+  bool encrypts_for_all = false;
 };
 
 /// One thread with a pager, a store and connections of its own.

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from control import only_job, start_job, status
+from exposure import shows_pages, spill_file
 from harness import MIB, paging, read_line, wait_until
 from users import (
     ALICE,
@@ -128,6 +129,23 @@ def test_a_user_can_spill_to_their_own_disk_again_and_again(start_host):
             state = Path(host.fard.address).parent / "state"
             wait_until(lambda state=state: not (state / "worker-128").exists(), "it is free")
         assert not os.listdir(spill)
+
+
+@pytest.mark.parametrize("hosts_flag", ["--no-encrypt", "--encrypt"])
+def test_only_its_user_can_leave_a_spill_file_unencrypted(start_host, hosts_flag):
+    host = start_host([*OWN_NODES, "--user-workers=1", hosts_flag])
+    state = Path(host.fard.address).parent / "state"
+    with tempfile.TemporaryDirectory() as spill:
+        os.chown(spill, ALICE, ALICE)
+        # In this order, so that the worker's last tenant has opted out.
+        for flags in ["--no-encrypt"], []:
+            steps = "new:24M fill scan pause"
+            job = host.start_job(ALICE, "--spill-dir", spill, *flags, steps=steps)
+            content = spill_file(job.process, spill)
+            assert len(content) - content.count(0) > 8 * MIB
+            assert shows_pages(content) == (hosts_flag in flags)
+            job.finish()
+            wait_until(lambda: not (state / "worker-128").exists(), "the worker is free")
 
 
 @pytest.mark.parametrize("flags", [[], ["--user-nodes", "127.0.0.2/31"]])
