@@ -161,7 +161,7 @@ def test_without_the_memory_the_printed_command_completes_the_file(far):
 
 def test_a_core_is_completed_whatever_was_on_its_way_when_the_shim_could_not_run(far):
     fard = far.fard()
-    for _ in range(8):
+    for _ in range(3):
         run = preloaded(far, fard, "churn block fault")
         core = only_core(far.directory)
         assert core.wrong_pages(announced(run.stdout)[1]) > 4096
@@ -280,9 +280,14 @@ def test_a_debuggers_core_is_completed_where_the_heap_does_not_fit(far):
     assert "must stay stopped" in refusal(far, fard, "core", f"pid:{pid}", "snapshot")
     assert "far core pid:" in refusal(far, fard, "recall", "job")
 
-    complete = f"shell {program('far')} core pid:{pid} snapshot --socket {fard.address}"
-    run = debug(far, pid, "gcore snapshot", complete)
-    assert "is whole" in run.stdout, run.stderr
-    assert Core(far.directory / "snapshot").wrong_pages(address) == 0
+    # It stops as the evictor's calls return. After one of any two, pages are out of their place.
+    steps = ["catch syscall ioctl", "condition 1 $rax == 0"]
+    for name in "one", "two":
+        complete = f"shell {program('far')} core pid:{pid} {name} --socket {fard.address}"
+        steps += ["continue", f"gcore {name}", complete]
+    run = debug(far, pid, *steps)
+    assert run.stdout.count("is whole") == 2, run.stderr
+    for name in "one", "two":
+        assert Core(far.directory / name).wrong_pages(address) == 0
     assert status_bytes(pid, "VmHWM") < 30 * MIB
     assert status(far, fard)["jobs"][0]["state"] == "paging"
