@@ -66,7 +66,7 @@ def as_pod(template, name, namespace):
     "settings",
     [
         [],
-        [PLUGIN, "clientNamespaces={batch}", "fard.updateStrategy=RollingUpdate"],
+        [PLUGIN, "clientNamespaces={batch}", "fard.updateStrategy=OnDelete"],
         [RDMA, "fard.extraArgs={--transport=rdma}", "memnode.capacity=1.5t"],
         ["noEncrypt=true,memnode.count=1,networkPolicy.metricsFrom=null"],
         [TLS],

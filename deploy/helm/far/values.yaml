@@ -38,9 +38,8 @@ fard:
   # container may open the device. With one, fard does not see the machine's processes, and takes
   # every pod on the host's network for the host.
   userfaultfdResource: ""
-  # A new container has no keeper, so the child of a raw fork would read zeros. OnDelete lets you
-  # drain a machine first; RollingUpdate is safe where no program makes such forks.
-  updateStrategy: OnDelete
+  # Programs pause while their machine's fard is replaced. OnDelete lets you drain a machine first.
+  updateStrategy: RollingUpdate
   metricsPort: 9470
   extraArgs: []
   # No limits: every program on the machine waits while fard is throttled or killed.
