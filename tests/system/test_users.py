@@ -24,7 +24,6 @@ from users import (
     WELCOME,
     Host,
     message,
-    publish_programs,
 )
 
 OWN_NODES = ["--user-nodes", "127.0.0.1"]
