@@ -6,6 +6,7 @@ namespace {
 StoreOptions store_options(const std::filesystem::path& state) {
   return {.state_dir = state,
           .memnodes = {SimulatedCluster::kName},
+          .replicas = 1,
           .outage_limit = std::chrono::seconds(5),
           .slab_size = mib(2),
           .write_buffer = mib(4)};
