@@ -18,7 +18,7 @@ target_link_libraries(far_flags PRIVATE CLI11::CLI11)
 target_compile_options(far_flags PRIVATE -O0)
 
 far_library(far_daemon_base
-  SOURCES file_holder.cpp impatience.cpp keeper.cpp poller.cpp shared_memory.cpp stray.cpp
+  SOURCES file_holder.cpp impatience.cpp keeper.cpp pod.cpp poller.cpp shared_memory.cpp stray.cpp
           untrusted_socket.cpp
   USES far_base Threads::Threads)
 

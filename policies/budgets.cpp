@@ -157,8 +157,9 @@ void allot(std::span<Claim* const> own, std::span<const Claim> others, Pages hos
       grant(*claim, *host_share++);
     } else {
       Pool pool = pools[claim->cgroup];
-      std::erase_if(
-          pool, [&](const Claim* other) { return !other->trusted && other->user != claim->user; });
+      std::erase_if(pool, [&](const Claim* other) {
+        return !other->trusted && (other->user != claim->user || other->pod != claim->pod);
+      });
       take_sample(*claim, pool);
       allot_in_cgroup(*claim, pool);
     }

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/pod.h"
 #include "base/units.h"
 #include "policies/idle_squeeze.h"
 
@@ -59,9 +60,10 @@ struct Claim {
   Pages floor;
   /// A new one, if any.
   std::optional<CgroupSample> sample;
-  /// A program names its own cgroup, so only an operator's claim counts against other users there.
+  /// A program names its own cgroup, so only an operator's claim counts against others there.
   bool trusted = true;
   std::uint32_t user = 0;
+  Pod pod = Pod::host;
   /// What one more page would save it, as Savings::worth().
   double worth = 0;
 

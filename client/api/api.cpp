@@ -58,11 +58,17 @@ void Api::run(const std::stop_token& stop) {
 
 void Api::admit(UnixSocket connection) {
   const std::uint32_t uid = require(connection.peer(), "identify a caller").uid;
+  Owner caller{uid};
+  try {
+    caller.pod = pod_of_peer(connection.fd());
+  } catch (const Error& error) {
+    return log::debug("the API refused user {}: {}", uid, error.what());
+  }
   forget_closed();
-  if (!users_.contains(uid) && users_.size() >= kMostUsers && !is_operator(uid)) {
+  if (!users_.contains(caller) && users_.size() >= kMostUsers && !caller.is_operator()) {
     return log::debug("the API refused user {}: {} others are connected", uid, kMostUsers);
   }
-  User& user = users_.try_emplace(uid, Control(workers_, uid)).first->second;
+  User& user = users_.try_emplace(caller, Control(workers_, caller)).first->second;
   if (user.connections.size() >= kMostConnectionsOfUser) {
     return log::debug("the API refused user {}, who has {} connections", uid,
                       kMostConnectionsOfUser);
@@ -72,7 +78,7 @@ void Api::admit(UnixSocket connection) {
 }
 
 void Api::forget_closed() {
-  for (auto& [uid, user] : users_) {
+  for (auto& [owner, user] : users_) {
     std::erase_if(user.connections, std::mem_fn(&UnixSocket::hung_up));
   }
   if (users_.size() < kMostUsers) return;

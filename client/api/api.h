@@ -36,7 +36,7 @@ class Api {
   std::filesystem::path path_;
   Workers& workers_;
   UnixSocket listener_;
-  std::map<std::uint32_t, User> users_;
+  std::map<Owner, User> users_;
   Mailbox<bool> stop_bell_;
   std::jthread thread_;
 };

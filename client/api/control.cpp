@@ -76,9 +76,10 @@ std::vector<WorkerSnapshot> Control::snapshots() const {
   std::vector<WorkerSnapshot> workers = ask_all(
       [](Worker::Parts& parts) { return take_snapshot(parts.pager.roster(), *parts.store); });
   std::ranges::move(tenant_snapshots(workers_.tenants), std::back_inserter(workers));
-  if (is_operator(user_)) return workers;
   for (WorkerSnapshot& worker : workers) {
-    std::erase_if(worker.jobs, [&](const JobSnapshot& job) { return job.user != user_; });
+    std::erase_if(worker.jobs, [&](const JobSnapshot& job) {
+      return !caller_.reaches({job.user, job.pod});
+    });
   }
   return workers;
 }
@@ -101,7 +102,7 @@ Control::Place Control::find(const std::string& job) const {
   const std::vector<WorkerSnapshot> workers = snapshots();
   for (std::size_t worker = 0; worker < workers.size(); ++worker) {
     for (const JobSnapshot& known : workers[worker].jobs) {
-      const Place place{worker, known.id, known.user};
+      const Place place{worker, known.id, {known.user, known.pod}};
       if (::strcasecmp(job.c_str(), format_job_id(known.id).c_str()) == 0) by_id.push_back(place);
       if (known.name == job) by_name.push_back(place);
     }
@@ -112,10 +113,10 @@ Control::Place Control::find(const std::string& job) const {
   if (found.empty()) {
     throw Refusal(Kind::not_found,
                   fmt::format(R"({} no job "{}"; far status lists them)",
-                              is_operator(user_) ? "there is" : "you have", printable(job)));
+                              caller_.is_operator() ? "there is" : "you have", printable(job)));
   }
   throw Refusal(Kind::invalid,
-                fmt::format(R"({} users have a job "{}"; give its id, from far status)",
+                fmt::format(R"({} users or pods have a job "{}"; give its id, from far status)",
                             found.size(), printable(job)));
 }
 
@@ -130,7 +131,7 @@ JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, J
                      apply = std::move(apply)](Worker::Parts& parts) -> std::optional<JobSnapshot> {
     const Roster& roster = parts.pager.roster();
     for (const auto& [index, known] : roster.jobs()) {
-      if (known->record.id != place.id || known->user != place.user) continue;
+      if (known->record.id != place.id || known->owner() != place.owner) continue;
       apply(parts.pager, *known);
       return take_snapshot(*known, roster);
     }
@@ -145,7 +146,7 @@ JobSnapshot Control::set_budget(const std::string& job, Bytes size) const {
   try {
     JobSnapshot changed =
         change(job, [size](Pager& pager, Job& found) { pager.set_budget(found, size); });
-    log::info("user {} set the budget of job {} to {}", user_, format_job_id(changed.id),
+    log::info("user {} set the budget of job {} to {}", caller_.user, format_job_id(changed.id),
               format_size(size));
     return changed;
   } catch (const Error& error) {
@@ -163,7 +164,7 @@ JobSnapshot Control::recall(const std::string& job) const {
         if (pager.recall_guard().has_answers(found) || Clock::now() > deadline) pager.recall(found);
       });
       if (!changed.recalled) continue;
-      log::info("user {} recalled job {}", user_, id);
+      log::info("user {} recalled job {}", caller_.user, id);
       return changed;
     }
   } catch (const Error& shortage) {
@@ -175,8 +176,9 @@ JobSnapshot Control::recall(const std::string& job) const {
 }
 
 void Control::check_may_drain(const std::string& node) const {
-  if (!is_operator(user_)) {
-    throw Refusal(Kind::forbidden, "only root and fard's own user may drain a node; use sudo");
+  if (!caller_.is_operator()) {
+    throw Refusal(Kind::forbidden,
+                  "only the host's root and fard's own user may drain a node; use sudo");
   }
   check_length(node, "node");
 }
@@ -186,13 +188,13 @@ void Control::drain(const std::string& node) const {
   refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->why_not_drain(node); }));
   check_room_for_all(snapshots(), node);
   refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->drain(node); }));
-  log::info("user {} started to drain {}", user_, node);
+  log::info("user {} started to drain {}", caller_.user, node);
 }
 
 void Control::undo_drain(const std::string& node) const {
   check_may_drain(node);
   refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->undrain(node); }));
-  log::info("user {} undid the drain of {}", user_, node);
+  log::info("user {} undid the drain of {}", caller_.user, node);
 }
 
 }  // namespace far::api

@@ -34,11 +34,11 @@ struct CoreKey {
 /// As commands spell it.
 std::string format_job_id(std::uint32_t id);
 
-/// What one user may see and do, across all workers. Any thread may call it. Each call waits for
-/// the workers, and throws Refusal.
+/// What one user of one pod may see and do, across all workers. Any thread may call it. Each call
+/// waits for the workers, and throws Refusal.
 class Control {
  public:
-  Control(Workers& workers, std::uint32_t user) : workers_(workers), user_(user) {}
+  Control(Workers& workers, const Owner& caller) : workers_(workers), caller_(caller) {}
 
   HostSnapshot status() const;
   /// `job` is an id or a name.
@@ -58,7 +58,7 @@ class Control {
     /// The tenants come after the shared workers.
     std::size_t worker = 0;
     std::uint32_t id = 0;
-    std::uint32_t user = 0;
+    Owner owner;
   };
 
   /// Without the jobs that this user may not see, and without users' own nodes.
@@ -76,7 +76,7 @@ class Control {
   auto ask_all(const Work& work) const;
 
   Workers& workers_;
-  std::uint32_t user_;
+  Owner caller_;
 };
 
 }  // namespace far::api

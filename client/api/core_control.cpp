@@ -16,7 +16,9 @@ bool is_marked(const Process& process) {
 
 }  // namespace
 
-bool Control::may_read(const CoreFacts& core) const { return user_ == 0 || core.user == user_; }
+bool Control::may_read(const CoreFacts& core) const {
+  return caller_.reaches({core.user, core.pod}) && (caller_.user == 0 || caller_.user == core.user);
+}
 
 std::vector<PlacedCore> Control::cores() const {
   const auto all_of = [](Worker::Parts& parts) {
@@ -87,7 +89,7 @@ void Control::close_core(const CoreKey& key) const {
     cores.release(key.mark);
     return true;
   });
-  log::info("user {} completed core {:08x}", user_, key.mark.id);
+  log::info("user {} completed core {:08x}", caller_.user, key.mark.id);
 }
 
 }  // namespace far::api

@@ -117,15 +117,17 @@ Claim& Budgets::start_claim(const Job& job) {
   const Bytes floor =
       least_budget(job.record.hello.config.view(), kLeastShare, to_bytes(job.budget));
   stalls_[job.index] = stall_of(job);
-  return claims_[job.index] = {
-             .floor = to_pages(floor), .trusted = is_operator(job.user), .user = job.user};
+  return claims_[job.index] = {.floor = to_pages(floor),
+                               .trusted = job.owner().is_operator(),
+                               .user = job.user,
+                               .pod = job.pod};
 }
 
-Job& Budgets::open_job(std::uint32_t user, const shim::Hello& hello) {
+Job& Budgets::open_job(std::uint32_t user, const shim::Hello& hello, Pod pod) {
   const std::size_t jobs_before = roster_.jobs().size();
   const Bytes most =
       hello.cgroup.id == 0 ? ledger_.host_total() : to_bytes(reported(hello.cgroup.limit));
-  Job& job = roster_.open_job(user, hello, std::max(most, kLeastShare));
+  Job& job = roster_.open_job(user, hello, std::max(most, kLeastShare), pod);
   if (roster_.jobs().size() > jobs_before) {
     job.record.follows = hello.local == Bytes{} && !sets_budget(hello.config.view());
     if (job.record.follows) start_claim(job);

@@ -41,7 +41,7 @@ class Budgets {
 
   /// Finds or makes the job, holds it open, and gives it its budget. Throws Error for a wrong
   /// config.
-  Job& open_job(std::uint32_t user, const shim::Hello& hello);
+  Job& open_job(std::uint32_t user, const shim::Hello& hello, Pod pod = Pod::host);
   void review();
   /// How often to review.
   Duration period() const;

@@ -83,21 +83,24 @@ void Crew::open(const Inheritance& inherited, const Fd& device) {
 void Crew::deliver(Caller caller) {
   Worker* worker = nullptr;
   try {
-    worker = caller.hello ? &route(caller.user, *caller.hello) : &route(caller.resume);
+    worker = caller.hello ? &route_hello(caller) : &route(caller.resume);
   } catch (const Error& error) {
     return refuse(caller.socket, error.what());
   }
   worker->admit(std::move(caller));
 }
 
-Worker& Crew::route(std::uint32_t user, shim::Hello& hello) {
+Worker& Crew::route_hello(Caller& caller) {
+  const std::uint32_t user = caller.user;
+  shim::Hello& hello = *caller.hello;
   if (hello.entry != shim::Entry::by_name) {
     const std::optional<std::size_t> number = keys_.find(hello);
     if (!number && hello.entry == shim::Entry::by_key) throw Error("{}", kUnknownKey);
     hello.entry = number ? shim::Entry::by_key : shim::Entry::by_name;
     if (number) return *by_number_.at(*number);
   }
-  options_.users.apply(user, hello);
+  caller.pod = pod_of_peer(caller.socket.fd());
+  options_.users.apply({user, caller.pod}, hello);
   name_after_cgroup(hello);
   const OwnNodes nodes = OwnNodes::of(hello);
   if (!nodes.empty()) return workers_.tenants[tenancies_.assign(user, nodes)];

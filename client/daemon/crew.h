@@ -24,7 +24,7 @@ class Crew {
   /// How many to run, from number `first` on. One that the last daemon had may still have
   /// processes.
   std::size_t count_workers(std::size_t first, int wanted) const;
-  Worker& route(std::uint32_t user, shim::Hello& hello);
+  Worker& route_hello(Caller& caller);
   Worker& route(const shim::Resume& resume);
 
   const DaemonOptions& options_;

@@ -90,7 +90,7 @@ void Reception::admit(Caller caller) {
 }
 
 void Reception::greet(Caller& caller) {
-  Job& job = budgets_.open_job(caller.user, *caller.hello);
+  Job& job = budgets_.open_job(caller.user, *caller.hello, caller.pod);
   keys_.list(job, worker_);
   job.record.held = true;
   const bool is_guest = caller.hello->entry == shim::Entry::by_key;

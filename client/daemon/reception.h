@@ -19,6 +19,8 @@ struct Caller {
   /// A Resume is still in it, with its descriptors.
   UntrustedSocket socket;
   std::uint32_t user = 0;
+  /// Found out only for a Hello that goes by name.
+  Pod pod = Pod::host;
   /// Null for a Resume.
   std::unique_ptr<shim::Hello> hello;
   shim::Resume resume;

@@ -60,6 +60,7 @@ struct Whereabouts {
 JobSnapshot copy_of(const Job& job, Whereabouts away) {
   JobSnapshot copy{.id = job.record.id,
                    .user = job.user,
+                   .pod = job.pod,
                    .name = job.name,
                    .command = job.command,
                    .budget = job.budget,

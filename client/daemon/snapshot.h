@@ -28,6 +28,7 @@ struct JobSnapshot {
   /// What commands call it; a restart keeps it.
   std::uint32_t id = 0;
   std::uint32_t user = 0;
+  Pod pod = Pod::host;
   /// Both are users' text, and need not be UTF-8. The name may be empty.
   std::string name;
   std::string command;

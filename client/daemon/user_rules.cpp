@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/host_port.h"
 #include "base/text.h"
-#include "client/pager/accounts.h"
 
 namespace far {
 
@@ -32,14 +31,15 @@ OwnNodes OwnNodes::of(const shim::Hello& hello) {
   return nodes;
 }
 
-void UserRules::apply(std::uint32_t user, shim::Hello& hello) const {
-  const std::uint32_t highest = is_operator(user) ? shim::kHighestPriority : highest_priority;
+void UserRules::apply(const Owner& owner, shim::Hello& hello) const {
+  const std::uint32_t highest = owner.is_operator() ? shim::kHighestPriority : highest_priority;
   if (hello.priority == shim::kUnsetPriority) {
     hello.priority = std::min(shim::kDefaultPriority, highest);
   }
   if (hello.priority > highest) {
-    throw Error("priority {} is above {}, the highest for user {}; fard --user-priority sets that",
-                hello.priority, highest, user);
+    throw Error(
+        "priority {} is above {}, the highest for user {}{}; fard --user-priority sets that",
+        hello.priority, highest, owner.user, owner.pod == Pod::host ? "" : " in a container");
   }
   for (const std::string& address : OwnNodes::of(hello).addresses) {
     const std::string host = HostPort::parse(address).host;

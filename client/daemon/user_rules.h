@@ -6,6 +6,7 @@
 
 #include "base/safeguards.h"
 #include "client/daemon/network.h"
+#include "client/pager/accounts.h"
 #include "proto/shim_messages.h"
 
 namespace far {
@@ -26,8 +27,9 @@ struct OwnNodes {
 
 /// What fard's flags let users ask for.
 struct UserRules {
-  /// Fills in what the Hello leaves to fard. Throws Error if it asks for more than `user` may have.
-  void apply(std::uint32_t user, shim::Hello& hello) const;
+  /// Fills in what the Hello leaves to fard. Throws Error if it asks for more than `owner` may
+  /// have.
+  void apply(const Owner& owner, shim::Hello& hello) const;
 
   int highest_priority = shim::kDefaultPriority;
   /// Where fard will connect to a user's own nodes.

@@ -147,6 +147,7 @@ bool Worker::stop() {
     parts_->reception.sweep_absent();
     parts_->pager.drop_ended();
     parts_->reception.tend_jobs();
+    parts_->pager.roster().save_the_rest(true);
     if (parts_->pager.roster().process_count() > 0) return false;
     parts_->store->close();
     return true;

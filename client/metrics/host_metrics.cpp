@@ -32,10 +32,12 @@ void add_section(Metrics& metrics, const Labels& labels, const SectionSnapshot& 
 }
 
 void add_job(Metrics& metrics, const JobSnapshot& job) {
-  // A named job has no id here, so that its next run continues the same series.
+  // A named job has no id here, so that its next run continues the same series. But pods can have
+  // the same user and name.
+  const bool has_id = job.name.empty() || job.pod != Pod::host;
   const Labels labels{{"user", std::to_string(job.user)},
                       {"name", job.name.empty() ? job.command : job.name},
-                      {"id", job.name.empty() ? api::format_job_id(job.id) : ""}};
+                      {"id", has_id ? api::format_job_id(job.id) : ""}};
   const auto add = [&](std::string_view name, std::string_view help, auto value) {
     metrics.add({name, help}, labels, value);
   };

@@ -46,13 +46,13 @@ Bill::~Bill() {
   }
 }
 
-bool is_operator(std::uint32_t user) { return user == 0 || user == ::geteuid(); }
+bool Owner::is_operator() const { return pod == Pod::host && (user == 0 || user == ::geteuid()); }
 
-Account& Accounts::of(std::uint32_t user) {
+Account& Accounts::of(const Owner& owner) {
   const std::scoped_lock lock(mutex_);
-  const bool exempt = is_operator(user);
+  const bool exempt = owner.is_operator();
   return users_
-      .try_emplace(user, Account::Scope::user, exempt ? Limits{} : each_user_,
+      .try_emplace({owner.user, exempt}, Account::Scope::user, exempt ? Limits{} : each_user_,
                    exempt ? &host_ : &all_users_)
       .first->second;
 }

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <string>
 
+#include "base/pod.h"
 #include "base/units.h"
 
 /// What each user holds of fard and of the nodes, over all workers.
@@ -110,8 +111,19 @@ class Bill {
   ByResource<std::uint64_t> amounts_;
 };
 
-/// Root and the daemon's own user.
-bool is_operator(std::uint32_t user);
+/// Whose a job is, or who asks for one.
+struct Owner {
+  std::uint32_t user = 0;
+  Pod pod = Pod::host;
+
+  /// Root and the daemon's own user, on the host.
+  bool is_operator() const;
+  /// From the host a user can signal their id's processes in any pod, so they reach those too.
+  bool reaches(const Owner& other) const {
+    return is_operator() || (user == other.user && (pod == Pod::host || pod == other.pod));
+  }
+  auto operator<=>(const Owner&) const = default;
+};
 
 class Accounts {
  public:
@@ -122,14 +134,16 @@ class Accounts {
         host_(Account::Scope::host, host, nullptr),
         all_users_(Account::Scope::all_users, all_users, &host_) {}
 
-  Account& of(std::uint32_t user);
+  /// The pods of one user id share an account, so that making more earns nothing.
+  Account& of(const Owner& owner);
 
  private:
   Limits each_user_;
   Account host_;
   Account all_users_;
   std::mutex mutex_;
-  std::map<std::uint32_t, Account> users_;
+  /// By user id, and by whether that is an operator.
+  std::map<std::pair<std::uint32_t, bool>, Account> users_;
 };
 
 }  // namespace far

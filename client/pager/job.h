@@ -139,9 +139,12 @@ struct Job {
     local_range = {std::min(local_range.least, resident()), std::max(local_range.most, used())};
   }
 
+  Owner owner() const { return {user, pod}; }
+
   std::uint32_t index;
   JobRecord& record;
   std::uint32_t user;
+  Pod pod = record.pod;
   /// From 0 to shim::kHighestPriority.
   std::uint8_t priority;
   Account& account;

@@ -40,6 +40,7 @@ CoreFacts CoreFacts::of(const Process& process) {
   const shim::Channel& channel = *process.channel();
   return {.id = static_cast<std::uint32_t>(channel.crash.mark.id),
           .user = process.job.user,
+          .pod = process.job.pod,
           .job = process.job.record.id,
           .pid = channel.crash.pid,
           .command = process.job.command,

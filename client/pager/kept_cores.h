@@ -16,6 +16,7 @@ struct CoreFacts {
 
   std::uint32_t id = 0;
   std::uint32_t user = 0;
+  Pod pod = Pod::host;
   std::uint32_t job = 0;
   std::uint32_t pid = 0;
   /// Both are users' text.

@@ -28,12 +28,13 @@ Job& join_by_key(const std::map<std::uint32_t, std::unique_ptr<Job>>& jobs,
 
 }  // namespace
 
-Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget) {
+Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget, Pod pod) {
   if (hello.entry == shim::Entry::by_key) return join_by_key(jobs_, hello);
-  const Account& account = accounts_.of(user);
+  const Owner owner{user, pod};
+  const Account& account = accounts_.of(owner);
   require_room_for_process(account);
   for (const auto& [index, job] : jobs_) {
-    if (job->user != user || job->name.empty() || job->name != hello.job.view()) continue;
+    if (job->owner() != owner || job->name.empty() || job->name != hello.job.view()) continue;
     ++job->holders;
     return *job;
   }
@@ -50,6 +51,7 @@ Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes defaul
   const std::uint32_t index = context_.tables.jobs.allocate();
   JobRecord& record = context_.tables.jobs[index];
   record.user = user;
+  record.pod = pod;
   record.id = static_cast<std::uint32_t>(tokens_()[1]);
   record.hello = hello;
   record.hello.local = to_bytes(config.local);
@@ -63,7 +65,7 @@ Job& Roster::open_job(std::uint32_t user, const shim::Hello& hello, Bytes defaul
 
 Job& Roster::place_job(std::uint32_t index) {
   JobRecord& record = context_.tables.jobs[index];
-  auto job = std::make_unique<Job>(index, record, accounts_.of(record.user));
+  auto job = std::make_unique<Job>(index, record, accounts_.of({record.user, record.pod}));
   if (job->account.is_limited()) job->user_buffers = &buffer_tallies_[job->user];
   return *(jobs_[index] = std::move(job));
 }

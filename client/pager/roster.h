@@ -32,7 +32,8 @@ class Roster {
   void save_the_rest(bool at_once = false);
 
   /// Finds or makes the job, and holds it open. Throws Error for a wrong config, or past a limit.
-  Job& open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget);
+  Job& open_job(std::uint32_t user, const shim::Hello& hello, Bytes default_budget,
+                Pod pod = Pod::host);
   void release_job(Job& job);
   /// Why its user may not raise the job's reserve to `size`.
   std::optional<std::string> why_not_reserve(const Job& job, Pages size) const;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "base/pod.h"
 #include "base/userfault.h"
 #include "client/pager/change_log.h"
 #include "client/pager/record_file.h"
@@ -164,6 +165,7 @@ struct JobRecord {
   /// One while in use.
   std::uint32_t owner;
   std::uint32_t user;
+  Pod pod;
   /// Nobody gave it a budget, so it follows its cgroup's limit or shares the host's.
   bool follows;
   /// With the budget that the job was given, whatever its source.
