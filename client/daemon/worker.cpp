@@ -48,7 +48,7 @@ std::future<void> Worker::open(const Inheritance& inherited) {
     // Programs that are running need this daemon, whatever the state of the nodes.
     const std::optional<std::string> problem = parts_->store->why_no_node();
     if (problem && parts_->pager.roster().process_count() == 0) {
-      log::warning("no memory node answers, so pages stay local until one does: {}", *problem);
+      log::warning("no memory node answers, so no page can leave until one does: {}", *problem);
     }
   });
 }
