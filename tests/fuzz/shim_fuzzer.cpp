@@ -59,7 +59,7 @@ class Session {
   void run(shim::Hello& hello) {
     Job* job = nullptr;
     try {
-      UserRules{}.apply(kUser, hello);
+      UserRules{}.apply({kUser}, hello);
       name_after_cgroup(hello);
       job = &budgets_.open_job(kUser, hello);
     } catch (const Error&) {
