@@ -239,11 +239,13 @@ bool Connection::guard_forks() {
   const bool wants_holder = !guard_.holder.valid();
   const ForkGate request{.wants_holder = wants_holder ? 1U : 0U,
                          .maps_holder = wants_holder && guard_.map_ring() ? 1U : 0U};
-  const std::array descriptors{guard_.gate.fd().get(), guard_.smaps.get()};
-  if (!socket_.send(encode(request), std::span(descriptors).first(guard_.smaps.valid() ? 2 : 1))
+  Fd proc(::open("/proc", O_PATH | O_CLOEXEC));
+  const std::array descriptors{guard_.gate.fd().get(), guard_.smaps.get(), proc.get()};
+  if (!socket_.send(encode(request), {descriptors.begin(), std::ranges::find(descriptors, -1)})
            .ok()) {
     return interrupted();
   }
+  proc = {};
   for (std::array<std::byte, sizeof(ForkGate)> packet{};;) {
     Result<UnixSocket::Received> received = socket_.receive(packet);
     if (!received.ok() || received->size == 0) return interrupted();

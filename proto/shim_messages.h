@@ -191,8 +191,8 @@ struct GatePages {
 };
 
 /// Follows Attached. It carries a userfaultfd for the GatePages, which is new unless fard
-/// `has_gate`, and the process's smaps file if there is one. It comes back, with a new holder if
-/// one is wanted.
+/// `has_gate`, and the process's smaps file and /proc if it has them. It comes back, with a new
+/// holder if one is wanted.
 struct ForkGate {
   Header header{.kind = Kind::fork_gate};
   std::uint32_t wants_holder = 0;

@@ -110,11 +110,15 @@ bool KernelSpace::answer(const shim::ForkGate& request, std::span<Stray> descrip
     stop_holding();
   }
   wipes_.use(std::move(descriptors[1]));
-  if (!holder->valid()) return socket_.send(shim::encode(request)).ok();
-  process_->mirror.edit()->holder_identity = FileHolder::identity_of(*holder);
-  process_->mirror.edit()->holder_is_mapped = request.maps_holder != 0;
-  holder_ = std::make_shared<FileHolder>(std::move(*holder));
-  return socket_.send(shim::encode(request), std::array{holder_->fd().get()}).ok();
+  const std::array answer{holder->get()};
+  const std::size_t count = holder->valid() ? 1 : 0;
+  if (holder->valid()) {
+    process_->mirror.edit()->holder_identity = FileHolder::identity_of(*holder);
+    process_->mirror.edit()->holder_is_mapped = request.maps_holder != 0;
+    family_ = std::make_shared<Family>(std::move(*holder));
+  }
+  if (family_) family_->proc = WipeFinder::keep_if_foreign(std::move(descriptors[2]));
+  return socket_.send(shim::encode(request), std::span(answer).first(count)).ok();
 }
 
 void KernelSpace::keep_gate(Userfault gate) {
@@ -137,31 +141,31 @@ void KernelSpace::close_gate() {
   gate_ = {};
 }
 
-void KernelSpace::use_holder(std::shared_ptr<FileHolder> holder) {
-  holder_ = std::move(holder);
-  is_held_ = holder_ && !process_->record.has_own_gate;
+void KernelSpace::join(std::shared_ptr<Family> family) {
+  family_ = std::move(family);
+  is_held_ = family_ && !process_->record.has_own_gate;
   if (!is_held_) return;
-  holder_->add(userfault_.fd());
-  holder_->add(gate_.fd());
+  family_->holder.add(userfault_.fd());
+  family_->holder.add(gate_.fd());
 }
 
 void KernelSpace::hold() {
-  use_holder(holder_);
-  const Status status = is_held_ ? holder_->commit() : Status{};
+  join(family_);
+  const Status status = is_held_ ? family_->holder.commit() : Status{};
   if (!status.ok()) log::error("only the keeper holds a child's userfaultfd: {}", describe(status));
 }
 
 void KernelSpace::stop_holding() {
   if (!std::exchange(is_held_, false)) return;
-  holder_->remove(userfault_.fd());
-  holder_->remove(gate_.fd());
-  static_cast<void>(holder_->commit());
+  family_->holder.remove(userfault_.fd());
+  family_->holder.remove(gate_.fd());
+  static_cast<void>(family_->holder.commit());
 }
 
 std::future<Wipes> KernelSpace::find_wipes() {
   // After a restart, its evictor is about to send the file again.
   if (process_->record.has_own_gate && !wipes_.has_heard_from_evictor()) return {};
-  return wipes_.find(gate_, process_->record.identity_page);
+  return wipes_.find(gate_, process_->record.identity_page, family_ ? family_->proc : nullptr);
 }
 
 Result<bool> KernelSpace::let_fork_pass(std::span<Process* const> unborn) {
@@ -212,7 +216,7 @@ void KernelSpace::nudge() {
 std::unique_ptr<AddressSpace> KernelSpace::adopt_child(int descriptor) {
   auto child = std::make_unique<KernelSpace>(poller_, Userfault(Fd(descriptor)));
   child->share_ban(ban_);
-  child->holder_ = holder_;
+  child->family_ = family_;
   return child;
 }
 

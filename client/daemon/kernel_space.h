@@ -27,6 +27,14 @@ struct PollKey {
 /// A program's fork waits while the daemon has no descriptor to spare, so some are kept back.
 bool is_beyond_descriptor_reserve(const Fd& newest);
 
+/// What a process that has an evictor shares with its descendants that have none.
+struct Family {
+  explicit Family(Fd socket) : holder(std::move(socket)) {}
+
+  FileHolder holder;
+  WipeFinder::Proc proc;
+};
+
 /// A real process: its userfaultfd, its fork gate and, while it has an evictor, its socket and its
 /// Channel. An evictor keeps its process's userfaultfd and gate open. Those of a process without
 /// one are in the FileHolder of its nearest ancestor that had one.
@@ -48,9 +56,9 @@ class KernelSpace final : public AddressSpace {
   // Call these after report_as().
   void keep_gate(Userfault gate);
   bool has_gate() const { return gate_.fd().valid(); }
-  /// For its children, and for itself unless it has an evictor.
-  void use_holder(std::shared_ptr<FileHolder> holder);
-  bool has_holder() const { return holder_ != nullptr; }
+  /// The holder is for its children, and for itself unless it has an evictor.
+  void join(std::shared_ptr<Family> family);
+  bool has_family() const { return family_ != nullptr; }
   /// Gives the gate that a gate's event brought to the one of `unborn` that it belongs to.
   enum class Match : bool { trust_one, test_even_one };
   static void pass_on_gate(Userfault gate, std::span<Process* const> unborn, Match match);
@@ -100,7 +108,7 @@ class KernelSpace final : public AddressSpace {
   UntrustedSocket socket_;
   bool reads_can_wait_;
   Ban ban_ = std::make_shared<Instant>();
-  std::shared_ptr<FileHolder> holder_;
+  std::shared_ptr<Family> family_;
   bool is_held_ = false;
   WipeFinder wipes_;
   Process* process_ = nullptr;

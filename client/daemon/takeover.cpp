@@ -36,23 +36,23 @@ void Takeover::start(const Inheritance& inherited) {
     if (process == nullptr || process->space) continue;
     take_back(*process, by_identity[process->record.identity], inherited);
   }
-  std::map<std::uint64_t, std::shared_ptr<FileHolder>> holders;
+  std::map<std::uint64_t, std::shared_ptr<Family>> families;
   for (const auto& process : roster.processes()) {
     if (!process || !process->space) continue;
     KernelSpace& space = KernelSpace::of(*process);
     if (const Userfault* gate = by_identity[process->record.gate_identity]) {
       space.keep_gate(copy_of(*gate));
     }
-    std::shared_ptr<FileHolder>& holder = holders[process->record.holder_identity];
-    if (Fd socket = holder ? Fd{} : inherited.copy_of_file(process->record.holder_identity);
+    std::shared_ptr<Family>& family = families[process->record.holder_identity];
+    if (Fd socket = family ? Fd{} : inherited.copy_of_file(process->record.holder_identity);
         socket.valid()) {
-      holder = std::make_shared<FileHolder>(std::move(socket));
+      family = std::make_shared<Family>(std::move(socket));
     }
-    space.use_holder(holder);
+    space.join(family);
   }
   // A fork that was replayed has a child to add.
-  for (const auto& [identity, holder] : holders) {
-    if (holder) static_cast<void>(holder->commit());
+  for (const auto& [identity, family] : families) {
+    if (family) static_cast<void>(family->holder.commit());
   }
   for (const auto& process : roster.processes()) {
     if (process) finish_gate_event(*process, inherited);
@@ -113,16 +113,16 @@ bool Takeover::on_return(Process& process, std::span<Stray, UnixSocket::kMostDes
     space.keep_gate(std::move(gate));
   }
   if (Fd socket = sent[3].take_file_holder();
-      !space.has_holder() && socket.valid() &&
+      !space.has_family() && socket.valid() &&
       FileHolder::identity_of(socket) == record.holder_identity) {
-    take_held_by(std::make_shared<FileHolder>(std::move(socket)), process);
+    take_held_by(std::make_shared<Family>(std::move(socket)), process);
   }
   return true;
 }
 
-void Takeover::take_held_by(const std::shared_ptr<FileHolder>& holder, const Process& owner) {
+void Takeover::take_held_by(const std::shared_ptr<Family>& family, const Process& owner) {
   std::map<std::uint64_t, Userfault> held;
-  for (Stray& file : holder->copy_all(owner.job.user)) {
+  for (Stray& file : family->holder.copy_all(owner.job.user)) {
     Userfault userfault(file.take_userfault());
     if (userfault.fd().valid()) held[userfault.identity()] = std::move(userfault);
   }
@@ -139,7 +139,7 @@ void Takeover::take_held_by(const std::shared_ptr<FileHolder>& holder, const Pro
         KernelSpace::of(*process).keep_gate(std::move(held[record.gate_identity]));
       }
     }
-    if (process->space) KernelSpace::of(*process).use_holder(holder);
+    if (process->space) KernelSpace::of(*process).join(family);
   }
 }
 

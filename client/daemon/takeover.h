@@ -26,7 +26,7 @@ class Takeover {
  private:
   void take_back(Process& process, const Userfault* kept, const Inheritance& inherited);
   void finish_gate_event(Process& parent, const Inheritance& inherited);
-  void take_held_by(const std::shared_ptr<FileHolder>& holder, const Process& owner);
+  void take_held_by(const std::shared_ptr<Family>& family, const Process& owner);
   void resume(Process& process, Userfault userfault, SharedMemory channel = {});
 
   Poller& poller_;

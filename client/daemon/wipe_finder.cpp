@@ -1,6 +1,11 @@
 #include "client/daemon/wipe_finder.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include <cstring>
 #include <filesystem>
@@ -50,23 +55,28 @@ Wipes read_wipes(const Fd& smaps) {
   return whole && !wipes.empty() && wipes.size() < kMostWipes ? Wipes(std::move(wipes)) : Wipes{};
 }
 
-Fd open_in(std::uint64_t process, const char* name) {
-  const fs::path path = fs::path("/proc") / std::to_string(process) / name;
-  return Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+/// A user chose `proc`, and may have mounted anything inside it.
+Fd open_in(const Fd& proc, std::uint64_t process, std::string_view name) {
+  const open_how how{.flags = O_RDONLY | O_CLOEXEC,
+                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
+  const std::string path = std::to_string(process) + "/" + std::string(name);
+  return Fd(static_cast<int>(::syscall(SYS_openat2, proc.get(), path.c_str(), &how, sizeof how)));
 }
 
-bool has_mapping(std::uint64_t process, PageRange wanted) {
+bool has_mapping(const Fd& proc, std::uint64_t process, PageRange wanted) {
   SmapsArea area;
-  for_each_line(open_in(process, "maps"), [&](std::string_view line) {
+  for_each_line(open_in(proc, process, "maps"), [&](std::string_view line) {
     area.read(line);
     return area.range.first < wanted.first;
   });
   return area.range == wanted;
 }
 
-std::vector<std::uint64_t> processes_newest_first() {
+std::vector<std::uint64_t> processes_newest_first(const Fd& proc) {
+  struct statfs facts {};
+  if (::fstatfs(proc.get(), &facts) != 0 || facts.f_type != PROC_SUPER_MAGIC) return {};
   std::vector<std::uint64_t> processes;
-  for (const auto& entry : fs::directory_iterator("/proc")) {
+  for (const auto& entry : fs::directory_iterator("/proc/self/fd/" + std::to_string(proc.get()))) {
     const std::uint64_t number = leading_number(entry.path().filename().native());
     if (number != 0) processes.push_back(number);
   }
@@ -76,15 +86,15 @@ std::vector<std::uint64_t> processes_newest_first() {
 
 /// A userfaultfd does not say whose it is. But a page that it lets go of splits a mapping, and only
 /// in the right process does that split come and go.
-Fd search_for_smaps(const Userfault& gate, PageRange mark) {
-  for (const std::uint64_t process : processes_newest_first()) {
+Fd search_for_smaps(const Fd& proc, const Userfault& gate, PageRange mark) {
+  for (const std::uint64_t process : processes_newest_first(proc)) {
     // Relatives have the same addresses.
     static std::mutex marking;
     const std::scoped_lock lock(marking);
     if (!gate.unwatch(mark).ok()) break;
-    const bool came = has_mapping(process, mark);
+    const bool came = has_mapping(proc, process, mark);
     if (!gate.watch(mark, Userfault::Mode::marked).ok()) break;
-    if (came && !has_mapping(process, mark)) return open_in(process, "smaps");
+    if (came && !has_mapping(proc, process, mark)) return open_in(proc, process, "smaps");
   }
   return {};
 }
@@ -110,7 +120,20 @@ std::future<Wipes> in_background(Work work) {
 
 }  // namespace
 
-std::future<Wipes> WipeFinder::find(const Userfault& gate, PageNumber identity_page) const {
+WipeFinder::Proc WipeFinder::keep_if_foreign(Stray proc) {
+  struct statx theirs {};
+  struct statx own {};
+  if (!proc.valid() ||
+      ::statx(proc.fd().get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &theirs) != 0 ||
+      (::statx(AT_FDCWD, "/proc", 0, 0, &own) == 0 && own.stx_dev_major == theirs.stx_dev_major &&
+       own.stx_dev_minor == theirs.stx_dev_minor)) {
+    return nullptr;
+  }
+  return std::make_shared<const Stray>(std::move(proc));
+}
+
+std::future<Wipes> WipeFinder::find(const Userfault& gate, PageNumber identity_page,
+                                    Proc proc) const {
   if (opened_ && opened_->file.valid() && gate.fd().valid()) {
     return in_background([opened = opened_] {
       const std::scoped_lock lock(opened->reading);
@@ -121,8 +144,12 @@ std::future<Wipes> WipeFinder::find(const Userfault& gate, PageNumber identity_p
   if (!gate.fd().valid()) return in_background([] { return Wipes{}; });
   Result<Userfault> own_gate = gate.duplicate();
   if (!own_gate.ok()) return {};
-  return in_background([gate = std::move(*own_gate), identity_page] {
-    return read_wipes(search_for_smaps(gate, shim::GatePages(identity_page).search));
+  return in_background([gate = std::move(*own_gate), identity_page, proc = std::move(proc)] {
+    const PageRange mark = shim::GatePages(identity_page).search;
+    Fd smaps = proc ? search_for_smaps(proc->fd(), gate, mark) : Fd{};
+    if (!smaps.valid())
+      smaps = search_for_smaps(Fd(::open("/proc", O_PATH | O_CLOEXEC)), gate, mark);
+    return read_wipes(smaps);
   });
 }
 

@@ -13,12 +13,17 @@ namespace far {
 /// walks the page tables, so a thread of its own does it.
 class WipeFinder {
  public:
+  /// The /proc of the pid namespace that a process is in, where that is not the daemon's.
+  using Proc = std::shared_ptr<const Stray>;
+  /// Null if the daemon's own will do.
+  static Proc keep_if_foreign(Stray proc);
+
   /// Reads the file that the process's evictor opened, if there is one.
   void use(Stray smaps) { opened_ = std::make_shared<Opened>(std::move(smaps)); }
   bool has_heard_from_evictor() const { return opened_ != nullptr; }
 
   /// Without that file it looks for the process in /proc, by a mark that it makes with `gate`.
-  std::future<Wipes> find(const Userfault& gate, PageNumber identity_page) const;
+  std::future<Wipes> find(const Userfault& gate, PageNumber identity_page, Proc proc) const;
 
  private:
   struct Opened {

@@ -34,6 +34,8 @@ struct Change {
 
   Kind kind{};
   Fork fork{};
+  /// The tables still had a mapping at the target, whose event must be late.
+  std::uint8_t overran = 0;
   PageRange range;
   PageNumber target;
 };

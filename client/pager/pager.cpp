@@ -200,7 +200,7 @@ bool Pager::poll(Instant now) {
     pump(*context_.active[index]);
   for (Process* process : context_.active) {
     if (process->fork_waits) tend_gate(*process);
-    const bool comes_home = recall_guard_.tend_crash(*process) || process->job.record.recalled;
+    const bool comes_home = recall_guard_.tend(*process) || process->job.record.recalled;
     if (comes_home && recall_.advance(*process)) deadline_ = now;
     if (!process->wishes.empty()) prefetches_.start_wishes(*process);
     if (HintRunner(context_, installer_).advance(*process, chosen_)) deadline_ = now;

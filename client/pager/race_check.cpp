@@ -47,7 +47,7 @@ PageRange exposed_part_of(const Process& process, PageRange range) {
 
 /// Judges an unmap or a remap by the notes that came before it.
 struct Review {
-  /// Each address goes by the notes since a remap last put a mapping there.
+  /// Each address goes by the notes since a remap last found it free.
   void go_through(PageRange range, std::size_t before) const {
     if (range.empty()) return;
     for (std::size_t index = before; index-- > 0;) {
@@ -56,7 +56,8 @@ struct Review {
       // It may be about that mapping, or be a late event about the one that was there before.
       const PageRange taken = exposed_part_of(process, reused);
       add(log, {.kind = Kind::suspect, .range = taken, .target = event.target_of(taken).first});
-      judge(reused, earlier.subspan(index + 1));
+      earlier[index].overran != 0 ? go_through(reused, index)
+                                  : judge(reused, earlier.subspan(index + 1));
       go_through({range.first, reused.first}, index);
       return go_through({reused.end, range.end}, index);
     }
@@ -114,15 +115,15 @@ void RaceCheck::note(Process& process, const UserfaultMessage& event, bool is_re
     const bool copied = std::ranges::any_of(unborn_children_of(process, roster_), awaits);
     change.fork = copied ? Change::Fork::copied : Change::Fork::under_way;
   }
+  if (change.kind == Kind::moved && process.regions.first_within(change.target_range()))
+    change.overran = 1;
   const std::vector<Change> earlier(log.all().begin(), log.all().end());
   Review{process, log, earlier, change}.go_through(change.range, earlier.size());
 
   const auto is_near = [&](const Change& note) {
     return note.range.overlaps(change.range) || note.target_range().overlaps(change.range);
   };
-  const bool overruns =
-      change.kind == Kind::moved && process.regions.first_within(change.target_range());
-  if (change.fork != Change::Fork::none || overruns || process.has_displaced ||
+  if (change.fork != Change::Fork::none || change.overran != 0 || process.has_displaced ||
       std::ranges::any_of(earlier, is_near) || !exposed_part_of(process, change.range).empty()) {
     add(log, change);
   }

@@ -23,8 +23,11 @@ bool is_home(const Process& process) {
 bool Recall::advance(Process& process) {
   if (!process.space || process.gone || process.is_behind()) return false;
   // A page that came during a core dump could miss the file, and lose its slot too.
-  if (process.homing && process.channel()->crash.state != shim::CrashNote::State::fetch)
+  const shim::Channel* channel = process.channel();
+  if (process.homing && channel != nullptr &&
+      channel->crash.state != shim::CrashNote::State::fetch) {
     return false;
+  }
   // An evictor that was stopped in a task holds up only the pages of that task.
   if (process.task_posted && !process.late_since) return false;
   if (!process.sweep.cursor && !begin_sweep(process)) return false;

@@ -1,5 +1,7 @@
 #include "client/pager/recall_guard.h"
 
+#include <set>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "client/pager/room.h"
@@ -8,6 +10,7 @@ namespace far {
 namespace {
 
 constexpr Duration kReviewPeriod = std::chrono::milliseconds(40);
+constexpr Duration kTimeToAttach = std::chrono::milliseconds(200);
 
 }  // namespace
 
@@ -54,12 +57,52 @@ void RecallGuard::review() {
   for (const auto& process : roster_.processes()) {
     if (process) publish_heap_size(*process);
   }
+  find_unheld_children();
   for (const auto& [index, job] : roster_.jobs()) {
     if (!job->record.recalled) continue;
     const Room room = Room::measure(context_, processes_of(*job), Room::Margin::to_go_on);
     job->ceiling = room.ceiling;
     room.shortage ? give_budget_back(*job, *room.shortage) : ask(*job);
   }
+}
+
+// Where a program may have no io_uring, its holder closes with it. If fard and the keeper then
+// died, its children would read zeros.
+void RecallGuard::find_unheld_children() const {
+  const auto depends_on_ancestor = [](const auto& process) {
+    return process && !process->homing && !process->record.holder_is_mapped &&
+           !process->record.has_channel && process->record.holder_identity != 0;
+  };
+  if (std::ranges::none_of(roster_.processes(), depends_on_ancestor)) return;
+  std::set<std::uint64_t> held;
+  for (const auto& process : roster_.processes()) {
+    if (process && process->record.has_own_gate) held.insert(process->record.holder_identity);
+  }
+  for (const auto& process : roster_.processes()) {
+    if (!depends_on_ancestor(process) || held.contains(process->record.holder_identity)) continue;
+    // A child of libc's fork starts its own evictor meanwhile.
+    Instant& due = process->next_room_check;
+    if (due == Instant{}) due = context_.now + kTimeToAttach;
+    if (context_.now < due) continue;
+    process->homing = true;
+    context_.activate(*process);
+  }
+}
+
+bool RecallGuard::tend_unheld(Process& child) const {
+  if (child.slots == Pages{} || child.next_room_check == Instant::max()) return false;
+  if (context_.now < child.next_room_check) return true;
+  child.next_room_check = context_.now + kReviewPeriod;
+  const Room room = Room::measure(context_, std::array{&child}, Room::Margin::to_start);
+  if (!room.shortage) return true;
+  child.next_room_check = Instant::max();
+  child.wishes.clear();
+  child.sweep = {};
+  log::warning(
+      "job \"{}\" ({}): a raw fork's child reads zeros if fard and its keeper both die, as "
+      "the program may not use io_uring, and its pages cannot come home: {}",
+      child.job.name, child.job.command, *room.shortage);
+  return false;
 }
 
 void RecallGuard::give_budget_back(Job& job, const std::string& shortage) const {
@@ -71,12 +114,16 @@ void RecallGuard::give_budget_back(Job& job, const std::string& shortage) const 
   log::warning("job \"{}\" ({}): {}", job.name, job.command, job.recall_failure);
 }
 
-bool RecallGuard::tend_crash(Process& process) const {
+bool RecallGuard::tend(Process& process) const {
   using State = shim::CrashNote::State;
   shim::Channel* channel = process.channel();
-  if (channel == nullptr) return false;
+  if (channel == nullptr) return process.homing && tend_unheld(process);
   shim::CrashNote& note = channel->crash;
-  if (note.state.load(std::memory_order_acquire) == State::none) return false;
+  if (note.state.load(std::memory_order_acquire) == State::none) {
+    // It may have started an evictor late.
+    if (std::exchange(process.homing, false)) process.next_room_check = {};
+    return false;
+  }
   const bool is_new = !std::exchange(process.homing, true);
   if (note.state != State::fetch) return false;
   note.remote_pages = process.remote.count;

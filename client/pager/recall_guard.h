@@ -6,8 +6,8 @@
 
 namespace far {
 
-/// Lets pages come home only while there is memory for them: those of a recalled job, and those of
-/// a process that is about to dump core.
+/// Lets pages come home only while there is memory for them: those of a recalled job, of a process
+/// that is about to dump core, and of a child whose userfaultfd only fard still holds.
 class RecallGuard {
  public:
   RecallGuard(Context& context, const Roster& roster) : context_(context), roster_(roster) {}
@@ -22,10 +22,12 @@ class RecallGuard {
   /// Gives the budget back to each recalled job whose memory has run short.
   void review();
 
-  /// Answers a process that is about to dump core. Returns whether its pages are to be fetched.
-  bool tend_crash(Process& process) const;
+  /// Returns whether its own pages are to be fetched, and answers it if it is about to dump core.
+  bool tend(Process& process) const;
 
  private:
+  void find_unheld_children() const;
+  bool tend_unheld(Process& child) const;
   std::vector<Process*> processes_of(const Job& job) const;
   void give_budget_back(Job& job, const std::string& shortage) const;
 

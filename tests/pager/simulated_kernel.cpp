@@ -107,7 +107,9 @@ std::size_t SimulatedKernel::read(std::span<UserfaultMessage> messages) {
   for (; count < messages.size() && !queued_.empty(); queued_.pop_front()) {
     SimulatedEvent& event = *queued_.front();
     world_.saw("events are read out of order", unread_.front() != &event);
-    world_.trace(identity, "event read", event.message.range());
+    const bool is_remap = event.message.kind == UserfaultMessage::Kind::remap;
+    world_.trace(identity, is_remap ? "remap read" : "event read",
+                 is_remap ? event.message.remap_source() : event.message.range());
     std::erase(unread_, &event);
     event.read = true;
     messages[count++] = event.message;

@@ -8,7 +8,7 @@ import signal
 from http.client import HTTPConnection
 from pathlib import Path
 
-from harness import KIB, PATIENCE, SLOWDOWN, kill_with_group, program, read_line, wait_until
+from harness import KIB, PATIENCE, SLOWDOWN, program, read_line, wait_until
 from relay import Relay
 
 PAGE = 4 * KIB
@@ -102,7 +102,7 @@ class Cluster:
         return run.stderr
 
     def keeper(self):
-        """The pid of the running fard's first keeper, its only child."""
+        """The pid of the running fard's keeper, its only child."""
         for stat in Path("/proc").glob("[0-9]*/stat"):
             with contextlib.suppress(OSError):
                 if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == self.fard.pid:
@@ -111,7 +111,7 @@ class Cluster:
 
     def end_fard(self, how=signal.SIGKILL, keeper_too=False):
         if keeper_too:
-            kill_with_group(self.keeper())
+            os.kill(self.keeper(), signal.SIGKILL)
         self.fard.process.send_signal(how)
         assert self.far.reap(self.fard.process) == (0 if how == signal.SIGTERM else -how)
 

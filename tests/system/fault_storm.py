@@ -143,7 +143,7 @@ class Storm:
         self.cluster.start_fard()
 
     def kill_fard_and_keeper(self, _):
-        # A child that has no evictor yet would not survive this.
+        # A process whose fork fard is just recording would be stopped.
         self.program.operations = "remap"
         self.program.step()
         self.cluster.restart_fard(keeper_too=True)

@@ -62,13 +62,6 @@ def within_memory(size):
     return min(size, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
 
 
-def kill_with_group(pid):
-    """Kills a process, and the group that it leads, if any: a keeper's spare is in the keeper's."""
-    for kill in os.kill, os.killpg:
-        with contextlib.suppress(ProcessLookupError):
-            kill(pid, signal.SIGKILL)
-
-
 @dataclass
 class Run:
     """A command that has ended."""
@@ -206,7 +199,7 @@ class Far:
                 children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
                 with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                     for child in children.read_text().split():
-                        kill_with_group(int(child))
+                        os.kill(int(child), signal.SIGKILL)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.kill()

@@ -175,6 +175,12 @@ def test_a_child_with_no_room_for_descriptors_says_so_and_goes_on(far):
     assert "leaves no room" in run.stderr
 
 
+def test_a_daemon_in_another_pid_namespace_finds_the_advice_of_raw_children(far):
+    apart = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    process = start_case(far, far.fard(wrapper=apart), "fork/advice_holds_in_the_child_of_a_raw_fork")
+    assert far.finish(process).stdout == "passed\n"
+
+
 def test_a_page_that_is_lost_raises_sigbus(far):
     node = far.node()
     process = start_paused(far, far.fard([node], ["--outage-limit", 1]), "read_after_a_pause")

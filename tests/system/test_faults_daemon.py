@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import select
 import shutil
 import signal
@@ -99,24 +98,33 @@ def test_a_signal_to_the_daemons_process_group_spares_its_keeper(far, cluster):
     assert far.finish(process, "\n").stdout == "passed\n"
 
 
-def test_a_keeper_or_a_spare_that_dies_alone_is_replaced(far, cluster):
-    def spare_of(keeper, other_than=None):
-        children = Path(f"/proc/{keeper}/task/{keeper}/children")
-        new = wait_until(lambda: set(children.read_text().split()) - {str(other_than)}, "a spare")
-        return int(new.pop())
-
-    process = start_orphan(cluster, "raw_child")
-    keeper = cluster.keeper()
-    first_spare = spare_of(keeper)
-    os.kill(first_spare, signal.SIGKILL)
-    spare = spare_of(keeper, other_than=first_spare)
+def test_raw_children_outlive_the_daemon_and_its_keeper_again_and_again(far, cluster):
+    process = cluster.start([program("compat"), "8M", "daemon/raw_family_reads_after_a_pause"])
     for _ in range(2):
-        os.kill(keeper, signal.SIGKILL)
-        keeper, spare = spare, spare_of(spare)
-    assert cluster.log().count("its spare has taken over") == 2
-    cluster.restart_fard()
+        assert read_line(process.stdout) == "ready"
+        cluster.end_fard(keeper_too=True)
+        resume(process)
+        assert select.select([process.stdout, process.stderr], [], [], 0.3)[0] == []
+        cluster.start_fard()
+    assert far.finish(process).stdout == "passed\n"
+
+
+def test_a_fork_that_waits_outlives_the_daemon_and_its_keeper(far, cluster):
+    process = cluster.start([program("compat"), "8M", "fork/child_grows_over_a_hole_after_a_pause"])
+    assert read_line(process.stdout) == "ready"
+    cluster.end_fard(keeper_too=True)
+    resume(process)
+    call = Path(f"/proc/{process.pid}/syscall")
+    wait_until(lambda: call.read_text().startswith("56 "), "it waits in clone")
+    cluster.start_fard()
+    assert far.finish(process).stdout == "passed\n"
+
+
+def test_without_io_uring_a_raw_child_that_outlives_its_parent_comes_home(far, cluster):
+    process = start_orphan(cluster, "ringless_raw_child")
+    wait_until(lambda: cluster.status()["jobs"][0]["remote_bytes"] == 0, "its pages are home")
+    cluster.end_fard(keeper_too=True)
     assert far.finish(process, "\n").stdout == "passed\n"
-    wait_until(lambda: not is_running(keeper) and not is_running(spare), "both have ended")
 
 
 def test_a_stopped_program_can_sleep_through_a_restart(far, cluster):
@@ -126,20 +134,6 @@ def test_a_stopped_program_can_sleep_through_a_restart(far, cluster):
     cluster.restart_fard()
     process.send_signal(signal.SIGCONT)
     far.finish(process, "\n")
-
-
-def test_a_process_gets_a_new_fork_gate_after_losing_daemon_and_keeper(far, cluster):
-    process = cluster.start([program("compat"), "8M", "fork/child_grows_over_a_hole_after_a_pause"])
-    assert read_line(process.stdout) == "ready"
-    cluster.restart_fard(keeper_too=True)
-
-    def gate_is_registered():
-        smaps = Path(f"/proc/{process.pid}/smaps").read_text()
-        closed_pages = re.findall(r" ---p [^\n]*\nSize: +4 kB\n.*?VmFlags:([^\n]*)", smaps, re.S)
-        return any(" uw" in flags for flags in closed_pages)
-
-    wait_until(gate_is_registered, "the process has a gate")
-    assert far.finish(process, "\n").stdout == "passed\n"
 
 
 def test_a_job_can_start_commands_while_the_daemon_is_away(far, cluster):
@@ -263,7 +257,9 @@ def test_a_raw_child_reads_no_zeros_when_the_whole_state_directory_goes(cluster)
     assert select.select([process.stdout, process.stderr], [], [], 1)[0] == []
 
 
-def test_a_raw_child_that_lost_both_daemon_and_keeper_is_named_in_the_log(cluster):
-    start_orphan(cluster, "raw_child")
+def test_a_raw_child_that_has_lost_ancestors_daemon_and_keeper_reads_no_zeros(cluster):
+    process = start_orphan(cluster, "raw_child")
     cluster.restart_fard(keeper_too=True)
-    assert "(compat): no keeper held a child" in cluster.log()
+    resume(process)
+    assert select.select([process.stdout, process.stderr], [], [], 1)[0] == []
+    assert "(compat): a child that has no evictor waits" in cluster.log()

@@ -131,6 +131,17 @@ def test_parallel_make_of_a_cpp_program(far):
     same_in_far_memory(far, command, env={"PATH": "/usr/bin:/bin", "MAKEFLAGS": None})
 
 
+def test_open_mpi_and_its_memory_hooks(far):
+    far.plain([installed("mpicc"), "-O1", SOURCES / "mpi_heap.c", "-o", "mpi_heap"])
+    # One rank, with no launcher and no socket.
+    alone = {"OMPI_MCA_ess_singleton_isolated": 1, "OMPI_MCA_btl": "self", "UCX_TLS": "self"}
+    run = far.run([far.directory / "mpi_heap"], local="8M", config=FIFO, env=alone)
+    run.assert_paged(at_least=64 * MIB)
+    result = json.loads(run.stdout)
+    assert (result["wrong"], result["child"]) == (0, 0)
+    assert result["local_pages"] * 4 * KIB <= 8 * MIB
+
+
 def with_allocator(library):
     assert (LIBRARIES / library).exists(), f"{library} is not installed; run scripts/test"
     return {"LD_PRELOAD": LIBRARIES / library}

@@ -1,5 +1,8 @@
 // Cases in which something goes wrong between the program and the daemon, or stays local.
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <filesystem>
@@ -109,6 +112,21 @@ DRIVEN_CASE(lock_beside_an_unmap_after_a_pause) {
   resumed.open();
   EXPECT(kRaw.lock(region) == 0);
   EXPECT(resident_pages(region) == kSize / kPage);
+  check(region, kFirst);
+}
+
+/// As under a container's default seccomp filter. The ancestor with an evictor is a child, since
+/// this process has its ring already.
+DRIVEN_CASE(ringless_raw_child_reads_after_a_pause) {
+  const Memory region = remote_region(kLarge, kFirst);
+  auto program = std::to_array<sock_filter>(
+      {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_io_uring_setup, 0, 1),
+       BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)});
+  const sock_fprog filter{program.size(), program.data()};
+  EXPECT(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+  if (fork() != 0) _exit(0);
+  if (kRaw.fork() != 0) _exit(0);
+  wait_for_the_test();
   check(region, kFirst);
 }
 
