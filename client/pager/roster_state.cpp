@@ -16,6 +16,13 @@ constexpr Duration kSaveRetry = std::chrono::seconds(1);
 constexpr std::string_view kWasDamaged = "its tables in the state directory were damaged";
 constexpr std::string_view kWasFull = "the state directory was full when the last fard ended";
 
+void require_sound(bool sound, std::string_view what) {
+  if (sound) return;
+  throw Error(
+      "the state directory is damaged: {}; stop the programs that used it, and then empty it",
+      what);
+}
+
 /// A damaged file can put any byte in a bool, and it must not be read as one before this.
 template <typename... Flags>
 bool are_flags(const Flags&... flags) {
@@ -132,14 +139,11 @@ void Roster::save_the_rest(bool at_once) {
 
 void Roster::recover() {
   RecordFile<JobRecord>& jobs = context_.tables.jobs;
+  require_sound(jobs.size() > 0 || context_.tables.processes.size() == 0, "its jobs are missing");
   for (std::uint32_t index = 0; index < jobs.size(); ++index) {
     const JobRecord& job = jobs[index];
     if (job.owner == 0) continue;
-    if (!are_flags(job.follows, job.recalled, job.held)) {
-      throw Error(
-          "the state directory is damaged: a job makes no sense; stop the programs that used it, "
-          "and then empty it");
-    }
+    require_sound(are_flags(job.follows, job.recalled, job.held), "a job makes no sense");
     place_job(index);
   }
   recover_processes();

@@ -74,8 +74,8 @@ bool Supply::nodes_have_room() const {
 }
 
 std::string Supply::why_no_room() const {
+  if (tables_full_ && slabs_.free(pool_) < kChunkPages) return "the state directory is full";
   if (nodes_.responsive_count(pool_) > 0 && slabs_.free(pool_) > Pages{}) return {};
-  if (tables_full_) return "the state directory is full";
   if (incoming_ > 0 || nodes_have_room()) return {};
   if (nodes_.sites_with_room(pool_).empty()) return nodes_.why_no_room();
   return fmt::format("each page needs {} nodes with room, and {}", copies_possible(),

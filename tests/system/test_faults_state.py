@@ -40,10 +40,12 @@ def small(far, cluster):
 
 def fill_up(cluster):
     """Takes all the room that is left, as a neighbour would."""
-    with (cluster.state / "neighbour").open("ab", buffering=0) as file:
-        with contextlib.suppress(OSError):
-            while True:
-                file.write(bytes(4096))
+    with (
+        (cluster.state / "neighbour").open("ab", buffering=0) as file,
+        contextlib.suppress(OSError),
+    ):
+        while True:
+            file.write(bytes(4096))
 
 
 def start_paused(cluster, steps="new:32M fill pause scan"):
@@ -98,10 +100,14 @@ def test_a_program_is_saved_again_once_there_is_room(far, small):
 
 
 def test_a_program_grows_while_a_neighbour_has_taken_all_the_room(far, small):
-    process = start_paused(small, "new:32M fill pause new:320M fill scan free pause scan")
+    process = start_paused(small, "new:32M fill pause new:320M fill pause scan free scan")
     fill_up(small)
     go_to_next_pause(process)
-    assert "cannot grow the tables" in small.log()
+    wait_until(lambda: is_unsaved(small), "the job is warned")
+    cause = "no node had room: the state directory is full"
+    wait_until(
+        lambda: cause in str(small.status()["jobs"]), "the job is told why it is over budget"
+    )
     far.finish(process, "\n")
 
 
