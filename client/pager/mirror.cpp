@@ -194,6 +194,7 @@ void Mirror::write_stub(bool lacks_room) {
   stub.lacks_room = lacks_room ? 1 : 0;
   stub.has_channel = record_.has_channel ? 1 : 0;
   stub.identity = record_.identity;
+  stub.gate_identity = record_.gate_identity;
   stub.holder_identity = record_.holder_identity;
   stub.token = record_.token;
   stub.identity_page = record_.identity_page;

@@ -186,13 +186,14 @@ void Roster::recover_stub(ProcessId id) {
     context_.tables.stubs[id - 1].owner = 0;
     return;
   }
-  // Any other must be found and sent SIGBUS, and until then keep its place in its holder.
+  // Any other must be found and sent SIGBUS, or it would wait for good.
   Process& process = place(id, *job->second);
   *process.mirror.edit() = {.job = process.job.index,
                             .job_id = process.job.record.id,
                             .undecidable = true,
                             .tables_lost = true,
                             .identity = stub.identity,
+                            .gate_identity = stub.gate_identity,
                             .holder_identity = stub.holder_identity,
                             .token = tokens_(),
                             .identity_page = stub.identity_page};

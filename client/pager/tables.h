@@ -138,6 +138,7 @@ struct StubRecord {
   std::uint8_t lacks_room;
   std::uint8_t has_channel;
   std::uint64_t identity;
+  std::uint64_t gate_identity;
   std::uint64_t holder_identity;
   shim::Token token;
   PageNumber identity_page;
