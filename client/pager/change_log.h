@@ -17,6 +17,8 @@ struct Change {
     /// An event took the pages of `range`, to `target` if there is one. If `range` turns out to be
     /// mapped still, that event was a late one, about an earlier mapping.
     suspect,
+    /// A remap is taken to end where `range` starts. If the mapping goes on, it was longer.
+    cut_off,
     /// The pages of `range` may be those of another mapping.
     tangled,
   };

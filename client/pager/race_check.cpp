@@ -7,8 +7,8 @@ namespace {
 
 using Kind = Change::Kind;
 
-/// For one log. What is left after that counts as mapped.
-constexpr std::size_t kMostProbes = 32768;
+/// In one round. A fork's child is not worth a second: what is left counts as mapped.
+constexpr std::size_t kMostProbes = 16384;
 
 /// A program that moves one mapping to and fro repeats itself.
 void drop_repeats(ChangeLog& log) {
@@ -54,7 +54,7 @@ struct Review {
       const PageRange reused = earlier[index].target_range().within(range);
       if (earlier[index].kind != Kind::moved || reused.empty()) continue;
       // It may be about that mapping, or be a late event about the one that was there before.
-      const PageRange taken = exposed_part_of(process, reused);
+      const PageRange taken = event.kind == Kind::moved ? reused : exposed_part_of(process, reused);
       add(log, {.kind = Kind::suspect, .range = taken, .target = event.target_of(taken).first});
       earlier[index].overran != 0 ? go_through(reused, index)
                                   : judge(reused, earlier.subspan(index + 1));
@@ -131,7 +131,7 @@ void RaceCheck::note(Process& process, const UserfaultMessage& event, bool is_re
 
 void RaceCheck::note_possible_target(Process& process, PageRange range, bool has_pages_there) {
   add(process.mirror.edit()->changes,
-      {.kind = has_pages_there ? Kind::tangled : Kind::suspect, .range = range});
+      {.kind = has_pages_there ? Kind::tangled : Kind::cut_off, .range = range});
 }
 
 bool RaceCheck::settle(Process& process) {
@@ -142,22 +142,36 @@ bool RaceCheck::settle(Process& process) {
   probes_left_ = kMostProbes;
   for (std::size_t index = 0; index < log.all().size(); ++index) {
     const Change& note = log.notes[index];
-    if (note.kind == Kind::tangled && !give_up_on(process, note.range, Scope::mapped).ok()) {
+    if (note.kind == Kind::suspect && !settle_suspect(process, index)) return false;
+    if (note.kind == Kind::tangled && !give_up_on_mapped(process, note.range)) return false;
+    if (note.kind != Kind::cut_off || process.regions.find(note.range.first) != nullptr) continue;
+    const Status joined =
+        process.space->check_registered(PageRange::of(note.range.first - Pages{1}, Pages{2}));
+    if (joined.code == EAGAIN || (joined.ok() && !give_up_on_mapped(process, note.range))) {
       return false;
     }
-    if (note.kind != Kind::suspect) continue;
-    Result<bool> found = give_up_on(process, note.range, Scope::mapped_with_no_region);
-    if (!found.ok()) return false;
-    if (!*found) continue;
-    process.mirror.edit()->changes.notes[index] = {.kind = Kind::tangled,
-                                                   .range = note.target_range()};
-    if (!give_up_on(process, note.range, Scope::mapped).ok()) return false;
   }
-  if (log.overflowed && log.has_remap) {
-    layout_.give_up_on(process);
-  }
+  if (log.overflowed && log.has_remap) layout_.give_up_on(process);
   process.mirror.edit()->changes = {};
   return true;
+}
+
+bool RaceCheck::settle_suspect(Process& process, std::size_t index) {
+  const Change note = process.record.changes.notes[index];
+  PageRange rest = note.range;
+  for (; !rest.empty() && probes_left_ > 0; ++rest.first, --probes_left_) {
+    if (process.regions.find(rest.first) != nullptr) continue;
+    const PageRange page = PageRange::of(rest.first, Pages{1});
+    const Status status = process.space->check_registered(page);
+    if (status.code == EAGAIN) break;
+    if (!status.ok()) continue;
+    // The target comes first, since a page with a region is not looked at again.
+    if (!note.target_of(page).empty()) layout_.give_up_on(process, note.target_of(page));
+    layout_.give_up_on(process, page);
+  }
+  process.mirror.edit()->changes.notes[index] = {
+      .kind = Kind::suspect, .range = rest, .target = note.target_of(rest).first};
+  return rest.empty();
 }
 
 bool RaceCheck::settle_child(Process& child, const ChangeLog& log) {
@@ -169,29 +183,24 @@ bool RaceCheck::settle_child(Process& child, const ChangeLog& log) {
     const bool is_event = note.kind < Kind::suspect;
     if (is_event && note.fork == Change::Fork::none) return true;
     const bool target_counts = !is_event || note.fork == Change::Fork::copied;
-    return give_up_on(child, note.range, Scope::mapped).ok() &&
-           (!target_counts || give_up_on(child, note.target_range(), Scope::mapped).ok());
+    return give_up_on_mapped(child, note.range) &&
+           (!target_counts || give_up_on_mapped(child, note.target_range()));
   });
 }
 
-Result<bool> RaceCheck::give_up_on(Process& process, PageRange range, Scope scope) {
-  range = range.within(kUserSpace);
-  RangeSet found;
-  for (PageNumber page = range.first; page < range.end; ++page) {
-    if (probes_left_ == 0) {
-      found.add({page, range.end});
-      break;
-    }
+bool RaceCheck::give_up_on_mapped(Process& process, PageRange range) {
+  RangeSet mapped;
+  for (range = range.within(kUserSpace); !range.empty() && probes_left_ > 0; ++range.first) {
     --probes_left_;
-    if (scope == Scope::mapped_with_no_region && process.regions.find(page) != nullptr) continue;
-    const PageRange alone = PageRange::of(page, Pages{1});
-    const Status status = process.space->check_registered(alone);
-    if (status.code == EAGAIN) return status;
-    if (status.ok()) found.add(alone);
+    const PageRange page = PageRange::of(range.first, Pages{1});
+    const Status status = process.space->check_registered(page);
+    if (status.code == EAGAIN) return false;
+    if (status.ok()) mapped.add(page);
   }
-  const bool any = !found.empty();
-  for (; !found.empty(); found.remove(found.front())) layout_.give_up_on(process, found.front());
-  return any;
+  mapped.add(range);
+  for (; !mapped.empty(); mapped.remove(mapped.front()))
+    layout_.give_up_on(process, mapped.front());
+  return true;
 }
 
 }  // namespace far

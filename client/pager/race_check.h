@@ -18,14 +18,13 @@ class RaceCheck {
   void note(Process& process, const UserfaultMessage& event, bool is_retry) const;
   /// A remap may have reached `range` too, on a kernel that does not report its true length.
   static void note_possible_target(Process& process, PageRange range, bool has_pages_there);
-  /// Call when no event is under way. Returns false if one began, and it must be called again.
+  /// Call when no event is under way. Returns false if it must be called again.
   bool settle(Process& process);
 
  private:
   bool settle_child(Process& child, const ChangeLog& log);
-  enum class Scope : bool { mapped, mapped_with_no_region };
-  /// Gives up on the pages of `range` that are in `scope`, and says whether there were any.
-  Result<bool> give_up_on(Process& process, PageRange range, Scope scope);
+  bool settle_suspect(Process& process, std::size_t index);
+  bool give_up_on_mapped(Process& process, PageRange range);
 
   Layout& layout_;
   const Roster& roster_;

@@ -12,7 +12,7 @@ from harness import MIB, program, read_line, status_bytes, wait_until
 COMPAT = program("compat")
 BUDGET = "8M"
 AT_ONCE = {"FAR_MIN_HEAP": 0}
-SYS_CLONE, SYS_FORK = "56", "57"
+SYS_MADVISE, SYS_CLONE, SYS_FORK = "28", "56", "57"
 
 
 def run_case(far, case, **options):
@@ -112,7 +112,8 @@ def test_a_child_does_not_inherit_pages_that_left_before_the_fork(far, fork):
 
     def sleeps_in_fork():
         call = Path(f"/proc/{process.pid}/syscall").read_text().split()[0]
-        return call in (SYS_CLONE, SYS_FORK)
+        # The shim rings the doorbell before it forks.
+        return call in (SYS_MADVISE, SYS_CLONE, SYS_FORK)
 
     fard.process.send_signal(signal.SIGSTOP)
     try:
@@ -190,7 +191,7 @@ def test_a_page_that_is_lost_raises_sigbus(far):
 
 def test_a_daemon_that_is_full_of_processes_can_be_restarted(far):
     node = far.node()
-    start_fard = partial(far.fard, [node], name="full", wrapper=["prlimit", "--nofile=400:400"])
+    start_fard = partial(far.fard, [node], name="full", wrapper=["prlimit", "--nofile=600:600"])
     fard = start_fard()
     env = far.shim(fard, BUDGET, FAR_JOB="echoes", FAR_REQUIRE=1, **AT_ONCE)
     attached = []
