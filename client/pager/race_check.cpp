@@ -32,17 +32,33 @@ void add(ChangeLog& log, const Change& note) {
   ++log.count;
 }
 
-/// The least range that has every page of `range` with a slot, bar those under a displaced mapping.
+/// The least range that has every page of `range` which must not read as zeros if it is absent. It
+/// leaves out those under a displaced mapping, which an event takes first.
 PageRange exposed_part_of(const Process& process, PageRange range) {
   PageRange exposed;
+  const auto include = [&](PageRange part) {
+    exposed = exposed.empty()
+                  ? part
+                  : PageRange{std::min(exposed.first, part.first), std::max(exposed.end, part.end)};
+  };
   process.pages.for_each(range, [&](PageRange part, std::span<PageEntry> entries) {
     for (PageNumber page = part.first; page < part.end; ++page) {
       if (entries[(page - part.first).count].slot == Slot::none) continue;
       if (process.has_displaced && process.regions.find(page + kDisplacement) != nullptr) continue;
-      exposed = {exposed.empty() ? page : exposed.first, page + Pages{1}};
+      include(PageRange::of(page, Pages{1}));
     }
   });
+  if (!process.record.has_undecidable_regions) return exposed;
+  for (const Region& region : process.regions.within(range)) {
+    if (region.traits.undecidable) include(region.range);
+  }
   return exposed;
+}
+
+/// Whether a mapping at `page` is no surprise. One that an earlier note gave up on still is.
+bool is_expected(const Process& process, PageNumber page) {
+  const Region* region = process.regions.find(page);
+  return region != nullptr && !region->traits.undecidable;
 }
 
 /// Judges an unmap or a remap by the notes that came before it.
@@ -144,7 +160,7 @@ bool RaceCheck::settle(Process& process) {
     const Change& note = log.notes[index];
     if (note.kind == Kind::suspect && !settle_suspect(process, index)) return false;
     if (note.kind == Kind::tangled && !give_up_on_mapped(process, note.range)) return false;
-    if (note.kind != Kind::cut_off || process.regions.find(note.range.first) != nullptr) continue;
+    if (note.kind != Kind::cut_off || is_expected(process, note.range.first)) continue;
     const Status joined =
         process.space->check_registered(PageRange::of(note.range.first - Pages{1}, Pages{2}));
     if (joined.code == EAGAIN || (joined.ok() && !give_up_on_mapped(process, note.range))) {
@@ -160,12 +176,11 @@ bool RaceCheck::settle_suspect(Process& process, std::size_t index) {
   const Change note = process.record.changes.notes[index];
   PageRange rest = note.range;
   for (; !rest.empty() && probes_left_ > 0; ++rest.first, --probes_left_) {
-    if (process.regions.find(rest.first) != nullptr) continue;
+    if (is_expected(process, rest.first)) continue;
     const PageRange page = PageRange::of(rest.first, Pages{1});
     const Status status = process.space->check_registered(page);
     if (status.code == EAGAIN) break;
     if (!status.ok()) continue;
-    // The target comes first, since a page with a region is not looked at again.
     if (!note.target_of(page).empty()) layout_.give_up_on(process, note.target_of(page));
     layout_.give_up_on(process, page);
   }
