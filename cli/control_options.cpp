@@ -54,6 +54,8 @@ void ControlOptions::declare(Flags& far) {
                    "As printed at the crash, or a stopped process; with none, list the ids"},
                   core);
   completion.text({"FILE", "(core file)", "By default, where core_pattern put it"}, core_file);
+  completion.integer({"--owner", "UID", "Refuse a file that belongs to any other user"}, core_owner,
+                     1, std::numeric_limits<int>::max());
 
   Flags& drain = command("drain", "Move this host's pages off a memory node");
   drain.text(

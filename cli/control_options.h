@@ -27,6 +27,8 @@ struct ControlOptions {
   Bytes local;
   std::string core;
   std::string core_file;
+  /// With 0, the file may be anyone's.
+  int core_owner = 0;
   std::string node;
   bool undo = false;
   std::vector<std::string> memnodes;

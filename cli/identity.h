@@ -14,6 +14,7 @@ class Identity {
   /// Takes a name or a number. Only root may name another user than itself.
   explicit Identity(const std::string& user);
 
+  uid_t id() const { return user_; }
   /// For good, with HOME, USER and LOGNAME to match.
   void become() const;
   /// Runs `work` with this user's rights to files, and ownership of new ones.

@@ -17,14 +17,15 @@ void allow_every_signal() {
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
-void run_far_core(std::uint32_t id, const std::string& socket) {
+void run_far_core(std::uint32_t id, const std::string& socket, uid_t owner) {
   process::wait_for(process::fork_child([&] {
     allow_every_signal();
     // Standard output is the command's.
     ::dup2(STDERR_FILENO, STDOUT_FILENO);
     const std::string program = daemon_path("far-control");
-    require(process::execute({program, "core", fmt::format("{:08x}", id), "--socket", socket}),
-            "run " + program);
+    std::vector<std::string> words{program, "core", fmt::format("{:08x}", id), "--socket", socket};
+    if (owner != 0) words.push_back(fmt::format("--owner={}", owner));
+    require(process::execute(words), "run " + program);
     return 1;
   }));
 }
@@ -35,7 +36,7 @@ bool CoreCompleter::complete() {
   try {
     const std::vector<std::uint32_t> kept = job_.ask_cores();
     for (const std::uint32_t id : kept) {
-      if (tried_.insert(id).second) run_far_core(id, socket_);
+      if (tried_.insert(id).second) run_far_core(id, socket_, owner_);
     }
     return !kept.empty() && !job_.ask_cores().empty();
   } catch (const Error& error) {

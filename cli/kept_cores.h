@@ -10,7 +10,9 @@ namespace far::cli {
 /// Completes the core files that a job's processes wrote without their far pages.
 class CoreCompleter {
  public:
-  CoreCompleter(JobConnection& job, std::string socket) : job_(job), socket_(std::move(socket)) {}
+  /// A command that runs as `owner` must not lead root to write in another user's file.
+  CoreCompleter(JobConnection& job, std::string socket, uid_t owner)
+      : job_(job), socket_(std::move(socket)), owner_(owner) {}
 
   /// Runs `far core` once for each, which says how it went. Returns whether any is still kept.
   bool complete();
@@ -21,6 +23,7 @@ class CoreCompleter {
  private:
   JobConnection& job_;
   std::string socket_;
+  uid_t owner_;
   std::set<std::uint32_t> tried_;
 };
 

@@ -191,7 +191,7 @@ int run_job(const RunOptions& options, const Preparation& prepared) {
   if (command.interrupted_at()) job.hurry();
   const bool may_be_shared = !daemons && !options.name.empty();
   if (report_on(job, watch, outcome, !outcome.job_goes_on && !may_be_shared, *prepared.report)) {
-    CoreCompleter cores(job, socket);
+    CoreCompleter cores(job, socket, prepared.user ? prepared.user->id() : 0);
     if ((cores.complete() || outcome.job_goes_on) && daemons) {
       daemons->leave_running();
       cores.stay_behind(daemons->lifeline(), command.end_of_job());

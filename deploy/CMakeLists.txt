@@ -24,5 +24,6 @@ install(FILES completion/far.bash DESTINATION ${completions} RENAME far-memnode 
 
 install(DIRECTORY examples grafana helm prometheus DESTINATION share/far COMPONENT far)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/far COMPONENT far)
+install(FILES ${PROJECT_SOURCE_DIR}/CHANGELOG.md DESTINATION share/doc/far COMPONENT far)
 
 include(debian/packages.cmake)

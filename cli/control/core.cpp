@@ -133,6 +133,9 @@ void complete_dump(const DaemonClient& daemon, const ControlOptions& options) {
         options.core);
   }
   const CoreFile file = find_file_of(*core, options);
+  if (options.core_owner != 0 && std::cmp_not_equal(file.owner(), options.core_owner)) {
+    throw Error("{} does not belong to user {}, and is unchanged", file.path(), options.core_owner);
+  }
   const PageNumber mark = mark_page_of(*core);
   // A copy, or a pipe, may have made zeros of holes or holes of zeros.
   const bool holes_tell = !file.is_hole(mark + Pages{1}) && file.is_hole(mark + Pages{2});

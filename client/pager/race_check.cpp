@@ -91,7 +91,8 @@ struct Review {
       if (note.kind != Kind::unmapped) continue;
       // Two calls have freed this. Two unmaps end the same in either order, but a remap does not.
       add(log, {.kind = Kind::tangled, .range = event.target_of(both)});
-      for (const Change& other : since) {
+      // The spare one may be a late event about any mapping that has been here.
+      for (const Change& other : earlier) {
         if (other.kind != Kind::moved) continue;
         add(log, {.kind = Kind::tangled, .range = other.target_of(both)});
       }

@@ -12,6 +12,19 @@ namespace {
 constexpr Duration kReviewPeriod = std::chrono::milliseconds(40);
 constexpr Duration kTimeToAttach = std::chrono::milliseconds(200);
 
+/// The kernel keeps these marks when the userfaultfd closes. Returns whether all are in place.
+bool poison_far_pages(Process& process) {
+  if (!process.space || process.is_behind() || process.record.unchecked) return false;
+  bool is_done = !process.has_displaced;
+  process.pages.for_each(kUserSpace, [&](PageRange part, std::span<PageEntry> entries) {
+    for (PageNumber page = part.first; is_done && page < part.end; ++page) {
+      if (entries[(page - part.first).count].slot == Slot::none) continue;
+      is_done = process.space->poison(page).code != EAGAIN;
+    }
+  });
+  return is_done;
+}
+
 }  // namespace
 
 std::vector<Process*> RecallGuard::processes_of(const Job& job) const {
@@ -95,12 +108,13 @@ bool RecallGuard::tend_unheld(Process& child) const {
   child.next_room_check = context_.now + kReviewPeriod;
   const Room room = Room::measure(context_, std::array{&child}, Room::Margin::to_start);
   if (!room.shortage) return true;
-  child.next_room_check = Instant::max();
   child.wishes.clear();
   child.sweep = {};
-  log::warning(
-      "job \"{}\" ({}): a raw fork's child reads zeros if fard and its keeper both die, as "
-      "the program may not use io_uring, and its pages cannot come home: {}",
+  if (!poison_far_pages(child)) return false;
+  child.next_room_check = Instant::max();
+  log::error(
+      "job \"{}\" ({}): a raw fork's child gets SIGBUS at its next far page. It has outlived its "
+      "ancestors, may not use io_uring to keep those pages safe, and cannot have them back: {}",
       child.job.name, child.job.command, *room.shortage);
   return false;
 }

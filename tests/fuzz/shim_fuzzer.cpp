@@ -206,6 +206,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   fuzz::check_decoding<shim::ForkGate>(packet);
   fuzz::check_decoding<shim::AskStats>(packet);
   fuzz::check_decoding<shim::AskHealth>(packet);
+  fuzz::check_decoding<shim::AskCores>(packet);
   fuzz::check_decoding<shim::AskPass>(packet);
   fuzz::check_decoding<shim::Reserve>(packet);
   fuzz::Input input(data, size);

@@ -143,7 +143,7 @@ void SimulatedProgram::map(Thread& thread, PageRange range) {
   request(thread, {populated ? RequestKind::track_populated : RequestKind::track,
                    static_cast<std::uint32_t>(world_.pick(4)), range});
   thread.then([=, this] {
-    for (Claim& claim : claims(range)) claim.contested = false;
+    for (Claim& claim : claims(range)) claim.contested = claim.grew_unseen = false;
   });
   release(thread, range);
 }
@@ -188,6 +188,7 @@ void SimulatedProgram::grow(Thread& thread, PageRange range, bool libc) {
   world_.saw("a mapping grows with no event", !libc);
   claim({last.first, more.end});
   for (SimulatedPage& page : kernel[more]) page = {.area = area};
+  for (Claim& claim : claims(more)) claim.grew_unseen = !libc;
   if (libc) request(thread, {RequestKind::extend, 0, more});
   release(thread, {last.first, more.end});
 }
@@ -215,11 +216,18 @@ void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
   note_change(PageRange::of(target.first, std::max(size, source.size())).within(kernel.whole()));
   for (std::size_t index = 0; index < moved.size().count; ++index) {
     claims(target)[index].contested |= claims(moved)[index].contested;
+    claims(target)[index].grew_unseen = claims(moved)[index].grew_unseen;
   }
   std::ranges::fill(kernel[target], SimulatedPage{.area = area});
   std::ranges::copy(kernel[moved], kernel[target].begin());
   const PageRange reported = world_.scenario.habits.overstates_remaps ? source : moved;
   world_.saw("a remap is overstated", reported != moved);
+  // What a neighbour has gained with no event looks like the rest of this mapping.
+  const PageRange overstated{target.end, target.first + std::max(size, reported.size())};
+  for (PageNumber page = overstated.first; page < overstated.within(kernel.whole()).end; ++page) {
+    Claim& neighbour = claims(PageRange::of(page, Pages{1})).front();
+    neighbour.contested |= neighbour.grew_unseen;
+  }
   raise(thread, {.kind = Kind::remap,
                  .words = {source.first.address(), target.first.address(), reported.length()}});
   if (world_.saw("MREMAP_DONTUNMAP keeps its source", keep_source)) {
@@ -234,6 +242,7 @@ void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
     vacate(thread, moved);
   }
   const PageRange more{target.first + moved.size(), target.end};
+  for (Claim& claim : claims(more)) claim.grew_unseen = !libc;
   if (libc) request(thread, {RequestKind::extend, 0, more});
   release(thread, target);
 }

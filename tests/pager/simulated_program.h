@@ -58,6 +58,7 @@ class SimulatedProgram {
     std::uint8_t vacating = 0;
     /// The call that is changing it may end either way for a fork's child, page by page.
     bool either_way = false;
+    bool grew_unseen = false;
     /// A raw call has raced here, so the pager may answer with SIGBUS.
     bool contested = false;
   };

@@ -79,6 +79,15 @@ class Name:
         self._hosts.write_text("".join(f"{host} pool.test\n" for host in hosts))
 
 
+def keeper_of(fard):
+    """The pid of a running fard's keeper, its only child."""
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == fard.pid:
+                return int(stat.parent.name)
+    raise AssertionError("fard has no keeper")
+
+
 class Cluster:
     def __init__(self, far, nodes, replicas=1, flags=()):
         self.far = far
@@ -102,12 +111,7 @@ class Cluster:
         return run.stderr
 
     def keeper(self):
-        """The pid of the running fard's keeper, its only child."""
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            with contextlib.suppress(OSError):
-                if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == self.fard.pid:
-                    return int(stat.parent.name)
-        raise AssertionError("fard has no keeper")
+        return keeper_of(self.fard)
 
     def end_fard(self, how=signal.SIGKILL, keeper_too=False):
         if keeper_too:

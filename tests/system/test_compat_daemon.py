@@ -178,7 +178,8 @@ def test_a_child_with_no_room_for_descriptors_says_so_and_goes_on(far):
 
 def test_a_daemon_in_another_pid_namespace_finds_the_advice_of_raw_children(far):
     apart = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    process = start_case(far, far.fard(wrapper=apart), "fork/advice_holds_in_the_child_of_a_raw_fork")
+    fard = far.fard(wrapper=apart)
+    process = start_case(far, fard, "fork/advice_holds_in_the_child_of_a_raw_fork")
     assert far.finish(process).stdout == "passed\n"
 
 

@@ -15,6 +15,8 @@ from harness import MIB, program, status_bytes, wait_until
 from scrape import METRICS, Scrape
 from users import ALICE, BOB, Host
 
+NOBODY = 65534
+
 pytestmark = pytest.mark.skipif(
     not re.fullmatch(r"core[^/]*\n", Path("/proc/sys/kernel/core_pattern").read_text()),
     reason="core_pattern does not name a file core* in the working directory",
@@ -248,6 +250,25 @@ def test_only_its_owner_may_complete_a_core(far, public):
     assert "keeps no pages" in host.command(BOB, "core", name, folder / "moved", check=False).stderr
     host.command(ALICE, "core", name, folder / "moved")
     assert Core(folder / "moved").wrong_pages(announced(run.stdout)[1]) == 0
+
+
+@pytest.mark.parametrize("owner", [NOBODY, BOB])
+def test_for_another_user_root_completes_only_a_file_of_that_users(far, public, owner):
+    host = Host(far, public)
+    shutil.copy(program("crash"), public / "bin")
+    folder = public / f"cores-of-{owner}"
+    folder.mkdir()
+    os.chown(folder, NOBODY, NOBODY)
+    script = f"{public}/bin/crash {HEAP_MIB} block fault; read -r _"
+    words = ["run", "--local=8M", f"--user={NOBODY}", "--socket", host.fard.address, "sh", "-c"]
+    env = {"LD_LIBRARY_PATH": public / "lib"}
+    process = far.start([public / "bin/far", *words, script], env=env, cwd=folder)
+    wait_until(lambda: kept(far, host.fard), "it has dumped core")
+    (file,) = folder.iterdir()
+    os.chown(file, owner, owner)
+    run = far.finish(process, "\n")
+    assert ("is unchanged" in run.stderr) == (owner == BOB), run.stderr
+    assert (Core(file).wrong_pages(announced(run.stdout)[1]) == 0) == (owner == NOBODY)
 
 
 def debug(far, pid, *commands):

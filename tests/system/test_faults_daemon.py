@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 
 import pytest
-from cluster import Cluster, Node, Rewriter
+from cluster import Cluster, Node, Rewriter, keeper_of
+from control import fard_with_memory
 from harness import MIB, await_pause, paging, program, read_line, status_bytes, wait_until
 
 
@@ -125,6 +126,19 @@ def test_without_io_uring_a_raw_child_that_outlives_its_parent_comes_home(far, c
     wait_until(lambda: cluster.status()["jobs"][0]["remote_bytes"] == 0, "its pages are home")
     cluster.end_fard(keeper_too=True)
     assert far.finish(process, "\n").stdout == "passed\n"
+
+
+def test_without_io_uring_or_room_such_a_child_is_stopped_and_reads_no_zeros(far):
+    fard, _ = fard_with_memory(far, 10 * MIB)
+    command = [program("compat"), "8M", "daemon/ringless_raw_child_reads_after_a_pause"]
+    process = far.start(command, env=far.shim(fard, "8M", FAR_MIN_HEAP=0))
+    assert read_line(process.stdout) == "ready"
+    wait_until(lambda: "gets SIGBUS at its next far page" in fard.log(), "the log has the cause")
+    os.kill(keeper_of(fard), signal.SIGKILL)
+    fard.kill()
+    run = far.finish(process, "\n")
+    # Its parent has gone, so only its silence tells: it would report zeros, or that it had passed.
+    assert (run.stdout, run.stderr) == ("", "")
 
 
 def test_a_stopped_program_can_sleep_through_a_restart(far, cluster):

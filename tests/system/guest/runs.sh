@@ -27,7 +27,7 @@ sort_over_each_transport() {
 }
 
 run_compatibility_cases() {
-  local node name socket=/tmp/cases.sock
+  local node name min_heap socket=/tmp/cases.sock
   printf '[[section]]\nname = "default"\nreplace = "fifo"\n' >/tmp/fifo.toml
   mkdir -m 700 /tmp/state
   read -r node < <(far-memnode --listen 127.0.0.1:0 --capacity 512M --ready-fd 1 \
@@ -35,8 +35,10 @@ run_compatibility_cases() {
   read -r _ < <(fard --socket $socket --state-dir /tmp/state --memnode "$node" --transport tcp \
     --ready-fd 1 2>"$results/cases-fard.log")
   for name; do
+    [[ $name == *before_the_attach* ]] && min_heap=16M || min_heap=0
     record "${name//\//-}" timeout 200 env LD_PRELOAD="$PWD/lib/libfar.so" FAR_SOCKET=$socket \
-      FAR_REQUIRE=1 FAR_LOCAL=8M FAR_MIN_HEAP=0 FAR_CONFIG=/tmp/fifo.toml compat 8M "$name"
+      FAR_REQUIRE=1 FAR_LOCAL=8M FAR_MIN_HEAP=$min_heap FAR_CONFIG=/tmp/fifo.toml \
+      compat 8M "$name"
   done
   record torture far run --local 16M --socket $socket -- torture --seconds 4
 }
