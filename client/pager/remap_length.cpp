@@ -23,7 +23,8 @@ RemapLength find_remap_length(PageRange source, std::span<const UserfaultMessage
                           std::any_of(later.begin(), message, [&](const UserfaultMessage& earlier) {
                             return is_unmap(earlier) && earlier.range() == tail;
                           }));
-    return {shrank ? range.size() : source.size(), true};
+    // Any other unmap from here may be another thread's, of a mapping that took the address.
+    if (shrank || range == source) return {range.size(), true};
   }
   return guess;
 }

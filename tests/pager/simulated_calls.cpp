@@ -60,6 +60,11 @@ void SimulatedProgram::note_change(PageRange range) {
   }
 }
 
+void SimulatedProgram::note_growth(PageRange more, bool libc) {
+  const bool unseen = !libc || claims({more.first - Pages{1}, more.first}).front().grew_unseen;
+  for (Claim& claim : claims(more)) claim.grew_unseen = unseen;
+}
+
 void SimulatedProgram::contest_if_raced(bool libc) {
   has_unsettled_raw_call_ = has_unsettled_raw_call_ || !libc;
   if (++unsettled_calls_ < 2 || !has_unsettled_raw_call_) return;
@@ -188,7 +193,7 @@ void SimulatedProgram::grow(Thread& thread, PageRange range, bool libc) {
   world_.saw("a mapping grows with no event", !libc);
   claim({last.first, more.end});
   for (SimulatedPage& page : kernel[more]) page = {.area = area};
-  for (Claim& claim : claims(more)) claim.grew_unseen = !libc;
+  note_growth(more, libc);
   if (libc) request(thread, {RequestKind::extend, 0, more});
   release(thread, {last.first, more.end});
 }
@@ -242,7 +247,7 @@ void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
     vacate(thread, moved);
   }
   const PageRange more{target.first + moved.size(), target.end};
-  for (Claim& claim : claims(more)) claim.grew_unseen = !libc;
+  note_growth(more, libc);
   if (libc) request(thread, {RequestKind::extend, 0, more});
   release(thread, target);
 }
@@ -287,6 +292,7 @@ void SimulatedProgram::copy_to_child(Thread& thread, bool libc) {
     Claim& inherited = child.claims_[index];
     inherited.changing = inherited.either_way = claims_[index].either_way;
     inherited.contested = claims_[index].contested;
+    inherited.grew_unseen = claims_[index].grew_unseen;
   }
   world_.saw("a fork races an unmap", is_vacating(kernel.whole()));
   child.unborn = true;

@@ -82,6 +82,7 @@ class SimulatedProgram {
 
   // In simulated_calls.cpp. A call through libc holds the shim's lock, and makes its requests.
   void begin_call(Thread& thread, bool libc);
+  void note_growth(PageRange more, bool libc);
   void contest_if_raced(bool libc);
   void claim(PageRange range);
   void claim_for_children_too(PageRange range);
