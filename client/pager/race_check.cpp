@@ -153,37 +153,52 @@ void RaceCheck::note_possible_target(Process& process, PageRange range, bool has
 
 bool RaceCheck::settle(Process& process) {
   const ChangeLog& log = process.record.changes;
-  for (Process* child : unborn_children_of(process, roster_)) {
-    if (child->record.awaits_parent && !settle_child(*child, log)) return false;
+  family_ = unborn_children_of(process, roster_);
+  std::erase_if(family_, [](const Process* child) { return !child->record.awaits_parent; });
+  if (!std::ranges::all_of(family_, [&](Process* child) { return settle_child(*child, log); })) {
+    return false;
   }
+  family_.push_back(&process);
   probes_left_ = kMostProbes;
   for (std::size_t index = 0; index < log.all().size(); ++index) {
     const Change& note = log.notes[index];
     if (note.kind == Kind::suspect && !settle_suspect(process, index)) return false;
     if (note.kind == Kind::tangled && !give_up_on_mapped(process, note.range)) return false;
-    if (note.kind != Kind::cut_off || is_expected(process, note.range.first)) continue;
-    const Status joined =
-        process.space->check_registered(PageRange::of(note.range.first - Pages{1}, Pages{2}));
-    if (joined.code == EAGAIN || (joined.ok() && !give_up_on_mapped(process, note.range))) {
-      return false;
-    }
+    if (note.kind != Kind::cut_off) continue;
+    const auto misled = find_misled(note.range.first, Pages{1});
+    const auto give_up = [&](Process* member) { return give_up_on_mapped(*member, note.range); };
+    if (!misled || !std::ranges::all_of(*misled, give_up)) return false;
   }
   if (log.overflowed && log.has_remap) layout_.give_up_on(process);
   process.mirror.edit()->changes = {};
   return true;
 }
 
+std::optional<std::vector<Process*>> RaceCheck::find_misled(PageNumber page, Pages below) const {
+  std::vector<Process*> misled;
+  for (Process* member : family_) {
+    if (is_expected(*member, page)) continue;
+    const Status status = member->space->check_registered({page - below, page + Pages{1}});
+    if (status.code == EAGAIN) return std::nullopt;
+    if (!status.ok()) continue;
+    // A child has its parent's mistakes, even where fork advice has left the evidence behind.
+    if (member == family_.back()) return family_;
+    misled.push_back(member);
+  }
+  return misled;
+}
+
 bool RaceCheck::settle_suspect(Process& process, std::size_t index) {
   const Change note = process.record.changes.notes[index];
   PageRange rest = note.range;
   for (; !rest.empty() && probes_left_ > 0; ++rest.first, --probes_left_) {
-    if (is_expected(process, rest.first)) continue;
     const PageRange page = PageRange::of(rest.first, Pages{1});
-    const Status status = process.space->check_registered(page);
-    if (status.code == EAGAIN) break;
-    if (!status.ok()) continue;
-    if (!note.target_of(page).empty()) layout_.give_up_on(process, note.target_of(page));
-    layout_.give_up_on(process, page);
+    const auto misled = find_misled(page.first, Pages{});
+    if (!misled) break;
+    for (Process* member : *misled) {
+      if (!note.target_of(page).empty()) layout_.give_up_on(*member, note.target_of(page));
+      layout_.give_up_on(*member, page);
+    }
   }
   process.mirror.edit()->changes.notes[index] = {
       .kind = Kind::suspect, .range = rest, .target = note.target_of(rest).first};
@@ -196,11 +211,9 @@ bool RaceCheck::settle_child(Process& child, const ChangeLog& log) {
   probes_left_ = kMostProbes;
   return std::ranges::all_of(log.all(), [&](const Change& note) {
     // If the child has what the call freed, the fork came first, whatever the events' order.
-    const bool is_event = note.kind < Kind::suspect;
-    if (is_event && note.fork == Change::Fork::none) return true;
-    const bool target_counts = !is_event || note.fork == Change::Fork::copied;
+    if (note.kind != Kind::tangled && note.fork == Change::Fork::none) return true;
     return give_up_on_mapped(child, note.range) &&
-           (!target_counts || give_up_on_mapped(child, note.target_range()));
+           (note.fork != Change::Fork::copied || give_up_on_mapped(child, note.target_range()));
   });
 }
 

@@ -22,12 +22,17 @@ class RaceCheck {
   bool settle(Process& process);
 
  private:
+  /// Those whose tables are wrong because `page` is mapped, in one piece with so many pages `below`
+  /// it. Gives nothing while an event is under way.
+  std::optional<std::vector<Process*>> find_misled(PageNumber page, Pages below) const;
   bool settle_child(Process& child, const ChangeLog& log);
   bool settle_suspect(Process& process, std::size_t index);
   bool give_up_on_mapped(Process& process, PageRange range);
 
   Layout& layout_;
   const Roster& roster_;
+  /// The children whose forks wait for this check, and then the process itself.
+  std::vector<Process*> family_;
   std::size_t probes_left_ = 0;
 };
 

@@ -134,7 +134,7 @@ def test_a_user_sees_and_changes_only_their_own_jobs(far, shared):
     ]
     assert "you have no job" in as_nobody("set", roots, "--local=1G").stderr
     assert "you have no job" in as_nobody("recall", roots).stderr
-    assert "only root" in as_nobody("drain", status(far, fard)["nodes"][0]["address"]).stderr
+    assert "use sudo" in as_nobody("drain", status(far, fard)["nodes"][0]["address"]).stderr
     assert as_nobody("set", "same", "--local=64M").returncode == 0
     host = status(far, fard)
     assert [job["local_budget_bytes"] for job in host["jobs"]] == [16 * MIB, 64 * MIB]
