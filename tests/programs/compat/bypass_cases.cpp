@@ -65,6 +65,24 @@ CASE_BOTH_WAYS(mapping_that_grew_before_the_attach_grows_again) {
   check(larger.first(kMiB), kFirst);
 }
 
+/// With no pause between them, fard cannot tell these calls from those of three threads.
+CASE(a_discard_a_remap_and_a_fork_in_a_row_leave_no_doubt) {
+  constexpr std::size_t kPiece = 8 * kPage;
+  const Memory region = remote_region(kSize, kFirst);
+  const Memory room = map_far(kSize, PROT_NONE);
+  for (std::size_t offset = 0; offset < 40 * kPiece; offset += kPiece) {
+    const Memory piece = region.subspan(offset, kPiece);
+    EXPECT(kRaw.advise(piece.first(kPage), MADV_DONTNEED) == 0);
+    const Memory moved = kRaw.remap(piece, kPiece, MREMAP_MAYMOVE | MREMAP_FIXED, &room[offset]);
+    in_child(
+        [&] {
+          check(moved.first(kPage), kZeros);
+          check(moved.subspan(kPage), kFirst.from(offset + kPage));
+        },
+        kRaw);
+  }
+}
+
 /// Each kind of child must come from one side of every mremap, and have the program's signal mask.
 CASE(forks_without_handlers_wait_for_a_remap) {
   static std::array<std::byte*, 2> places;

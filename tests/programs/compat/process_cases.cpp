@@ -185,7 +185,8 @@ CASE(thread_runs_and_forks_on_a_heap_stack) {
   EXPECT(pthread_attr_setstack(&attributes, stack.data(), stack.size()) == 0);
   EXPECT(pthread_create(&thread, &attributes, body, nullptr) == 0);
   asleep.wait();
-  evict(stack);
+  // The thread's record, at the top, stays.
+  evict(stack.first(kSize - 2 * kPage));
   evicted.open();
   EXPECT(pthread_join(thread, nullptr) == 0);
 }
