@@ -21,6 +21,8 @@ struct Change {
     cut_off,
     /// The pages of `range` may be those of another mapping.
     tangled,
+    /// The same, but only if the page at `target` turns out to be mapped.
+    regrown,
   };
   /// What a fork had got to when the event was read.
   enum class Fork : std::uint8_t { none, under_way, copied };

@@ -90,11 +90,34 @@ struct Review {
       }
       if (note.kind != Kind::unmapped) continue;
       // Two calls have freed this. Two unmaps end the same in either order, but a remap does not.
-      add(log, {.kind = Kind::tangled, .range = event.target_of(both)});
       // The spare one may be a late event about any mapping that has been here.
-      for (const Change& other : earlier) {
-        if (other.kind != Kind::moved) continue;
-        add(log, {.kind = Kind::tangled, .range = other.target_of(both)});
+      const bool starts_inside = both.first > range.first;
+      tangle(event, both, starts_inside);
+      for (const Change& other : earlier) tangle(other, both, starts_inside);
+    }
+  }
+
+  /// Only growth can have filled `freed` again, and that comes from below. So if it starts inside
+  /// the event's range, the page below tells: it is mapped, or is freed twice and tangles the rest.
+  void tangle(const Change& remap, PageRange freed, bool starts_inside) const {
+    if (remap.kind != Kind::moved || !remap.range.overlaps(freed)) return;
+    const PageRange pages = remap.target_of({freed.first, remap.range.end});
+    if (!starts_inside) return add(log, {.kind = Kind::tangled, .range = pages});
+    add(log, {.kind = Kind::regrown, .range = pages, .target = freed.first - Pages{1}});
+  }
+
+  /// Doubts follow their pages.
+  void carry_doubts() const {
+    for (Change note : earlier) {
+      if (note.kind == Kind::suspect) {
+        const PageRange moved = note.target_range().within(event.range);
+        if (moved.empty()) continue;
+        note.range = PageRange::of(note.range.first + (moved.first - note.target), moved.size());
+        note.target = event.target_of(moved).first;
+        add(log, note);
+      } else if (note.kind == Kind::tangled || note.kind == Kind::regrown) {
+        note.range = event.target_of(note.range);
+        add(log, note);
       }
     }
   }
@@ -135,7 +158,9 @@ void RaceCheck::note(Process& process, const UserfaultMessage& event, bool is_re
   if (change.kind == Kind::moved && process.regions.first_within(change.target_range()))
     change.overran = 1;
   const std::vector<Change> earlier(log.all().begin(), log.all().end());
-  Review{process, log, earlier, change}.go_through(change.range, earlier.size());
+  const Review review{process, log, earlier, change};
+  review.go_through(change.range, earlier.size());
+  if (change.kind == Kind::moved) review.carry_doubts();
 
   const auto is_near = [&](const Change& note) {
     return note.range.overlaps(change.range) || note.target_range().overlaps(change.range);
@@ -164,8 +189,9 @@ bool RaceCheck::settle(Process& process) {
     const Change& note = log.notes[index];
     if (note.kind == Kind::suspect && !settle_suspect(process, index)) return false;
     if (note.kind == Kind::tangled && !give_up_on_mapped(process, note.range)) return false;
-    if (note.kind != Kind::cut_off) continue;
-    const auto misled = find_misled(note.range.first, Pages{1});
+    if (note.kind != Kind::cut_off && note.kind != Kind::regrown) continue;
+    const auto misled = note.kind == Kind::cut_off ? find_misled(note.range.first, Pages{1})
+                                                   : find_misled(note.target, Pages{});
     const auto give_up = [&](Process* member) { return give_up_on_mapped(*member, note.range); };
     if (!misled || !std::ranges::all_of(*misled, give_up)) return false;
   }

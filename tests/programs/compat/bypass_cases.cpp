@@ -83,6 +83,20 @@ CASE(a_discard_a_remap_and_a_fork_in_a_row_leave_no_doubt) {
   }
 }
 
+CASE(an_unmap_a_growth_and_a_move_in_a_row_leave_no_doubt) {
+  constexpr std::size_t kPiece = 8 * kPage;
+  const Memory region = remote_region(kSize, kFirst);
+  const Memory room = map_far(kSize, PROT_NONE);
+  for (std::size_t offset = 0; offset < 40 * kPiece; offset += kPiece) {
+    const Memory piece = region.subspan(offset, kPiece);
+    EXPECT(kRaw.unmap(piece.subspan(kPiece / 2)) == 0);
+    EXPECT(!kRaw.remap(piece.first(kPiece / 2), kPiece, 0).empty());
+    const Memory moved = kRaw.remap(piece, kPiece, MREMAP_MAYMOVE | MREMAP_FIXED, &room[offset]);
+    check(moved.first(kPiece / 2), kFirst.from(offset));
+    check(moved.subspan(kPiece / 2), kZeros);
+  }
+}
+
 /// Each kind of child must come from one side of every mremap, and have the program's signal mask.
 CASE(forks_without_handlers_wait_for_a_remap) {
   static std::array<std::byte*, 2> places;
