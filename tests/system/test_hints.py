@@ -60,7 +60,9 @@ def test_advice_from_before_the_heap_attached_is_kept(cluster):
 
 @pytest.mark.parametrize("preload", [None, f"{LIBFAR} libjemalloc.so.2"], ids=["far", "jemalloc"])
 def test_allocations_go_to_the_section_that_is_named(cluster, preload):
-    process = start(cluster, "allocate_by_name", NAMED, FAR_MIN_HEAP="16M", LD_PRELOAD=preload)
+    # What another allocator maps before the attach may be in huge pages.
+    variables = {"FAR_MIN_HEAP": "16M", "LD_PRELOAD": preload}
+    process = start(cluster, "allocate_by_name", NAMED, "12M", **variables)
     assert_passes(cluster, process)
 
 

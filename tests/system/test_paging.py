@@ -69,7 +69,7 @@ def test_slots_are_freed_however_a_process_ends(far, ending):
 def test_pages_spread_over_all_nodes(far):
     nodes = [far.node() for _ in range(3)]
     before = [resident(node) for node in nodes]
-    flags = [f"--memnode={node.address}" for node in nodes]
+    flags = ["--replicas=1", *(f"--memnode={node.address}" for node in nodes)]
     job = far.start(far.command_line(paging("new:208M fill scan pause"), "16M", flags=flags))
     await_pause(job)
     for node, earlier in zip(nodes, before, strict=True):

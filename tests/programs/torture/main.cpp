@@ -145,6 +145,11 @@ void run(const Options& options) {
   on_crash.sa_flags = SA_SIGINFO;
   for (const int signal : {SIGBUS, SIGSEGV}) EXPECT(sigaction(signal, &on_crash, nullptr) == 0);
   const Memory commons = compat::map_far(kCommonsSize);
+  // Not in this thread, which must never wait for fard.
+  std::thread attaching([&] {
+    if (options.seconds > 0) std::this_thread::sleep_for(kTimeBeforeAttaching);
+    reserve_much();
+  });
   const auto deadline = Clock::now() + seconds(options.seconds);
   std::array<Runner, kMostThreads> storage;
   const std::span runners = std::span(storage).first(options.threads);
@@ -158,9 +163,8 @@ void run(const Options& options) {
       runner.done = true;
     });
   }
-  if (options.seconds > 0) std::this_thread::sleep_for(kTimeBeforeAttaching);
-  reserve_much();
   watch(runners, seconds(options.hang_seconds));
+  attaching.join();
   for (Runner& runner : runners) runner.thread.join();
   if (!options.native && total(runners, &Tally::remote_pages) == 0) {
     fail("torture: no page ever left; run it under `far run --local 16M`, or pass --native");
