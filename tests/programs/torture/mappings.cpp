@@ -113,7 +113,19 @@ void Worker::remap_to(std::size_t size) {
   const int flags =
       one_of({0, MREMAP_MAYMOVE, MREMAP_MAYMOVE | MREMAP_FIXED, MREMAP_MAYMOVE | MREMAP_DONTUNMAP,
               MREMAP_MAYMOVE | MREMAP_DONTUNMAP | MREMAP_FIXED});
-  if (flags > MREMAP_MAYMOVE) return remap_elsewhere(size, flags);
+  const bool grows = size > area_->memory().size();
+  flags > MREMAP_MAYMOVE ? remap_elsewhere(size, flags) : remap_where_it_fits(size, flags);
+  if (grows && (calls_.raw || !libc_is_usable_)) let_fard_catch_up();
+}
+
+/// Growth raises no event. If it takes an address that was just freed, and that is freed again with
+/// no pause, fard cannot know the order, and gives SIGBUS. A fault waits for such a pause.
+void Worker::let_fard_catch_up() const {
+  EXPECT(compat::kRaw.advise(spare_page_, MADV_DONTNEED) == 0);
+  *static_cast<volatile std::byte*>(spare_page_.data()) = std::byte{1};
+}
+
+void Worker::remap_where_it_fits(std::size_t size, int flags) {
   const Memory resized = calls_.remap(area_->memory(), size, flags);
   if (resized.empty() && flags == 0 && errno == ENOMEM) return;
   if (resized.empty()) area_->print_history();

@@ -81,6 +81,8 @@ class Worker {
   void remap_locked();
   void keep_one_mapping();
   void remap_to(std::size_t size);
+  void let_fard_catch_up() const;
+  void remap_where_it_fits(std::size_t size, int flags);
   void remap_elsewhere(std::size_t size, int flags);
   void keep_only(Range range);
   void punch_hole();
@@ -115,6 +117,7 @@ class Worker {
   int file_ = -1;
   pid_t child_ = 0;
   unsigned generation_ = 0;
+  Memory spare_page_ = compat::map_far(kPage);
   /// After a raw fork, another thread may have left the allocator and libc's fork locked.
   bool libc_is_usable_ = true;
   Tally tally_;
