@@ -68,9 +68,10 @@ CASE_BOTH_WAYS(remap_that_shrinks_leaves_what_follows_its_target) {
   EXPECT(calls.unmap(hole.subspan(kPart)) == 0);
   const Memory source = region.first(kSize - 2 * kPart);
   const Memory moved = calls.remap(source, kPage, kMoveTo, &hole[kPart]);
+  // This fault is the pause without which Linux 6.12 makes the growth look like part of the move.
+  check(moved, kFirst);
   const Memory grown = calls.remap(moved, kPart, 0);
   EXPECT(grown.data() == &hole[kPart]);
-  check(grown.first(kPage), kFirst);
   check(grown.subspan(kPage), kZeros);
 }
 
