@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "client/pager/footprint.h"
 
 namespace far {
 namespace {
@@ -17,10 +18,6 @@ struct CgroupFigures {
   bool fresh = false;
   Bytes remote;
 };
-
-Bytes within_reason(std::uint64_t bytes) {
-  return std::min(Bytes{bytes}, to_bytes(kUserSpace.size()));
-}
 
 /// For page tables, the program's files, and the evictor's buffers once pages leave again.
 Bytes cgroup_margin(Bytes limit) {
@@ -39,7 +36,7 @@ std::map<std::uint64_t, CgroupFigures> by_cgroup(std::span<Process* const> proce
     const shim::RoomReport& report = channel->room;
     const bool fresh = report.asked == 0;
     if (known.fresh && !fresh) continue;
-    known = {within_reason(report.limit_bytes), within_reason(report.used_bytes),
+    known = {reported_size(report.limit_bytes), reported_size(report.used_bytes),
              to_bytes(process->job.resident().beyond(Pages{report.heap_pages_then})), fresh,
              known.remote};
   }
