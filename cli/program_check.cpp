@@ -74,7 +74,7 @@ std::optional<std::string> obstacle_in_binary(const fs::path& program, std::ifst
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
   if (header.e_ident[EI_CLASS] != ELFCLASS64) return name + " is a 32-bit program";
   if (has_section(file, header, ".go.buildinfo")) {
-    return name + " is a Go program, whose runtime takes memory without the C library";
+    return name + " is a Go program, whose runtime, unlike its cgo code, bypasses the C library";
   }
   // The loader has no loader of its own, and still preloads.
   if (has_segment(file, header, PT_INTERP) || program.filename().string().starts_with("ld-linux")) {

@@ -9,7 +9,8 @@ namespace far::cli {
 /// The file that running `name` would execute, looking in PATH as a shell does.
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
-/// Why `program`, or the interpreter that its "#!" line leads to, will get no far memory.
+/// Why the heap of `program`, or of the interpreter that its "#!" line leads to, will stay local.
+/// A Go program still gets far memory for what its C code allocates.
 std::optional<std::string> find_obstacle(const std::filesystem::path& program);
 
 }  // namespace far::cli

@@ -234,7 +234,8 @@ int run(const RunOptions& options) {
   }
   prepared.obstacle = find_obstacle(*program);
   if (prepared.obstacle) {
-    log::warning("{}: it cannot get far memory, and will run in local memory", *prepared.obstacle);
+    log::warning("{}: its own heap cannot get far memory, and will stay in local memory",
+                 *prepared.obstacle);
   }
   process::end_like(run_job(options, prepared));
 }

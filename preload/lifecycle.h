@@ -13,7 +13,7 @@ namespace far::shim {
 enum class Phase : std::uint8_t {
   unstarted,
   starting,
-  /// Mappings are remembered, but no daemon is involved.
+  /// Mappings are remembered, but none is registered with fard yet.
   dormant,
   attaching,
   attached,

@@ -69,8 +69,8 @@ void record(const Testbed& testbed, const RunOptions& options, tuning::Profile& 
   if (trace.recorder().has_paged()) return;
   if (profile.objects.empty()) {
     throw Error(
-        "{} never used far memory: a heap under --min-heap stays local, as does that of a static, "
-        "setuid or Go program",
+        "{} never used far memory: a heap under --min-heap stays local, as do Go's heap and "
+        "that of a static or setuid program",
         options.command.front());
   }
   throw never_paged(options);
