@@ -5,6 +5,9 @@ include(cmake/settings.cmake)
 include(cmake/batches.cmake)
 enable_testing()
 
+add_custom_target(far_layers COMMAND ${CMAKE_COMMAND} -P cmake/check_layers.cmake
+                  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
 foreach(folder base proto policies transport preload client memnode cli deploy bench)
   add_subdirectory(${folder})
 endforeach()

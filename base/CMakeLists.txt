@@ -2,11 +2,12 @@ find_package(spdlog REQUIRED)
 
 # The part that libfar.so may use: it allocates nothing, throws nothing and needs no libstdc++.
 far_library(far_system SOURCES size.cpp smaps.cpp unix_socket.cpp userfault.cpp)
+add_dependencies(far_system far_layers)
 target_compile_options(far_system PRIVATE -fno-exceptions -fno-rtti -ffunction-sections)
 
 far_library(far_base
-  SOURCES error.cpp host_port.cpp label.cpp log.cpp machine.cpp mapping.cpp scratch_file.cpp
-          service.cpp text.cpp
+  SOURCES error.cpp host_port.cpp label.cpp log.cpp machine.cpp mapping.cpp service.cpp
+          text.cpp
   USES far_system fmt::fmt)
 target_link_libraries(far_base PRIVATE spdlog::spdlog)
 target_compile_definitions(far_base PUBLIC FAR_VERSION="${PROJECT_VERSION}")
@@ -17,17 +18,6 @@ target_link_libraries(far_flags PRIVATE CLI11::CLI11)
 # Flags are read once, and CLI11 compiles several times faster without optimisation.
 target_compile_options(far_flags PRIVATE -O0)
 
-far_library(far_daemon_base
-  SOURCES file_holder.cpp impatience.cpp keeper.cpp pod.cpp poller.cpp shared_memory.cpp stray.cpp
-          untrusted_socket.cpp
-  USES far_base Threads::Threads)
-
-far_library(far_process SOURCES process.cpp USES far_base)
-
-far_library(far_host SOURCES host_facts.cpp terminal.cpp USES far_base)
-
-far_library(far_resolver SOURCES resolver.cpp USES far_base)
-
 find_package(OpenSSL REQUIRED)
 far_library(far_tls SOURCES pem.cpp tls_identity.cpp USES far_base OpenSSL::Crypto)
 
@@ -35,7 +25,7 @@ find_library(CIVETWEB civetweb REQUIRED)
 find_library(CIVETWEB_CPP civetweb-cpp REQUIRED)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
-far_library(far_status SOURCES metrics.cpp status_server.cpp supervisor.cpp
+far_library(far_status SOURCES metrics.cpp status_server.cpp systemd_notifier.cpp
             USES far_base Threads::Threads)
 target_link_libraries(far_status
   PRIVATE ${CIVETWEB_CPP} ${CIVETWEB} PkgConfig::PROMETHEUS PkgConfig::SYSTEMD)

@@ -25,6 +25,19 @@ Bytes lowest_limit(Bytes lowest, fs::path folder, const fs::path& group, const c
 
 }  // namespace
 
+std::optional<std::uint64_t> number_after(const char* path, std::string_view label, int base) {
+  std::ifstream file(path);
+  for (std::string word; file >> word;) {
+    if (word == label && file >> word) return std::stoull(word, nullptr, base);
+  }
+  return std::nullopt;
+}
+
+std::optional<Bytes> available_memory() {
+  const std::optional<std::uint64_t> count = number_after("/proc/meminfo", "MemAvailable:", 10);
+  return count ? std::optional(kib(*count)) : std::nullopt;
+}
+
 std::string boot_id() {
   std::string id;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> id;

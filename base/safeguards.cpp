@@ -7,8 +7,8 @@
 namespace far {
 namespace {
 
-std::string named(const char* variable, Variables variables) {
-  return variables == Variables::read ? variable : "";
+std::string named(const char* variable, EnvironmentUse variables) {
+  return variables == EnvironmentUse::read ? variable : "";
 }
 
 std::size_t read_replicas(const std::string& text) {
@@ -20,7 +20,7 @@ std::size_t read_replicas(const std::string& text) {
 
 }  // namespace
 
-void declare_encryption(Flags& flags, Encryption& target, Variables variables) {
+void declare_encryption(Flags& flags, Encryption& target, EnvironmentUse variables) {
   flags.trigger({"--encrypt", "", "Encrypt pages even for a node in this machine's RAM",
                  named("FAR_ENCRYPT", variables)},
                 [&target] { target = Encryption::always; });
@@ -34,7 +34,7 @@ void declare_encryption(Flags& flags, Encryption& target, Variables variables) {
                 });
 }
 
-void declare_replicas(Flags& flags, std::size_t& target, Variables variables) {
+void declare_replicas(Flags& flags, std::size_t& target, EnvironmentUse variables) {
   flags.custom({"--replicas", "auto|1|2|3|4",
                 "How many nodes hold each page (default auto: two, if two are known)",
                 named("FAR_REPLICAS", variables)},

@@ -16,11 +16,11 @@ enum class Encryption : std::uint8_t { automatic, always, never };
 inline constexpr std::size_t kAutoReplicas = 0;
 inline constexpr std::size_t kMostReplicas = 4;
 
-enum class Variables : std::uint8_t { ignored, read };
+enum class EnvironmentUse : std::uint8_t { ignored, read };
 
 /// --encrypt and --no-encrypt.
-void declare_encryption(Flags& flags, Encryption& target, Variables variables);
-void declare_replicas(Flags& flags, std::size_t& target, Variables variables);
+void declare_encryption(Flags& flags, Encryption& target, EnvironmentUse variables);
+void declare_replicas(Flags& flags, std::size_t& target, EnvironmentUse variables);
 /// As --replicas takes it.
 std::string replicas_text(std::size_t replicas);
 

@@ -55,9 +55,9 @@ int Signals::wait() const {
   }
 }
 
-std::optional<int> Signals::wait_for(Duration patience) const {
+std::optional<int> Signals::wait_for(Duration timeout) const {
   const auto limit = std::chrono::ceil<std::chrono::milliseconds>(
-      std::clamp<Duration>(patience, {}, std::chrono::hours(24)));
+      std::clamp<Duration>(timeout, {}, std::chrono::hours(24)));
   pollfd wanted{.fd = fd_.get(), .events = POLLIN};
   ::poll(&wanted, 1, static_cast<int>(limit.count()));
   signalfd_siginfo received{};

@@ -25,7 +25,7 @@ class Signals {
 
   /// Returns the number of the next signal.
   int wait() const;
-  std::optional<int> wait_for(Duration patience) const;
+  std::optional<int> wait_for(Duration timeout) const;
   /// Readable while a signal is pending.
   const Fd& fd() const { return fd_; }
 

@@ -36,14 +36,14 @@ long uninterrupted(Call call) {
 
 }  // namespace
 
-Result<UnixSocket> UnixSocket::connect(std::string_view path, int patience_s, Type type) {
+Result<UnixSocket> UnixSocket::connect(std::string_view path, int timeout_s, Type type) {
   auto address = address_of(path);
   if (!address.ok()) return address.status();
   auto fd = Fd::of_call(::socket(AF_UNIX, code_of(type) | SOCK_CLOEXEC, 0));
   if (!fd.ok()) return fd.status();
-  const timeval patience{.tv_sec = patience_s};
+  const timeval timeout{.tv_sec = timeout_s};
   for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) {
-    ::setsockopt(fd->get(), SOL_SOCKET, option, &patience, sizeof patience);
+    ::setsockopt(fd->get(), SOL_SOCKET, option, &timeout, sizeof timeout);
   }
   const auto* target = reinterpret_cast<const sockaddr*>(&*address);
   if (uninterrupted([&] { return ::connect(fd->get(), target, sizeof *address); }) < 0) {

@@ -32,8 +32,8 @@ class UnixSocket {
   UnixSocket() = default;
   explicit UnixSocket(Fd fd) : fd_(std::move(fd)) {}
 
-  /// Connecting, sending and receiving give EAGAIN after `patience_s` seconds.
-  static Result<UnixSocket> connect(std::string_view path, int patience_s,
+  /// Connecting, sending and receiving give EAGAIN after `timeout_s` seconds.
+  static Result<UnixSocket> connect(std::string_view path, int timeout_s,
                                     Type type = Type::packets);
   /// Neither a listener nor what it accepts ever blocks.
   static Result<UnixSocket> listen(std::string_view path, mode_t mode, Type type = Type::packets);

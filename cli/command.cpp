@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "cli/run.h"
 
 namespace far::cli {
 namespace {
@@ -114,9 +113,9 @@ Command::Command(const Launch& launch) {
   process::release_input_and_output();
 }
 
-std::optional<Command::Outcome> Command::wait(int first, int second, Duration patience) {
+std::optional<Command::Outcome> Command::wait(int first, int second, Duration timeout) {
   const int link = link_.fd().get();
-  const int ready = process::wait_readable({link, signals_.descriptor(), first, second}, patience);
+  const int ready = process::wait_readable({link, signals_.descriptor(), first, second}, timeout);
   pass_on_signals();
   if (ready != link) return std::nullopt;
   const auto outcome = hear<Outcome>(link_);

@@ -5,11 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "base/process.h"
 #include "cli/identity.h"
 #include "cli/memory_survey.h"
+#include "cli/process.h"
 
 namespace far::cli {
+
+/// As with env and timeout, these tell far's own failures from the command's.
+inline constexpr int kOwnFailureStatus = 125;
+inline constexpr int kCannotExecuteStatus = 126;
+inline constexpr int kNotFoundStatus = 127;
 
 /// The user's command, run below a reaper process. The reaper adopts the command's orphans, so it
 /// lives exactly as long as the job does, and holds descriptors open for that long.
@@ -37,7 +42,7 @@ class Command {
 
   /// Passes signals on. Returns early if either descriptor is readable, or the command has ended;
   /// from then on, the signals that end a program end this one again.
-  std::optional<Outcome> wait(int first, int second, Duration patience);
+  std::optional<Outcome> wait(int first, int second, Duration timeout);
   /// Ends every process of the job, by SIGKILL once `grace` has passed.
   void end_job(Duration grace) const;
 

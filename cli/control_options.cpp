@@ -73,7 +73,7 @@ void ControlOptions::declare(Flags& far) {
       [this](const std::string& text) { memnodes.push_back(HostPort::parse(text).text()); });
   doctor.list({"--pool", "NAME", "A pool that such a fard uses; may be repeated", "FAR_POOL"},
               [this](const std::string& text) { pools.push_back(parse_label(text)); });
-  declare_replicas(doctor, replicas, Variables::read);
+  declare_replicas(doctor, replicas, EnvironmentUse::read);
 }
 
 std::string ControlOptions::socket_or_default() const {

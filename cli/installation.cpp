@@ -3,8 +3,8 @@
 #include <pwd.h>
 
 #include "base/error.h"
-#include "base/host_facts.h"
 #include "base/userfault.h"
+#include "cli/host_facts.h"
 
 namespace far::cli {
 namespace {
@@ -55,7 +55,7 @@ void require_admission(Status connected, const std::string& socket) {
       describe_denial(connected, socket), user_name());
 }
 
-void require_admission_to_run(Status connected, const std::string& socket) {
+void require_access_to_run(Status connected, const std::string& socket) {
   if (is_denial(connected)) require_private_daemon_possible(describe_denial(connected, socket));
   require_admission(connected, socket);
 }

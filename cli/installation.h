@@ -19,6 +19,6 @@ void require_private_daemon_possible(const std::string& host_failure);
 /// there.
 void require_admission(Status connected, const std::string& socket);
 /// The same for `far run`, whose user may also want a private fard.
-void require_admission_to_run(Status connected, const std::string& socket);
+void require_access_to_run(Status connected, const std::string& socket);
 
 }  // namespace far::cli

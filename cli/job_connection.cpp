@@ -5,14 +5,14 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "cli/process.h"
 #include "proto/shim_cores.h"
 
 namespace far::cli {
 namespace {
 
-constexpr int kPatienceSeconds = 20;
+constexpr int kTimeoutSeconds = 20;
 constexpr Duration kRetryPeriod = std::chrono::milliseconds(100);
 
 struct Refused : Error {
@@ -22,13 +22,13 @@ struct Refused : Error {
 }  // namespace
 
 Result<UnixSocket> JobConnection::connect(const std::string& socket_path) {
-  return UnixSocket::connect(socket_path, kPatienceSeconds);
+  return UnixSocket::connect(socket_path, kTimeoutSeconds);
 }
 
 JobConnection::JobConnection(std::string socket_path, shim::Hello& hello)
     : socket_path_(std::move(socket_path)),
       hello_(hello),
-      answer_limit_(std::chrono::seconds(kPatienceSeconds)) {
+      answer_limit_(std::chrono::seconds(kTimeoutSeconds)) {
   open();
 }
 
@@ -72,9 +72,9 @@ void JobConnection::reserve(Bytes size) {
     if (missing < least) {
       least = missing;
       moved = Clock::now();
-    } else if (Clock::now() - moved > std::chrono::seconds(kPatienceSeconds)) {
+    } else if (Clock::now() - moved > std::chrono::seconds(kTimeoutSeconds)) {
       throw Error("cannot reserve {}: the nodes have leased nothing for {} s; see far status",
-                  format_size(size), kPatienceSeconds);
+                  format_size(size), kTimeoutSeconds);
     }
   }
   reserved_ = size;
@@ -133,9 +133,7 @@ void JobConnection::tend() {
   post(hello_, Owed::welcome);
 }
 
-Duration JobConnection::patience() const {
-  return socket_.valid() ? Duration::max() : kRetryPeriod;
-}
+Duration JobConnection::timeout() const { return socket_.valid() ? Duration::max() : kRetryPeriod; }
 
 void JobConnection::settle() {
   tend();

@@ -30,9 +30,9 @@ class JobConnection {
   /// Returns once fard has leased `size` for the job. Throws Error.
   void reserve(Bytes size);
   /// Takes in an answer, and takes hold of the job again after fard restarts, without waiting for
-  /// it. Call it when fd() is readable, and after patience().
+  /// it. Call it when fd() is readable, and after timeout().
   void tend();
-  Duration patience() const;
+  Duration timeout() const;
   /// Does not wait, and does nothing while fard owes an answer.
   void ask_health(const shim::AskHealth& question);
   /// The latest answer, and its age.

@@ -13,7 +13,7 @@ class JobWatch {
 
   /// Looks at the processes below `root`, if it is time to. It never waits for fard.
   void tend(pid_t root);
-  Duration patience() const { return std::min(next_look_, next_question_) - Clock::now(); }
+  Duration timeout() const { return std::min(next_look_, next_question_) - Clock::now(); }
   /// Tells fard the last that there is to know, before it is asked for figures. Throws Error.
   void conclude(const MemorySurvey::Totals& totals);
   /// Takes in what fard found as it gave those figures. Throws Error.

@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/process.h"
 #include "cli/installation.h"
+#include "cli/process.h"
 
 namespace far::cli {
 namespace {

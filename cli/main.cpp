@@ -1,9 +1,10 @@
 #include "base/error.h"
 #include "base/flags.h"
 #include "base/log.h"
-#include "base/process.h"
+#include "cli/command.h"
 #include "cli/control_options.h"
 #include "cli/installation.h"
+#include "cli/process.h"
 #include "cli/run.h"
 #include "cli/tune_options.h"
 

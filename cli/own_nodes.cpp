@@ -15,7 +15,7 @@ std::optional<std::string> find_host_for_own_nodes(const RunOptions& options) {
   if ((options.memnodes.empty() && options.spill_dir.empty()) || Userfault::probe().ok()) return {};
   const std::string socket = options.socket.empty() ? shim::kDefaultSocket : options.socket;
   const Status connected = JobConnection::connect(socket).status();
-  require_admission_to_run(connected, socket);
+  require_access_to_run(connected, socket);
   if (!connected.ok()) return {};
   if (options.transport == "rdma" || !options.tls.empty() || !options.pools.empty()) {
     throw Error("--transport rdma, --tls and --pool need a private fard, and that needs root");

@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "base/error.h"
-#include "cli/guardian.h"
+#include "cli/daemon_supervisor.h"
 #include "cli/private_directory.h"
 
 namespace far::cli {
@@ -14,7 +14,7 @@ PrivateDaemons::PrivateDaemons(const RunOptions& options, Which which) {
   DaemonPlan plan = DaemonPlan::from(options);
   if (which == Which::nodes) plan.fard_command.clear();
   auto link = process::SocketPair::open();
-  guardian_ = process::fork_child([&] {
+  supervisor_ = process::fork_child([&] {
     process::detach({link.child.fd().get()}, log_.writer);
     return guard(plan, link.child);
   });
@@ -24,7 +24,7 @@ PrivateDaemons::PrivateDaemons(const RunOptions& options, Which which) {
 PrivateDaemons::~PrivateDaemons() {
   lifeline_ = {};
   if (!left_running_) {
-    process::wait_for(guardian_);
+    process::wait_for(supervisor_);
     PrivateDirectory::remove_abandoned();
   }
   relay_log();

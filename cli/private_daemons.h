@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "base/process.h"
+#include "cli/process.h"
 #include "cli/run_options.h"
 
 namespace far::cli {
 
-/// A fard, and nodes where none are given, for one job. A guardian process, which has neither the
+/// A fard, and nodes where none are given, for one job. A supervisor process, which has neither the
 /// terminal nor the command's streams, runs them until the last copy of the lifeline is closed.
 class PrivateDaemons {
  public:
@@ -32,7 +32,7 @@ class PrivateDaemons {
  private:
   process::Pipe log_ = process::Pipe::open();
   UnixSocket lifeline_;
-  pid_t guardian_ = 0;
+  pid_t supervisor_ = 0;
   bool left_running_ = false;
 };
 

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "base/process.h"
+#include "cli/process.h"
 #include "proto/shim_messages.h"
 
 namespace far::cli {

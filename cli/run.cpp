@@ -48,7 +48,7 @@ std::optional<std::string> choose_host_daemon(const RunOptions& options) {
   }
   const std::string socket = options.socket.empty() ? shim::kDefaultSocket : options.socket;
   const Status status = JobConnection::connect(socket).status();
-  require_admission_to_run(status, socket);
+  require_access_to_run(status, socket);
   if (!status.ok()) {
     const std::string cause = fmt::format("no fard answers at {} ({})", socket, describe(status));
     require_private_daemon_possible(cause);
@@ -127,7 +127,7 @@ Command::Outcome supervise(Command& command, JobConnection& job, JobWatch& watch
   bool ended_by_interrupt = false;
   for (;;) {
     auto outcome = command.wait(job.fd().get(), daemons ? daemons->log().get() : -1,
-                                std::min(job.patience(), watch.patience()));
+                                std::min(job.timeout(), watch.timeout()));
     if (daemons) daemons->relay_log();
     if (outcome) {
       if (ended_strictly || ended_by_interrupt) outcome->job_goes_on = false;

@@ -88,7 +88,7 @@ void RunOptions::declare_daemons(Flags& flags) {
              });
   flags.choice({"--transport", "", "How a private fard moves pages", "FAR_TRANSPORT"}, transport,
                {"auto", "rdma", "tcp"});
-  declare_replicas(flags, replicas, Variables::read);
+  declare_replicas(flags, replicas, EnvironmentUse::read);
   flags.text(
       {"--spill-dir", "DIR", "Start a private node that keeps pages on this disk", "FAR_SPILL_DIR"},
       spill_dir);
@@ -99,7 +99,7 @@ void RunOptions::declare_daemons(Flags& flags) {
   flags.list(
       {"--pool", "NAME", "A pool whose nodes a private fard uses; may be repeated", "FAR_POOL"},
       [this](const std::string& text) { pools.push_back(parse_label(text)); });
-  declare_encryption(flags, encryption, Variables::read);
+  declare_encryption(flags, encryption, EnvironmentUse::read);
   flags.log_level(log_level);
 }
 

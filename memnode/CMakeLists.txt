@@ -2,9 +2,9 @@ find_package(OpenSSL REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 far_library(far_leases
-  SOURCES backing.cpp host_rules.cpp leases.cpp
+  SOURCES backing.cpp host_rules.cpp lease_table.cpp scratch_file.cpp
   USES far_flags far_transport OpenSSL::Crypto)
 
 far_program(far-memnode
-  SOURCES control_plane.cpp main.cpp status.cpp
+  SOURCES control_server.cpp main.cpp status_source.cpp
   USES far_leases far_node_channel far_status ${GRPC_REFLECTION})

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/mapping.h"
-#include "base/scratch_file.h"
 #include "base/text.h"
+#include "memnode/scratch_file.h"
 
 namespace far::memnode {
 namespace {

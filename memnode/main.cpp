@@ -7,12 +7,12 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/service.h"
-#include "base/supervisor.h"
+#include "base/systemd_notifier.h"
 #include "base/text.h"
 #include "base/tls_identity.h"
-#include "memnode/control_plane.h"
-#include "memnode/leases.h"
-#include "memnode/status.h"
+#include "memnode/control_server.h"
+#include "memnode/lease_table.h"
+#include "memnode/status_source.h"
 #include "policies/placement.h"
 
 namespace far::memnode {
@@ -144,14 +144,14 @@ DataServers start_data_servers(const Options& options) {
 
 /// Counts steps instead of reading the clock: time for which this node was stopped is not silence
 /// on the part of its hosts.
-int serve_until_signal(const Signals& signals, Leases& leases) {
+int serve_until_signal(const Signals& signals, LeaseTable& leases) {
   for (;;) {
     if (const auto signal = signals.wait_for(kAgingStep)) return *signal;
     leases.age(kAgingStep);
   }
 }
 
-void drain(const Signals& signals, Leases& leases, seconds limit) {
+void drain(const Signals& signals, LeaseTable& leases, seconds limit) {
   leases.start_draining();
   log::info("draining: waiting up to {} s for hosts to move {}; signal again to stop now",
             limit.count(), format_size(leases.state().leased));
@@ -173,11 +173,11 @@ void serve(const Options& options) {
                         .lease = seconds(options.lease_s),
                         .tcp_port = servers.tcp->port(),
                         .rdma_port = servers.rdma ? servers.rdma->port() : std::uint16_t{0}};
-  Leases leases({options.capacity, static_cast<std::size_t>(options.most_sessions), facts.lease,
-                 static_cast<std::uint32_t>(options.rdma_requests), options.hosts},
-                std::move(backing), std::move(servers));
-  ControlPlane control(options.listen, options.tls, facts, leases);
-  NodeStatus status(leases, options.zone);
+  LeaseTable leases({options.capacity, static_cast<std::size_t>(options.most_sessions), facts.lease,
+                     static_cast<std::uint32_t>(options.rdma_requests), options.hosts},
+                    std::move(backing), std::move(servers));
+  ControlServer control(options.listen, options.tls, facts, leases);
+  NodeStatusSource status(leases, options.zone);
   std::optional<StatusServer> status_server;
   if (options.metrics) status_server.emplace(*options.metrics, status);
 
@@ -186,10 +186,10 @@ void serve(const Options& options) {
             facts.tcp_port,
             facts.rdma_port == 0 ? "" : fmt::format(" and RDMA port {}", facts.rdma_port));
   announce_ready(options.ready_fd, address);
-  const Supervisor supervisor(status);
+  const SystemdNotifier notifier(status);
 
   const int signal = serve_until_signal(signals, leases);
-  Supervisor::announce_stopping();
+  SystemdNotifier::announce_stopping();
   if (signal == SIGTERM) {
     control.report_draining();
     drain(signals, leases, seconds(options.drain_limit_s));

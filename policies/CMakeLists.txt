@@ -3,8 +3,8 @@ find_package(tomlplusplus REQUIRED)
 far_library(far_policies
   SOURCES
     budgets.cpp config_document.cpp job_config.cpp line_cache.cpp prefetcher.cpp
-    idle_squeeze.cpp savings.cpp
-    config_place.cpp phase_config.cpp phase_tracker.cpp
+    idle_squeeze.cpp savings_estimator.cpp
+    config_values.cpp phase_config.cpp phase_tracker.cpp
     prefetch/auto.cpp prefetch/leap.cpp prefetch/miss_history.cpp prefetch/next.cpp prefetch/none.cpp
     prefetch/readahead.cpp prefetch/sequential.cpp prefetch/stream.cpp prefetch/stride.cpp
     replace/clock.cpp replace/drop_behind.cpp replace/fifo.cpp replace/s3_fifo.cpp replace/sets.cpp

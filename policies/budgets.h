@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "base/pod.h"
 #include "base/units.h"
 #include "policies/idle_squeeze.h"
+#include "policies/pod.h"
 
 /// The budgets of jobs that were given none.
 namespace far {
@@ -64,7 +64,7 @@ struct Claim {
   bool trusted = true;
   std::uint32_t user = 0;
   Pod pod = Pod::host;
-  /// What one more page would save it, as Savings::worth().
+  /// What one more page would save it, as SavingsEstimator::worth().
   double worth = 0;
 
   // Kept from one review to the next.

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "policies/job_config.h"
+#include "policies/config_types.h"
 
 namespace far {
 namespace {

@@ -84,7 +84,8 @@ void FairQueue::charge(Client& client, std::uint64_t cost) {
   levels_[client.priority_.level].pass += cost << below_highest;
 }
 
-std::vector<std::uint32_t> grant_requests(std::uint32_t total, std::span<const Appetite> clients) {
+std::vector<std::uint32_t> grant_requests(std::uint32_t total,
+                                          std::span<const RequestDemand> clients) {
   FairQueue queue(1);
   std::vector<FairQueue::Client> places(clients.size());
   for (std::size_t index = 0; index < clients.size(); ++index) {

@@ -90,7 +90,7 @@ class FairQueue {
   std::array<Level, Priority::kLevels> levels_;
 };
 
-struct Appetite {
+struct RequestDemand {
   Priority priority;
   /// The most requests that it had in flight, or waiting to be, in the last epoch.
   std::uint32_t requests = 0;
@@ -98,6 +98,7 @@ struct Appetite {
 
 /// Deals out `total` requests in flight in a FairQueue's order, for a server that cannot order the
 /// requests themselves. Everyone may also use what nobody asked for, and has at least one.
-std::vector<std::uint32_t> grant_requests(std::uint32_t total, std::span<const Appetite> clients);
+std::vector<std::uint32_t> grant_requests(std::uint32_t total,
+                                          std::span<const RequestDemand> clients);
 
 }  // namespace far

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "policies/config_place.h"
+#include "policies/config_values.h"
 #include "policies/line_cache.h"
 #include "policies/phase_config.h"
 #include "policies/prefetcher.h"
@@ -19,13 +19,13 @@ using namespace config;
 using Kind = Setting::Kind;
 
 constexpr std::string_view kDefault = "default";
-Pages read_budget(const Place& place, const Setting& root, BudgetSources sources) {
+Pages read_budget(const ValueReader& reader, const Setting& root, BudgetSources sources) {
   Bytes budget = std::max(sources.fallback, kSmallestBudget);
   const std::string too_small = fmt::format(
       "is too small; give at least {}, with a unit as in \"256M\"", format_size(kSmallestBudget));
   if (const Setting* local = find(root, "local")) {
-    budget = place.size(*local);
-    if (budget < kSmallestBudget) place.reject(*local, too_small);
+    budget = reader.size(*local);
+    if (budget < kSmallestBudget) reader.reject(*local, too_small);
   }
   if (sources.given && *sources.given < kSmallestBudget) {
     throw Error("a local budget of {} {}", format_size(*sources.given), too_small);
@@ -33,58 +33,58 @@ Pages read_budget(const Place& place, const Setting& root, BudgetSources sources
   return whole_pages(sources.given.value_or(budget));
 }
 
-std::uint64_t read_context(const Place& place, const Setting& value) {
+std::uint64_t read_context(const ValueReader& reader, const Setting& value) {
   constexpr std::size_t kDigits = 16;
   const auto context = parse_number<std::uint64_t>(value.text, 16);
   if (value.kind != Kind::text || value.text.size() != kDigits || !context) {
-    place.fail(value,
-               fmt::format("\"{}\" is not a calling context; copy its {} hexadecimal digits, "
-                           "in quotes, from what far profile prints",
-                           excerpt(value.text), kDigits));
+    reader.fail(value,
+                fmt::format("\"{}\" is not a calling context; copy its {} hexadecimal digits, "
+                            "in quotes, from what far profile prints",
+                            excerpt(value.text), kDigits));
   }
   return *context;
 }
 
-SectionMatch read_match(const Place& place, const Setting& table) {
+SectionMatch read_match(const ValueReader& reader, const Setting& table) {
   if (table.kind != Kind::table) {
-    place.reject(table, R"(must be a table, as in match = { min_size = "64M", site = "load" })");
+    reader.reject(table, R"(must be a table, as in match = { min_size = "64M", site = "load" })");
   }
-  place.check_keys(table, kMatchKeys);
+  reader.check_keys(table, kMatchKeys);
   SectionMatch match;
-  if (const Setting* site = find(table, "site")) match.site = place.name(*site);
+  if (const Setting* site = find(table, "site")) match.site = reader.name(*site);
   for (const Setting& context : items_of(table, "context")) {
-    match.contexts.push_back(read_context(place, context));
+    match.contexts.push_back(read_context(reader, context));
   }
   if (const Setting* list = find(table, "context"); list != nullptr && match.contexts.empty()) {
-    place.reject(*list, "is empty, so nothing would match; remove it");
+    reader.reject(*list, "is empty, so nothing would match; remove it");
   }
-  if (const Setting* least = find(table, "min_size")) match.min_size = place.size(*least);
+  if (const Setting* least = find(table, "min_size")) match.min_size = reader.size(*least);
   if (const Setting* most = find(table, "max_size")) {
-    match.max_size = place.size(*most);
+    match.max_size = reader.size(*most);
     if (match.max_size < match.min_size) {
-      place.reject(*most, fmt::format("is below min_size, {}, so nothing would match; swap them",
-                                      format_size(match.min_size)));
+      reader.reject(*most, fmt::format("is below min_size, {}, so nothing would match; swap them",
+                                       format_size(match.min_size)));
     }
   }
   return match;
 }
 
-Pages read_line(const Place& place, const Setting& value) {
-  const Bytes size = place.size(value);
+Pages read_line(const ValueReader& reader, const Setting& value) {
+  const Bytes size = reader.size(value);
   const std::uint64_t bounded = std::clamp<std::uint64_t>(size.count, kPageSize, kChunkSize);
   const Bytes closest{std::bit_floor(bounded + bounded / 3)};
   if (size != closest) {
-    place.reject(value, fmt::format("is not a power of two from 4K to 2M; did you mean \"{}\"?",
-                                    format_size(closest)));
+    reader.reject(value, fmt::format("is not a power of two from 4K to 2M; did you mean \"{}\"?",
+                                     format_size(closest)));
   }
   return to_pages(size);
 }
 
-std::uint32_t read_ways(const Place& place, const Setting& value) {
+std::uint32_t read_ways(const ValueReader& reader, const Setting& value) {
   if (same_word(value.text, "full")) return 0;
   const std::uint32_t ways = parse_number<std::uint32_t>(value.text).value_or(0);
   if (ways == 0)
-    place.reject(value, "must be 1 (direct-mapped), a larger whole number or \"full\"");
+    reader.reject(value, "must be 1 (direct-mapped), a larger whole number or \"full\"");
   return ways;
 }
 
@@ -95,30 +95,31 @@ struct Draft {
 };
 
 Draft read_section(std::string_view file, const Setting& table, Pages budget) {
-  if (table.kind != Kind::table) Place(file).fail(table, "start each section with [[section]]");
+  if (table.kind != Kind::table)
+    ValueReader(file).fail(table, "start each section with [[section]]");
   const Setting* name = find(table, "name");
-  SectionConfig section{.name = name != nullptr ? Place(file).name(*name) : ""};
+  SectionConfig section{.name = name != nullptr ? ValueReader(file).name(*name) : ""};
   if (same_word(section.name, kDefault)) section.name = kDefault;
-  const Place place(file, "section", section.name);
-  place.check_keys(table, kSectionKeys);
-  if (name == nullptr) place.fail(table, "this section has no name; add name = \"...\"");
+  const ValueReader reader(file, "section", section.name);
+  reader.check_keys(table, kSectionKeys);
+  if (name == nullptr) reader.fail(table, "this section has no name; add name = \"...\"");
 
   if (const Setting* match = find(table, "match")) {
     if (section.name == kDefault) {
-      place.fail(*match, "it takes whatever no other section matches; remove match, or rename it");
+      reader.fail(*match, "it takes whatever no other section matches; remove match, or rename it");
     }
-    section.match = read_match(place, *match);
+    section.match = read_match(reader, *match);
   }
-  if (const Setting* line = find(table, "line")) section.line = read_line(place, *line);
-  if (const Setting* ways = find(table, "ways")) section.ways = read_ways(place, *ways);
+  if (const Setting* line = find(table, "line")) section.line = read_line(reader, *line);
+  if (const Setting* ways = find(table, "ways")) section.ways = read_ways(reader, *ways);
   if (const Setting* size = find(table, "size")) {
-    section.size = place.section_size(*size, section.line, budget);
+    section.size = reader.section_size(*size, section.line, budget);
   }
   if (const Setting* replace = find(table, "replace")) {
-    section.replace = place.choice(*replace, replacement_names());
+    section.replace = reader.choice(*replace, replacement_names());
   }
   if (const Setting* prefetch = find(table, "prefetch")) {
-    section.prefetch = place.choice(*prefetch, prefetcher_names());
+    section.prefetch = reader.choice(*prefetch, prefetcher_names());
   }
   return {std::move(section), &table};
 }
@@ -128,17 +129,17 @@ std::vector<Draft> read_sections(std::string_view file, const Setting& root, Pag
   std::size_t contexts = 0;
   for (const Setting& table : items_of(root, "section")) {
     Draft draft = read_section(file, table, budget);
-    const Place place(file, "section", draft.section.name);
+    const ValueReader reader(file, "section", draft.section.name);
     if (draft.section.match) contexts += draft.section.match->contexts.size();
     if (contexts > config_limits::kMostContexts) {
-      place.fail(table, fmt::format("a job has at most {} calling contexts; match by site instead",
-                                    config_limits::kMostContexts));
+      reader.fail(table, fmt::format("a job has at most {} calling contexts; match by site instead",
+                                     config_limits::kMostContexts));
     }
     for (const Draft& earlier : drafts) {
       if (earlier.table != nullptr && same_word(earlier.section.name, draft.section.name)) {
-        place.fail(*find(table, "name"),
-                   fmt::format("the section at line {} has this name too; rename one",
-                               earlier.table->line));
+        reader.fail(*find(table, "name"),
+                    fmt::format("the section at line {} has this name too; rename one",
+                                earlier.table->line));
       }
     }
     if (draft.section.name == kDefault) {
@@ -146,9 +147,9 @@ std::vector<Draft> read_sections(std::string_view file, const Setting& root, Pag
     } else if (drafts.size() < config_limits::kMostSections) {
       drafts.push_back(std::move(draft));
     } else {
-      place.fail(table,
-                 fmt::format("a job has at most {} sections, \"default\" included; merge some",
-                             config_limits::kMostSections));
+      reader.fail(table,
+                  fmt::format("a job has at most {} sections, \"default\" included; merge some",
+                              config_limits::kMostSections));
     }
   }
   return drafts;
@@ -160,7 +161,7 @@ void check_unsized_fit(std::string_view file, std::span<const Draft> drafts, Pag
     if (!section.size) needed += least_share(section);
     if (needed <= budget) continue;
     const Setting* line = find(*table, "line");
-    Place(file, "section", section.name)
+    ValueReader(file, "section", section.name)
         .fail(line != nullptr ? *line : *table,
               fmt::format("with line = {} it needs {}, which the budget of {} cannot spare; "
                           "raise the budget, or use smaller lines or fewer sections",
@@ -188,22 +189,18 @@ void check_sizes_fit(std::string_view file, std::span<const Draft> drafts, Pages
                   "leaves {} of the budget of {}, but the sections without a size, such as "
                   "\"{}\", need {}",
                   show(budget - total), show(budget), unsized, show(reserved));
-    Place(file, "section", section.name)
+    ValueReader(file, "section", section.name)
         .reject(*find(*table, "size"), problem + "; lower a size or raise the budget");
   }
 }
 
 }  // namespace
 
-Pages least_share(const SectionConfig& section) {
-  return std::max(section.line * kFewestSectionLines, kSmallestShare);
-}
-
 JobConfig parse_job_config(std::string_view text, std::string_view file_name,
                            BudgetSources budget) {
   const std::string file = printable(file_name);
   const Setting root = read_config_document(text, file);
-  const Place top(file);
+  const ValueReader top(file);
   top.check_keys(root, kTopKeys);
 
   JobConfig config{.local = read_budget(top, root, budget)};

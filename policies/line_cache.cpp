@@ -28,10 +28,6 @@ class SectionCache final : public LineCache {
     if (sets_) sets_->insert(line, arrival.key, latest_, *replacement_);
   }
 
-  void on_use(LineId line) override {
-    if (replacement_->holds(line)) replacement_->on_use(line);
-  }
-
   void on_passed(LineId line) override {
     if (replacement_->holds(line)) replacement_->on_passed(line);
   }

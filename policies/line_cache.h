@@ -8,25 +8,10 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "policies/job_config.h"
+#include "policies/config_types.h"
+#include "policies/replace/line.h"
 
 namespace far {
-
-/// Small and dense: the pager reuses the numbers of lines that have gone.
-using LineId = std::uint32_t;
-
-/// What a cache wants to remember about a line that left; the pager keeps it with the line's pages.
-/// It fits in 28 bits, and zero means nothing is known.
-enum class Ghost : std::uint32_t { none = 0 };
-
-struct Arrival {
-  /// The line's address divided by the line size, plus a constant for each process. Picks the set.
-  std::uint64_t key = 0;
-  /// A fully associative section may get a run of adjacent lines, up to a chunk, as one line.
-  Pages size;
-  bool prefetched = false;
-  Ghost ghost = Ghost::none;
-};
 
 struct Victim {
   LineId line = 0;
@@ -34,13 +19,12 @@ struct Victim {
 };
 
 /// Orders the local lines of one section for eviction, by its ways and its replacement policy.
-/// Ordinary hits are invisible: it sees arrivals, ghosts and the few uses that raise a fault.
+/// Hits are invisible: it sees only arrivals, their ghosts, and how far each stream has come.
 /// A line that is taken is forgotten. Calls on a line that it does not hold do nothing.
 class LineCache {
  public:
   virtual ~LineCache() = default;
   virtual void insert(LineId line, const Arrival& arrival, Instant now) = 0;
-  virtual void on_use(LineId line) = 0;
   /// The stream that prefetched this line has gone past it.
   virtual void on_passed(LineId line) = 0;
   virtual void erase(LineId line) = 0;
@@ -54,9 +38,6 @@ class LineCache {
   /// How much has been evicted since the line that left this ghost, if that is known.
   virtual std::optional<Pages> absence(Ghost /*ghost*/) const { return {}; }
 };
-
-/// How long a line stays after it loses its place in a set.
-inline constexpr std::chrono::microseconds kDisplacedGrace{250};
 
 std::span<const std::string_view> replacement_names();
 /// `capacity` is the most that the section may hold; it may hold less.

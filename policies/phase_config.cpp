@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "policies/config_place.h"
+#include "policies/config_values.h"
 
 namespace far::config {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 using Names = std::vector<std::string_view>;
 
 Names read_names(std::string_view file, std::span<const Setting> tables) {
-  const Place top(file);
+  const ValueReader top(file);
   Names names;
   for (const Setting& table : tables) {
     if (table.kind != Setting::Kind::table) top.fail(table, "start each phase with [[phase]]");
@@ -123,7 +123,7 @@ class PhaseReader {
 
   const Setting& table_;
   const JobConfig& job_;
-  Place place_;
+  ValueReader place_;
   Names sections_;
   PhaseConfig phase_;
   SectionSet kept_ = 0;

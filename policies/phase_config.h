@@ -1,7 +1,7 @@
 #pragma once
 
 #include "policies/config_document.h"
-#include "policies/job_config.h"
+#include "policies/config_types.h"
 
 namespace far::config {
 

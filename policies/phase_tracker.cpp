@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "policies/config_place.h"
+#include "policies/config_values.h"
 
 namespace far {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/clock.h"
-#include "policies/job_config.h"
+#include "policies/config_types.h"
 
 namespace far {
 

@@ -12,9 +12,9 @@ namespace {
 /// Takes the node that has waited longest, which stays fair while the candidates keep changing.
 class RoundRobin final : public Placement {
  public:
-  std::size_t choose(std::span<const Site> sites) override {
-    const auto chosen =
-        std::ranges::min_element(sites, {}, [&](const Site& site) { return turn_[site.node]; });
+  std::size_t choose(std::span<const Candidate> sites) override {
+    const auto chosen = std::ranges::min_element(
+        sites, {}, [&](const Candidate& site) { return turn_[site.node]; });
     turn_[chosen->node] = ++turns_;
     return static_cast<std::size_t>(chosen - sites.begin());
   }
@@ -28,9 +28,9 @@ class ByFreeSpace final : public Placement {
  public:
   explicit ByFreeSpace(std::uint64_t seed) : random_(seed) {}
 
-  std::size_t choose(std::span<const Site> sites) override {
+  std::size_t choose(std::span<const Candidate> sites) override {
     std::vector<double> weights;
-    for (const Site& site : sites) weights.push_back(static_cast<double>(site.free.count) + 1);
+    for (const Candidate& site : sites) weights.push_back(static_cast<double>(site.free.count) + 1);
     return std::discrete_distribution<std::size_t>(weights.begin(), weights.end())(random_);
   }
 
@@ -42,7 +42,7 @@ class TwoChoices final : public Placement {
  public:
   explicit TwoChoices(std::uint64_t seed) : random_(seed) {}
 
-  std::size_t choose(std::span<const Site> sites) override {
+  std::size_t choose(std::span<const Candidate> sites) override {
     if (sites.size() == 1) return 0;
     const std::size_t first = random_() % sites.size();
     const std::size_t second = (first + 1 + random_() % (sites.size() - 1)) % sites.size();
@@ -66,18 +66,18 @@ std::unique_ptr<Placement> make_placement(std::string_view name, std::uint64_t s
   return nullptr;
 }
 
-bool shares_zone(const Site& site, std::span<const Site> others) {
-  return !site.zone.empty() && std::ranges::count(others, site.zone, &Site::zone) > 0;
+bool shares_zone(const Candidate& site, std::span<const Candidate> others) {
+  return !site.zone.empty() && std::ranges::count(others, site.zone, &Candidate::zone) > 0;
 }
 
-std::optional<Site> place_copy(Placement& placement, std::span<const Site> candidates,
-                               std::span<const Site> holders) {
-  const auto drawbacks = [&](const Site& site) {
+std::optional<Candidate> place_copy(Placement& placement, std::span<const Candidate> candidates,
+                                    std::span<const Candidate> holders) {
+  const auto drawbacks = [&](const Candidate& site) {
     return std::tuple(shares_zone(site, holders), site.overflow, site.file_backed);
   };
-  std::vector<Site> best;
-  for (const Site& site : candidates) {
-    if (std::ranges::count(holders, site.identity, &Site::identity) > 0) continue;
+  std::vector<Candidate> best;
+  for (const Candidate& site : candidates) {
+    if (std::ranges::count(holders, site.identity, &Candidate::identity) > 0) continue;
     if (!best.empty() && drawbacks(site) < drawbacks(best.front())) best.clear();
     if (best.empty() || drawbacks(site) == drawbacks(best.front())) best.push_back(site);
   }

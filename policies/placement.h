@@ -15,7 +15,7 @@ namespace far {
 inline constexpr std::string_view kDefaultPool = "common";
 
 /// A node, as placement sees it.
-struct Site {
+struct Candidate {
   std::uint32_t node = 0;
   /// Equal for two addresses of one node.
   std::uint64_t identity = 0;
@@ -32,19 +32,19 @@ class Placement {
  public:
   virtual ~Placement() = default;
   /// Returns an index into `sites`, which is not empty.
-  virtual std::size_t choose(std::span<const Site> sites) = 0;
+  virtual std::size_t choose(std::span<const Candidate> sites) = 0;
 };
 
 std::span<const std::string_view> placement_names();
 /// Null for an unknown name.
 std::unique_ptr<Placement> make_placement(std::string_view name, std::uint64_t seed);
 
-bool shares_zone(const Site& site, std::span<const Site> others);
+bool shares_zone(const Candidate& site, std::span<const Candidate> others);
 
 /// Where the next copy of a slab goes, given the `holders` of its other copies: never on a holder,
 /// in a zone of its own if it can, then in its own pool, and then in RAM.
-std::optional<Site> place_copy(Placement& placement, std::span<const Site> candidates,
-                               std::span<const Site> holders);
+std::optional<Candidate> place_copy(Placement& placement, std::span<const Candidate> candidates,
+                                    std::span<const Candidate> holders);
 
 struct SlabHeat {
   std::uint32_t slab = 0;

@@ -13,14 +13,18 @@ add_custom_command(
 
 add_library(
   far_preload SHARED
-  api.cpp arenas.cpp bootstrap.cpp cgroup.cpp chunk_map.cpp connection.cpp crash.cpp
-  dispositions.cpp spare_stack.cpp evictor.cpp heap.cpp
-  hints.cpp jemalloc_glue.cpp job_key.cpp kernel.cpp large_blocks.cpp layout_lock.cpp lifecycle.cpp
-  malloc_family.cpp mmap_family.cpp next_allocator.cpp proc_file.cpp profiling.cpp remap.cpp
-  report.cpp rules.cpp section_names.cpp settings.cpp setuid_family.cpp staging.cpp stuck_remap.cpp thread_cache.cpp
-  threads.cpp tracker.cpp
-  early_mappings.cpp exit_words.cpp fork_guard.cpp mappings.cpp memory_hooks.cpp raw_calls.cpp ${jemalloc})
-far_export_headers(far_preload)
+  hints.cpp job_key.cpp kernel.cpp layout_lock.cpp proc_file.cpp report.cpp settings.cpp
+  attach/cgroup.cpp attach/connection.cpp attach/crash.cpp attach/fork_guard.cpp
+  attach/spare_stack.cpp
+  evictor/evictor.cpp evictor/staging.cpp evictor/stuck_remap.cpp evictor/thread_watch.cpp
+  heap/arenas.cpp heap/bootstrap.cpp heap/chunk_map.cpp heap/early_mappings.cpp heap/exit_words.cpp
+  heap/heap.cpp heap/jemalloc_glue.cpp heap/large_blocks.cpp heap/memory_hooks.cpp
+  heap/next_allocator.cpp heap/profiling.cpp heap/remap.cpp heap/rules.cpp heap/section_names.cpp
+  heap/thread_cache.cpp heap/tracker.cpp
+  interpose/api.cpp interpose/dispositions.cpp interpose/lifecycle.cpp interpose/malloc_family.cpp
+  interpose/mappings.cpp interpose/mmap_family.cpp interpose/pthread_family.cpp
+  interpose/raw_calls.cpp interpose/setuid_family.cpp
+  ${jemalloc})
 # Linking as C leaves libstdc++ out, and -z defs proves that nothing needs it.
 set_target_properties(
   far_preload PROPERTIES OUTPUT_NAME far LINKER_LANGUAGE C CXX_VISIBILITY_PRESET hidden
@@ -29,7 +33,7 @@ target_compile_options(
   far_preload PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-builtin-malloc
                       -fno-builtin-calloc -ffunction-sections)
 # Libraries that hook these functions overwrite their first bytes.
-set_source_files_properties(mmap_family.cpp PROPERTIES COMPILE_OPTIONS -falign-functions=32)
+set_source_files_properties(interpose/mmap_family.cpp PROPERTIES COMPILE_OPTIONS -falign-functions=32)
 # Each segment costs every small program a mapping and some faults, hence noseparate-code.
 target_link_options(
   far_preload PRIVATE -static-libgcc

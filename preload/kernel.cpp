@@ -108,8 +108,8 @@ bool is_locked(PageNumber page) {
 }
 
 void wait_while(std::atomic<std::uint32_t>& word, std::uint32_t value, long milliseconds) {
-  const timespec patience{milliseconds / 1000, milliseconds % 1000 * 1'000'000};
-  ::syscall(SYS_futex, &word, FUTEX_WAIT, value, &patience, nullptr, 0);
+  const timespec timeout{milliseconds / 1000, milliseconds % 1000 * 1'000'000};
+  ::syscall(SYS_futex, &word, FUTEX_WAIT, value, &timeout, nullptr, 0);
 }
 
 void wake(std::atomic<std::uint32_t>& word) {

@@ -20,6 +20,9 @@ struct ThisProcess {
   bool known;
 };
 
+/// Whether this process or an ancestor has attached, so that fard has tables for it.
+inline constinit std::atomic<bool> is_paged = false;
+
 /// Returns false if the page cannot be mapped.
 bool map_process_page();
 ThisProcess& this_process();

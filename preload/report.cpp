@@ -12,7 +12,7 @@
 
 namespace far::shim {
 
-Sentence& Sentence::add(std::initializer_list<std::string_view> parts) {
+MessageBuffer& MessageBuffer::add(std::initializer_list<std::string_view> parts) {
   for (const std::string_view part : parts) {
     for (const char letter : part) {
       // Paths and names come from users, and must not be able to forge a line.
@@ -24,7 +24,7 @@ Sentence& Sentence::add(std::initializer_list<std::string_view> parts) {
 }
 
 void report(std::initializer_list<std::string_view> parts) {
-  Sentence line;
+  MessageBuffer line;
   line.add({"far: "}).add(parts);
   std::array<char, sizeof line + 1> text{};
   std::memcpy(text.data(), line.view().data(), line.view().size());

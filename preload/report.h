@@ -6,9 +6,9 @@
 namespace far::shim {
 
 /// A line of text that is built without allocating. What does not fit is cut off.
-class Sentence {
+class MessageBuffer {
  public:
-  Sentence& add(std::initializer_list<std::string_view> parts);
+  MessageBuffer& add(std::initializer_list<std::string_view> parts);
   std::string_view view() const { return {letters_, size_}; }
   bool empty() const { return size_ == 0; }
 

@@ -23,7 +23,7 @@ struct Settings {
   std::int64_t wait_seconds = 0;
   bool required = false;
   /// What is wrong with them, if anything.
-  Sentence mistake;
+  MessageBuffer mistake;
   /// As typed, for messages, and as an absolute path, since the program may change directory.
   Text<kLongestName> config_name;
   Text<4095> config_path;

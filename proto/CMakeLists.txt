@@ -1,6 +1,5 @@
 add_library(far_shim_messages INTERFACE)
 target_link_libraries(far_shim_messages INTERFACE far_system)
-far_export_headers(far_shim_messages)
 
 find_package(Protobuf REQUIRED)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++)

@@ -19,8 +19,8 @@ struct Hint {
     /// Pages that have been remote ever since it was given may become zeros.
     discard,
     // These last, as traits of the mapping.
-    pin,
-    unpin,
+    keep_local,
+    stop_keeping,
     normal,
     sequential,
     random,
@@ -98,7 +98,7 @@ class HintRing {
 struct Figures {
   std::atomic<std::uint64_t> budget_bytes;
   std::atomic<std::uint64_t> local_bytes;
-  std::atomic<std::uint64_t> pinned_bytes;
+  std::atomic<std::uint64_t> kept_local_bytes;
   std::atomic<std::uint64_t> pin_limit_bytes;
   std::atomic<std::uint64_t> faults;
   std::atomic<std::uint64_t> remote_faults;

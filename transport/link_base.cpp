@@ -16,11 +16,11 @@ bool is_one_transfer(std::span<const Extent> extents) {
 
 }  // namespace
 
-void Finished::drop_those_of(const LinkBase& link) {
+void PendingCompletions::drop_those_of(const LinkBase& link) {
   entries_.erase_if([&](const Entry& entry) { return entry.link == &link; });
 }
 
-std::size_t Finished::hand_over(std::span<Completion> completions) {
+std::size_t PendingCompletions::hand_over(std::span<Completion> completions) {
   const std::size_t count = std::min(completions.size(), entries_.size());
   for (Completion& completion : completions.first(count)) {
     const Entry entry = entries_.pop();

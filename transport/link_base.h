@@ -16,7 +16,7 @@ inline constexpr std::array kLanes{Operation::demand_read, Operation::prefetch_r
 class LinkBase;
 
 /// The completions that one driver has yet to hand to its caller.
-class Finished {
+class PendingCompletions {
  public:
   bool empty() const { return entries_.empty(); }
   void add(LinkBase& link, Completion completion) { entries_.push({&link, completion}); }
@@ -35,7 +35,7 @@ class Finished {
 /// What links of both kinds share: their states, their limits and how they fail.
 class LinkBase : public Link {
  public:
-  LinkBase(Finished& finished, Endpoint endpoint)
+  LinkBase(PendingCompletions& finished, Endpoint endpoint)
       : finished_(finished), endpoint_(std::move(endpoint)) {}
   LinkBase(const LinkBase&) = delete;
   LinkBase& operator=(const LinkBase&) = delete;
@@ -60,14 +60,14 @@ class LinkBase : public Link {
   void fail_on_bad_address();
 
  private:
-  friend class Finished;
+  friend class PendingCompletions;
 
   /// The extents hold from one page to a chunk, and none is empty.
   virtual void enqueue(Operation operation, std::span<const Extent> extents, std::uint64_t tag) = 0;
   /// Stops every transfer, then completes every request with `status`.
   virtual void shut_down(Status status) = 0;
 
-  Finished& finished_;
+  PendingCompletions& finished_;
   Endpoint endpoint_;
   State state_ = State::connecting;
   std::string failure_;

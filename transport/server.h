@@ -22,7 +22,7 @@ struct ServerOptions {
   /// withdrawn, so its memory must be unmapped and never reused.
   bool lends_pages = false;
   /// How long a TCP connection may take to prove its secret, or to take its refusal.
-  Duration patience = std::chrono::seconds(5);
+  Duration timeout = std::chrono::seconds(5);
   /// A link has three connections. Past either of these limits, a new one is refused.
   std::size_t most_connections = 6144;
   std::size_t most_connections_per_session = 48;

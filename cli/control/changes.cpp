@@ -1,10 +1,10 @@
 #include <thread>
 
 #include "base/clock.h"
-#include "base/terminal.h"
 #include "cli/control/commands.h"
 #include "cli/control/daemon_search.h"
 #include "cli/control/table.h"
+#include "cli/control/terminal.h"
 
 namespace far::cli {
 namespace {

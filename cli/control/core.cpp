@@ -25,9 +25,9 @@ PageNumber mark_page_of(const v1::CoreStatus& core) {
 }
 
 /// Fills a file with the pages that fard has of one process.
-class Completion {
+class CoreFiller {
  public:
-  Completion(const DaemonClient& daemon, const v1::CoreStatus& core, const CoreFile& file)
+  CoreFiller(const DaemonClient& daemon, const v1::CoreStatus& core, const CoreFile& file)
       : daemon_(daemon), file_(file) {
     // A process chooses its own mark, and must not lead root to write in another's file.
     if (core.user() != ::geteuid() && core.user() != file.owner()) {
@@ -139,7 +139,7 @@ void complete_dump(const DaemonClient& daemon, const ControlOptions& options) {
   const PageNumber mark = mark_page_of(*core);
   // A copy, or a pipe, may have made zeros of holes or holes of zeros.
   const bool holes_tell = !file.is_hole(mark + Pages{1}) && file.is_hole(mark + Pages{2});
-  Completion completion(daemon, *core, file);
+  CoreFiller completion(daemon, *core, file);
   Pages doubtful;
   completion.finish([&](PageNumber page, Presence presence) {
     if (presence == v1::CorePage::MISSING) return true;
@@ -175,7 +175,7 @@ void complete_snapshot(const DaemonClient& daemon, const ControlOptions& options
   const StoppedProcess process(pid);
   const v1::CoreStatus core = find_running(daemon, process, pid);
   const CoreFile file = open_file_of(core, options.core_file);
-  Completion completion(daemon, core, file);
+  CoreFiller completion(daemon, core, file);
   const auto copy_if_present = [&](PageNumber page) {
     const std::optional<PageBytes> content = process.read(page);
     if (content) completion.fill(page, *content);

@@ -11,9 +11,9 @@ namespace far::cli {
 namespace {
 
 /// Reads a file's structures, and remembers which bytes have a meaning.
-class Parts {
+class ElfReader {
  public:
-  Parts(const CoreLayout::Reader& read, Bytes size) : read_(read), size_(size.count) {}
+  ElfReader(const CoreLayout::Reader& read, Bytes size) : read_(read), size_(size.count) {}
 
   void claim(std::uint64_t offset, std::uint64_t length) {
     if (length == 0) return;
@@ -60,7 +60,7 @@ bool is_native_core(const Elf64_Ehdr& header) {
 }  // namespace
 
 CoreLayout::CoreLayout(const Reader& read, Bytes file_size) {
-  Parts parts(read, file_size);
+  ElfReader parts(read, file_size);
   const Elf64_Ehdr header =
       file_size.count < sizeof header ? Elf64_Ehdr{} : parts.take<Elf64_Ehdr>(0, 1).front();
   if (!is_native_core(header)) {

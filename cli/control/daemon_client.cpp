@@ -15,11 +15,11 @@ namespace {
 using Stub = v1::Daemon::Stub;
 
 /// Longer than fard waits for a worker, so that its own explanation arrives.
-constexpr int kPatienceSeconds = 8;
+constexpr int kTimeoutSeconds = 8;
 
 Fd connect_to_api(const std::string& socket) {
   Result<UnixSocket> connection = UnixSocket::connect(socket + std::string(shim::kApiSuffix),
-                                                      kPatienceSeconds, UnixSocket::Type::stream);
+                                                      kTimeoutSeconds, UnixSocket::Type::stream);
   if (connection.ok()) return require(connection->duplicate(), "connect to fard");
   const Status failure = connection.status();
   require_admission(failure, socket);
@@ -38,13 +38,12 @@ Reply call(const std::string& socket,
   Stub stub(
       grpc::CreateCustomInsecureChannelFromFd("fard", connect_to_api(socket).release(), arguments));
   grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(kPatienceSeconds));
+  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(kTimeoutSeconds));
   Reply reply;
   const grpc::Status status = (stub.*method)(&context, request, &reply);
   if (status.ok()) return reply;
   if (status.error_code() == grpc::DEADLINE_EXCEEDED) {
-    throw Unreachable("fard at {} gave no answer in {} s; is it stopped?", socket,
-                      kPatienceSeconds);
+    throw Unreachable("fard at {} gave no answer in {} s; is it stopped?", socket, kTimeoutSeconds);
   }
   if (status.error_code() == grpc::UNAVAILABLE) {
     throw Unreachable("fard at {} did not answer ({}); try again", socket, status.error_message());

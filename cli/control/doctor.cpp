@@ -2,13 +2,13 @@
 
 #include <future>
 
-#include "base/host_facts.h"
 #include "base/unix_socket.h"
 #include "base/userfault.h"
 #include "cli/control/commands.h"
 #include "cli/control/daemon_client.h"
 #include "cli/control/node_probe.h"
 #include "cli/control/table.h"
+#include "cli/host_facts.h"
 #include "cli/installation.h"
 
 namespace far::cli {
@@ -146,7 +146,7 @@ Finding check_room(const std::string& why_not) {
           "add a node or free some of their memory; or correct --pool, or use far drain --undo"};
 }
 
-class Examination {
+class Checks {
  public:
   void report(std::string_view subject, const Finding& finding) {
     constexpr std::array kWords{"ok", "note", "FAIL"};
@@ -180,8 +180,7 @@ class Examination {
   bool failed_ = false;
 };
 
-std::optional<v1::HostStatus> examine_daemon(Examination& examination,
-                                             const ControlOptions& options) {
+std::optional<v1::HostStatus> examine_daemon(Checks& examination, const ControlOptions& options) {
   const std::string socket = options.socket_or_default();
   const Status status = UnixSocket::connect(socket, 1).status();
   if (status.code == EACCES || status.code == EPERM) {
@@ -207,7 +206,7 @@ std::optional<v1::HostStatus> examine_daemon(Examination& examination,
   }
 }
 
-void examine_pool(Examination& examination, const v1::HostStatus& host, const Identity& identity) {
+void examine_pool(Checks& examination, const v1::HostStatus& host, const Identity& identity) {
   if (examination.report_nodes(host.nodes(), check_known_node, identity) > 0) {
     examination.report("room", check_room(host.why_no_room()));
   }
@@ -224,7 +223,7 @@ void examine_pool(Examination& examination, const v1::HostStatus& host, const Id
 }  // namespace
 
 int doctor(const ControlOptions& options) {
-  Examination examination;
+  Checks examination;
   examination.report("kernel", check_kernel());
   examination.report("library", check_installation());
   const std::optional<v1::HostStatus> host =

@@ -13,7 +13,7 @@
 namespace far::cli {
 namespace {
 
-constexpr std::chrono::seconds kPatience{3};
+constexpr std::chrono::seconds kTimeout{3};
 /// What fard leases at a time.
 constexpr Bytes kSlab = mib(16);
 constexpr std::size_t kSecretSize = 16;
@@ -28,14 +28,14 @@ grpc::Status visit(v1::Node::Stub node, v1::OpenReply& reply) {
   for (char& letter : *session.mutable_secret()) letter = static_cast<char>(source());
 
   grpc::ClientContext opening;
-  opening.set_deadline(std::chrono::system_clock::now() + kPatience);
+  opening.set_deadline(std::chrono::system_clock::now() + kTimeout);
   grpc::Status status = node.Open(&opening, request, &reply);
   if (!status.ok()) return status;
   v1::CloseRequest farewell;
   *farewell.mutable_session() = session;
   v1::NodeState state;
   grpc::ClientContext closing;
-  closing.set_deadline(std::chrono::system_clock::now() + kPatience);
+  closing.set_deadline(std::chrono::system_clock::now() + kTimeout);
   return node.Close(&closing, farewell, &state);
 }
 
@@ -58,13 +58,13 @@ Duration measure_round_trip(const std::string& address,
   Duration shortest = Duration::max();
   for (int call = 0; call < kCalls; ++call) {
     grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + kPatience);
+    context.set_deadline(std::chrono::system_clock::now() + kTimeout);
     v1::NodeState state;
     const Instant start = Clock::now();
     // A node refuses a call that names no session, which is answer enough.
     const grpc::Status status = node.Renew(&context, {}, &state);
     if (status.error_code() == grpc::DEADLINE_EXCEEDED) {
-      throw Error("no answer in {} s", kPatience.count());
+      throw Error("no answer in {} s", kTimeout.count());
     }
     if (status.error_code() != grpc::INVALID_ARGUMENT) {
       throw Error("{}", explain_node_failure(status, identity.has_value()));

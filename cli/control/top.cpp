@@ -2,12 +2,12 @@
 #include <map>
 #include <thread>
 
-#include "base/process.h"
 #include "base/service.h"
-#include "base/terminal.h"
 #include "cli/control/commands.h"
 #include "cli/control/daemon_search.h"
 #include "cli/control/table.h"
+#include "cli/control/terminal.h"
+#include "cli/process.h"
 
 namespace far::cli {
 namespace {

@@ -21,8 +21,8 @@ using tuning::Profile;
 constexpr std::size_t kObjectsListed = 20;
 
 /// What can be checked before anything runs. Throws Error.
-struct Errand {
-  Errand(TuneOptions& options, bool always_reports) : output(options.output) {
+struct Preparation {
+  Preparation(TuneOptions& options, bool always_reports) : output(options.output) {
     if (!options.profile.empty()) {
       profile = load_profile(options.profile);
       if (!options.run.local) options.run.local = to_bytes(profile->budget);
@@ -73,11 +73,11 @@ void list_objects(const Profile& profile, std::FILE* stream) {
   }
 }
 
-void profile(const TuneOptions& options, const Errand& errand) {
+void profile(const TuneOptions& options, const Preparation& prepared) {
   const Profile taken = take_profile(Testbed(options.run), options.run);
-  errand.output.write(profile_text(taken));
-  errand.write_report(taken, nullptr);
-  list_objects(taken, errand.output.is_stream() ? stderr : stdout);
+  prepared.output.write(profile_text(taken));
+  prepared.write_report(taken, nullptr);
+  list_objects(taken, prepared.output.is_stream() ? stderr : stdout);
 }
 
 tuning::Verdict verify(const TuneOptions& options, const Testbed& testbed, const Profile& profile) {
@@ -105,19 +105,19 @@ tuning::Verdict verify(const TuneOptions& options, const Testbed& testbed, const
   return try_plans(profile, {time, on_round, options.rounds, options.wins});
 }
 
-void tune(const TuneOptions& options, const Errand& errand) {
+void tune(const TuneOptions& options, const Preparation& prepared) {
   const Testbed testbed(options.run);
-  const Profile profile = errand.profile ? *errand.profile : take_profile(testbed, options.run);
+  const Profile profile = prepared.profile ? *prepared.profile : take_profile(testbed, options.run);
   list_objects(profile, stderr);
   const tuning::Verdict verdict = verify(options, testbed, profile);
 
   const std::string outcome = describe_outcome(verdict);
-  errand.output.write(
+  prepared.output.write(
       tuning::comment("Written by far tune for: " + command_line(options.run.command)) +
       tuning::comment(outcome) + config_text(profile, verdict.plan));
   tell("{}", outcome);
   tell("wrote {}", options.output);
-  errand.write_report(profile, &verdict);
+  prepared.write_report(profile, &verdict);
 }
 
 /// A command's last words take several lines.
@@ -143,15 +143,15 @@ int main(int argc, char** argv) {
   flags.parse(argc, argv);
   const bool tunes = flags.chosen_subcommand() == "tune";
 
-  std::optional<Errand> errand;
+  std::optional<Preparation> prepared;
   try {
     far::process::reserve_standard_streams();
-    errand.emplace(options, tunes);
-    (tunes ? tune : profile)(options, *errand);
+    prepared.emplace(options, tunes);
+    (tunes ? tune : profile)(options, *prepared);
     return 0;
   } catch (const std::exception& error) {
     complain(error.what());
-    if (!errand) return far::kUsageStatus;
+    if (!prepared) return far::kUsageStatus;
     complain(options.output + " was not written");
     return EXIT_FAILURE;
   }

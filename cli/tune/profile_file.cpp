@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "cli/tune/files.h"
-#include "policies/config_place.h"
+#include "policies/config_values.h"
 #include "policies/job_config.h"
 #include "policies/tuning/stretches.h"
 #include "proto/shim_profile.h"

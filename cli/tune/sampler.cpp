@@ -113,7 +113,7 @@ std::vector<ProcessPage> Sampler::advance(double rounds, std::size_t most, doubl
   return victims;
 }
 
-tuning::Footprint Sampler::footprint(std::size_t object, double size, Window window) const {
+tuning::FootprintCurve Sampler::footprint(std::size_t object, double size, Window window) const {
   const auto found = objects_.find(object);
   if (found == objects_.end()) return {};
   const std::vector<Watch>& watches = found->second.watches;
@@ -144,8 +144,8 @@ tuning::Footprint Sampler::footprint(std::size_t object, double size, Window win
   if (was_used.empty()) return {};
   double used = 0;
   for (const auto& [page, in_use] : was_used) used += in_use ? 1 : 0;
-  return tuning::Footprint::estimate(std::move(waits), size,
-                                     size * used / static_cast<double>(was_used.size()));
+  return tuning::FootprintCurve::estimate(std::move(waits), size,
+                                          size * used / static_cast<double>(was_used.size()));
 }
 
 }  // namespace far::cli

@@ -41,7 +41,7 @@ class Sampler {
     double rounds = 0;
   };
   /// Call it once every page has been cleared.
-  tuning::Footprint footprint(std::size_t object, double size, Window window) const;
+  tuning::FootprintCurve footprint(std::size_t object, double size, Window window) const;
 
  private:
   struct Moment {

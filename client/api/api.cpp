@@ -3,7 +3,8 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "base/untrusted_socket.h"
+#include "client/system/peer_pod.h"
+#include "client/system/untrusted_socket.h"
 
 namespace far::api {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "client/api/patience.h"
 
 namespace far::api {
 namespace {
@@ -14,6 +13,32 @@ using Kind = Refusal::Kind;
 
 /// An evictor that is stopped gives no new figures, and its last ones are used.
 constexpr Duration kLongestWaitForRoom = std::chrono::seconds(1);
+
+constexpr std::chrono::seconds kTimeout{5};
+
+/// The work may still run after this gives up, so it must own all that it refers to.
+template <typename Answer>
+Answer await(std::future<Answer> answer) {
+  if (answer.wait_for(kTimeout) == std::future_status::ready) return answer.get();
+  throw Refusal(Kind::unavailable,
+                fmt::format("a worker of fard gave no answer in {} s, and may yet do what was "
+                            "asked; see fard's log",
+                            kTimeout.count()));
+}
+
+Worker& responsive(Worker& worker) {
+  if (!worker.is_swamped()) return worker;
+  throw Refusal(Kind::unavailable, "a worker of fard has stopped answering; see fard's log");
+}
+
+[[noreturn]] void refuse_unknown_core() {
+  throw Refusal(Kind::not_found,
+                "fard keeps no pages of yours for that file; far core lists those that it keeps");
+}
+
+bool is_marked(const Process& process) {
+  return process.channel() != nullptr && process.channel()->crash.mark != shim::CoreMark{};
+}
 
 void check_length(const std::string& text, std::string_view what) {
   if (!text.empty() && text.size() <= shim::kLongestName) return;
@@ -95,20 +120,20 @@ HostSnapshot Control::status() const {
   return host;
 }
 
-Control::Place Control::find(const std::string& job) const {
+Control::JobLocation Control::find(const std::string& job) const {
   check_length(job, "job");
-  std::vector<Place> by_id;
-  std::vector<Place> by_name;
+  std::vector<JobLocation> by_id;
+  std::vector<JobLocation> by_name;
   const std::vector<WorkerSnapshot> workers = snapshots();
   for (std::size_t worker = 0; worker < workers.size(); ++worker) {
     for (const JobSnapshot& known : workers[worker].jobs) {
-      const Place place{worker, known.id, {known.user, known.pod}};
+      const JobLocation place{worker, known.id, {known.user, known.pod}};
       if (::strcasecmp(job.c_str(), format_job_id(known.id).c_str()) == 0) by_id.push_back(place);
       if (known.name == job) by_name.push_back(place);
     }
   }
   // Ids come first, so that no user can put a job out of reach by naming another after it.
-  const std::vector<Place>& found = by_id.empty() ? by_name : by_id;
+  const std::vector<JobLocation>& found = by_id.empty() ? by_name : by_id;
   if (found.size() == 1) return found.front();
   if (found.empty()) {
     throw Refusal(Kind::not_found,
@@ -126,7 +151,7 @@ Worker& Control::worker_at(std::size_t place) const {
 }
 
 JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, Job&)> apply) const {
-  const Place place = find(job);
+  const JobLocation place = find(job);
   const auto work = [place,
                      apply = std::move(apply)](Worker::Parts& parts) -> std::optional<JobSnapshot> {
     const Roster& roster = parts.pager.roster();
@@ -195,6 +220,82 @@ void Control::undo_drain(const std::string& node) const {
   check_may_drain(node);
   refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->undrain(node); }));
   log::info("user {} undid the drain of {}", caller_.user, node);
+}
+
+bool Control::may_read(const CoreFacts& core) const {
+  return caller_.reaches({core.user, core.pod}) && (caller_.user == 0 || caller_.user == core.user);
+}
+
+std::vector<LocatedCore> Control::cores() const {
+  const auto all_of = [](Worker::Parts& parts) {
+    parts.pager.drop_ended();
+    std::vector<CoreFacts> all = parts.pager.cores().list();
+    for (const auto& process : parts.pager.roster().processes()) {
+      if (process && is_marked(*process)) all.push_back(CoreFacts::of(*process));
+    }
+    return all;
+  };
+  std::vector<std::future<std::vector<CoreFacts>>> answers;
+  for (std::size_t place = 0; place < workers_.shared.size() + workers_.tenants.size(); ++place) {
+    answers.emplace_back();
+    if (!worker_at(place).is_swamped()) answers.back() = worker_at(place).call(all_of);
+  }
+  std::vector<LocatedCore> found;
+  const Instant deadline = Clock::now() + kTimeout;
+  for (std::size_t place = 0; place < answers.size(); ++place) {
+    // A tenant that waits for its own nodes must not hide everyone else's cores.
+    auto& answer = answers[place];
+    if (!answer.valid() || answer.wait_until(deadline) != std::future_status::ready) continue;
+    for (CoreFacts& core : answer.get()) {
+      if (may_read(core)) found.push_back({place, std::move(core)});
+    }
+  }
+  return found;
+}
+
+template <typename Work>
+auto Control::with_core(const CoreKey& key, Work work) const {
+  if (key.worker >= workers_.shared.size() + workers_.tenants.size()) refuse_unknown_core();
+  using Answer = std::invoke_result_t<Work, KeptCores&, const CoreFacts&>;
+  const auto if_allowed = [*this, key, work](Worker::Parts& parts) -> std::optional<Answer> {
+    const CoreFacts* core = parts.pager.cores().open(key.mark);
+    if (core == nullptr || !may_read(*core)) return {};
+    return work(parts.pager.cores(), *core);
+  };
+  std::optional<Answer> answer = await(responsive(worker_at(key.worker)).call(if_allowed));
+  if (!answer) refuse_unknown_core();
+  return std::move(*answer);
+}
+
+shim::LastMove Control::open_core(const CoreKey& key) const {
+  if (key.worker >= workers_.shared.size() + workers_.tenants.size()) refuse_unknown_core();
+  await(responsive(worker_at(key.worker)).call([*this, key](Worker::Parts& parts) {
+    for (const auto& process : parts.pager.roster().processes()) {
+      if (process && is_marked(*process) && process->channel()->crash.mark.matches(key.mark) &&
+          may_read(CoreFacts::of(*process))) {
+        parts.pager.cores().keep_running(*process);
+      }
+    }
+  }));
+  return with_core(key, [](KeptCores&, const CoreFacts& core) { return core.last_move; });
+}
+
+CoreChunk Control::read_core(const CoreKey& key, PageNumber from) const {
+  try {
+    return await(with_core(key, [key, from](KeptCores& cores, const CoreFacts&) {
+      return cores.read(key.mark, from);
+    }));
+  } catch (const Error& error) {
+    throw Refusal(Kind::impossible, error.what());
+  }
+}
+
+void Control::close_core(const CoreKey& key) const {
+  with_core(key, [key](KeptCores& cores, const CoreFacts&) {
+    cores.release(key.mark);
+    return true;
+  });
+  log::info("user {} completed core {:08x}", caller_.user, key.mark.id);
 }
 
 }  // namespace far::api

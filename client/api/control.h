@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "client/daemon/snapshot.h"
-#include "client/daemon/worker.h"
+#include "client/daemon/reports/snapshot.h"
+#include "client/daemon/workers/worker.h"
 
 namespace far::api {
 
@@ -21,7 +21,7 @@ struct HostSnapshot {
   StoreStatus store;
 };
 
-struct PlacedCore {
+struct LocatedCore {
   std::size_t worker = 0;
   CoreFacts facts;
 };
@@ -48,13 +48,13 @@ class Control {
   void undo_drain(const std::string& node) const;
 
   /// Those whose pages are kept, and every process that runs.
-  std::vector<PlacedCore> cores() const;
+  std::vector<LocatedCore> cores() const;
   shim::LastMove open_core(const CoreKey& key) const;
   CoreChunk read_core(const CoreKey& key, PageNumber from) const;
   void close_core(const CoreKey& key) const;
 
  private:
-  struct Place {
+  struct JobLocation {
     /// The tenants come after the shared workers.
     std::size_t worker = 0;
     std::uint32_t id = 0;
@@ -64,7 +64,7 @@ class Control {
   /// Without the jobs that this user may not see, and without users' own nodes.
   std::vector<WorkerSnapshot> snapshots() const;
   void check_may_drain(const std::string& node) const;
-  Place find(const std::string& job) const;
+  JobLocation find(const std::string& job) const;
   Worker& worker_at(std::size_t place) const;
   bool may_read(const CoreFacts& core) const;
   /// Runs `work(KeptCores&, const CoreFacts&)` on the worker that keeps its pages.

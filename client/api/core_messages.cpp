@@ -13,7 +13,7 @@ CoreKey key_of(const v1::CoreRequest& request) {
   return key;
 }
 
-v1::CoreList to_message(const std::vector<PlacedCore>& cores) {
+v1::CoreList to_message(const std::vector<LocatedCore>& cores) {
   v1::CoreList list;
   for (const auto& [worker, core] : cores) {
     v1::CoreStatus& out = *list.add_cores();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/daemon/snapshot.h"
+#include "client/daemon/reports/snapshot.h"
 
 namespace far {
 

@@ -10,13 +10,14 @@ namespace {
 /// The answers that come in time, by worker.
 template <typename Answer, typename Question>
 std::map<std::size_t, Answer> ask_all(std::deque<Worker>& workers,
-                                      std::vector<Inquiry<Answer>>& inquiries, Question question) {
+                                      std::vector<SharedQuery<Answer>>& queries,
+                                      Question question) {
   std::vector<std::shared_future<Answer>> awaited;
   awaited.reserve(workers.size());
   for (std::size_t number = 0; number < workers.size(); ++number) {
-    awaited.push_back(inquiries[number].ask([&] { return workers[number].call(question); }));
+    awaited.push_back(queries[number].ask([&] { return workers[number].call(question); }));
   }
-  const Instant deadline = Clock::now() + Inquiry<Answer>::kPatience;
+  const Instant deadline = Clock::now() + SharedQuery<Answer>::kTimeout;
   std::map<std::size_t, Answer> answers;
   for (std::size_t number = 0; number < workers.size(); ++number) {
     if (awaited[number].wait_until(deadline) != std::future_status::ready) continue;

@@ -3,10 +3,10 @@
 #include <deque>
 #include <map>
 
-#include "base/inquiry.h"
+#include "base/shared_query.h"
 #include "base/status_server.h"
-#include "client/daemon/snapshot.h"
-#include "client/daemon/worker.h"
+#include "client/daemon/reports/snapshot.h"
+#include "client/daemon/workers/worker.h"
 
 namespace far {
 
@@ -33,8 +33,8 @@ class DaemonStatus final : public StatusSource {
   std::deque<Worker>& tenants_;
   Bytes host_budget_;
   std::vector<WorkerSnapshot> at_start_;
-  std::vector<Inquiry<WorkerSnapshot>> snapshots_;
-  std::vector<Inquiry<Problem>> node_problems_;
+  std::vector<SharedQuery<WorkerSnapshot>> snapshots_;
+  std::vector<SharedQuery<Problem>> node_problems_;
 };
 
 }  // namespace far

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/metrics.h"
-#include "client/daemon/snapshot.h"
+#include "client/daemon/reports/snapshot.h"
 
 namespace far {
 

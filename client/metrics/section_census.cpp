@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "base/inquiry.h"
+#include "base/shared_query.h"
 
 namespace far {
 namespace {
@@ -64,7 +64,7 @@ void count_remote_by_section(Worker& worker, WorkerSnapshot& snapshot) {
   while (more) {
     std::future<bool> slice = worker.call(
         [census](Worker::Parts& parts) { return census->advance(parts.pager.roster()); });
-    if (slice.wait_for(Inquiry<bool>::kPatience) != std::future_status::ready) return;
+    if (slice.wait_for(SharedQuery<bool>::kTimeout) != std::future_status::ready) return;
     more = slice.get();
   }
   for (JobSnapshot& job : snapshot.jobs) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "client/daemon/snapshot.h"
-#include "client/daemon/worker.h"
+#include "client/daemon/reports/snapshot.h"
+#include "client/daemon/workers/worker.h"
 
 namespace far {
 

@@ -8,8 +8,8 @@
 #include <mutex>
 #include <string>
 
-#include "base/pod.h"
 #include "base/units.h"
+#include "policies/pod.h"
 
 /// What each user holds of fard and of the nodes, over all workers.
 namespace far {

@@ -21,7 +21,8 @@ constexpr std::int64_t kStepsBeforeEvent = shim::HintRing::kCapacity * (1 + kSte
 constexpr std::size_t kMostRegionsToSplit = 65536;
 
 RegionTraits with_hint(RegionTraits traits, Kind kind) {
-  if (kind == Kind::pin || kind == Kind::unpin) traits.pinned = kind == Kind::pin;
+  if (kind == Kind::keep_local || kind == Kind::stop_keeping)
+    traits.pinned = kind == Kind::keep_local;
   if (kind == Kind::normal) traits.pattern = Pattern::unknown;
   if (kind == Kind::sequential) traits.pattern = Pattern::sequential;
   if (kind == Kind::random) traits.pattern = Pattern::random;
@@ -39,7 +40,7 @@ bool may_split(Context& context, Process& process) {
 bool retag(Context& context, Process& process, const shim::Hint& hint, std::int64_t& steps) {
   const PageRange range = hint.range.within(kUserSpace);
   PageNumber& next = process.hints.applied_up_to;
-  if (hint.kind == Kind::pin) process.mirror.edit()->has_pins = true;
+  if (hint.kind == Kind::keep_local) process.mirror.edit()->has_pins = true;
   for (next = std::max(next, range.first); next < range.end;) {
     const std::optional<PageRange> part = process.regions.first_within({next, range.end});
     if (!part) break;
@@ -52,14 +53,15 @@ bool retag(Context& context, Process& process, const shim::Hint& hint, std::int6
     if (traits != region.traits) {
       if (region.range != changed && !may_split(context, process)) {
         // An undoing that went too far costs only time; one that was lost would last.
-        if (hint.kind != Kind::unpin && hint.kind != Kind::normal) continue;
+        if (hint.kind != Kind::stop_keeping && hint.kind != Kind::normal) continue;
         changed = region.range;
       }
       process.regions.retag({changed, traits});
-    } else if (hint.kind != Kind::pin) {
+    } else if (hint.kind != Kind::keep_local) {
       continue;
     }
-    if (hint.kind == Kind::pin || hint.kind == Kind::unpin) follow_pins(context, process, changed);
+    if (hint.kind == Kind::keep_local || hint.kind == Kind::stop_keeping)
+      follow_pins(context, process, changed);
   }
   return true;
 }
@@ -104,8 +106,8 @@ bool apply(Context& context, Process& process, const shim::Hint& hint, std::int6
       drop_remote_pages(context, process, hint.range, steps);
       send_away_first(context, process, hint.range);
       return true;
-    case Kind::pin:
-    case Kind::unpin:
+    case Kind::keep_local:
+    case Kind::stop_keeping:
     case Kind::normal:
     case Kind::sequential:
     case Kind::random:
@@ -149,7 +151,7 @@ void publish(shim::Figures& figures, const Job& job, const Holding& holding,
   };
   set(figures.budget_bytes, to_bytes(std::min(holding.budget, job.budget)).count);
   set(figures.local_bytes, to_bytes(holding.local).count);
-  set(figures.pinned_bytes, to_bytes(holding.pinned).count);
+  set(figures.kept_local_bytes, to_bytes(holding.pinned).count);
   set(figures.pin_limit_bytes, to_bytes(std::min(holding.pin_limit, job.budget)).count);
   set(figures.faults, counters.faults);
   set(figures.remote_faults, counters.remote_faults);

@@ -17,7 +17,7 @@
 #include "policies/job_config.h"
 #include "policies/line_cache.h"
 #include "policies/replace/line_table.h"
-#include "policies/savings.h"
+#include "policies/savings_estimator.h"
 
 namespace far {
 
@@ -78,7 +78,7 @@ struct Section {
   SectionConfig config;
   Share* share = nullptr;
   std::unique_ptr<LineCache> cache;
-  Savings savings;
+  SavingsEstimator savings;
   /// The pages that `cache` holds.
   Pages cached;
   /// Those that hints have taken out of it.

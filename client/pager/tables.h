@@ -5,11 +5,11 @@
 #include <cstring>
 #include <filesystem>
 
-#include "base/pod.h"
 #include "base/userfault.h"
 #include "client/pager/change_log.h"
 #include "client/pager/record_file.h"
 #include "client/store/page_store.h"
+#include "policies/pod.h"
 #include "proto/shim_health.h"
 
 /// What the pager keeps in its state directory. One rule makes it enough for a restart: a page that

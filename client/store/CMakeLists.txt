@@ -3,11 +3,15 @@ find_package(OpenSSL REQUIRED)
 
 # Runs on any Driver, ControlPlane and clock, so it links neither gRPC nor a transport.
 far_library(far_store_core
-  SOURCES copy_keeper.cpp digest.cpp drivers.cpp leases.cpp node.cpp node_connection.cpp
-          node_set.cpp page_cipher.cpp page_codec.cpp reader.cpp rebuilder.cpp slab_table.cpp
-          slot_allocator.cpp state.cpp store.cpp supply.cpp tiering.cpp write_buffer.cpp writer.cpp
+  SOURCES store.cpp io/reader.cpp io/write_buffer.cpp io/writer.cpp
+          nodes/drivers.cpp nodes/leases.cpp nodes/node.cpp nodes/node_connection.cpp
+          nodes/node_set.cpp nodes/slot_supply.cpp
+          repair/rebuilder.cpp repair/replicator.cpp repair/tiering.cpp
+          slots/digest.cpp slots/page_cipher.cpp slots/page_codec.cpp slots/slab_table.cpp
+          slots/slot_allocator.cpp slots/state.cpp
   USES far_fairness far_placement far_transport_interface)
 target_link_libraries(far_store_core PRIVATE OpenSSL::Crypto PkgConfig::XXHASH)
 
-far_library(far_store SOURCES grpc_control.cpp open_store.cpp USES far_store_core)
-target_link_libraries(far_store PRIVATE far_node_channel far_resolver far_transport Threads::Threads)
+far_library(far_store SOURCES open_store.cpp nodes/grpc_control.cpp nodes/resolver.cpp
+  USES far_store_core)
+target_link_libraries(far_store PRIVATE far_node_channel far_transport Threads::Threads)

@@ -40,7 +40,7 @@ struct StoreOptions {
   /// "round-robin", "free-space" or "two-choices".
   std::string placement = "round-robin";
   /// How long opening waits for nodes. It waits for none where the state holds slabs already.
-  Duration open_patience = std::chrono::seconds(5);
+  Duration open_timeout = std::chrono::seconds(5);
   /// Powers of two, from a chunk to kLargestPart. Existing state keeps the sizes that it has.
   Bytes slab_size = mib(16);
   Bytes write_buffer = mib(16);

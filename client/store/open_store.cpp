@@ -1,8 +1,8 @@
 #include <random>
 
-#include "base/mailbox.h"
-#include "client/store/grpc_control.h"
+#include "client/store/nodes/grpc_control.h"
 #include "client/store/store.h"
+#include "client/system/mailbox.h"
 
 namespace far {
 
@@ -15,7 +15,7 @@ std::unique_ptr<NodeStore> open_store(const StoreOptions& options) {
                                   .make_driver = transport::make_driver,
                                   .random = random,
                                   .now = Clock::now()});
-  const Instant limit = Clock::now() + options.open_patience;
+  const Instant limit = Clock::now() + options.open_timeout;
   opened->poll(Clock::now(), {});
   while (opened->is_starting() && Clock::now() < limit) {
     if (opened->prepare_to_sleep()) {

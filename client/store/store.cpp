@@ -77,7 +77,7 @@ Store::Store(const StoreOptions& options, Environment environment)
       leases_(context_, state_, nodes_, environment.random()),
       supply_(context_, nodes_, leases_, Pool::common),
       reserved_supply_(context_, nodes_, leases_, Pool::reserved),
-      keeper_(context_, nodes_, leases_, supply_, rebuilder_),
+      replicator_(context_, nodes_, leases_, supply_, rebuilder_),
       tiering_(context_, nodes_, leases_),
       descriptors_{control_->descriptor()},
       next_tick_(environment.now),
@@ -210,14 +210,14 @@ void Store::poll_drivers() {
 }
 
 void Store::complete(const transport::Completion& completion) {
-  const auto ticket = std::bit_cast<Ticket>(completion.tag);
+  const auto ticket = std::bit_cast<RequestTag>(completion.tag);
   nodes_[ticket.node].on_completion(ticket, completion.status);
   switch (ticket.owner) {
-    case Ticket::Owner::reader:
+    case RequestTag::Owner::reader:
       return reader_.on_completion(ticket, completion.status.ok());
-    case Ticket::Owner::writer:
+    case RequestTag::Owner::writer:
       return writer_.on_completion(ticket, completion.status.ok());
-    case Ticket::Owner::rebuilder:
+    case RequestTag::Owner::rebuilder:
       return rebuilder_.on_completion(ticket, completion.status.ok());
   }
 }
@@ -248,7 +248,7 @@ void Store::tick() {
   if (!recovering_) {
     warn_of_exposed_pages();
     leases_.mark_overdue();
-    due(keeper_.tick(nodes_changed));
+    due(replicator_.tick(nodes_changed));
     due(tiering_.tick());
     due(supply_.tick());
     if (!options_.reserved_pool.empty()) due(reserved_supply_.tick());
@@ -302,7 +302,7 @@ std::optional<std::string> Store::why_not_drain(std::string_view node) const {
         "without being asked",
         (*down)->address());
   }
-  if (const auto why = keeper_.why_no_room_without(leaving)) {
+  if (const auto why = replicator_.why_no_room_without(leaving)) {
     return fmt::format("cannot drain {}: {}", node, *why);
   }
   return std::nullopt;
@@ -325,7 +325,7 @@ StoreStatus Store::status() const {
                      .buffered = buffer_.used(),
                      .copied = rebuilder_.copied(),
                      .why_no_room = supply_.why_no_room()};
-  keeper_.add_counters(status);
+  replicator_.add_counters(status);
   reader_.add_counters(status);
   std::array<Pages, kMostNodes> used{};
   for (const Slab& slab : slabs_.all()) {
@@ -336,7 +336,7 @@ StoreStatus Store::status() const {
     entry.used = to_bytes(used[node->index()]);
     if (!node->draining() || (node->foreign() && entry.leased == Bytes{})) continue;
     entry.drain = entry.leased == Bytes{} ? DrainState::done : DrainState::moving;
-    if (const auto why = keeper_.why_no_room_without(std::span(&node, 1))) {
+    if (const auto why = replicator_.why_no_room_without(std::span(&node, 1))) {
       entry.drain = DrainState::refused;
       entry.problem = *why;
     }

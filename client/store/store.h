@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
-#include "client/store/copy_keeper.h"
-#include "client/store/tiering.h"
-#include "client/store/writer.h"
+#include "client/store/io/writer.h"
+#include "client/store/repair/replicator.h"
+#include "client/store/repair/tiering.h"
 
 namespace far::store {
 
@@ -88,9 +88,9 @@ class Store final : public NodeStore {
   Writer writer_;
   Rebuilder rebuilder_;
   Leases leases_;
-  Supply supply_;
-  Supply reserved_supply_;
-  CopyKeeper keeper_;
+  SlotSupply supply_;
+  SlotSupply reserved_supply_;
+  Replicator replicator_;
   Tiering tiering_;
   std::vector<int> descriptors_;
   std::array<transport::Completion, 64> completions_{};

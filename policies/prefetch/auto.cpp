@@ -26,7 +26,7 @@ class AutoPrefetcher final : public Prefetcher {
   static constexpr std::int64_t kMostCredit = 32 * kStartCost;
   static constexpr std::int64_t kProvenLines = 16;
   /// A stream has ended if others fetch so many times what it holds before it moves again.
-  static constexpr std::int64_t kPatience = 32;
+  static constexpr std::int64_t kTimeout = 32;
   /// A sweep starts this far ahead, to get clear of its own disorder.
   static constexpr std::int64_t kSweepDepth = 4 * MissHistory::kSweepWidth;
   static constexpr std::int64_t kSweepLineCost = 8;
@@ -174,7 +174,7 @@ class AutoPrefetcher final : public Prefetcher {
   void for_each_rival(const Followed& self, std::int64_t room, Visit visit) {
     for (Thread& thread : threads_.slots) {
       for (const Followed& other : thread.streams()) {
-        const std::int64_t lately = std::min(4 * room, kPatience * other.stream.ahead());
+        const std::int64_t lately = std::min(4 * room, kTimeout * other.stream.ahead());
         if (&other != &self && fetched_ - other.fetched_then <= lately) visit(other.stream);
       }
     }

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "policies/prefetcher.h"
+#include "policies/prefetch/plan.h"
 
 namespace far {
 

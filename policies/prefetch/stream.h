@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "policies/prefetcher.h"
+#include "policies/prefetch/plan.h"
 
 namespace far {
 

@@ -7,8 +7,8 @@
 namespace far {
 namespace {
 
-/// FIFO with a second chance. No accessed bit is visible, so a line counts as referenced when a use
-/// of it is reported, or when it is missed soon after it was evicted.
+/// FIFO with a second chance. No accessed bit is visible, so a line counts as referenced when it
+/// is missed soon after it was evicted.
 class SecondChance final : public Replacement {
  public:
   explicit SecondChance(CacheShape shape) : ghosts_(shape.capacity) {}
@@ -22,7 +22,6 @@ class SecondChance final : public Replacement {
     held_ += arrival.size;
   }
 
-  void on_use(LineId line) override { lines_[line].referenced = true; }
   void erase(LineId line) override { held_ -= Pages{lines_.remove(ring_, line).pages}; }
 
   Ghost evict(LineId line) override {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "policies/line_cache.h"
+#include "policies/replace/line.h"
 
 namespace far {
 

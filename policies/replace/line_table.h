@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "policies/line_cache.h"
+#include "policies/replace/line.h"
 
 namespace far {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
-#include "policies/line_cache.h"
 #include "policies/replace/ghosts.h"
+#include "policies/replace/line.h"
 
 namespace far {
 
@@ -16,7 +16,6 @@ class Replacement {
   virtual ~Replacement() = default;
   virtual bool holds(LineId line) const = 0;
   virtual void insert(LineId line, const Arrival& arrival) = 0;
-  virtual void on_use(LineId /*line*/) {}
   virtual void on_passed(LineId /*line*/) {}
   virtual void erase(LineId line) = 0;
   /// Erases a line that is leaving for far memory, and may come back.

@@ -56,14 +56,6 @@ class S3Fifo final : public Replacement {
                    .awaited = arrival.prefetched});
   }
 
-  void on_use(LineId line) override {
-    // A stream's use of its own line is the first, and says nothing about a second.
-    if (lines_[line].streamed) return;
-    State state = dequeue(line);
-    state.heat = std::min<std::uint8_t>(state.heat + 1, kHottest);
-    enqueue(line, state);
-  }
-
   void on_passed(LineId line) override {
     if (!lines_[line].awaited) return;
     State state = dequeue(line);

@@ -3,11 +3,15 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/clock.h"
 #include "base/mapping.h"
 #include "policies/replace/line_table.h"
 #include "policies/replace/replacement.h"
 
 namespace far {
+
+/// How long a line stays after it loses its place in a set.
+inline constexpr std::chrono::microseconds kDisplacedGrace{250};
 
 /// Limits how many lines share a set, and queues those that lose their place.
 class Sets {

@@ -58,7 +58,7 @@ Pages GroupInPhase::room_for_all() const {
   return whole(size_ + 2 + std::min(size_ / 15, amount(kChunkPages)));
 }
 
-Claim GroupInPhase::claim_in_use(Pages least, Pages most) const {
+SizeRequest GroupInPhase::claim_in_use(Pages least, Pages most) const {
   const Pages all = room_for_all();
   const Pages ample = whole(amount(all) * kHeadroom);
   std::set<Pages> sizes{least, all, ample, kRoomForChunks / 8, kRoomForChunks / 2, kRoomForChunks};
@@ -68,7 +68,7 @@ Claim GroupInPhase::claim_in_use(Pages least, Pages most) const {
   const double risk = is_worth_fetching() && all <= most
                           ? kRiskWithoutHeadroom * reused_ * profile_.link.miss.front()
                           : 0;
-  Claim claim{.accesses = 1 + fresh_};
+  SizeRequest claim{.accesses = 1 + fresh_};
   for (const Pages size : sizes) {
     if (size < least || size > std::max(most, least)) continue;
     const double seconds = stall(size) + (size < ample ? risk : 0);
@@ -82,8 +82,8 @@ Claim GroupInPhase::claim_in_use(Pages least, Pages most) const {
   return claim;
 }
 
-Claim GroupInPhase::claim_at_rest(Pages most) const {
-  Claim claim{.options = {{kSmallestShare}}, .move_cost = profile_.link.bulk() * kFeltAhead};
+SizeRequest GroupInPhase::claim_at_rest(Pages most) const {
+  SizeRequest claim{.options = {{kSmallestShare}}, .move_cost = profile_.link.bulk() * kFeltAhead};
   if (size_ > amount(profile_.budget)) return claim;
   for (std::uint64_t quarters = 1; quarters <= 4; ++quarters) {
     const Pages size = room_for_all() * quarters / 4;

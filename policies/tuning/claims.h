@@ -15,9 +15,9 @@ class GroupInPhase {
   /// Whether bringing it in whole beats waiting for its misses.
   bool is_worth_fetching() const;
   /// For a phase that uses it, with a section of at least `least` and at most `most`.
-  Claim claim_in_use(Pages least, Pages most) const;
+  SizeRequest claim_in_use(Pages least, Pages most) const;
   /// For a phase that only keeps it, or fetches it for the next.
-  Claim claim_at_rest(Pages most) const;
+  SizeRequest claim_at_rest(Pages most) const;
 
  private:
   double stall(Pages room) const;

@@ -11,14 +11,14 @@ constexpr int kFewestUses = 3;
 
 }  // namespace
 
-double Footprint::window(std::size_t point) {
+double FootprintCurve::window(std::size_t point) {
   return std::exp2((static_cast<double>(point) - (kPoints - 1)) / 2);
 }
 
-Footprint Footprint::estimate(std::vector<Wait> waits, double size, double used) {
+FootprintCurve FootprintCurve::estimate(std::vector<Wait> waits, double size, double used) {
   // Kaplan and Meier's estimate, since many waits are cut short.
   std::ranges::sort(waits, {}, &Wait::length);
-  Footprint footprint;
+  FootprintCurve footprint;
   double unused = 1;
   int uses = 0;
   std::size_t next = 0;
@@ -34,7 +34,7 @@ Footprint Footprint::estimate(std::vector<Wait> waits, double size, double used)
   return footprint;
 }
 
-double Footprint::misses(double room, double size) const {
+double FootprintCurve::misses(double room, double size) const {
   if (room >= size) return 0;
   const double first_uses = used() * (1 - room / size);
   // A true footprint is concave, so this follows the upper hull of the noisy one.
@@ -60,7 +60,7 @@ double Footprint::misses(double room, double size) const {
   return first_uses;
 }
 
-Footprint& Footprint::operator+=(const Footprint& other) {
+FootprintCurve& FootprintCurve::operator+=(const FootprintCurve& other) {
   for (std::size_t point = 0; point < kPoints; ++point) pages[point] += other.pages[point];
   return *this;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "policies/job_config.h"
+#include "policies/config_types.h"
 #include "policies/tuning/profile.h"
 
 namespace far::tuning {

@@ -34,7 +34,7 @@ class Program {
  public:
   explicit Program(const SizingProblem& problem)
       : problem_(problem), budget_(static_cast<double>(problem.budget.count)) {
-    for (const std::vector<Claim>& claims : problem.phases) add_phase(claims);
+    for (const std::vector<SizeRequest>& claims : problem.phases) add_phase(claims);
     for (const Change& change : problem.changes) {
       for (std::size_t section = 0; section < problem.phases.front().size(); ++section) {
         add_move(change, section);
@@ -72,10 +72,10 @@ class Program {
     return columns_++;
   }
 
-  void add_phase(const std::vector<Claim>& claims) {
+  void add_phase(const std::vector<SizeRequest>& claims) {
     std::vector<int>& firsts = first_columns_.emplace_back();
     Row fit;
-    for (const Claim& claim : claims) {
+    for (const SizeRequest& claim : claims) {
       firsts.push_back(columns_);
       Row one_option;
       for (const Option& option : claim.options) {
@@ -112,8 +112,8 @@ class Program {
 
 std::optional<Sizing> size_by_integer_program(const SizingProblem& problem) {
   std::size_t choices = 0;
-  for (const std::vector<Claim>& claims : problem.phases) {
-    for (const Claim& claim : claims) choices += claim.options.size();
+  for (const std::vector<SizeRequest>& claims : problem.phases) {
+    for (const SizeRequest& claim : claims) choices += claim.options.size();
   }
   if (choices > kMostChoices) return {};
   return Program(problem).solve();

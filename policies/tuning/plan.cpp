@@ -48,7 +48,7 @@ SizingProblem pose(const Profile& profile, const std::vector<Group>& groups,
   const Pages least = least_in_use(profile.budget);
   const Pages most = profile.budget.beyond(least * (groups.size() - 1));
   for (std::size_t phase = 0; phase < phases.size(); ++phase) {
-    std::vector<Claim>& claims = problem.phases.emplace_back();
+    std::vector<SizeRequest>& claims = problem.phases.emplace_back();
     for (std::size_t group = 0; group < groups.size(); ++group) {
       const GroupInPhase part(profile, groups[group], phases[phase]);
       const Pages ceiling = groups[group].most.value_or(profile.budget);

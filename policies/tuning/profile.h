@@ -84,7 +84,7 @@ struct Use {
   double fresh = 0;
   /// The share of its fetched pages that a prefetcher brought.
   double prefetched = 0;
-  Footprint footprint;
+  FootprintCurve footprint;
 };
 
 /// A part of the run in which the same objects are in use.

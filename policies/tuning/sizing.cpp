@@ -12,15 +12,15 @@ constexpr double kAlpha = 1;
 constexpr double kBeta = 0.9;
 
 /// The largest option of at most `size`, or else the smallest.
-std::size_t option_within(const Claim& claim, Pages size) {
+std::size_t option_within(const SizeRequest& claim, Pages size) {
   std::size_t option = 0;
   while (option + 1 < claim.options.size() && claim.options[option + 1].size <= size) ++option;
   return option;
 }
 
-std::vector<std::size_t> pack(const std::vector<Claim>& claims, Pages budget) {
+std::vector<std::size_t> pack(const std::vector<SizeRequest>& claims, Pages budget) {
   const auto worth = [&](std::size_t section) {
-    const Claim& claim = claims[section];
+    const SizeRequest& claim = claims[section];
     return std::pow(claim.accesses, kAlpha) /
            std::pow(static_cast<double>(claim.options.back().size.count), kBeta);
   };
@@ -28,10 +28,10 @@ std::vector<std::size_t> pack(const std::vector<Claim>& claims, Pages budget) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, worth);
 
-  for (const Claim& claim : claims) budget -= claim.options.front().size;
+  for (const SizeRequest& claim : claims) budget -= claim.options.front().size;
   std::vector<std::size_t> taken(claims.size());
   for (const std::size_t section : order) {
-    const Claim& claim = claims[section];
+    const SizeRequest& claim = claims[section];
     budget += claim.options.front().size;
     Pages wanted = claim.options.back().size;
     while (wanted > budget) wanted = wanted / 2;

@@ -17,7 +17,7 @@ struct Option {
 };
 
 /// What one section asks of one phase.
-struct Claim {
+struct SizeRequest {
   /// By rising size; never empty.
   std::vector<Option> options;
   /// The estimated accesses to its pages; zero if the phase does not use it.
@@ -36,7 +36,7 @@ struct SizingProblem {
   /// The smallest options of any phase fit in it.
   Pages budget;
   /// For each phase, and in it for each section.
-  std::vector<std::vector<Claim>> phases;
+  std::vector<std::vector<SizeRequest>> phases;
   std::vector<Change> changes;
 };
 

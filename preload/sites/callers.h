@@ -17,7 +17,7 @@ inline std::uint64_t mix(std::uint64_t bits) {
   return bits ^ bits >> 32U;
 }
 
-struct Caller {
+struct StackFrame {
   /// Inside the call instruction.
   std::uintptr_t address = 0;
   /// Null for code that was made at run time.
@@ -34,13 +34,13 @@ class Callers {
  public:
   Callers();
 
-  std::span<const Caller> all() const { return {callers_.data(), count_}; }
+  std::span<const StackFrame> all() const { return {callers_.data(), count_}; }
   /// Returns whether there is room for another.
   bool add(std::uintptr_t address);
 
  private:
   const link_map* own_module_;
-  std::array<Caller, 16> callers_;
+  std::array<StackFrame, 16> callers_;
   std::size_t count_ = 0;
 };
 

@@ -22,7 +22,7 @@ template <typename Visit>
 void for_each_call(Visit visit) {
   const int saved_errno = errno;
   const Callers callers;
-  for (const Caller& caller : callers.all()) {
+  for (const StackFrame& caller : callers.all()) {
     if (caller.module == nullptr) continue;
     const std::string_view name = short_name(*caller.module);
     if (name != "libc" && name != "libstdc++" && !name.starts_with("ld-linux")) visit(caller, name);
@@ -34,7 +34,7 @@ void for_each_call(Visit visit) {
 
 std::uint64_t calling_context() {
   std::uint64_t hash = 1;
-  for_each_call([&](const Caller& caller, std::string_view module) {
+  for_each_call([&](const StackFrame& caller, std::string_view module) {
     for (const char letter : module) hash = hash * 131 + static_cast<unsigned char>(letter);
     hash = mix(mix(hash) ^ caller.offset());
   });
@@ -51,7 +51,7 @@ std::size_t describe_context(std::span<char> text) {
     std::ranges::copy(part, text.data() + length);
     length += part.size();
   };
-  for_each_call([&](const Caller& caller, std::string_view module) {
+  for_each_call([&](const StackFrame& caller, std::string_view module) {
     std::array<char, 16> digits{};
     add(caller.in_executable() ? program_invocation_short_name : module);
     add("\t");

@@ -68,7 +68,7 @@ std::uint32_t sites_naming_executable() {
          sites_naming(names_module, program_invocation_short_name);
 }
 
-std::uint32_t look_up(const Caller& caller) {
+std::uint32_t look_up(const StackFrame& caller) {
   std::uint32_t matched = caller.in_executable() ? sites_naming_executable()
                                                  : sites_naming(names_module, caller.file());
   ElfFile(caller.file()).for_each_name_at(caller.offset(), [&](std::string_view symbol) {
@@ -77,7 +77,7 @@ std::uint32_t look_up(const Caller& caller) {
   return matched;
 }
 
-std::uint32_t sites_of(const Caller& caller, std::uint64_t seed) {
+std::uint32_t sites_of(const StackFrame& caller, std::uint64_t seed) {
   if (caller.module == nullptr) return 0;
   // The module's name is part of the hash, since another may take its addresses after dlclose.
   std::uint64_t name = seed;
@@ -106,7 +106,7 @@ std::uint32_t match_callers() {
   const int saved_errno = errno;
   const Callers callers;
   std::uint32_t matched = 0;
-  for (const Caller& caller : callers.all()) matched |= sites_of(caller, seed);
+  for (const StackFrame& caller : callers.all()) matched |= sites_of(caller, seed);
   errno = saved_errno;
   return matched;
 }

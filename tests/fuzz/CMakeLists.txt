@@ -14,6 +14,6 @@ endfunction()
 
 far_fuzzer(core far_core_layout)
 far_fuzzer(frames far_shim_messages)
-far_fuzzer(shim far_admission far_store_simulation)
+far_fuzzer(shim far_job_rules far_store_simulation)
 far_fuzzer(sizes far_base)
-far_fuzzer(state far_admission far_store_simulation far_store_user)
+far_fuzzer(state far_job_rules far_store_simulation far_store_user)

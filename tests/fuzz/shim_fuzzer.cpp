@@ -3,8 +3,8 @@
 // that carry the packets are not here, but in tests/system/test_users.py and test_bad_input.py.
 
 #include "base/log.h"
-#include "client/daemon/budgets.h"
-#include "client/daemon/user_rules.h"
+#include "client/daemon/admission/user_rules.h"
+#include "client/daemon/budgets/job_budgets.h"
 #include "client/pager/pager.h"
 #include "tests/fuzz/scripted_space.h"
 #include "tests/store/simulated_cluster.h"
@@ -189,7 +189,7 @@ class Session {
   Tables tables_{{}};
   Pager pager_{tables_, *store_, [] { return shim::Token{1, 1}; }};
   BudgetLedger ledger_{mib(8)};
-  Budgets budgets_{0, ledger_, pager_.roster()};
+  JobBudgets budgets_{0, ledger_, pager_.roster()};
   std::size_t forks_ = 0;
 };
 

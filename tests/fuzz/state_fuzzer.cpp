@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/log.h"
-#include "client/daemon/budgets.h"
+#include "client/daemon/budgets/job_budgets.h"
 #include "client/pager/pager.h"
 #include "tests/fuzz/scripted_space.h"
 #include "tests/store/simulated_cluster.h"
@@ -51,7 +51,7 @@ struct Life {
   Tables tables;
   Pager pager;
   BudgetLedger ledger{mib(8)};
-  Budgets budgets;
+  JobBudgets budgets;
 };
 
 /// Leaves a job, a parent and its child, pages on the node and in the write buffer, and a journal.

@@ -1,4 +1,4 @@
-#include "memnode/leases.h"
+#include "memnode/lease_table.h"
 
 #include <array>
 #include <map>
@@ -33,13 +33,13 @@ class NotingServer final : public transport::Server {
 };
 
 TEST_CASE("the data server learns each session's host, and the priority that the flags give it") {
-  Leases::Limits limits{.capacity = mib(16), .sessions = 8};
+  LeaseTable::Limits limits{.capacity = mib(16), .sessions = 8};
   Flags flags("far-memnode", "");
   limits.hosts.declare(flags);
   const std::array words{"far-memnode", "--host-priority=db=6,1"};
   flags.parse(words.size(), words.data());
   Tenants tenants;
-  Leases leases(limits, make_ram_backing(), {.tcp = std::make_unique<NotingServer>(tenants)});
+  LeaseTable leases(limits, make_ram_backing(), {.tcp = std::make_unique<NotingServer>(tenants)});
   leases.open({.session = 1, .host = "db"}, "");
   leases.open({.session = 2, .host = "db"}, "");
   leases.open({.session = 3, .host = "batch"}, "db");

@@ -10,10 +10,10 @@
 
 namespace far::testing {
 
-constexpr auto kPatience = std::chrono::seconds(30);
+constexpr auto kTimeout = std::chrono::seconds(30);
 
 bool eventually(const std::function<bool()>& condition) {
-  const Instant deadline = Clock::now() + kPatience;
+  const Instant deadline = Clock::now() + kTimeout;
   while (!condition()) {
     if (Clock::now() > deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -35,7 +35,7 @@ RunningNode::RunningNode(const std::vector<std::string>& flags,
     return process::execute(command).code;
   });
   ready.writer = {};
-  process::wait_readable({ready.reader.get()}, kPatience);
+  process::wait_readable({ready.reader.get()}, kTimeout);
   address_ = process::read_available(ready.reader);
   if (!address_.empty()) address_.pop_back();
 }
@@ -78,7 +78,7 @@ template <typename Request, typename Reply, typename Method>
 grpc::StatusCode Host::call(Method method, Request request, Reply& reply) {
   *request.mutable_session() = session_;
   grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + kPatience);
+  context.set_deadline(std::chrono::system_clock::now() + kTimeout);
   const grpc::Status status = std::invoke(method, *stub_, &context, request, &reply);
   refusal = status.error_message();
   return status.error_code();

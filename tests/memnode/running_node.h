@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "base/process.h"
 #include "base/tls_identity.h"
+#include "cli/process.h"
 #include "proto/node.grpc.pb.h"
 #include "transport/link.h"
 

@@ -129,12 +129,13 @@ TEST_CASE("pins leave half of a user's regions to mappings, and can still be lif
   const auto pages = [](std::uint64_t first, std::uint64_t count) {
     return PageRange::of(kHeap.first + Pages{first}, Pages{count});
   };
-  for (std::uint64_t pin = 0; pin < kMostRegions; ++pin) hinter.hint(Kind::pin, pages(pin * 8, 3));
+  for (std::uint64_t pin = 0; pin < kMostRegions; ++pin)
+    hinter.hint(Kind::keep_local, pages(pin * 8, 3));
   CHECK(regions.size() == kMostRegions / 2);
 
   const PageRange middle = pages(9, 1);
   REQUIRE(regions.find(middle.first)->traits.pinned);
-  hinter.hint(Kind::unpin, middle);
+  hinter.hint(Kind::stop_keeping, middle);
   CHECK(!regions.find(middle.first)->traits.pinned);
 }
 

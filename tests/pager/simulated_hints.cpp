@@ -23,10 +23,10 @@ bool SimulatedProgram::give_up(PageRange range) {
 void SimulatedProgram::give_hints(Thread& thread) {
   using Kind = shim::Hint::Kind;
   // Unpins outnumber pins, or half of the budget would soon be out of play.
-  constexpr std::array kKinds{Kind::fetch,      Kind::fetch,   Kind::fetch,  Kind::evict,
-                              Kind::cold,       Kind::pin,     Kind::unpin,  Kind::unpin,
-                              Kind::phase,      Kind::normal,  Kind::random, Kind::name_part,
-                              Kind::sequential, Kind::discard, Kind::discard};
+  constexpr std::array kKinds{
+      Kind::fetch,      Kind::fetch,        Kind::fetch,        Kind::evict,   Kind::cold,
+      Kind::keep_local, Kind::stop_keeping, Kind::stop_keeping, Kind::phase,   Kind::normal,
+      Kind::random,     Kind::name_part,    Kind::sequential,   Kind::discard, Kind::discard};
   std::vector<shim::Hint> hints(world_.one_in(8) ? 1 + world_.pick(40) : 1);
   for (shim::Hint& hint : hints) {
     hint = {kKinds.at(world_.pick(kKinds.size())), random_range()};

@@ -126,9 +126,9 @@ TEST_CASE("a client saves up nothing by being idle, and owes nothing for having 
 
 TEST_CASE("grants fit the total, and favour higher levels and then smaller appetites") {
   std::mt19937_64 random(GENERATE(range(0, 50)));
-  std::vector<Appetite> hosts(1 + random() % 12);
+  std::vector<RequestDemand> hosts(1 + random() % 12);
   std::uint32_t wanted = 0;
-  for (Appetite& host : hosts) {
+  for (RequestDemand& host : hosts) {
     host = {Priority::clamped(2 + random() % 3), static_cast<std::uint32_t>(random() % 80)};
     wanted += host.requests;
   }
@@ -147,7 +147,8 @@ TEST_CASE("grants fit the total, and favour higher levels and then smaller appet
   }
   CHECK(used == std::min(wanted, total));
 
-  const std::array greedy{Appetite{{2}, 999}, Appetite{{3}, 999}, Appetite{{4}, 999}};
+  const std::array greedy{RequestDemand{{2}, 999}, RequestDemand{{3}, 999},
+                          RequestDemand{{4}, 999}};
   CHECK(grant_requests(70, greedy) == std::vector<std::uint32_t>{10, 20, 40});
 }
 

@@ -25,15 +25,24 @@ std::vector<LineId> drain(LineCache& cache) {
   return order;
 }
 
-TEST_CASE("fifo ignores a use, and clock gives a second chance for it") {
-  const auto order_after_use = [](const std::string& replace) {
+/// Line 0 leaves, and is missed again at once.
+void add_missed_again(LineCache& cache) {
+  add(cache, 0);
+  add(cache, 1);
+  const Victim victim = cache.take_coldest().value();
+  add(cache, victim.line, false, victim.ghost);
+  cache.erase(1);
+}
+
+TEST_CASE("fifo ignores a quick return, and clock gives a second chance for it") {
+  const auto order_after_return = [](const std::string& replace) {
     const auto cache = cache_of(replace);
-    for (const LineId line : {0, 1, 2}) add(*cache, line);
-    cache->on_use(0);
+    add_missed_again(*cache);
+    for (const LineId line : {1, 2}) add(*cache, line);
     return drain(*cache);
   };
-  CHECK(order_after_use("fifo") == std::vector<LineId>{0, 1, 2});
-  CHECK(order_after_use("clock") == std::vector<LineId>{1, 2, 0});
+  CHECK(order_after_return("fifo") == std::vector<LineId>{0, 1, 2});
+  CHECK(order_after_return("clock") == std::vector<LineId>{1, 2, 0});
 }
 
 TEST_CASE("a line missed again soon outlasts newer ones under clock and s3-fifo") {
@@ -77,9 +86,8 @@ TEST_CASE("a full set displaces a line, after a grace, while other sets have roo
 
 TEST_CASE("the replacement policy chooses within a set") {
   const auto cache = cache_of("clock", 2);
-  add(*cache, 0);
+  add_missed_again(*cache);
   add(*cache, 4);
-  cache->on_use(0);
   add(*cache, 8);
   CHECK(cache->take_displaced(kStart + kDisplacedGrace).value().line == 4);
 }
@@ -96,8 +104,7 @@ class Model {
     const std::int64_t action = dice_.below(10);
     now_ += std::chrono::microseconds(dice_.below(100));
     if (action < 5 && !keys_.contains(line)) insert(line);
-    if (action == 5) cache_->on_use(line);
-    if (action == 6) cache_->on_passed(line);
+    if (action == 5 || action == 6) cache_->on_passed(line);
     if (action == 7) {
       cache_->erase(line);
       keys_.erase(line);

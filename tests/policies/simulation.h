@@ -33,7 +33,6 @@ class Simulation {
     } else {
       ++reports;
       lines_[line].held_back = {};
-      cache_->on_use(line);
     }
     const auto kind = line == kFar ? Access::Kind::miss : Access::Kind::prefetched;
     carry_out(prefetcher_->on_access({page, thread, kind}, Pages{budget_ / 8}));

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "policies/budgets.h"
-#include "policies/savings.h"
+#include "policies/savings_estimator.h"
 #include "tests/support/catch.h"
 
 namespace far {
@@ -20,7 +20,7 @@ constexpr Duration kEpochLength = 250ms;
 std::array<Pages, 2> settle_between(std::array<Pages, 2> hot) {
   std::array<Claim, 2> claims{Claim{.heap_size = kHeap}, Claim{.heap_size = kHeap}};
   const std::array own{claims.data(), &claims[1]};
-  std::array<Savings, 2> savings;
+  std::array<SavingsEstimator, 2> savings;
   std::mt19937_64 random(1);
   for (int epoch = 0; epoch < 100; ++epoch) {
     allot(own, {}, kHost);

@@ -2,7 +2,7 @@
 add_library(sites_probe SHARED probe.cpp)
 target_link_libraries(sites_probe PRIVATE far_sites)
 target_link_options(sites_probe PRIVATE -static-libgcc)
-far_export_headers(sites_probe)
+target_include_directories(sites_probe PUBLIC ${PROJECT_SOURCE_DIR})
 
 # Stripped and versioned, as a distribution's libraries are.
 add_library(sites_plugin SHARED plugin.cpp)

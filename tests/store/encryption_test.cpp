@@ -2,7 +2,7 @@
 #include <cstring>
 #include <set>
 
-#include "client/store/page_cipher.h"
+#include "client/store/slots/page_cipher.h"
 #include "tests/store/simulated_user.h"
 #include "tests/support/catch.h"
 

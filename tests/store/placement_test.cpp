@@ -11,7 +11,8 @@ namespace {
 
 /// How often each of three nodes, with 1, 2 and 3 GiB free, is chosen in 6000 turns.
 std::array<int, 3> tally(std::string_view name) {
-  const std::array<Site, 3> sites{{{0, 10, "", gib(1)}, {1, 11, "", gib(2)}, {2, 12, "", gib(3)}}};
+  const std::array<Candidate, 3> sites{
+      {{0, 10, "", gib(1)}, {1, 11, "", gib(2)}, {2, 12, "", gib(3)}}};
   const auto placement = make_placement(name, 1);
   std::array<int, 3> counts{};
   for (int turn = 0; turn < 6000; ++turn) ++counts.at(placement->choose(sites));
@@ -33,14 +34,14 @@ TEST_CASE("a copy avoids its holders always, then their zones, then files") {
   for (const std::string_view name : placement_names()) {
     const auto placement = make_placement(name, 1);
     for (int round = 0; round < 500; ++round) {
-      std::vector<Site> sites;
+      std::vector<Candidate> sites;
       for (std::uint32_t node = 0; node < 4; ++node) {
         sites.push_back({node, random() % 4, std::array{"", "a", "b"}.at(random() % 3),
                          mib(random() % 100), random() % 2 == 0});
       }
       const auto holders = std::span(sites).first(random() % 4);
-      const auto cost = [&](const Site& site) {
-        const bool held = std::ranges::count(holders, site.identity, &Site::identity) > 0;
+      const auto cost = [&](const Candidate& site) {
+        const bool held = std::ranges::count(holders, site.identity, &Candidate::identity) > 0;
         return held ? 4 : 2 * int{shares_zone(site, holders)} + int{site.file_backed};
       };
       const auto chosen = place_copy(*placement, sites, holders);

@@ -9,7 +9,7 @@
 #include <sstream>
 #include <thread>
 
-#include "base/process.h"
+#include "cli/process.h"
 #include "tests/store/real_store_user.h"
 #include "tests/support/catch.h"
 
@@ -110,7 +110,7 @@ class RealUser : public RealStoreUser {
     options.state_dir = directory_.path;
     options.slab_size = mib(2);
     options.write_buffer = mib(2);
-    options.open_patience = 30s;
+    options.open_timeout = 30s;
   }
   RealUser(const RealUser&) = delete;
   RealUser& operator=(const RealUser&) = delete;

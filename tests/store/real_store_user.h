@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/mailbox.h"
+#include "client/system/mailbox.h"
 #include "tests/store/store_user.h"
 
 namespace far::testing {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "base/mapping.h"
-#include "client/store/control_plane.h"
 #include "client/store/node_store.h"
+#include "client/store/nodes/control_plane.h"
 
 namespace far::testing {
 

@@ -75,7 +75,7 @@ class SimulatedControl final : public store::ControlPlane {
       return;
     }
     cluster_.later([=] { deliver(failure(call, Reply::Outcome::unanswered, "timed out")); },
-                   kPatience);
+                   kTimeout);
     if (node == nullptr) return;
     cluster_.at_node(*node, [&cluster = cluster_, node, call, deliver] {
       cluster.later([deliver, reply = answer(*node, call)] { deliver(reply); });

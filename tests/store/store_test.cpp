@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "client/store/digest.h"
+#include "client/store/slots/digest.h"
 #include "tests/store/simulated_user.h"
 #include "tests/support/catch.h"
 

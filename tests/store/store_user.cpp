@@ -53,8 +53,8 @@ void StoreUser::turn(Instant limit) {
   for (const FetchResult result : std::span(results).first(count)) on_result(result);
 }
 
-void StoreUser::wait_until(const std::function<bool()>& condition, Duration patience) {
-  const Instant limit = now() + patience;
+void StoreUser::wait_until(const std::function<bool()>& condition, Duration timeout) {
+  const Instant limit = now() + timeout;
   if (!condition()) turn(now());
   while (!condition()) {
     if (now() >= limit) throw Error("the store did not get there in time");

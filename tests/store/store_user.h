@@ -39,7 +39,7 @@ class StoreUser {
   /// Polls once, and sleeps, but not past `limit`.
   void turn(Instant limit);
   void wait_until(const std::function<bool()>& condition,
-                  Duration patience = std::chrono::seconds(120));
+                  Duration timeout = std::chrono::seconds(120));
   void wait(Duration time);
   /// Until every page is on all of its nodes.
   void wait_until_healthy();

@@ -33,8 +33,8 @@ inline Buffer request_for(Action action, std::uint64_t slab, std::uint64_t pages
 class Peer {
  public:
   explicit Peer(Fd socket) : socket_(std::move(socket)) {
-    const timeval patience{.tv_sec = 30};
-    ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    const timeval timeout{.tv_sec = 30};
+    ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
   }
 
   static Peer of(const Node& node) {

@@ -9,20 +9,20 @@ namespace far::transport::test {
 namespace {
 
 Verdict verdict_over_rdma(const Node& node, const frames::Hello& hello) {
-  constexpr int kPatienceMs = 30'000;
+  constexpr int kTimeoutMs = 30'000;
   const rdma::EventChannel events;
   const auto next_event = [&] {
     pollfd channel{events.descriptor(), POLLIN};
-    REQUIRE(::poll(&channel, 1, kPatienceMs) == 1);
+    REQUIRE(::poll(&channel, 1, kTimeoutMs) == 1);
     return events.next().value_or(rdma::Event{});
   };
   rdma::Domain domain;
   rdma::CompletionQueue completions;
   const rdma::Connection id = require(events.make_connection(nullptr), "connect");
   Address address = Address::parse(node.address, node.server->port()).value_or(Address());
-  REQUIRE(rdma_resolve_addr(id.get(), nullptr, address.get(), kPatienceMs) == 0);
+  REQUIRE(rdma_resolve_addr(id.get(), nullptr, address.get(), kTimeoutMs) == 0);
   REQUIRE(next_event().type == RDMA_CM_EVENT_ADDR_RESOLVED);
-  REQUIRE(rdma_resolve_route(id.get(), kPatienceMs) == 0);
+  REQUIRE(rdma_resolve_route(id.get(), kTimeoutMs) == 0);
   REQUIRE(next_event().type == RDMA_CM_EVENT_ROUTE_RESOLVED);
   domain = rdma::make_domain(id->verbs);
   completions.reset(ibv_create_cq(id->verbs, 1, nullptr, nullptr, 0));

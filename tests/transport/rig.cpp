@@ -11,7 +11,7 @@
 namespace far::transport::test {
 namespace {
 
-constexpr auto kPatience = std::chrono::seconds(30);
+constexpr auto kTimeout = std::chrono::seconds(30);
 
 const char* rdma_address() { return std::getenv("FAR_TEST_RDMA_ADDRESS"); }
 
@@ -99,7 +99,7 @@ Client::~Client() {
 }
 
 void Client::run_until(const std::function<bool()>& condition) {
-  const Instant deadline = Clock::now() + kPatience;
+  const Instant deadline = Clock::now() + kTimeout;
   std::array<Completion, 32> completions;
   while (Clock::now() < deadline) {
     for (const Completion& done : std::span(completions).first(driver->poll(completions))) {
@@ -107,8 +107,8 @@ void Client::run_until(const std::function<bool()>& condition) {
     }
     if (condition()) return;
     pollfd watched{driver->descriptor(), POLLIN};
-    const int patience_ms = std::chrono::milliseconds(kPatience).count();
-    if (driver->prepare_to_sleep() && !condition()) ::poll(&watched, 1, patience_ms);
+    const int timeout_ms = std::chrono::milliseconds(kTimeout).count();
+    if (driver->prepare_to_sleep() && !condition()) ::poll(&watched, 1, timeout_ms);
   }
   throw Error("the driver did not get there in time");
 }

@@ -91,7 +91,7 @@ TEST_CASE("a connection must start with this version's hello") {
 
 TEST_CASE("a connection that proves nothing is closed at the deadline, and a proven one is not") {
   ServerOptions options = options_for(Kind::tcp);
-  options.patience = std::chrono::milliseconds(700);
+  options.timeout = std::chrono::milliseconds(700);
   Node node(Kind::tcp, options);
   Client client(node, 1);
   const Peer silent = Peer::of(node);
@@ -102,7 +102,7 @@ TEST_CASE("a connection that proves nothing is closed at the deadline, and a pro
 
 TEST_CASE("silent connections cannot keep a host out") {
   ServerOptions options = options_for(Kind::tcp);
-  options.patience = std::chrono::hours(1);
+  options.timeout = std::chrono::hours(1);
   options.most_strangers = 4;
   Node node(Kind::tcp, options);
   std::vector<Peer> silent;

@@ -26,9 +26,9 @@ class Dice {
 
 SizingProblem random_problem(Dice& dice, std::size_t phases, std::size_t sections) {
   SizingProblem problem{.budget = Pages{sections * 10 + dice.below(2000)}};
-  problem.phases.assign(phases, std::vector<Claim>(sections));
-  for (std::vector<Claim>& claims : problem.phases) {
-    for (Claim& claim : claims) {
+  problem.phases.assign(phases, std::vector<SizeRequest>(sections));
+  for (std::vector<SizeRequest>& claims : problem.phases) {
+    for (SizeRequest& claim : claims) {
       const bool idle = dice.below(3) == 0;
       claim = {.accesses = idle ? 0 : 1 + dice.fraction(), .move_cost = dice.fraction() / 1000};
       Pages size{10};
@@ -90,7 +90,7 @@ TEST_CASE("a problem too large for the integer program is left to the knapsack")
 
 TEST_CASE("the knapsack takes the densest first, and halves what does not fit") {
   const auto claim = [](std::uint64_t size, double accesses) {
-    return Claim{{{Pages{1}}, {Pages{size / 4}}, {Pages{size / 2}}, {Pages{size}}}, accesses};
+    return SizeRequest{{{Pages{1}}, {Pages{size / 4}}, {Pages{size / 2}}, {Pages{size}}}, accesses};
   };
   const SizingProblem problem{Pages{1000}, {{claim(1600, 9000), claim(400, 8000)}}};
   CHECK(size_greedily(problem) == Sizing{{1, 3}});
@@ -129,8 +129,8 @@ class Sketch {
       const Object& facts = profile.objects[object];
       Use use{object, facts.size, true};
       use.prefetched = facts.stride == 0 ? 0 : 1;
-      for (std::size_t point = 0; point < Footprint::kPoints; ++point) {
-        const double window = Footprint::window(point);
+      for (std::size_t point = 0; point < FootprintCurve::kPoints; ++point) {
+        const double window = FootprintCurve::window(point);
         use.footprint.pages[point] =
             facts.size * (facts.stride == 0 ? 1 - std::exp(-20 * window) : window);
       }

@@ -85,7 +85,7 @@ class RdmaDriver final : public Driver {
     }
   }
 
-  Host host_;
+  LinkContext host_;
   Fd watcher_;
   Instant next_event_check_;
 };

@@ -13,7 +13,7 @@ constexpr int kResolveTimeoutMs = 2000;
 
 }  // namespace
 
-RdmaLink::RdmaLink(Host& host, const Endpoint& endpoint)
+RdmaLink::RdmaLink(LinkContext& host, const Endpoint& endpoint)
     : LinkBase(host.finished, endpoint), host_(host) {
   host.links.push_back(this);
   auto node = Address::parse(endpoint.host, endpoint.port);

@@ -10,11 +10,11 @@ namespace far::transport::rdma {
 class RdmaLink;
 
 /// The part of a driver that its links use.
-struct Host {
+struct LinkContext {
   EventChannel events;
   std::vector<Device> devices;
   std::vector<RdmaLink*> links;
-  Finished finished;
+  PendingCompletions finished;
   Driver::Counters counters;
   SendQueue::Batch batch;
 };
@@ -22,7 +22,7 @@ struct Host {
 /// Three queue pairs to one node, and one completion queue that dies with them.
 class RdmaLink final : public LinkBase {
  public:
-  RdmaLink(Host& host, const Endpoint& endpoint);
+  RdmaLink(LinkContext& host, const Endpoint& endpoint);
   ~RdmaLink() override { std::erase(host_.links, this); }
 
   /// For an event on a connection whose owner is this link.
@@ -51,7 +51,7 @@ class RdmaLink final : public LinkBase {
   void post();
   void collect();
 
-  Host& host_;
+  LinkContext& host_;
   const Device* device_ = nullptr;
   std::size_t granted_ = kMostRequests;
   CompletionQueue completions_;

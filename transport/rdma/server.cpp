@@ -10,9 +10,9 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "transport/address.h"
-#include "transport/admission.h"
 #include "transport/kinds.h"
 #include "transport/rdma/verbs.h"
+#include "transport/session_auth.h"
 
 namespace far::transport::rdma {
 namespace {
@@ -25,7 +25,7 @@ constexpr unsigned kSlabAccess =
 
 /// The device lets a queue pair reach only the registrations of its own protection domain.
 struct Session {
-  Admission admission;
+  SessionAuth auth;
   /// Outlives the connections, so that keys stay good when the host reconnects.
   Domain domain;
   /// Nothing ever completes here, but a queue pair needs one.
@@ -49,7 +49,7 @@ class RdmaServer final : public Server {
 
   void open_session(std::uint64_t id, const Secret& secret, Tenant /*tenant*/) override {
     const std::scoped_lock lock(mutex_);
-    sessions_[id].admission.secret = secret;
+    sessions_[id].auth.secret = secret;
   }
 
   void close_session(std::uint64_t id) override {
@@ -128,7 +128,7 @@ class RdmaServer final : public Server {
   template <typename Predicate>
   void drop_connections(Session& session, Predicate unwanted) {
     connections_ -= std::erase_if(session.connections, unwanted);
-    session.admission.connections = session.connections.size();
+    session.auth.connections = session.connections.size();
   }
 
   void answer(Connection connection, const Event& request) {
@@ -144,12 +144,12 @@ class RdmaServer final : public Server {
     const auto [form, length, hello] = frames::parse_hello(request.data);
     if (form != Verdict::accepted) return form;
     Session* session = find(hello.session);
-    if (session == nullptr) return judge(hello, Kind::rdma, nullptr, connections_, options_);
-    const Verdict verdict = judge(hello, Kind::rdma, &session->admission, connections_, options_);
+    if (session == nullptr) return authenticate(hello, Kind::rdma, nullptr, connections_, options_);
+    const Verdict verdict = authenticate(hello, Kind::rdma, &session->auth, connections_, options_);
     if (verdict != Verdict::accepted) return verdict;
-    if (hello.epoch > session->admission.epoch) {
+    if (hello.epoch > session->auth.epoch) {
       drop_connections(*session, [](const Connection&) { return true; });
-      session->admission.epoch = hello.epoch;
+      session->auth.epoch = hello.epoch;
     }
     try {
       accept(*session, connection.get(), request.reads_wanted);
@@ -158,7 +158,7 @@ class RdmaServer final : public Server {
       return Verdict::no_resources;
     }
     session->connections.push_back(std::move(connection));
-    ++session->admission.connections;
+    ++session->auth.connections;
     ++connections_;
     return Verdict::accepted;
   }

@@ -2,38 +2,36 @@
 
 #include <cstring>
 
-#include "transport/tcp/service.h"
-
 namespace far::transport::tcp {
 
 using frames::Verdict;
 
-Connection::Connection(Service& service, Fd socket, const Address& local)
-    : Task(service.ring()),
-      service_(service),
-      deadline_(service.new_deadline()),
-      stream_(*this, std::move(socket), local, service.lending_pipe()) {
+Connection::Connection(ConnectionOwner& owner, Fd socket, const Address& local)
+    : Task(owner.ring()),
+      owner_(owner),
+      deadline_(owner.new_deadline()),
+      stream_(*this, std::move(socket), local, owner.lending_pipe()) {
   schedule();
 }
 
 Connection::~Connection() {
-  if (awaits_turn_) service_.turns().leave(*session_->host, *this);
+  if (awaits_turn_) owner_.scheduler().leave(*session_->host, *this);
 }
 
 void Connection::advance() {
   const Stream::Progress progress = stream_.collect();
-  if (!progress.receiving.ok() || !progress.sending.ok()) return service_.close(*this);
+  if (!progress.receiving.ok() || !progress.sending.ok()) return owner_.close(*this);
   input_end_ += progress.spilled;
   bool more = true;
   while (more && !refused_ && !is_backed_up()) {
     more = session_ == nullptr ? take_hello() : in_write_ ? take_pages() : take_request();
   }
-  if (refused_ && stream_.pieces_to_send() == 0) return service_.close(*this);
-  if (session_ != nullptr && service_.turns().contended()) {
+  if (refused_ && stream_.pieces_to_send() == 0) return owner_.close(*this);
+  if (session_ != nullptr && owner_.scheduler().contended()) {
     session_->host->owed += Bytes{progress.sent + progress.received + progress.spilled};
     if (!awaits_turn_ && stream_.next_short_calls() > Bytes{}) {
       awaits_turn_ = true;
-      service_.turns().wait(*session_->host, *this, urgent_lane_);
+      owner_.scheduler().wait(*session_->host, *this, urgent_lane_);
     }
   }
   if (!awaits_turn_) stream_.start(room_for_input());
@@ -50,7 +48,7 @@ bool Connection::take_hello() {
   const auto [verdict, length, hello] = frames::parse_hello(unread());
   if (verdict != Verdict::accepted) return refuse(verdict);
   if (length == 0) return false;
-  const Service::Entry entry = service_.admit(hello);
+  const ConnectionOwner::Entry entry = owner_.admit(hello);
   if (entry.verdict != Verdict::accepted) return refuse(entry.verdict);
   session_ = entry.session;
   deadline_ = Instant::max();
@@ -109,8 +107,8 @@ void Connection::queue_pages(const frames::Request& request) {
     }
     total += to_bytes(range.size);
   }
-  (in_write_ ? service_.traffic().written : service_.traffic().read) += total;
-  service_.turns().note(*session_->host, total);
+  (in_write_ ? owner_.traffic().written : owner_.traffic().read) += total;
+  owner_.scheduler().note(*session_->host, total);
 }
 
 void Connection::reply(Verdict verdict) {
@@ -120,8 +118,8 @@ void Connection::reply(Verdict verdict) {
 bool Connection::refuse(Verdict verdict) {
   reply(verdict);
   refused_ = true;
-  deadline_ = std::min(deadline_, service_.new_deadline());
-  ++service_.traffic().refused;
+  deadline_ = std::min(deadline_, owner_.new_deadline());
+  ++owner_.traffic().refused;
   return false;
 }
 

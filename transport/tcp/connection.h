@@ -3,25 +3,46 @@
 #include <array>
 #include <unordered_map>
 
-#include "transport/admission.h"
+#include "transport/session_auth.h"
+#include "transport/tcp/host_scheduler.h"
 #include "transport/tcp/stream.h"
-#include "transport/tcp/turns.h"
 
 namespace far::transport::tcp {
 
 struct Session {
-  Admission admission;
+  SessionAuth auth;
   std::uint64_t host_id = 0;
-  Turns::Host* host = nullptr;
+  HostScheduler::Host* host = nullptr;
   std::unordered_map<std::uint64_t, std::span<std::byte>> slabs;
 };
 
-class Service;
+class Connection;
+
+/// What a connection needs of the service that accepted it.
+class ConnectionOwner : public Ring::Task {
+ public:
+  struct Entry {
+    frames::Verdict verdict = frames::Verdict::accepted;
+    Session* session = nullptr;
+  };
+
+  using Task::Task;
+  virtual Entry admit(const frames::Hello& hello) = 0;
+  virtual void close(const Connection& connection) = 0;
+  virtual Instant new_deadline() = 0;
+  virtual LendingPipe* lending_pipe() const = 0;
+  Server::Traffic& traffic() { return traffic_; }
+  HostScheduler& scheduler() { return scheduler_; }
+
+ private:
+  Server::Traffic traffic_;
+  HostScheduler scheduler_;
+};
 
 /// The node's end of one connection. Pages go straight between the socket and the slabs.
-class Connection final : public Ring::Task {
+class Connection final : public Ring::Task, public TurnTaker {
  public:
-  Connection(Service& service, Fd socket, const Address& local);
+  Connection(ConnectionOwner& owner, Fd socket, const Address& local);
   ~Connection() override;
 
   /// Null until the peer has proved its secret.
@@ -30,8 +51,7 @@ class Connection final : public Ring::Task {
   Instant deadline() const { return deadline_; }
   bool is_moving(std::span<const std::byte> memory) const { return stream_.refers_to(memory); }
   void advance() override;
-  /// Starts its next calls, and returns about how much they will move.
-  Bytes take_turn();
+  Bytes take_turn() override;
 
  private:
   static constexpr std::size_t kMostPiecesToSend = 1024;
@@ -59,7 +79,7 @@ class Connection final : public Ring::Task {
   bool refuse(frames::Verdict verdict);
   std::span<std::byte> room_for_input();
 
-  Service& service_;
+  ConnectionOwner& owner_;
   Session* session_ = nullptr;
   Instant deadline_;
   bool urgent_lane_ = false;

@@ -8,7 +8,8 @@ namespace {
 
 class TcpLink final : public LinkBase {
  public:
-  TcpLink(Ring& ring, Finished& finished, const Endpoint& endpoint) : LinkBase(finished, endpoint) {
+  TcpLink(Ring& ring, PendingCompletions& finished, const Endpoint& endpoint)
+      : LinkBase(finished, endpoint) {
     const auto node = Address::parse(endpoint.host, endpoint.port);
     if (!node) {
       fail_on_bad_address();
@@ -57,7 +58,7 @@ class TcpDriver final : public Driver {
 
  private:
   Ring ring_;
-  Finished finished_;
+  PendingCompletions finished_;
 };
 
 }  // namespace

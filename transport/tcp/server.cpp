@@ -65,11 +65,11 @@ class TcpServer final : public Server {
   }
 
  private:
-  using Errand = std::packaged_task<void(Service&)>;
+  using ServiceCall = std::packaged_task<void(Service&)>;
 
   void call(std::function<void(Service&)> action) const {
     const std::scoped_lock lock(one_caller_);
-    errand_ = Errand(std::move(action));
+    errand_ = ServiceCall(std::move(action));
     auto outcome = errand_.get_future();
     has_errand_ = true;
     ::eventfd_write(doorbell_.get(), 1);
@@ -82,12 +82,12 @@ class TcpServer final : public Server {
     while (!stopping_) {
       bool worked = ring_.turn();
       const Instant now = Clock::now();
-      worked = service_->turns().serve(now) || worked;
+      worked = service_->scheduler().serve(now) || worked;
       if (now >= service_->next_deadline()) service_->expire(now);
       if (has_errand_) {
-        Errand errand = std::move(errand_);
+        ServiceCall call = std::move(errand_);
         has_errand_ = false;
-        errand(*service_);
+        call(*service_);
       } else if (worked) {
         spinner.worked(now);
       } else if (!spinner.spin(now) && ring_.prepare_to_sleep()) {
@@ -113,7 +113,7 @@ class TcpServer final : public Server {
   Fd doorbell_;
   bool stopping_ = false;
   mutable std::mutex one_caller_;
-  mutable Errand errand_;
+  mutable ServiceCall errand_;
   mutable std::atomic<bool> has_errand_ = false;
   std::jthread thread_;
 };

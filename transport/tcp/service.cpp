@@ -24,7 +24,7 @@ Fd listen_on(const std::string& host) {
 }  // namespace
 
 Service::Service(Ring& ring, const ServerOptions& options)
-    : Task(ring), options_(options), listener_(listen_on(options.host)), accept_(*this) {
+    : ConnectionOwner(ring), options_(options), listener_(listen_on(options.host)), accept_(*this) {
   if (options.lends_pages) lending_pipe_ = std::make_unique<LendingPipe>();
   schedule();
 }
@@ -34,7 +34,7 @@ void Service::close_if(Predicate unwanted) {
   connections_.remove_if([&](const Connection& connection) {
     if (!unwanted(connection)) return false;
     if (Session* session = connection.session()) {
-      --session->admission.connections;
+      --session->auth.connections;
       --admitted_;
     }
     return true;
@@ -45,12 +45,12 @@ std::uint16_t Service::port() const { return Address::of_socket(listener_.get())
 
 void Service::open_session(std::uint64_t id, const Secret& secret, Tenant tenant) {
   Session& session = sessions_[id];
-  session.admission.secret = secret;
+  session.auth.secret = secret;
   if (session.host != nullptr) return;
   session.host_id = tenant.host;
   session.host = &hosts_[tenant.host];
   ++session.host->sessions;
-  turns_.set_priority(*session.host, tenant.priority);
+  scheduler().set_priority(*session.host, tenant.priority);
 }
 
 void Service::close_session(std::uint64_t id) {
@@ -58,7 +58,7 @@ void Service::close_session(std::uint64_t id) {
   if (found == sessions_.end()) return;
   close_if([&](const Connection& connection) { return connection.session() == &found->second; });
   if (const Session& session = found->second; --session.host->sessions == 0) {
-    turns_.forget(*session.host);
+    scheduler().forget(*session.host);
     hosts_.erase(session.host_id);
   }
   sessions_.erase(found);
@@ -82,15 +82,17 @@ void Service::withdraw(std::uint64_t id, std::uint64_t slab) {
 
 Service::Entry Service::admit(const frames::Hello& hello) {
   const auto found = sessions_.find(hello.session);
-  if (found == sessions_.end()) return {judge(hello, Kind::tcp, nullptr, admitted_, options_)};
+  if (found == sessions_.end())
+    return {authenticate(hello, Kind::tcp, nullptr, admitted_, options_)};
   Session& session = found->second;
-  const frames::Verdict verdict = judge(hello, Kind::tcp, &session.admission, admitted_, options_);
+  const frames::Verdict verdict =
+      authenticate(hello, Kind::tcp, &session.auth, admitted_, options_);
   if (verdict != frames::Verdict::accepted) return {verdict};
-  if (hello.epoch > session.admission.epoch) {
+  if (hello.epoch > session.auth.epoch) {
     close_if([&](const Connection& connection) { return connection.session() == &session; });
-    session.admission.epoch = hello.epoch;
+    session.auth.epoch = hello.epoch;
   }
-  ++session.admission.connections;
+  ++session.auth.connections;
   ++admitted_;
   return {verdict, &session};
 }
@@ -100,7 +102,7 @@ void Service::close(const Connection& connection) {
 }
 
 Instant Service::new_deadline() {
-  const Instant deadline = Clock::now() + options_.patience;
+  const Instant deadline = Clock::now() + options_.timeout;
   next_deadline_ = std::min(next_deadline_, deadline);
   return deadline;
 }

@@ -8,13 +8,8 @@
 namespace far::transport::tcp {
 
 /// The listener, the sessions and their connections. One thread owns it, so nothing here locks.
-class Service final : public Ring::Task {
+class Service final : public ConnectionOwner {
  public:
-  struct Entry {
-    frames::Verdict verdict = frames::Verdict::accepted;
-    Session* session = nullptr;
-  };
-
   /// Throws Error.
   Service(Ring& ring, const ServerOptions& options);
 
@@ -23,21 +18,18 @@ class Service final : public Ring::Task {
   void close_session(std::uint64_t id);
   void expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory);
   void withdraw(std::uint64_t id, std::uint64_t slab);
-  Server::Traffic& traffic() { return traffic_; }
-  Turns& turns() { return turns_; }
 
   /// When expire() next has something to do.
   Instant next_deadline() const { return next_deadline_; }
   void expire(Instant now);
   void advance() override;
 
-  // For its connections.
-  Entry admit(const frames::Hello& hello);
-  void close(const Connection& connection);
-  Instant new_deadline();
-  LendingPipe* lending_pipe() const { return lending_pipe_.get(); }
-
  private:
+  Entry admit(const frames::Hello& hello) override;
+  void close(const Connection& connection) override;
+  Instant new_deadline() override;
+  LendingPipe* lending_pipe() const override { return lending_pipe_.get(); }
+
   template <typename Predicate>
   void close_if(Predicate unwanted);
   void close_oldest_stranger();
@@ -46,13 +38,11 @@ class Service final : public Ring::Task {
   ServerOptions options_;
   Fd listener_;
   std::unique_ptr<LendingPipe> lending_pipe_;
-  Turns turns_;
-  std::unordered_map<std::uint64_t, Turns::Host> hosts_;
+  std::unordered_map<std::uint64_t, HostScheduler::Host> hosts_;
   std::unordered_map<std::uint64_t, Session> sessions_;
   /// Oldest first.
   std::list<Connection> connections_;
   std::size_t admitted_ = 0;
-  Server::Traffic traffic_;
   Instant next_deadline_ = Instant::max();
   bool accept_failing_ = false;
   Ring::Call accept_;

@@ -1,0 +1,163 @@
+#include "client/daemon/admission/listener.h"
+
+#include <thread>
+
+#include "base/log.h"
+
+namespace far {
+namespace {
+
+enum Key : std::uint64_t { kStop, kMain, kResume, kFirstPending };
+
+constexpr Duration kTimeout = std::chrono::seconds(30);
+constexpr Duration kTurnPeriod = std::chrono::milliseconds(1);
+constexpr std::size_t kMostPending = 1024;
+/// These two bound what waits in the workers' mailboxes.
+constexpr long kMostOnTheWayForUser = 8;
+constexpr std::size_t kMostUsersOnTheWay = 32;
+
+/// Replaces a dead daemon's socket in one step: to a shim, a missing one means no daemon at all.
+UnixSocket listen_at(const std::filesystem::path& path, mode_t mode) {
+  if (std::filesystem::exists(path) && !std::filesystem::is_socket(path)) {
+    throw Error("--socket: {} exists and is not a socket", path.string());
+  }
+  if (UnixSocket::connect(path.string(), 1).ok()) {
+    throw Error("another fard listens on {}; stop it, or give another --socket", path.string());
+  }
+  const std::string fresh = path.string() + "~";
+  std::error_code ignored;
+  std::filesystem::remove(fresh, ignored);
+  UnixSocket socket = require(UnixSocket::listen(fresh, mode), "listen on " + path.string());
+  std::filesystem::rename(fresh, path);
+  return socket;
+}
+
+}  // namespace
+
+Listener::Listener(std::filesystem::path path, mode_t mode, Deliver deliver)
+    : path_(std::move(path)),
+      deliver_(std::move(deliver)),
+      main_(listen_at(path_, mode)),
+      resume_(listen_at(resume_path(), 0666)),
+      next_number_(kFirstPending),
+      packet_(shim::kLongestMessage) {
+  require(poller_.add(main_.fd().get(), kMain), "watch the socket");
+  require(poller_.add(resume_.fd().get(), kResume), "watch the socket");
+}
+
+std::filesystem::path Listener::resume_path() const {
+  return path_.string() + std::string(shim::kResumeSuffix);
+}
+
+void Listener::remove_sockets() const {
+  std::error_code ignored;
+  std::filesystem::remove(path_, ignored);
+  std::filesystem::remove(resume_path(), ignored);
+}
+
+void Listener::serve(const Fd& stop) {
+  require(poller_.add(stop.get(), kStop), "wait for signals");
+  for (;;) {
+    for (const std::uint64_t key : poller_.wait(ready_.empty() ? kTimeout : kTurnPeriod)) {
+      if (key == kStop) return;
+      if (key >= kFirstPending) {
+        on_readable(key);
+      } else {
+        accept(key == kMain ? main_ : resume_, key == kResume);
+      }
+    }
+    std::erase_if(ready_, [&](std::uint64_t number) { return pass_on(number); });
+    shed_pending();
+  }
+}
+
+void Listener::accept(const UnixSocket& listener, bool resume_only) {
+  Result<UnixSocket> accepted = listener.accept();
+  if (accepted.status().code == EMFILE || accepted.status().code == ENFILE) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  if (!accepted.ok()) return;
+  Result<UnixSocket::Peer> peer = accepted->peer();
+  UntrustedSocket socket(std::move(*accepted));
+  const std::uint64_t number = next_number_++;
+  if (!peer.ok() || !poller_.add(socket.fd().get(), number).ok()) return;
+  pending_[number] = {std::move(socket), peer->uid, resume_only, Clock::now() + kTimeout};
+  pending_by_user_[peer->uid].insert(number);
+}
+
+void Listener::on_readable(std::uint64_t number) {
+  poller_.remove(pending_.at(number).socket.fd().get());
+  ready_.push_back(number);
+}
+
+std::shared_ptr<const void> Listener::issue_ticket(std::uint32_t user) {
+  if (const auto found = tickets_.find(user); found != tickets_.end()) {
+    if (found->second.use_count() >= kMostOnTheWayForUser) return nullptr;
+    if (auto ticket = found->second.lock()) return ticket;
+  }
+  std::erase_if(tickets_, [](const auto& entry) { return entry.second.expired(); });
+  if (tickets_.size() >= kMostUsersOnTheWay) return nullptr;
+  auto ticket = std::make_shared<const std::uint32_t>(user);
+  tickets_[user] = ticket;
+  return ticket;
+}
+
+bool Listener::pass_on(std::uint64_t number) {
+  const auto found = pending_.find(number);
+  if (found == pending_.end()) return true;
+  Caller caller{.user = found->second.user, .ticket = issue_ticket(found->second.user)};
+  if (!caller.ticket) return false;
+  const bool sound = read_first_message(found->second, caller);
+  caller.socket = forget(number);
+  if (sound) deliver_(std::move(caller));
+  return true;
+}
+
+bool Listener::read_first_message(const Pending& pending, Caller& caller) {
+  Result<UntrustedSocket::Peeked> peeked = pending.socket.peek(packet_);
+  if (peeked.ok() && peeked->size == 0) return false;
+  if (peeked.status().code == EMSGSIZE) {
+    refuse(pending.socket, fmt::format("a message may be up to {} bytes", packet_.size()));
+    return false;
+  }
+  const auto packet = std::span(packet_).first(peeked->size);
+  if (packet.size() == sizeof(shim::Hello)) caller.hello = std::make_unique<shim::Hello>();
+  if (!(caller.hello ? shim::decode(packet, *caller.hello) : shim::decode(packet, caller.resume))) {
+    refuse(pending.socket, fmt::format("fard {} does not understand this message; is libfar.so "
+                                       "newer than the daemon?",
+                                       FAR_VERSION));
+    return false;
+  }
+  // One that brings its descriptors back must be let in. A new child can do without an evictor.
+  const bool returns = !caller.hello && peeked->has_descriptors;
+  if (!returns && is_beyond_descriptor_reserve(pending.socket.fd())) {
+    refuse(pending.socket, "fard is short of descriptors; raise its LimitNOFILE");
+    return false;
+  }
+  if (!caller.hello) return true;
+  if (pending.resume_only) caller.hello->entry = shim::Entry::by_key;
+  pending.socket.skip();
+  return true;
+}
+
+void Listener::shed_pending() {
+  while (!pending_.empty() && pending_.begin()->second.deadline < Clock::now()) {
+    forget(pending_.begin()->first);
+  }
+  // Whoever has the most loses one, so that a flood displaces nobody else's.
+  while (pending_.size() > kMostPending) {
+    const auto count = [](const auto& entry) { return entry.second.size(); };
+    forget(*std::ranges::max_element(pending_by_user_, {}, count)->second.begin());
+  }
+}
+
+UntrustedSocket Listener::forget(std::uint64_t number) {
+  Pending pending = std::move(pending_.extract(number).mapped());
+  poller_.remove(pending.socket.fd().get());
+  std::set<std::uint64_t>& numbers = pending_by_user_[pending.user];
+  numbers.erase(number);
+  if (numbers.empty()) pending_by_user_.erase(pending.user);
+  return std::move(pending.socket);
+}
+
+}  // namespace far

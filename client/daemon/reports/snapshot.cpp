@@ -1,0 +1,172 @@
+#include "client/daemon/reports/snapshot.h"
+
+#include <map>
+
+#include "base/text.h"
+#include "client/pager/recall.h"
+
+namespace far {
+namespace {
+
+struct Cause {
+  const char* words;
+  Bytes StaysLocal::*size;
+};
+
+constexpr std::array kCauses{
+    Cause{"in shared mappings", &StaysLocal::shared}, Cause{"in file mappings", &StaysLocal::file},
+    Cause{"locked", &StaysLocal::locked}, Cause{"pinned", &StaysLocal::pinned},
+    Cause{"read-only or executable", &StaysLocal::read_only}};
+
+std::vector<std::string> warnings_of(const Job& job) {
+  std::vector<std::string> warnings;
+  for (const auto& text : job.record.concerns.texts) {
+    if (text.size > 0) warnings.emplace_back(text.view());
+  }
+  const StaysLocal& worst = job.worst_stays_local;
+  if (worst.total() > job.worst_process_size / 4) {
+    std::string causes;
+    for (const Cause& cause : kCauses) {
+      if (worst.*cause.size < worst.total() / 10) continue;
+      causes += fmt::format("{}{} is {}", causes.empty() ? "" : ", ",
+                            format_size(worst.*cause.size), cause.words);
+    }
+    warnings.push_back(fmt::format("over a quarter of a process of {} has to stay local: {}",
+                                   format_size(job.worst_process_size), causes));
+  }
+  if (!job.recall_failure.empty()) warnings.push_back(job.recall_failure);
+  if (job.lost > Pages{}) {
+    warnings.push_back(fmt::format("{} of memory could not be fetched, and raised SIGBUS",
+                                   format_size(to_bytes(job.lost))));
+  }
+  for (std::size_t number = 0; number < Limits::kCount; ++number) {
+    const std::string& report = job.limits_met[static_cast<Resource>(number)];
+    if (!report.empty()) warnings.push_back(report);
+  }
+  if (job.plan && job.plan->tracker.has_given_up()) {
+    warnings.emplace_back(
+        "the program does not follow the phases of its config, so they were dropped; run far tune "
+        "again");
+  }
+  return warnings;
+}
+
+struct PageCounts {
+  Pages remote;
+  Pages held_up;
+  bool all_home = true;
+};
+
+JobSnapshot copy_of(const Job& job, PageCounts away) {
+  JobSnapshot copy{.id = job.record.id,
+                   .user = job.user,
+                   .pod = job.pod,
+                   .name = job.name,
+                   .command = job.command,
+                   .budget = job.budget,
+                   .local = job.used(),
+                   .peak = job.peak,
+                   .peak_resident = job.record.peak_resident,
+                   .remote = away.remote,
+                   .lost = job.lost,
+                   .reserved = job.record.reserved,
+                   .recalled = job.record.recalled,
+                   .home = job.record.recalled && away.all_home,
+                   .recall_failure = job.recall_failure,
+                   .held_up = away.held_up,
+                   .processes = job.processes,
+                   .processes_ever = job.processes_ever,
+                   .phase_changes = job.plan ? job.plan->tracker.changes() : 0,
+                   .stays_local_peak = job.stays_local_peak,
+                   .warnings = warnings_of(job)};
+  std::ranges::transform(job.record.concerns.texts, copy.concerns.begin(),
+                         [](const auto& text) { return text.size > 0; });
+  for (const Section& section : job.sections) {
+    copy.counters += section.counters;
+    copy.sections.push_back(
+        {.name = section.config.name,
+         .line = section.config.line,
+         .sized = section.config.size.has_value(),
+         .limit = section.config.size.value_or(std::min(section.share->limit, job.budget)),
+         .local = section.local(),
+         .unmatched = section.config.match && !section.has_matched(),
+         .counters = section.counters});
+  }
+  return copy;
+}
+
+std::map<const Job*, PageCounts> whereabouts_by_job(const Roster& roster) {
+  std::map<const Job*, PageCounts> jobs;
+  for (const auto& process : roster.processes()) {
+    if (!process) continue;
+    PageCounts& job = jobs[&process->job];
+    job.remote += process->remote;
+    if (process->late_since && process->task.kind == shim::Task::Kind::exchange) {
+      job.held_up += process->task.pages;
+    }
+    job.all_home = job.all_home && is_home(*process);
+  }
+  return jobs;
+}
+
+/// A drain is done only when every worker's is.
+DrainState merged(DrainState one, DrainState other) {
+  if (one == other) return one;
+  const bool refused = one == DrainState::refused || other == DrainState::refused;
+  return refused ? DrainState::refused : DrainState::moving;
+}
+
+void merge(NodeStatus& total, const NodeStatus& part) {
+  if (total.health == NodeHealth::up || part.health == NodeHealth::down) total.health = part.health;
+  if (total.problem.empty()) total.problem = part.problem;
+  total.drain = merged(total.drain, part.drain);
+  total.free = std::min(total.free, part.free);
+  total.leased += part.leased;
+  total.used += part.used;
+  total.read += part.read;
+  total.written += part.written;
+  total.link_failures += part.link_failures;
+  total.bad_pages += part.bad_pages;
+}
+
+}  // namespace
+
+JobSnapshot take_snapshot(const Job& job, const Roster& roster) {
+  return copy_of(job, whereabouts_by_job(roster)[&job]);
+}
+
+WorkerSnapshot take_snapshot(const Roster& roster, const NodeStore& store) {
+  WorkerSnapshot snapshot{.transport = std::string(store.transport()), .store = store.status()};
+  snapshot.ended = roster.ended();
+  std::map<const Job*, PageCounts> jobs = whereabouts_by_job(roster);
+  for (const auto& [index, job] : roster.jobs()) {
+    snapshot.jobs.push_back(copy_of(*job, jobs[job.get()]));
+  }
+  return snapshot;
+}
+
+StoreStatus merged_store_status(const std::vector<WorkerSnapshot>& workers) {
+  StoreStatus total;
+  for (const WorkerSnapshot& worker : workers) {
+    const StoreStatus& part = worker.store;
+    for (const NodeStatus& node : part.nodes) {
+      const auto known = std::ranges::find_if(total.nodes, [&](const NodeStatus& other) {
+        return other.address == node.address && (!node.address.empty() || other.name == node.name);
+      });
+      known == total.nodes.end() ? total.nodes.push_back(node) : merge(*known, node);
+    }
+    total.used += part.used;
+    total.free += part.free;
+    total.buffered += part.buffered;
+    total.short_of_replicas += part.short_of_replicas;
+    total.unreachable += part.unreachable;
+    total.failed_fetches += part.failed_fetches;
+    total.failovers += part.failovers;
+    total.repaired += part.repaired;
+    total.copied += part.copied;
+    if (total.why_no_room.empty()) total.why_no_room = part.why_no_room;
+  }
+  return total;
+}
+
+}  // namespace far

@@ -1,0 +1,178 @@
+#include "client/options.h"
+
+#include <unistd.h>
+
+#include <charconv>
+
+#include "base/flags.h"
+#include "base/host_port.h"
+#include "base/label.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "base/tls_identity.h"
+
+namespace far {
+namespace {
+
+std::string read_plain_node(const std::string& text) {
+  const HostPort address = HostPort::parse(text);
+  if (!address.is_loopback()) {
+    throw Error("{} is not a loopback address, such as 127.0.0.1:7470", address.text());
+  }
+  return address.text();
+}
+
+Priority read_reserved_priority(const std::string& text) {
+  const Priority priority = parse_priority(text);
+  if (priority <= Priority{}) throw Error("give one above the default of {}", Priority{}.level);
+  return priority;
+}
+
+void declare_sharing_flags(Flags& flags, StoreOptions& store) {
+  flags.custom({"--tls", "DIR", "This host's certificate; only nodes of its authority are used"},
+               [&](const std::string& text) {
+                 TlsIdentity::load(text, TlsIdentity::Role::host);
+                 store.tls = std::filesystem::absolute(text);
+               });
+  flags.list(
+      {"--no-tls-for", "HOST:PORT", "A --memnode on loopback that has no TLS"},
+      [&](const std::string& text) { store.plain_memnodes.push_back(read_plain_node(text)); });
+  declare_encryption(flags, store.encryption, EnvironmentUse::ignored);
+  flags.list({"--pool", "NAME", "Use the nodes of this pool; may be repeated (default common)"},
+             [&](const std::string& text) { store.pools.push_back(parse_label(text)); });
+  flags.custom({"--reserved-pool", "NAME", "Keep the nodes of this pool for high-priority jobs"},
+               [&](const std::string& text) { store.reserved_pool = parse_label(text); });
+  flags.custom(
+      {"--reserved-priority", "N", "The lowest priority that uses the reserved pool (default 6)"},
+      [&](const std::string& text) { store.reserved_priority = read_reserved_priority(text); });
+}
+
+Bytes read_size(const std::string& text, Bytes least, Bytes most = to_bytes(kUserSpace.size())) {
+  const Bytes size = parse_size(text).value_or(Bytes{});
+  if (size >= least && size <= most) return size;
+  throw Error("\"{}\" is not a size of at least {}, such as 512M or 16G", text, format_size(least));
+}
+
+std::uint64_t read_count(std::string_view text) {
+  std::uint32_t count = 0;
+  const auto [stop, failure] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (failure == std::errc{} && stop == text.data() + text.size() && count > 0) return count;
+  throw Error("\"{}\" is not a whole number from 1 to {}", text, UINT32_MAX);
+}
+
+double read_stall_share(const std::string& text) {
+  constexpr double kMostPercent = 50;
+  const char* end = text.data() + text.size() - (text.ends_with('%') ? 1 : 0);
+  double percent = 0;
+  const auto [stop, failure] = std::from_chars(text.data(), end, percent);
+  if (failure == std::errc{} && stop == end && percent >= 0 && percent <= kMostPercent) {
+    return percent / 100;
+  }
+  throw Error("\"{}\" is not a percentage from 0 to {}, such as 0.5", text, kMostPercent);
+}
+
+void declare_limits(Flags& flags, Limits& user, Limits& host) {
+  const auto count = [&](const char* name, std::string_view what, Resource resource,
+                         std::uint64_t usual) {
+    user[resource] = usual;
+    flags.custom({name, "N", fmt::format("The most {} for each user (default {})", what, usual)},
+                 [&limit = user[resource]](const std::string& text) { limit = read_count(text); });
+  };
+  count("--user-connections", "processes and connections", Resource::connections, 2048);
+  count("--user-jobs", "jobs", Resource::jobs, 1024);
+  count("--user-regions", "regions", Resource::regions, 1U << 20U);
+
+  std::uint64_t& tables = user[Resource::table_bytes];
+  tables = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * kPageSize / 8;
+  flags.custom(
+      {"--user-tables", "SIZE", "The most tables for each user; an eighth of the RAM by default"},
+      [&tables](const std::string& text) { tables = read_size(text, mib(1)).count; });
+
+  const auto remote = [&](const char* name, const char* help, Limits& limits) {
+    flags.custom({name, "SIZE", help}, [&limits](const std::string& text) {
+      limits[Resource::remote_pages] = limits[Resource::reserved_pages] =
+          to_pages(read_size(text, mib(8))).count;
+    });
+  };
+  remote("--user-remote", "The most that each user may have on the nodes", user);
+  remote("--host-remote", "The most that all jobs together may have on the nodes", host);
+}
+
+void declare_user_flags(Flags& flags, DaemonOptions& options) {
+  flags.custom(
+      {"--idle-stall", "PERCENT", "Send idle pages away while a job stalls less than this"},
+      [&options](const std::string& text) { options.idle_stall_share = read_stall_share(text); });
+  flags.boolean({"--no-fairness", "", "Serve jobs as they ask, whatever their priority"},
+                options.no_fairness);
+  flags.integer({"--user-priority", "", "The highest priority for a user who is not root"},
+                options.users.highest_priority, 0, shim::kHighestPriority);
+  flags.list(
+      {"--user-nodes", "NETWORK", "Where users may have nodes of their own; may be repeated"},
+      [&options](const std::string& text) {
+        options.users.node_networks.push_back(Network::parse(text));
+      });
+  flags.integer({"--user-workers", "", "How many sets of users' own nodes to serve at once"},
+                options.tenant_workers, 1, Worker::kMost - Worker::kFirstTenant);
+  declare_limits(flags, options.user_limits, options.host_limits);
+}
+
+}  // namespace
+
+DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
+  constexpr int kCoresForEachWorker = 4;
+  constexpr int kDay = 86400;
+  StoreOptions& store = worker.store;
+  workers =
+      std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / kCoresForEachWorker, 1, 4);
+  host_local = Bytes{static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * kPageSize} / 2;
+  int spin_us = 200;
+  int outage_seconds = 60;
+  int keep_cores_seconds = 600;
+  std::string transport = "auto";
+
+  Flags flags("fard",
+              "Keeps the hot pages of this host's programs local, and the rest on memory nodes.");
+  flags.text({"--socket", "PATH", "Where programs reach it"}, socket);
+  flags.text({"--state-dir", "DIR", "Where its tables outlive it; best on tmpfs"}, state_dir);
+  flags.list(
+      {.name = "--memnode",
+       .value = "HOST:PORT",
+       .help = "A memory node; may be repeated",
+       .required = true},
+      [&](const std::string& node) { store.memnodes.push_back(HostPort::parse(node).text()); });
+  declare_replicas(flags, store.replicas, EnvironmentUse::ignored);
+  declare_sharing_flags(flags, store);
+  flags.choice({"--transport", "", "How pages move"}, transport, {"auto", "rdma", "tcp"});
+  flags.choice({"--placement", "", "How a node is picked for a new slab"}, store.placement,
+               {"round-robin", "free-space", "two-choices"});
+  flags.integer(
+      {"--outage-limit", "SECONDS", "How long a page's only node may be away before SIGBUS"},
+      outage_seconds, 1, kDay);
+  flags.integer(
+      {"--keep-cores", "SECONDS", "How long to keep the far pages that a core file lacks"},
+      keep_cores_seconds, 0, kDay);
+  flags.custom({"--host-local", "SIZE",
+                "What jobs with no budget and no cgroup limit share; half the RAM by default"},
+               [&](const std::string& text) {
+                 host_local = read_size(text, kLeastShare, Bytes{UINT64_MAX});
+               });
+  declare_user_flags(flags, *this);
+  flags.custom({"--metrics", "HOST:PORT", "Serve /metrics, /healthz and /readyz here"},
+               [&](const std::string& text) { metrics = HostPort::parse(text).resolved(); });
+  flags.integer({"--workers", "", "How many threads serve faults; each job has one"}, workers, 1,
+                Worker::kFirstTenant);
+  flags.integer({"--spin-us", "", "How long to poll for a node's answer before sleeping"}, spin_us,
+                0, 1'000'000);
+  flags.integer({"--ready-fd", "", "Write the socket's path here once serving"}, ready_fd, 0,
+                INT32_MAX);
+  flags.log_level(log_level);
+  flags.parse(argc, argv);
+
+  store.outage_limit = std::chrono::seconds(outage_seconds);
+  if (transport != "auto")
+    store.transport = transport == "tcp" ? TransportChoice::tcp : TransportChoice::rdma;
+  worker.sharing.keep_cores = std::chrono::seconds(keep_cores_seconds);
+  worker.spin = std::chrono::microseconds(spin_us);
+}
+
+}  // namespace far

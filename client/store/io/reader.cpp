@@ -1,0 +1,242 @@
+#include "client/store/io/reader.h"
+
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+
+#include "base/log.h"
+
+namespace far::store {
+
+using namespace std::chrono_literals;
+
+/// In pages. Choosing afresh shares out the load, and finds damage in every copy.
+static constexpr std::uint64_t kLongestStay = 512;
+
+Reader::Reader(NodeContext& context, NodeSet& nodes, const WriteBuffer& buffer)
+    : context_(context),
+      slabs_(context.slabs),
+      nodes_(nodes),
+      buffer_(buffer),
+      fetches_(Mapping::anonymous(Bytes{sizeof(Fetch) * (kRebuildTag + 1)})) {
+  extents_.reserve(kChunkPages.count);
+  parked_.reserve(PageStore::kMostFetches);
+  results_.reserve(PageStore::kMostFetches);
+}
+
+void Reader::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
+                   transport::Operation operation) {
+  Fetch& fetch = at(tag);
+  fetch.target = target;
+  fetch.stalled_since.reset();
+  fetch.count = fetch.unsettled = static_cast<std::uint32_t>(slots.size());
+  fetch.operation = operation;
+  fetch.outcome = Outcome::good;
+  for (std::size_t position = 0; position < slots.size(); ++position) {
+    const Slot slot = slots[position];
+    fetch.pages[position] = {.slot = slot};
+    slabs_.retain(slot);
+    // The check will want it, and a large table is seldom in the cache.
+    __builtin_prefetch(&slabs_.digest(slot));
+    if (tag != kRebuildTag) slabs_.slab_of(slot).reads += Pages{1};
+  }
+  advance(tag);
+}
+
+void Reader::advance(std::uint32_t tag) {
+  Fetch& fetch = at(tag);
+  bool a_link_broke = true;
+  while (a_link_broke && fetch.requests == 0) {
+    a_link_broke = false;
+    for (std::size_t position = 0; position < fetch.count; ++position) {
+      if (fetch.pages[position].step == Page::Step::waiting) route(tag, position);
+    }
+    for (std::size_t position = 0; position < fetch.count; ++position) {
+      if (fetch.pages[position].step == Page::Step::routed && !ask(tag, position)) {
+        a_link_broke = true;
+      }
+    }
+  }
+  if (fetch.requests > 0) return;
+  if (fetch.unsettled == 0) return finish(tag);
+  parked_.push_back(tag);
+}
+
+/// Settles the page, picks a copy to ask, or leaves it waiting for a node.
+void Reader::route(std::uint32_t tag, std::size_t position) {
+  Fetch& fetch = at(tag);
+  Page& page = fetch.pages[position];
+  if (const std::byte* buffered = buffer_.find(page.slot)) {
+    std::memcpy(fetch.target + position * kPageSize, buffered, kPageSize);
+    const bool good = !slabs_.codec().is_sealed(page.slot) || accept(tag, position);
+    return settle(fetch, page, good ? Outcome::good : Outcome::lost);
+  }
+  const Slab& slab = slabs_.slab_of(page.slot);
+  if (std::exchange(page.generation, slab.generation) != slab.generation) page.wrong = {};
+  // Losing a page is final, and the damage may have happened on the way: ask once more.
+  if ((slab.copies - page.wrong).empty() && !std::exchange(page.asked_twice, true)) page.wrong = {};
+
+  const CopySet hopeful = slab.copies - page.wrong;
+  const CopySet candidates = hopeful & nodes_.usable_copies(slab);
+  if (hopeful.empty() || slabs_.is_lost(page.slot)) {
+    if (may_log(next_loss_line_)) {
+      log::error("pages are lost: no node has a good copy of them; more --replicas would help");
+    }
+    slabs_.mark_lost(page.slot);
+    settle(fetch, page, Outcome::lost);
+  } else if (!candidates.empty()) {
+    const bool demand = fetch.operation == transport::Operation::demand_read;
+    page.copy = best_copy(slab, candidates, demand ? last_demanded_ : std::nullopt);
+    page.node = slab.copy(page.copy).node;
+    if (demand) last_demanded_ = page.node;
+    if (demand && ++demanded_ % kLongestStay == 0) last_demanded_.reset();
+    page.expected = slab.complete.has(page.copy);
+    page.step = Page::Step::routed;
+  } else if (!worth_waiting(tag, slab, hopeful)) {
+    const Node& node = nodes_.holder(slab, *hopeful.begin());
+    if (tag != kRebuildTag && may_log(next_outage_line_)) {
+      log::error("cannot fetch pages: node {} has been out for longer than the outage limit: {}",
+                 node.address(), node.problem());
+    }
+    settle(fetch, page, Outcome::unreachable);
+  }
+}
+
+CopyIndex Reader::best_copy(const Slab& slab, CopySet candidates,
+                            std::optional<NodeIndex> awake) const {
+  const auto drawbacks = [&](CopyIndex copy) {
+    const Node& node = nodes_.holder(slab, copy);
+    // The last term shares the slabs out among equal nodes.
+    return std::tuple(node.late(), slab.leaving.has(copy), !slab.complete.has(copy),
+                      node.file_backed(), node.index() != awake, (slab.index + node.index()) % 2);
+  };
+  CopyIndex best = *candidates.begin();
+  candidates.remove(best);
+  for (const CopyIndex copy : candidates) {
+    if (drawbacks(copy) < drawbacks(best)) best = copy;
+  }
+  return best;
+}
+
+bool Reader::worth_waiting(std::uint32_t tag, const Slab& slab, CopySet copies) const {
+  if (tag == kRebuildTag) return false;
+  const Duration limit = context_.options.outage_limit;
+  // The fetch's own clock bounds the wait for a node that connects but never delivers.
+  std::optional<Instant>& since = at(tag).stalled_since;
+  if (!since) since = context_.now;
+  const auto may_return = [&](const Node& node) { return node.outage() < limit; };
+  return context_.now - *since < limit && !(copies & nodes_.copies(slab, may_return)).empty();
+}
+
+/// Sends one request for all the routed pages that go to the same node as the one at `first`.
+bool Reader::ask(std::uint32_t tag, std::size_t first) {
+  Fetch& fetch = at(tag);
+  const NodeIndex node = fetch.pages[first].node;
+  const auto each_page = [&](auto action) {
+    for (std::size_t position = first; position < fetch.count; ++position) {
+      Page& page = fetch.pages[position];
+      if (page.step == Page::Step::routed && page.node == node) {
+        action(page, slabs_.slab_of(page.slot), fetch.target + position * kPageSize);
+      }
+    }
+  };
+  extents_.clear();
+  each_page([&](const Page& page, const Slab& slab, std::byte* local) {
+    append_page(extents_, slab.copy(page.copy).key, slabs_.offset_of(page.slot), local);
+  });
+  const bool sent = nodes_[node].submit(
+      {.owner = RequestTag::Owner::reader, .operation = fetch.operation, .detail = tag}, extents_);
+  each_page([&](Page& page, Slab& slab, std::byte*) {
+    page.step = sent ? Page::Step::asked : Page::Step::waiting;
+    if (sent) ++slab.in_flight[page.copy];
+  });
+  if (sent) ++fetch.requests;
+  return sent;
+}
+
+void Reader::on_completion(RequestTag ticket, bool ok) {
+  Fetch& fetch = at(ticket.detail);
+  if (!ok) ++failovers_;
+  for (std::size_t position = 0; position < fetch.count; ++position) {
+    Page& page = fetch.pages[position];
+    if (page.step != Page::Step::asked || page.node != ticket.node) continue;
+    page.step = Page::Step::waiting;
+    slabs_.end_request(slabs_.slab_of(page.slot), page.copy);
+    if (ok) check(ticket.detail, position);
+  }
+  if (--fetch.requests > 0) return;
+  if (fetch.unsettled == 0) return finish(ticket.detail);
+  advance(ticket.detail);
+}
+
+bool Reader::accept(std::uint32_t tag, std::size_t position) {
+  const Slot slot = at(tag).pages[position].slot;
+  std::byte* bytes = at(tag).target + position * kPageSize;
+  PageCodec& codec = slabs_.codec();
+  return tag == kRebuildTag ? codec.is_intact(slot, bytes) : codec.decode(slot, bytes);
+}
+
+void Reader::check(std::uint32_t tag, std::size_t position) {
+  Fetch& fetch = at(tag);
+  Page& page = fetch.pages[position];
+  if (accept(tag, position)) {
+    if (page.met_damage) repaired_ += Pages{1};
+    return settle(fetch, page, Outcome::good);
+  }
+  page.wrong.add(page.copy);
+  if (!page.expected) return;
+  // Damage seldom stops at one page, so the whole copy is rebuilt.
+  page.met_damage = true;
+  slabs_.spoil(slabs_.slab_of(page.slot), page.copy);
+  nodes_[page.node].count_bad_page();
+  if (may_log(next_damage_line_)) {
+    log::warning("node {} returned a page with a wrong checksum", nodes_[page.node].address());
+  }
+}
+
+void Reader::settle(Fetch& fetch, Page& page, Outcome outcome) {
+  page.step = Page::Step::settled;
+  page.outcome = outcome;
+  fetch.outcome = std::max(fetch.outcome, outcome);
+  --fetch.unsettled;
+}
+
+void Reader::finish(std::uint32_t tag) {
+  const Fetch& fetch = at(tag);
+  for (const Page& page : std::span(fetch.pages).first(fetch.count)) slabs_.release(page.slot);
+  if (tag == kRebuildTag) {
+    rebuild_outcome_ = fetch.outcome;
+    return;
+  }
+  if (fetch.outcome != Outcome::good) ++failed_;
+  results_.push_back({.tag = tag, .ok = fetch.outcome == Outcome::good});
+}
+
+Instant Reader::tick() {
+  if (parked_.empty()) return Instant::max();
+  const std::vector<std::uint32_t> waiting = parked_;
+  parked_.clear();
+  for (const std::uint32_t tag : waiting) advance(tag);
+  return context_.now + 250ms;
+}
+
+std::size_t Reader::take_results(std::span<FetchResult> results) {
+  const auto count = static_cast<std::ptrdiff_t>(std::min(results.size(), results_.size()));
+  std::copy_n(results_.begin(), count, results.begin());
+  results_.erase(results_.begin(), results_.begin() + count);
+  return static_cast<std::size_t>(count);
+}
+
+void Reader::add_counters(StoreStatus& status) const {
+  status.failed_fetches = failed_;
+  status.failovers = failovers_;
+  status.repaired = repaired_;
+}
+
+bool Reader::may_log(Instant& next_line) const {
+  if (context_.now < next_line) return false;
+  next_line = context_.now + 1s;
+  return true;
+}
+
+}  // namespace far::store

@@ -1,0 +1,47 @@
+#include "client/store/nodes/drivers.h"
+
+#include "base/error.h"
+
+namespace far::store {
+
+using transport::Driver;
+using transport::Kind;
+
+Drivers::Drivers(TransportChoice choice, const DriverFactory& make, std::span<std::byte> source,
+                 std::span<std::byte> target) {
+  const auto start = [&](Kind kind, TransportChoice only) -> Entry {
+    if (choice != only && choice != TransportChoice::automatic) {
+      return {.why_not = "--transport rules it out"};
+    }
+    try {
+      auto driver = make(kind);
+      driver->add_memory(source, Driver::Access::source);
+      driver->add_memory(target, Driver::Access::target);
+      all_.push_back(driver.get());
+      return {.driver = std::move(driver)};
+    } catch (const Error& error) {
+      if (choice == only) throw;
+      return {.why_not = error.what()};
+    }
+  };
+  rdma_ = start(Kind::rdma, TransportChoice::rdma);
+  tcp_ = start(Kind::tcp, TransportChoice::tcp);
+  if (all_.empty())
+    throw Error("no transport works. TCP: {}. RDMA: {}", tcp_.why_not, rdma_.why_not);
+}
+
+void Drivers::add_target(std::span<std::byte> memory) {
+  std::size_t added = 0;
+  try {
+    for (; added < all_.size(); ++added) all_[added]->add_memory(memory, Driver::Access::target);
+  } catch (const Error&) {
+    while (added > 0) all_[--added]->remove_memory(memory);
+    throw;
+  }
+}
+
+void Drivers::remove_target(std::span<std::byte> memory) {
+  for (Driver* driver : all_) driver->remove_memory(memory);
+}
+
+}  // namespace far::store

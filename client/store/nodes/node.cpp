@@ -1,0 +1,209 @@
+#include "client/store/nodes/node.h"
+
+#include <bit>
+
+#include "base/log.h"
+#include "base/text.h"
+
+// What a node is and does while it is up. node_connection.cpp gets it there.
+namespace far::store {
+
+using namespace std::chrono_literals;
+
+bool is_common_pool(const StoreOptions& options, std::string_view name) {
+  return options.pools.empty() ? name == kDefaultPool : std::ranges::count(options.pools, name) > 0;
+}
+
+Node::Node(NodeContext& context, NodeIndex index, NodeRecord& record)
+    : context_(context),
+      index_(index),
+      record_(record),
+      address_(record.address.data()),
+      attempt_(++context.attempts),
+      due_(context.now),
+      down_since_(context.now) {}
+
+Candidate Node::site() const {
+  const Bytes asked = context_.slabs.slab_size() * leases_in_flight_;
+  return {.node = index_,
+          .identity = facts_.incarnation,
+          .zone = facts_.zone,
+          .free = report_.free.beyond(asked),
+          .file_backed = facts_.file_backed};
+}
+
+NodeStatus Node::status() const {
+  NodeStatus status = counters_;
+  status.address = address_;
+  status.name = name;
+  status.zone = facts_.zone;
+  if (known()) status.pool = facts_.pool;
+  if (kind_) status.transport = kind_ == transport::Kind::rdma ? "rdma" : "tcp";
+  if (usable()) {
+    status.health = late() || mute_ ? NodeHealth::suspect : NodeHealth::up;
+  } else {
+    status.health = untried() ? NodeHealth::connecting : NodeHealth::down;
+  }
+  status.problem = problem_;
+  if (!has_room()) status.why_no_room = why_no_room();
+  status.file_backed = facts_.file_backed;
+  status.tls = context_.options.uses_tls(address_);
+  status.capacity = report_.capacity;
+  status.free = report_.free;
+  status.leased = context_.slabs.slab_size() * context_.slabs.copies_on(index_);
+  return status;
+}
+
+bool Node::draining() const {
+  return report_.draining || foreign() ||
+         (record_.drained != 0 && record_.drained == facts_.incarnation);
+}
+
+bool Node::needs_seals() const {
+  const Encryption wanted = context_.options.encryption;
+  if (wanted != Encryption::automatic) return wanted == Encryption::always;
+  return !facts_.on_this_machine || facts_.file_backed;
+}
+
+bool Node::responsive() const { return usable() && !mute_ && !draining() && !name.empty(); }
+
+bool Node::has_room() const {
+  return responsive() && !refused_ && site().free >= context_.slabs.slab_size();
+}
+
+std::string Node::why_no_room() const {
+  if (!usable()) return untried() ? "has not answered yet" : "is down: " + problem_;
+  if (pool_ != Pool::common) return fmt::format(R"(is in the pool "{}")", printable(facts_.pool));
+  if (draining()) return "is draining";
+  if (name.empty()) return "is no longer listed";
+  if (mute_) return "does not answer";
+  if (refused_) return "refuses: " + last_refusal_;
+  return report_.host_limited ? "is at this host's --host-limit" : "is full";
+}
+
+bool Node::submit(RequestTag ticket, std::span<const transport::Extent> extents) {
+  if (!usable()) return false;
+  ticket.node = index_;
+  if (!link_->submit(ticket.operation, extents, std::bit_cast<std::uint64_t>(ticket))) {
+    fail(link_->failure());
+    return false;
+  }
+  watchdog_.on_submit(ticket.operation);
+  Bytes& traffic =
+      ticket.operation == transport::Operation::write ? counters_.written : counters_.read;
+  for (const transport::Extent& extent : extents) traffic += to_bytes(extent.size);
+  return true;
+}
+
+void Node::on_completion(RequestTag ticket, Status status) {
+  watchdog_.on_completion(ticket.operation);
+  if (!status.ok() && usable()) fail(link_->failure());
+}
+
+void Node::send(Call::Kind kind, std::vector<std::uint64_t> slab_ids) {
+  const bool rdma = link_kind_ == transport::Kind::rdma;
+  context_.control.send(
+      {.kind = kind,
+       .address = address_,
+       .node = index_,
+       .attempt = attempt_,
+       .session = record_.session,
+       .secret = record_.secret,
+       .slab_ids = std::move(slab_ids),
+       .slab_size = context_.slabs.slab_size(),
+       .rdma = rdma,
+       .requests_wanted = rdma && kind == Call::Kind::renew ? link_->take_most_requests() : 0});
+}
+
+void Node::lease(std::uint64_t slab_id) {
+  ++leases_in_flight_;
+  send(Call::Kind::lease, {slab_id});
+}
+
+void Node::send_releases() {
+  if (usable() && !mute_ && !unwanted_.empty()) {
+    send(Call::Kind::release, std::exchange(unwanted_, {}));
+  }
+}
+
+void Node::set_drained(bool drained) {
+  record_.drained = drained ? facts_.incarnation : 0;
+  context_.changed = true;
+}
+
+void Node::close() {
+  link_.reset();
+  if (known()) send(Call::Kind::close);
+}
+
+void Node::take_report(const NodeReport& report) {
+  if (report.draining != report_.draining) {
+    if (report.draining) log::info("node {} asks to be drained", address_);
+    context_.changed = true;
+  }
+  const Bytes slab = context_.slabs.slab_size();
+  const auto at_limit = [&](const NodeReport& of) { return of.host_limited && of.free < slab; };
+  if (at_limit(report) && !at_limit(report_)) {
+    log::warning("node {} will not lend this host another {}; raise the node's --host-limit",
+                 address_, format_size(slab));
+  }
+  report_ = report;
+  if (link_)
+    link_->limit_requests(link_kind_ == transport::Kind::rdma ? report.requests_granted : 0);
+}
+
+void Node::on_reply(const Reply& reply) {
+  const Call& call = reply.call;
+  if (call.attempt != attempt_) return;
+  if (state_ == LinkState::opening) return on_opened(reply);
+  if (state_ == LinkState::keying) return on_key(reply);
+  if (call.kind == Call::Kind::renew) renewing_ = false;
+  switch (reply.outcome) {
+    case Reply::Outcome::ok:
+      take_report(reply.report);
+      mute_ = false;
+      if (call.kind != Call::Kind::lease) refused_ = false;
+      break;
+    case Reply::Outcome::no_session:
+      fail("it no longer knows this host's session");
+      break;
+    case Reply::Outcome::refused:
+      refused_ = true;
+      if (std::exchange(last_refusal_, reply.problem) != reply.problem) {
+        log::info("node {} refuses: {}", address_, reply.problem);
+      }
+      break;
+    case Reply::Outcome::unanswered:
+      mute_ = true;
+      if (call.kind == Call::Kind::release) {
+        unwanted_.insert(unwanted_.end(), call.slab_ids.begin(), call.slab_ids.end());
+      }
+      break;
+  }
+}
+
+void Node::tick_up() {
+  const Instant now = context_.now;
+  if (link_->state() != transport::Link::State::up) return fail(link_->failure());
+
+  // Giving a link up early only pays where a read can go elsewhere. The timeout doubles each
+  // time, so that a node that is merely slow gets its work done in the end.
+  const bool can_fail_over = context_.options.replicas != 1 && context_.usable_nodes > 1;
+  const Duration timeout = can_fail_over ? 750ms : 10s;
+  const Duration late_for = watchdog_.check(now);
+  if (late_for >= timeout * (1U << timeouts_) || late_for >= context_.options.outage_limit) {
+    timeouts_ = std::min(timeouts_ + 1, 5U);
+    fail("it has stopped answering");
+    down_since_ -= late_for;
+    return;
+  }
+  if (!late() && now - up_since_ > 10s) timeouts_ = 0;
+
+  if (now >= due_) {
+    // Renewals also bring news of free space and of a wish to be drained.
+    due_ = now + std::clamp<Duration>(facts_.lease / 4, 100ms, 1s);
+    if (!std::exchange(renewing_, true)) send(Call::Kind::renew);
+  }
+}
+
+}  // namespace far::store

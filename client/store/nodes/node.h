@@ -1,0 +1,165 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/store/nodes/control_plane.h"
+#include "client/store/nodes/drivers.h"
+#include "client/store/nodes/watchdog.h"
+#include "client/store/slots/slab_table.h"
+#include "policies/placement.h"
+
+namespace far::store {
+
+/// Travels with a request as its tag.
+struct RequestTag {
+  enum class Owner : std::uint8_t { reader, writer, rebuilder };
+
+  Owner owner = Owner::reader;
+  transport::Operation operation = transport::Operation::demand_read;
+  NodeIndex node = 0;
+  /// Means something to the owner only.
+  std::uint32_t detail = 0;
+};
+
+/// What all of a store's nodes share.
+struct NodeContext {
+  const StoreOptions& options;
+  ControlPlane& control;
+  Drivers& drivers;
+  SlabTable& slabs;
+  Instant now;
+  /// Some node has become fit or unfit to hold copies.
+  bool changed = false;
+  /// A page has been put or fetched since the rebuilder last looked.
+  bool served_programs = false;
+  std::uint64_t attempts = 0;
+  std::size_t usable_nodes = 0;
+};
+
+bool is_common_pool(const StoreOptions& options, std::string_view name);
+
+/// The session with one node, and its link, which comes back with backoff whenever it breaks.
+class Node {
+ public:
+  /// How long a node may be down before its copies are rebuilt elsewhere.
+  static constexpr std::chrono::seconds kGrace{2};
+
+  Node(NodeContext& context, NodeIndex index, NodeRecord& record);
+
+  NodeIndex index() const { return index_; }
+  const std::string& address() const { return address_; }
+  const std::string& problem() const { return problem_; }
+  /// Of the latest link that came up.
+  std::optional<transport::Kind> kind() const { return kind_; }
+  /// Changes whenever the connection is given up.
+  std::uint64_t attempt() const { return attempt_; }
+  Candidate site() const;
+  NodeStatus status() const;
+
+  bool usable() const { return state_ == LinkState::up; }
+  bool late() const { return watchdog_.late(); }
+  bool busy() const { return !watchdog_.idle(); }
+  bool file_backed() const { return facts_.file_backed; }
+  /// Has answered at some time, so its facts are known.
+  bool known() const { return facts_.incarnation != 0; }
+  /// No plain page may be written to it. This changes only while it has no link.
+  bool needs_seals() const;
+  /// Empty where this host does not use its pool, or has yet to learn it.
+  std::optional<Pool> pool() const { return pool_; }
+  /// Of a pool that this host does not use. It counts as draining.
+  bool foreign() const { return known() && !pool_; }
+  /// Has been neither reached nor missed yet.
+  bool untried() const { return !usable() && problem_.empty(); }
+  /// Down for longer than kGrace.
+  bool absent() const { return absent_; }
+  Duration outage() const { return usable() ? Duration{} : context_.now - down_since_; }
+  bool draining() const;
+  /// Would answer a request for a slab at once, though perhaps with no.
+  bool responsive() const;
+  bool has_room() const;
+  /// Why it has no room, to follow its address.
+  std::string why_no_room() const;
+  /// Drains of its own accord, which no host can undo.
+  bool stopping() const { return usable() && report_.draining; }
+
+  /// Returns false, and gives the link up, if it has broken.
+  [[nodiscard]] bool submit(RequestTag ticket, std::span<const transport::Extent> extents);
+  void on_completion(RequestTag ticket, Status status);
+  void on_reply(const Reply& reply);
+  /// Whether tick() has something to do that no timer announces.
+  bool needs_tick() const;
+  /// Returns when it is next due.
+  Instant tick();
+
+  void lease(std::uint64_t slab_id);
+  /// The lease has been answered, or no longer matters.
+  void end_lease() { --leases_in_flight_; }
+  bool leasing() const { return leases_in_flight_ > 0; }
+  void mark_mute() { mute_ = true; }
+  void release(std::uint64_t slab_id) { unwanted_.push_back(slab_id); }
+  void send_releases();
+  void set_drained(bool drained);
+  void count_bad_page() { ++counters_.bad_pages; }
+  /// Returns every lease. The node must not be used afterwards.
+  void close();
+
+  /// The --memnode that lists it now; empty if none does, and then it gets no new slabs.
+  std::string name;
+
+ private:
+  /// `keying` fetches RDMA keys for slabs that were leased over TCP; `closing` waits for the
+  /// requests of a broken link to fail.
+  enum class LinkState : std::uint8_t { waiting, opening, connecting, keying, up, closing };
+
+  void send(Call::Kind kind, std::vector<std::uint64_t> slab_ids = {});
+  void on_opened(const Reply& reply);
+  void join_pool();
+  void reconcile(std::vector<std::uint64_t> held);
+  void connect(transport::Kind kind);
+  void tick_connecting();
+  void request_keys();
+  void on_key(const Reply& reply);
+  void come_up();
+  void tick_up();
+  void take_report(const NodeReport& report);
+  void fail(const std::string& cause);
+
+  NodeContext& context_;
+  NodeIndex index_;
+  NodeRecord& record_;
+  std::string address_;
+  LinkState state_ = LinkState::waiting;
+  std::uint64_t attempt_;
+  std::unique_ptr<transport::Link> link_;
+  transport::Kind link_kind_ = transport::Kind::tcp;
+  std::optional<transport::Kind> kind_;
+  Watchdog watchdog_;
+  NodeFacts facts_;
+  std::optional<Pool> pool_;
+  NodeReport report_;
+  NodeStatus counters_;
+  std::string problem_;
+  std::string why_not_rdma_;
+  std::string last_refusal_;
+
+  /// When to try again, to give up connecting, or to renew, as the phase has it.
+  Instant due_;
+  Instant down_since_;
+  Instant up_since_;
+  Duration backoff_{};
+  unsigned timeouts_ = 0;
+  bool absent_ = false;
+  bool renewing_ = false;
+  /// Since the last renewal, the control plane has failed to answer, or has refused a slab.
+  bool mute_ = false;
+  bool refused_ = false;
+  std::size_t leases_in_flight_ = 0;
+  std::unordered_map<std::uint64_t, std::pair<SlabIndex, CopyIndex>> awaited_keys_;
+  std::vector<std::uint64_t> unwanted_;
+};
+
+}  // namespace far::store

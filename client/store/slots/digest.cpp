@@ -1,0 +1,114 @@
+#include "client/store/slots/digest.h"
+
+#include <xxhash.h>
+
+#include <cstring>
+#include <numeric>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace far {
+namespace {
+
+constexpr std::size_t kPasses = DigestKey::kPasses;
+constexpr std::size_t kBlock = DigestKey::kBlockWords;
+constexpr std::size_t kHalf = kBlock / 2;
+using Sums = std::array<std::uint64_t, kPasses>;
+
+/// The sums are secret and evenly spread, so a plain hash is enough to shorten them.
+Digest shorten(const Sums& sums) {
+  const XXH128_hash_t hash = XXH3_128bits(sums.data(), sizeof(sums));
+  return {hash.low64, hash.high64};
+}
+
+Digest digest_portable(const DigestKey& key, const std::byte* page) {
+  Sums sums{};
+  for (std::size_t start = 0; start < DigestKey::kPageWords; start += kBlock) {
+    std::array<std::uint32_t, kBlock> block;
+    std::memcpy(block.data(), page + start * sizeof(std::uint32_t), sizeof(block));
+    for (std::size_t pass = 0; pass < kPasses; ++pass) {
+      const std::uint32_t* shifted = &key.words[start + pass * kBlock];
+      for (std::size_t i = 0; i < kHalf; ++i) {
+        const std::uint32_t left = block[i] + shifted[i];
+        const std::uint32_t right = block[i + kHalf] + shifted[i + kHalf];
+        sums[pass] += std::uint64_t{left} * right;
+      }
+    }
+  }
+  return shorten(sums);
+}
+
+#ifdef __x86_64__
+
+template <typename Vector>
+Digest add_lanes(const Vector* passes) {
+  Sums sums{};
+  for (std::size_t pass = 0; pass < kPasses; ++pass) {
+    std::array<std::uint64_t, sizeof(Vector) / sizeof(std::uint64_t)> lanes;
+    std::memcpy(lanes.data(), &passes[pass], sizeof(lanes));
+    sums[pass] = std::accumulate(lanes.begin(), lanes.end(), std::uint64_t{0});
+  }
+  return shorten(sums);
+}
+
+[[gnu::target("avx2")]] Digest digest_avx2(const DigestKey& key, const std::byte* page) {
+  const auto* data = reinterpret_cast<const __m256i*>(page);
+  const auto* keys = reinterpret_cast<const __m256i*>(key.words.data());
+  __m256i sums[kPasses]{};
+  for (std::size_t block = 0; block < kPageSize / sizeof(__m256i); block += 4) {
+    for (std::size_t at = block; at < block + 2; ++at) {
+      const __m256i first = _mm256_loadu_si256(data + at);
+      const __m256i second = _mm256_loadu_si256(data + at + 2);
+#pragma GCC unroll 4
+      for (std::size_t pass = 0; pass < kPasses; ++pass) {
+        const __m256i left = _mm256_add_epi32(first, keys[at + 4 * pass]);
+        const __m256i right = _mm256_add_epi32(second, keys[at + 2 + 4 * pass]);
+        const __m256i odd =
+            _mm256_mul_epu32(_mm256_srli_epi64(left, 32), _mm256_srli_epi64(right, 32));
+        sums[pass] =
+            _mm256_add_epi64(sums[pass], _mm256_add_epi64(_mm256_mul_epu32(left, right), odd));
+      }
+    }
+  }
+  return add_lanes(sums);
+}
+
+[[gnu::target("avx512f")]] Digest digest_avx512(const DigestKey& key, const std::byte* page) {
+  // The unmasked intrinsics make GCC 12 warn about its own header; these compile to the same code.
+  constexpr __mmask8 kAll = 0xff;
+  const auto* data = reinterpret_cast<const __m512i*>(page);
+  const auto* keys = reinterpret_cast<const __m512i*>(key.words.data());
+  __m512i sums[kPasses]{};
+  for (std::size_t at = 0; at < kPageSize / sizeof(__m512i); at += 2) {
+    const __m512i first = _mm512_loadu_si512(data + at);
+    const __m512i second = _mm512_loadu_si512(data + at + 1);
+#pragma GCC unroll 4
+    for (std::size_t pass = 0; pass < kPasses; ++pass) {
+      const __m512i left = _mm512_add_epi32(first, keys[at + 2 * pass]);
+      const __m512i right = _mm512_add_epi32(second, keys[at + 1 + 2 * pass]);
+      const __m512i even = _mm512_maskz_mul_epu32(kAll, left, right);
+      const __m512i odd = _mm512_maskz_mul_epu32(kAll, _mm512_maskz_srli_epi64(kAll, left, 32),
+                                                 _mm512_maskz_srli_epi64(kAll, right, 32));
+      sums[pass] = _mm512_add_epi64(sums[pass], _mm512_add_epi64(even, odd));
+    }
+  }
+  return add_lanes(sums);
+}
+
+#endif
+
+}  // namespace
+
+std::vector<DigestFunction> digest_functions() {
+  std::vector<DigestFunction> functions;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f")) functions.push_back(digest_avx512);
+  if (__builtin_cpu_supports("avx2")) functions.push_back(digest_avx2);
+#endif
+  functions.push_back(digest_portable);
+  return functions;
+}
+
+}  // namespace far

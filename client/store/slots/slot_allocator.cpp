@@ -1,0 +1,79 @@
+#include "client/store/slots/slot_allocator.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace far::store {
+
+void SlotAllocator::begin_run() {
+  if (stripe_ >= kChunkPages) {
+    stripe_ = {};
+    current_ = (current_ + 1) % lane_count_;
+    if (is_in_another_lane(lanes_[current_].slab)) lanes_[current_] = {};
+  }
+  Lane& lane = lanes_[current_];
+  if (lane.slab != 0 && (!slabs_[lane.slab].writable || slabs_[lane.slab].pool != pool_)) lane = {};
+}
+
+Slot SlotAllocator::take() {
+  Lane& lane = lanes_[current_];
+  while (true) {
+    if (lane.slab == 0) lane = {.slab = choose_slab().index};
+    const Slab& slab = slabs_[lane.slab];
+    const auto found = std::find(slab.references.begin() + lane.offset, slab.references.end(), 0);
+    if (found == slab.references.end()) {
+      lane = {};
+      continue;
+    }
+    lane.offset = static_cast<std::uint32_t>(found - slab.references.begin());
+    const Slot slot = slabs_.slot_at(slab, lane.offset++);
+    slabs_.retain(slot);
+    stripe_ += Pages{1};
+    return slot;
+  }
+}
+
+bool SlotAllocator::is_in_another_lane(SlabIndex slab) const {
+  for (std::size_t lane = 0; lane < lane_count_; ++lane) {
+    if (lane != current_ && lanes_[lane].slab == slab) return true;
+  }
+  return false;
+}
+
+template <typename Test>
+Slab* SlotAllocator::find_slab(Test suits) {
+  const std::size_t count = slabs_.all().size();
+  for (std::size_t step = 1; step <= count; ++step) {
+    Slab& slab = slabs_[static_cast<SlabIndex>((last_chosen_ + step) % count)];
+    if (slab.pool == pool_ && slab.used < slab.references.size() && suits(slab)) {
+      last_chosen_ = slab.index;
+      return &slab;
+    }
+  }
+  return nullptr;
+}
+
+Slab& SlotAllocator::choose_slab() {
+  const auto room = [&](const Slab& slab) {
+    return slab.writable ? slabs_.slab_pages() - Pages{slab.used} : Pages{};
+  };
+  // Slabs that are fuller than the average have mostly scattered holes.
+  const auto roomy = [&](const Slab& slab) {
+    return slab.writable && room(slab) * slabs_.writable_count(pool_) >= slabs_.free(pool_) &&
+           !is_in_another_lane(slab.index);
+  };
+  Slab* chosen = find_slab([&](const Slab& slab) { return !slab.in_files && roomy(slab); });
+  if (chosen == nullptr)
+    chosen = find_slab(
+        [&](const Slab& slab) { return !slab.in_files && room(slab) > slabs_.slab_pages() / 16; });
+  if (chosen == nullptr) chosen = find_slab(roomy);
+  if (chosen == nullptr) chosen = find_slab([](const Slab& slab) { return slab.writable; });
+  if (chosen == nullptr) chosen = find_slab([](const Slab&) { return true; });
+  // The caller was once offered these slots, so the tables have room for them already.
+  if (chosen == nullptr) chosen = require(slabs_.create(pool_), "add a slab to the store's tables");
+  if (!chosen->writable) slabs_.touch(*chosen);
+  return *chosen;
+}
+
+}  // namespace far::store

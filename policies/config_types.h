@@ -1,0 +1,81 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/units.h"
+
+namespace far {
+
+struct SectionMatch {
+  Bytes min_size;
+  Bytes max_size{UINT64_MAX};
+  /// A function or module that allocates; empty matches any.
+  std::string site;
+  /// Calling contexts, of which the allocation must have one; none matches any.
+  std::vector<std::uint64_t> contexts;
+};
+
+struct SectionConfig {
+  std::string name;
+  /// Without one, the section takes only what the program places there by name.
+  std::optional<SectionMatch> match;
+  /// Without one, the section shares what the others leave, following demand.
+  std::optional<Pages> size;
+  Pages line{1};
+  /// Zero is fully associative.
+  std::uint32_t ways = 0;
+  std::string replace = "s3-fifo";
+  std::string prefetch = "auto";
+};
+
+/// Bit N stands for section N.
+using SectionSet = std::uint32_t;
+
+constexpr SectionSet only_section(std::size_t section) { return SectionSet{1} << section; }
+
+/// How the budget is divided during one part of a program's run.
+struct PhaseConfig {
+  std::string name;
+  SectionSet used = 0;
+  /// For each section; nothing for one that follows demand.
+  std::vector<std::optional<Pages>> sizes;
+  /// The sections whose far pages are brought in when it starts, in this order.
+  std::vector<std::size_t> fetch;
+  /// The phases that are expected to follow, the likeliest first.
+  std::vector<std::size_t> next;
+  /// Where it is expected, it starts when one of these maps, or unmaps, memory.
+  SectionSet on_alloc = 0;
+  SectionSet on_free = 0;
+};
+
+struct JobConfig {
+  Pages local;
+  /// "default" comes first, then the others in the file's order, which is the order of matching.
+  std::vector<SectionConfig> sections;
+  std::vector<PhaseConfig> phases;
+};
+
+inline constexpr Bytes kSmallestBudget = mib(1);
+/// One instruction can touch this many lines, so no section may hold fewer.
+inline constexpr std::uint64_t kFewestSectionLines = 4;
+/// Also what a section is left with in a phase that does not name it.
+inline constexpr Pages kSmallestShare = to_pages(kib(64));
+
+/// What must be left for a section that has no size.
+inline Pages least_share(const SectionConfig& section) {
+  return std::max(section.line * kFewestSectionLines, kSmallestShare);
+}
+
+/// What the messages between the shim and fard can carry.
+namespace config_limits {
+inline constexpr std::size_t kMostSections = 32;
+inline constexpr std::size_t kMostContexts = 256;
+inline constexpr std::size_t kMostPhases = 64;
+inline constexpr std::size_t kLongestName = 255;
+inline constexpr std::size_t kLongestText = 64 * 1024UL;
+}  // namespace config_limits
+
+}  // namespace far

@@ -1,0 +1,222 @@
+#include "preload/evictor/staging.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+
+#include "preload/heap/exit_words.h"
+#include "preload/kernel.h"
+
+namespace far::shim {
+namespace {
+
+constexpr int kCollapse = 25;  // MADV_COLLAPSE, which Debian 12's libc lacks.
+
+using kernel::is_locked;
+using kernel::pointer_to;
+
+/// A prefetch never faults, and the page then arrives while the kernel is moving it.
+void warm(PageNumber page) {
+  constexpr std::size_t kCacheLine = 64;
+  for (std::size_t offset = 0; offset < kPageSize; offset += kCacheLine) {
+    __builtin_prefetch(static_cast<const std::byte*>(pointer_to(page)) + offset, 0, 2);
+  }
+}
+
+/// The thread may be killed or stopped between any two instructions, and `far core` reads this.
+void note_move(LastMove& note, PageRange source, PageNumber target) {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  note.source.end = {};
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  note.source.first = source.first;
+  note.target = target;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  note.source.end = source.end;
+}
+
+/// Only once their bytes are in the outbox, for the same reason.
+void mark_moved(std::span<Outcome> outcomes) {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  std::ranges::fill(outcomes, Outcome::moved);
+}
+
+}  // namespace
+
+Status Staging::open(PageNumber area, const Userfault& heap, const Fd& device) {
+  heap_ = &heap;
+  bin_ = PageRange::of(area, Pages{kTaskPages});
+  huge_bin_ = PageRange::of(bin_.end, kChunkPages);
+  spares_ = PageRange::of(huge_bin_.end, kChunkPages * kSpares);
+  landing_ = PageRange::of(spares_.end, Pages{kTaskPages});
+  doorbell_ = landing_.end;
+
+  const PageRange whole = PageRange::of(area, kSize);
+  if (kernel::madvise(whole, MADV_DONTFORK) != 0) return Status::from_errno();
+  kernel::madvise(whole, MADV_NOHUGEPAGE);
+  kernel::madvise({huge_bin_.first, spares_.end}, MADV_HUGEPAGE);
+
+  Result<Userfault> second = Userfault::create(device);
+  if (!second.ok()) return second.status();
+  eventless_ = std::move(*second);
+  Status status = eventless_.handshake(Userfault::Events::none);
+  if (status.ok()) status = eventless_.watch({bin_.first, huge_bin_.end}, Userfault::Mode::marked);
+  if (status.ok()) status = heap.watch({spares_.first, whole.end}, Userfault::Mode::marked);
+  return status;
+}
+
+void Staging::run(Channel& channel) {
+  Task& task = channel.task;
+  if (task.kind == Task::Kind::survey) return survey(channel);
+  const exit_words::EvictionGuard under_way;
+  // The program's mlockall locks this area too, and the kernel would move locked pages into it.
+  untidy_ = untidy_ || is_locked(landing_.first);
+  interrupted_ = untidy_;
+  std::size_t position = 0;
+  for (const PageRange run : std::span(task.runs).first(task.run_count)) {
+    const auto outcomes = std::span(task.outcomes).subspan(position, run.size().count);
+    const bool huge = task.recycle != 0 && run.size() == kChunkPages && !interrupted_ &&
+                      exit_words::movable_start_of(run) == run;
+    const Pages done = huge ? evict_huge(run, position, channel) : Pages{};
+    std::ranges::fill(outcomes, Outcome::untried);
+    mark_moved(outcomes.first(done.count));
+    evict({run.first + done, run.end}, position + done.count, channel);
+    note_move(task.last_move, {}, {});
+    position += outcomes.size();
+  }
+  for (std::size_t index = 0; index < task.install_count; ++index) {
+    install(task.installs[index], &channel.inbox[index * kChunkSize]);
+  }
+}
+
+void Staging::survey(Channel& channel) {
+  // A discard that is still removing pages holds the address space's lock, which this waits for.
+  ::mprotect(pointer_to(doorbell_), kPageSize, PROT_READ | PROT_WRITE);
+  auto* presence = reinterpret_cast<unsigned char*>(channel.outbox.data());
+  for (const PageRange run : std::span(channel.task.runs).first(channel.task.run_count)) {
+    kernel::find_resident(run, presence);
+    presence += run.size().count;
+  }
+}
+
+void Staging::evict(PageRange run, std::size_t position, Channel& channel) {
+  Pages reach = kChunkPages;
+  while (!run.empty() && !interrupted_) {
+    const PageRange part =
+        exit_words::movable_start_of(run.within(PageRange::of(run.first, reach)));
+    if (part.empty()) {
+      channel.task.outcomes[position++] = Outcome::busy;
+      ++run.first;
+      continue;
+    }
+    const PageNumber target = landing_.first + landed_;
+    warm(part.first);
+    note_move(channel.task.last_move, part, target);
+    const Progress progress = heap_->move(part, target);
+    const int code = progress.status.code;
+    Pages done = progress.done;
+    // Were a page ever moved without being counted, it would otherwise be thrown away.
+    if (code == EEXIST && !kernel::is_resident(run.first)) done = Pages{1};
+
+    if (done > Pages{}) {
+      std::memcpy(&channel.outbox[position * kPageSize], pointer_to(target), to_bytes(done).count);
+      mark_moved(std::span(channel.task.outcomes).subspan(position, done.count));
+      landed_ += done;
+      reach = std::min(reach * 2, kChunkPages);
+    } else if (code == EINVAL && part.size() > Pages{1}) {
+      // It may span two mappings, of which only one is locked or read-only.
+      reach = part.size() / 2;
+    } else {
+      note_refusal(run.first, code, channel.task.outcomes[position]);
+      done = Pages{1};
+    }
+    run.first = run.first + done;
+    position += done.count;
+  }
+}
+
+void Staging::note_refusal(PageNumber page, int code, Outcome& outcome) {
+  if (code == ENOENT) {
+    outcome = Outcome::missing;
+  } else if (code == EBUSY) {
+    outcome = Outcome::busy;
+    busy_[busy_count_++] = page;
+  } else if (code == EINVAL && !is_locked(landing_.first)) {
+    outcome = is_locked(page) ? Outcome::locked : Outcome::read_only;
+  } else {
+    // Anything but EAGAIN means that the program's mlockall has locked or filled the landing area.
+    interrupted_ = true;
+    untidy_ = untidy_ || code != EAGAIN;
+  }
+}
+
+PageRange Staging::spare(std::size_t index) const {
+  return PageRange::of(spares_.first + kChunkPages * index, kChunkPages);
+}
+
+bool Staging::empty_spare(std::size_t index) {
+  if (!spare_filled_[index]) return true;
+  spare_filled_[index] = eventless_.move(spare(index), huge_bin_.first).done != kChunkPages;
+  kernel::madvise(huge_bin_, MADV_DONTNEED_LOCKED);
+  untidy_ = untidy_ || spare_filled_[index];
+  return !spare_filled_[index];
+}
+
+Pages Staging::evict_huge(PageRange run, std::size_t position, Channel& channel) {
+  const std::size_t index = spare_filled_[0] ? 1 : 0;
+  // A chunk that is huge already passes at once. Another sheds its page table, once, for good.
+  if (!empty_spare(index) || kernel::madvise(run, kCollapse) != 0) return {};
+  note_move(channel.task.last_move, run, spare(index).first);
+  const Progress progress = heap_->move(run, spare(index).first);
+  const std::size_t moved = to_bytes(progress.done).count;
+  if (progress.status.code == EEXIST) untidy_ = true;
+  spare_filled_[index] = moved > 0;
+  std::memcpy(&channel.outbox[position * kPageSize], pointer_to(spare(index).first), moved);
+  return progress.done;
+}
+
+void Staging::install(Task::Install& order, const std::byte* source) {
+  if (interrupted_) return;
+  const std::size_t index = spare_filled_[1] ? 1 : 0;
+  const PageRange page = spare(index);
+  if (order.zeros == 0) {
+    std::memcpy(pointer_to(page.first), source, kChunkSize);
+  } else if (spare_filled_[index] || kernel::madvise(page, MADV_POPULATE_WRITE) != 0) {
+    std::memset(pointer_to(page.first), 0, kChunkSize);
+  }
+  kernel::madvise(page, kCollapse);
+  const Progress progress = heap_->move(page, order.first);
+  order.pages_done = static_cast<std::uint32_t>(progress.done.count);
+  spare_filled_[index] = progress.done != kChunkPages;
+  interrupted_ = progress.status.code == EAGAIN;
+}
+
+void Staging::tidy_up() {
+  const PageRange landed = PageRange::of(landing_.first, std::exchange(landed_, Pages{}));
+  if (!landed.empty()) {
+    untidy_ = untidy_ || eventless_.move(landed, bin_.first).done != landed.size();
+    kernel::madvise(PageRange::of(bin_.first, landed.size()), MADV_DONTNEED_LOCKED);
+  }
+  if (untidy_) reset();
+
+  // A page shared by fork stays unmovable even after the child exits; a write fault makes it ours.
+  const auto busy = std::span(busy_).first(std::exchange(busy_count_, 0));
+  for (std::size_t start = 0, end = 0; start < busy.size(); start = end) {
+    for (end = start + 1; end < busy.size() && busy[end] == busy[end - 1] + Pages{1};) ++end;
+    kernel::madvise(PageRange::of(busy[start], Pages{end - start}), MADV_POPULATE_WRITE);
+  }
+}
+
+void Staging::drop_spares() {
+  for (std::size_t index = 0; index < kSpares; ++index) empty_spare(index);
+  if (untidy_) reset();
+}
+
+void Staging::reset() {
+  const PageRange whole{bin_.first, landing_.end};
+  ::munlock(pointer_to(whole.first), whole.length());
+  kernel::madvise(whole, MADV_DONTNEED_LOCKED);
+  spare_filled_ = {};
+  untidy_ = false;
+}
+
+}  // namespace far::shim

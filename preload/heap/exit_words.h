@@ -1,0 +1,36 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <cstddef>
+
+#include "base/units.h"
+
+/// As a thread ends, the kernel clears its id and marks its robust mutexes, and it fetches no page
+/// to do so. So the pages that hold such words stay local. Every call keeps errno.
+namespace far::shim::exit_words {
+
+/// Returns once the pages are local.
+void keep(const void* start, std::size_t size);
+/// glibc puts a thread's record, with its id and its robust list, at the top of its stack.
+void keep_thread_record(const pthread_attr_t& attributes);
+
+/// A list that is not libc's may lead anywhere, so no page leaves from then on.
+void keep_robust_list(const void* head);
+// These two need the LayoutLock.
+/// For memory whose content has gone.
+void forget(PageRange range);
+void move(PageRange before, PageRange after);
+
+/// The evictor holds one while it moves pages, and may ask only then.
+class EvictionGuard {
+ public:
+  EvictionGuard();
+  EvictionGuard(const EvictionGuard&) = delete;
+  EvictionGuard& operator=(const EvictionGuard&) = delete;
+  ~EvictionGuard();
+};
+/// The part of `range` before its first page that must stay.
+PageRange movable_start_of(PageRange range);
+
+}  // namespace far::shim::exit_words

@@ -1,0 +1,92 @@
+#include "preload/heap/thread_cache.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+#include "preload/heap/arenas.h"
+#include "preload/heap/jemalloc.h"
+#include "preload/kernel.h"
+#include "preload/layout_lock.h"
+
+namespace far::shim {
+namespace {
+
+constexpr auto kWorthGivingBack = static_cast<std::int64_t>(mib(2).count);
+
+constinit pthread_key_t exit_key = 0;
+constinit pthread_once_t exit_key_made = PTHREAD_ONCE_INIT;
+
+template <typename T>
+bool read_setting(const char* name, T& value) {
+  std::size_t size = sizeof value;
+  return far_je_mallctl(name, &value, &size, nullptr, 0) == 0;
+}
+
+/// A thread's cache would hand one profiled object's blocks to another.
+std::optional<int> flags_of_object(std::uint32_t section) {
+  const std::optional<unsigned> arena = arenas::pick(section);
+  if (!arena) return {};
+  return MALLOCX_ARENA(*arena) | MALLOCX_TCACHE_NONE;
+}
+
+}  // namespace
+
+bool ThreadCache::bind() {
+  // jemalloc may call calloc when it first sees a thread. That block comes from its own arena.
+  arena_flags_[0] = MALLOCX_TCACHE_NONE;
+  std::optional<unsigned> arena = arenas::pick(0);
+  arena_flags_[0] = arena ? MALLOCX_ARENA(*arena) : 0;
+  const kernel::ErrnoGuard keep_errno;
+  return arena && far_je_mallctl("thread.arena", nullptr, nullptr, &*arena, sizeof *arena) == 0 &&
+         read_setting("thread.allocatedp", allocated_) &&
+         read_setting("thread.deallocatedp", freed_);
+}
+
+std::optional<int> ThreadCache::allocation_flags(std::uint32_t section) {
+  if (arena_flags_[0] == 0 && !bind()) return {};
+  if (section == 0 || !is_bound()) return arena_flags_[0];
+  if (section >= kMostSections) return flags_of_object(section);
+  if (arena_flags_[section] == 0) {
+    const std::optional<unsigned> arena = arenas::pick(section);
+    if (!arena) return {};
+    arena_flags_[section] = MALLOCX_ARENA(*arena);
+    const kernel::ErrnoGuard keep_errno;
+    // jemalloc has a few thousand such caches. Threads beyond that go without.
+    unsigned cache = 0;
+    if (!exited_ && read_setting("tcache.create", cache)) {
+      cache_flags_[section] = MALLOCX_TCACHE(cache);
+      ::pthread_once(&exit_key_made, [] { ::pthread_key_create(&exit_key, on_thread_exit); });
+      ::pthread_setspecific(exit_key, this);
+    }
+  }
+  return arena_flags_[section] | free_flags(section);
+}
+
+int ThreadCache::free_flags(std::uint32_t section) const {
+  if (section == 0) return 0;
+  return cache_flags_[section] == 0 ? MALLOCX_TCACHE_NONE : cache_flags_[section];
+}
+
+void ThreadCache::on_thread_exit(void* cache) {
+  auto& self = *static_cast<ThreadCache*>(cache);
+  self.exited_ = true;
+  for (int& flags : self.cache_flags_) {
+    if (flags == 0) continue;
+    unsigned number = static_cast<unsigned>(std::exchange(flags, 0) >> 8) - 2;
+    far_je_mallctl("tcache.destroy", nullptr, nullptr, &number, sizeof number);
+  }
+}
+
+void ThreadCache::give_back_if_shrunk() {
+  if (!allocation_flags(0) || !is_bound()) return;
+  const auto held = static_cast<std::int64_t>(*allocated_ - *freed_);
+  const std::uint64_t freed_before = std::exchange(freed_at_check_, *freed_);
+  high_water_ = std::max(high_water_, static_cast<std::int64_t>(*allocated_ - freed_before));
+  const Channel* channel = this_process().channel.load(std::memory_order_relaxed);
+  if (channel == nullptr || channel->paging == 0 || high_water_ - held < kWorthGivingBack) return;
+  high_water_ = held;
+  arenas::purge();
+}
+
+}  // namespace far::shim

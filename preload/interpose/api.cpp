@@ -1,0 +1,161 @@
+// What far.h declares.
+
+#include <sys/mman.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "preload/heap/heap.h"
+#include "preload/heap/section_names.h"
+#include "preload/hints.h"
+#include "preload/interpose/lifecycle.h"
+#include "preload/kernel.h"
+#include "preload/layout_lock.h"
+#include "preload/thread_role.h"
+
+#pragma GCC visibility push(default)
+#include "preload/include/far.h"
+#pragma GCC visibility pop
+
+namespace far::shim {
+namespace {
+
+static_assert(FAR_LONGEST_PHASE_NAME == kLongestPhaseName);
+
+/// For a call that would be lost if it had to wait for the heap to grow.
+void attach_now() {
+  constexpr std::int64_t kTimeoutMs = 1000;
+  if (stage.load(std::memory_order_acquire) >= Stage::attached || role != Role::program) return;
+  const kernel::ErrnoGuard keep_errno;
+  ensure_started();
+  attach();
+  const std::int64_t deadline = kernel::now_ms() + kTimeoutMs;
+  while (stage == Stage::attaching && kernel::now_ms() < deadline) kernel::sleep_us(100);
+}
+
+bool wraps(const void* start, std::size_t size) {
+  return size > UINTPTR_MAX - reinterpret_cast<std::uintptr_t>(start);
+}
+
+int hint(Hint::Kind kind, const void* start, std::size_t size) {
+  if (wraps(start, size)) return -EINVAL;
+  return hints::post(kind, hints::pages_touched(start, size)) ? 0 : -EAGAIN;
+}
+
+/// Zeros are never written back. To free the pages instead would raise an event, and wait for fard.
+Status zero_local_pages(PageRange range) {
+  const kernel::ErrnoGuard keep_errno;
+  // A few at a time, since one that leaves after the look would have to be fetched.
+  std::array<unsigned char, 64> presence;
+  while (!range.empty()) {
+    const PageRange part = range.within(PageRange::of(range.first, Pages{presence.size()}));
+    std::byte* start = kernel::pointer_to(part.first);
+    if (::mincore(start, part.length(), presence.data()) != 0) return Status::from_errno();
+    for (std::size_t page = 0; page < part.size().count; ++page) {
+      if ((presence[page] & 1U) != 0) std::memset(start + page * kPageSize, 0, kPageSize);
+    }
+    range.first = part.end;
+  }
+  return {};
+}
+
+bool is_section(far_section_t section) {
+  return section >= 0 && static_cast<std::uint32_t>(section) < section_names::count();
+}
+
+far_stats_t read(const Figures& figures) {
+  return {.budget_bytes = figures.budget_bytes,
+          .local_bytes = figures.local_bytes,
+          .pinned_bytes = figures.kept_local_bytes,
+          .pin_limit_bytes = figures.pin_limit_bytes,
+          .faults = figures.faults,
+          .remote_faults = figures.remote_faults,
+          .fetched_bytes = figures.fetched_bytes,
+          .prefetched_bytes = figures.prefetched_bytes,
+          .written_bytes = figures.written_bytes,
+          .evicted_bytes = figures.evicted_bytes,
+          .stall_nanoseconds = figures.stall_nanoseconds,
+          .phases = figures.phases};
+}
+
+}  // namespace
+}  // namespace far::shim
+
+using namespace far::shim;
+
+int far_api_version() { return FAR_API_VERSION; }
+
+far_section_t far_section(const char* name) {
+  if (name == nullptr) return FAR_DEFAULT_SECTION;
+  attach_now();
+  return static_cast<far_section_t>(section_names::find(name));
+}
+
+void* far_alloc(far_section_t section, std::size_t size, std::size_t alignment) {
+  if (!is_section(section) || (alignment != 0 && !std::has_single_bit(alignment))) {
+    errno = EINVAL;
+    return nullptr;
+  }
+  ensure_started();
+  void* block = heap::allocate(static_cast<std::uint32_t>(section), size, alignment);
+  attach_if_due();
+  if (block == nullptr) errno = ENOMEM;
+  return block;
+}
+
+void far_free(void* block) {
+  if (block != nullptr) heap::release(block);
+}
+
+int far_prefetch(const void* start, std::size_t size) {
+  return hint(Hint::Kind::fetch, start, size);
+}
+
+std::size_t far_prefetch_batch(const void* const* addresses, std::size_t count, std::size_t size) {
+  return hints::post_fetches({addresses, count}, size);
+}
+
+int far_pin(const void* start, std::size_t size) {
+  attach_now();
+  return hint(Hint::Kind::keep_local, start, size);
+}
+
+int far_unpin(const void* start, std::size_t size) {
+  return hint(Hint::Kind::stop_keeping, start, size);
+}
+
+int far_evict(const void* start, std::size_t size) { return hint(Hint::Kind::evict, start, size); }
+
+int far_cold(const void* start, std::size_t size) { return hint(Hint::Kind::cold, start, size); }
+
+int far_discard(void* start, std::size_t size) {
+  using namespace far;
+  if (wraps(start, size)) return -EINVAL;
+  const auto address = reinterpret_cast<std::uintptr_t>(start);
+  const PageRange inside{
+      PageNumber::containing(address) + Pages{address % kPageSize == 0 ? 0U : 1U},
+      PageNumber::containing(address + size)};
+  if (inside.empty()) return 0;
+  const Status zeroed = zero_local_pages(inside);
+  if (!zeroed.ok()) return -zeroed.code;
+  return hints::post(Hint::Kind::discard, inside) ? 0 : -EAGAIN;
+}
+
+int far_phase(const char* name) {
+  const std::size_t length = name == nullptr ? 0 : ::strnlen(name, kLongestPhaseName + 1);
+  if (length == 0 || length > kLongestPhaseName) return -EINVAL;
+  attach_now();
+  return hints::post_phase({name, length}) ? 0 : -EAGAIN;
+}
+
+int far_stats(far_section_t section, far_stats_t* stats, std::size_t size) {
+  if (stats == nullptr || (section != FAR_WHOLE_JOB && !is_section(section))) return -EINVAL;
+  std::memset(stats, 0, size);
+  if (const Channel* channel = this_process().channel) {
+    const far_stats_t known =
+        read(section == FAR_WHOLE_JOB ? channel->job_figures : channel->section_figures[section]);
+    std::memcpy(stats, &known, std::min(size, sizeof known));
+  }
+  return 0;
+}

@@ -1,0 +1,258 @@
+#include "preload/interpose/lifecycle.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <pty.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "preload/attach/connection.h"
+#include "preload/attach/crash.h"
+#include "preload/evictor/evictor.h"
+#include "preload/evictor/thread_watch.h"
+#include "preload/heap/arenas.h"
+#include "preload/heap/next_allocator.h"
+#include "preload/heap/rules.h"
+#include "preload/interpose/dispositions.h"
+#include "preload/kernel.h"
+#include "preload/layout_lock.h"
+#include "preload/libc.h"
+#include "preload/settings.h"
+#include "preload/thread_role.h"
+
+extern "C" {
+// NOLINTBEGIN(bugprone-reserved-identifier)
+pid_t __fork();
+void _IO_list_lock();
+void _IO_list_unlock();
+void _IO_list_resetlock();
+// NOLINTEND(bugprone-reserved-identifier)
+}
+
+namespace far::shim {
+namespace {
+
+using Handler = void (*)();
+using RegisterHandlers = int (*)(Handler, Handler, Handler, void*);
+
+constexpr int kFailureStatus = 125;
+
+constinit pid_t own_pid = 0;
+constinit RegisterHandlers register_fork_handlers = nullptr;
+constinit std::uint64_t signal_mask_before_fork = 0;
+constinit bool parent_was_attached = false;
+constinit bool under_way = false;
+constinit std::atomic<bool> rules_requested = false;
+constinit thread_local bool in_fork_wrapper __attribute__((tls_model("initial-exec"))) = false;
+
+/// malloc and mmap are not cancellation points, though some calls that attaching makes are.
+class NoCancellation {
+ public:
+  NoCancellation() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  NoCancellation(const NoCancellation&) = delete;
+  NoCancellation& operator=(const NoCancellation&) = delete;
+  ~NoCancellation() { ::pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+/// Everything that the shim does on a program's thread outside of a plain call.
+struct OwnWorkGuard {
+  kernel::ErrnoGuard keep_errno;
+  NoCancellation no_cancellation;
+  RoleGuard as{Role::starting};
+};
+
+void give_up(std::string_view problem) {
+  // A program that is under way is better off without far memory than dead.
+  if (settings().required && !under_way) {
+    report({problem});
+    ::_exit(kFailureStatus);
+  }
+  if (stage.exchange(Stage::local) != Stage::local) {
+    report({problem, "; ", program_invocation_short_name, " runs in local memory"});
+  }
+}
+
+/// Makes one call on a connection of its own, allowing for a daemon that is just restarting.
+void try_briefly(bool (Connection::*call)()) {
+  const OwnWorkGuard own_work;
+  Connection connection;
+  // A job's next command must not fail only because it starts during an upgrade.
+  const bool patient = settings().required && settings().job.size > 0;
+  if (!connection.persist(patient ? settings().wait_seconds : 1, Connection::Failure::interrupted,
+                          [&] { return (connection.*call)(); })) {
+    give_up(connection.problem());
+  }
+}
+
+void start_evictor(bool as_forked_child) {
+  const OwnWorkGuard own_work;
+  const evictor::Started& started = evictor::start(as_forked_child);
+  if (started.channel != nullptr) {
+    const LayoutLock lock;
+    tracker::on_attached(*started.channel, started.doorbell, started.identity);
+    stage = Stage::attached;
+  } else if (as_forked_child) {
+    // fard still serves its faults, as it does for the child of a raw fork.
+    stage = Stage::local;
+    report({started.problem.view(), "; this child's pages come back, but cannot leave again"});
+  } else {
+    give_up(started.problem.view());
+  }
+  if (started.channel == nullptr) return;
+  crash::arm(*started.channel);
+  dispositions::take_over();
+}
+
+// These are registered before any other, so the first runs last and the others run first.
+void before_fork() {
+  // fork takes this next, and a thread that holds it may be waiting for one that is in malloc.
+  _IO_list_lock();
+  arenas::before_fork();
+  signal_mask_before_fork = LayoutLock::acquire();
+  tracker::before_fork();
+  parent_was_attached = this_process().channel != nullptr;
+}
+
+void after_fork_in_parent() {
+  LayoutLock::release(signal_mask_before_fork);
+  arenas::after_fork_in_parent();
+  _IO_list_unlock();
+}
+
+void after_fork_in_child() {
+  // A child of a raw fork's child has its tables at fard, and must not attach a second time.
+  const Stage inherited = stage;
+  if (parent_was_attached) {
+    stage = Stage::attaching;
+  } else if (inherited != Stage::local) {
+    stage = inherited == Stage::attached ? Stage::local : Stage::dormant;
+  }
+  own_pid = ::getpid();
+  this_process().known = true;
+  kernel::set_signal_mask(signal_mask_before_fork);
+  arenas::after_fork_in_child();
+  _IO_list_resetlock();
+  if (parent_was_attached && !in_fork_wrapper) start_evictor(true);
+}
+
+// Most programs that a script starts end within a millisecond, so this does no more than it must.
+void check_at_start() {
+  if (stage == Stage::unstarted) {
+    load_settings();
+  } else if (stage != Stage::dormant) {
+    return;
+  }
+  if (!settings().mistake.empty()) {
+    ensure_started();
+    return give_up(settings().mistake.view());
+  }
+  if (settings().required) try_briefly(&Connection::dial);
+  if (settings().required && settings().config_name.size > 0) {
+    ensure_started();
+    load_rules();
+  }
+  // Its malloc would be entered by pthread_create, perhaps under its own lock, at any later time.
+  if (settings().min_heap == Bytes{} || program_defines_malloc()) {
+    ensure_started();
+    attach();
+  }
+}
+
+__attribute__((constructor)) void before_main() {
+  check_at_start();
+  under_way = true;
+}
+
+/// An allocator inside the executable is locked until its own fork handler has run, after the
+/// shim's, so the child's evictor is started once `call` has returned.
+template <typename Call>
+int fork_by(Call call) {
+  in_fork_wrapper = program_defines_malloc();
+  const pid_t parent = in_fork_wrapper ? ::getpid() : 0;
+  const int result = call();
+  if (std::exchange(in_fork_wrapper, false) && ::getpid() != parent && stage == Stage::attaching) {
+    start_evictor(true);
+  }
+  return result;
+}
+
+template <typename Function>
+Function* next(const char* name) {
+  return reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name));
+}
+
+__attribute__((destructor)) void after_main() {
+  const kernel::ErrnoGuard keep_errno;
+  if (Channel* channel = this_process().channel) measure_footprint(channel->footprint);
+}
+
+}  // namespace
+
+void start_up() {
+  if (role != Role::program) return;
+  Stage expected = Stage::unstarted;
+  if (!stage.compare_exchange_strong(expected, Stage::starting)) {
+    while (stage == Stage::starting) kernel::sleep_us(50);
+    return;
+  }
+  const OwnWorkGuard own_work;
+  own_pid = ::getpid();
+  load_settings();
+  rules::start_profiling();
+  find_next_allocator();
+  libc::find_all();
+  evictor::prepare();
+  void* const next_in_line = ::dlsym(RTLD_NEXT, "__register_atfork");
+  register_fork_handlers = reinterpret_cast<RegisterHandlers>(
+      next_in_line != nullptr ? next_in_line : ::dlsym(RTLD_DEFAULT, "__register_atfork"));
+  const bool ready =
+      map_process_page() &&
+      register_fork_handlers(before_fork, after_fork_in_parent, after_fork_in_child, nullptr) == 0;
+  if (!ready) return give_up("cannot map a page for the shim");
+  // So it is when only a library links it. It then sees no call of malloc or mmap.
+  if (next_in_line == nullptr) {
+    return give_up("libfar.so is loaded after libc: use far run, or link the program with -lfar");
+  }
+  stage = Stage::dormant;
+}
+
+void attach() {
+  // A child of vfork shares its parent's memory, and one of a raw fork has a libc in no known
+  // state.
+  if (role != Role::program || !this_process().known || ::getpid() != own_pid) return;
+  Stage expected = Stage::dormant;
+  if (stage.compare_exchange_strong(expected, Stage::attaching)) start_evictor(false);
+}
+
+void load_rules() {
+  if (settings().config_name.size == 0 || stage != Stage::dormant || role != Role::program ||
+      rules_requested.exchange(true)) {
+    return;
+  }
+  try_briefly(&Connection::greet);
+}
+
+}  // namespace far::shim
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier): what pthread_atfork calls.
+FAR_EXPORT int __register_atfork(void (*before)(), void (*in_parent)(), void (*in_child)(),
+                                 void* library) {
+  far::shim::ensure_started();
+  return far::shim::register_fork_handlers(before, in_parent, in_child, library);
+}
+
+FAR_EXPORT pid_t fork() noexcept { return far::shim::fork_by(__fork); }
+
+FAR_EXPORT int daemon(int keep_directory, int keep_streams) noexcept {
+  using namespace far::shim;
+  return fork_by([&] { return next<decltype(daemon)>("daemon")(keep_directory, keep_streams); });
+}
+
+FAR_EXPORT int forkpty(int* master, char* name, const termios* mode, const winsize* size) noexcept {
+  using namespace far::shim;
+  return fork_by([&] { return next<decltype(forkpty)>("forkpty")(master, name, mode, size); });
+}
