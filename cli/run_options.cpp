@@ -111,7 +111,7 @@ std::string RunOptions::check() const {
   check_nodes(*this);
   if (config.empty()) return {};
   std::string text = read_config(config);
-  parse_job_config(text, config, {.given = local, .fallback = kAmpleBudget});
+  ConfigFile(text, config).for_budget({.given = local, .fallback = kAmpleBudget});
   return text;
 }
 

@@ -31,8 +31,8 @@ std::vector<Userfault> unclaimed(const Inheritance& inherited, const WorkerPool&
   std::set<std::uint64_t> claimed;
   for (const auto& [number, worker] : pool.by_number()) {
     const auto note_processes = [&](Worker::Parts& parts) {
-      for (const auto& process : parts.pager.roster().processes()) {
-        if (process) claimed.insert({process->record.identity, process->record.gate_identity});
+      for (Process* process : parts.pager.processes().all()) {
+        claimed.insert({process->record.identity, process->record.gate_identity});
       }
     };
     worker->call(note_processes).get();

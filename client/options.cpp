@@ -171,7 +171,7 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   store.outage_limit = std::chrono::seconds(outage_seconds);
   if (transport != "auto")
     store.transport = transport == "tcp" ? TransportChoice::tcp : TransportChoice::rdma;
-  worker.sharing.keep_cores = std::chrono::seconds(keep_cores_seconds);
+  worker.pager.keep_cores = std::chrono::seconds(keep_cores_seconds);
   worker.spin = std::chrono::microseconds(spin_us);
 }
 

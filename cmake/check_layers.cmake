@@ -52,7 +52,6 @@ foreach(file ${files})
                          "cmake/layers.txt; move what they share to a lower part")
     endif()
     list(APPEND uses_${module} ${used})
-    list(FILTER uses_${module} EXCLUDE REGEX "^client/pager/")  # Until the pager has its rooms.
   endforeach()
 endforeach()
 

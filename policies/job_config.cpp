@@ -196,34 +196,27 @@ void check_sizes_fit(std::string_view file, std::span<const Draft> drafts, Pages
 
 }  // namespace
 
-JobConfig parse_job_config(std::string_view text, std::string_view file_name,
-                           BudgetSources budget) {
-  const std::string file = printable(file_name);
-  const Setting root = read_config_document(text, file);
-  const ValueReader top(file);
-  top.check_keys(root, kTopKeys);
+ConfigFile::ConfigFile(std::string_view text, std::string_view name)
+    : name_(printable(name)), root_(read_config_document(text, name_)) {}
 
-  JobConfig config{.local = read_budget(top, root, budget)};
-  std::vector<Draft> drafts = read_sections(file, root, config.local);
-  check_unsized_fit(file, drafts, config.local);
-  check_sizes_fit(file, drafts, config.local);
+JobConfig ConfigFile::for_budget(BudgetSources budget) const {
+  const ValueReader top(name_);
+  top.check_keys(root_, kTopKeys);
+  JobConfig config{.local = read_budget(top, root_, budget)};
+  std::vector<Draft> drafts = read_sections(name_, root_, config.local);
+  check_unsized_fit(name_, drafts, config.local);
+  check_sizes_fit(name_, drafts, config.local);
   for (Draft& draft : drafts) config.sections.push_back(std::move(draft.section));
-  config.phases = read_phases(file, root, config);
+  config.phases = read_phases(name_, root_, config);
   return config;
 }
 
-bool sets_budget(std::string_view text) {
-  try {
-    return find(read_config_document(text, ""), "local") != nullptr;
-  } catch (const Error&) {
-    return false;
-  }
-}
+bool ConfigFile::sets_budget() const { return find(root_, "local") != nullptr; }
 
-Bytes least_budget(std::string_view text, Bytes least, Bytes enough) {
+Bytes ConfigFile::least_budget(Bytes least, Bytes enough) const {
   const auto fits = [&](Pages budget) {
     try {
-      parse_job_config(text, "", {.given = to_bytes(budget)});
+      for_budget({.given = to_bytes(budget)});
       return true;
     } catch (const Error&) {
       return false;

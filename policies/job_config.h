@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "policies/config_document.h"
 #include "policies/config_types.h"
 
 namespace far {
@@ -14,13 +15,22 @@ struct BudgetSources {
   Bytes fallback;
 };
 
-/// Reads and checks a TOML config; empty text is the default one. Throws Error, whose text starts
-/// with `file_name` and the line.
-JobConfig parse_job_config(std::string_view text, std::string_view file_name, BudgetSources budget);
+/// A TOML config, parsed once, since its sizes are worked out again whenever a budget changes.
+class ConfigFile {
+ public:
+  /// Empty text is the default config. Throws Error, whose text starts with `name` and the line.
+  ConfigFile(std::string_view text, std::string_view name);
 
-/// Whether the config has a `local`. One that cannot be read has none.
-bool sets_budget(std::string_view text);
-/// The smallest budget from `least` up that the config's sections fit in. They fit in `enough`.
-Bytes least_budget(std::string_view text, Bytes least, Bytes enough);
+  /// Checks it too, and throws likewise.
+  JobConfig for_budget(BudgetSources budget) const;
+  /// Whether it has a `local`.
+  bool sets_budget() const;
+  /// The smallest budget from `least` up that its sections fit in. They fit in `enough`.
+  Bytes least_budget(Bytes least, Bytes enough) const;
+
+ private:
+  std::string name_;
+  Setting root_;
+};
 
 }  // namespace far

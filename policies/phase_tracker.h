@@ -22,12 +22,11 @@ class PhaseTracker {
 
   /// Null before the first phase, and once the plan is given up.
   const PhaseConfig* current() const { return current_ ? &phases_[*current_] : nullptr; }
+  std::optional<std::size_t> current_index() const { return current_; }
   bool has_given_up() const { return hasty_changes_ >= kMostHastyChanges; }
   std::uint64_t changes() const { return changes_; }
   /// Whether any phase uses it.
   bool is_planned(std::size_t section) const { return (planned_ & only_section(section)) != 0; }
-  /// Takes the same phases, with the sizes of another budget.
-  void resize(std::vector<PhaseConfig> phases) { phases_ = std::move(phases); }
 
   /// What has happened in a section since the last look.
   struct Activity {

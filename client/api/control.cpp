@@ -98,8 +98,8 @@ auto Control::ask_all(const Work& work) const {
 }
 
 std::vector<WorkerSnapshot> Control::snapshots() const {
-  std::vector<WorkerSnapshot> workers = ask_all(
-      [](Worker::Parts& parts) { return take_snapshot(parts.pager.roster(), *parts.store); });
+  std::vector<WorkerSnapshot> workers =
+      ask_all([](Worker::Parts& parts) { return take_snapshot(parts.pager, *parts.store); });
   std::ranges::move(tenant_snapshots(workers_.tenants), std::back_inserter(workers));
   for (WorkerSnapshot& worker : workers) {
     std::erase_if(worker.jobs, [&](const JobSnapshot& job) {
@@ -154,11 +154,10 @@ JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, J
   const JobLocation place = find(job);
   const auto work = [place,
                      apply = std::move(apply)](Worker::Parts& parts) -> std::optional<JobSnapshot> {
-    const Roster& roster = parts.pager.roster();
-    for (const auto& [index, known] : roster.jobs()) {
+    for (Job* known : parts.pager.jobs().all()) {
       if (known->record.id != place.id || known->owner() != place.owner) continue;
       apply(parts.pager, *known);
-      return take_snapshot(*known, roster);
+      return take_snapshot(*known, parts.pager);
     }
     return std::nullopt;
   };
@@ -180,13 +179,13 @@ JobSnapshot Control::set_budget(const std::string& job, Bytes size) const {
 }
 
 JobSnapshot Control::recall(const std::string& job) const {
-  const std::string id = format_job_id(
-      change(job, [](Pager& pager, Job& found) { pager.recall_guard().ask(found); }).id);
+  const std::string id =
+      format_job_id(change(job, [](Pager& pager, Job& found) { pager.recall().ask(found); }).id);
   try {
     for (const Instant deadline = Clock::now() + kLongestWaitForRoom;;) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
       JobSnapshot changed = change(id, [deadline](Pager& pager, Job& found) {
-        if (pager.recall_guard().has_answers(found) || Clock::now() > deadline) pager.recall(found);
+        if (pager.recall().has_answers(found) || Clock::now() > deadline) pager.start_recall(found);
       });
       if (!changed.recalled) continue;
       log::info("user {} recalled job {}", caller_.user, id);
@@ -230,8 +229,8 @@ std::vector<LocatedCore> Control::cores() const {
   const auto all_of = [](Worker::Parts& parts) {
     parts.pager.drop_ended();
     std::vector<CoreFacts> all = parts.pager.cores().list();
-    for (const auto& process : parts.pager.roster().processes()) {
-      if (process && is_marked(*process)) all.push_back(CoreFacts::of(*process));
+    for (Process* process : parts.pager.processes().all()) {
+      if (is_marked(*process)) all.push_back(CoreFacts::of(*process));
     }
     return all;
   };
@@ -270,8 +269,8 @@ auto Control::with_core(const CoreKey& key, Work work) const {
 shim::LastMove Control::open_core(const CoreKey& key) const {
   if (key.worker >= workers_.shared.size() + workers_.tenants.size()) refuse_unknown_core();
   await(responsive(worker_at(key.worker)).call([*this, key](Worker::Parts& parts) {
-    for (const auto& process : parts.pager.roster().processes()) {
-      if (process && is_marked(*process) && process->channel()->crash.mark.matches(key.mark) &&
+    for (Process* process : parts.pager.processes().all()) {
+      if (is_marked(*process) && process->channel()->crash.mark.matches(key.mark) &&
           may_read(CoreFacts::of(*process))) {
         parts.pager.cores().keep_running(*process);
       }

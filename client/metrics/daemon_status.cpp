@@ -27,7 +27,7 @@ std::map<std::size_t, Answer> ask_all(std::deque<Worker>& workers,
 }
 
 WorkerSnapshot snapshot_of(Worker::Parts& parts) {
-  return take_snapshot(parts.pager.roster(), *parts.store);
+  return take_snapshot(parts.pager, *parts.store);
 }
 
 }  // namespace

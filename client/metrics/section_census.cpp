@@ -11,10 +11,10 @@ namespace {
 class Census {
  public:
   /// Reads the next slice, and returns whether there is more.
-  bool advance(const Roster& roster) {
+  bool advance(const ProcessRegistry& processes) {
     for (std::size_t step = 0; step < kChunksInSlice; ++step) {
-      if (process_ >= roster.processes().size()) return false;
-      const Process* process = roster.processes()[process_].get();
+      if (process_ > processes.last_id()) return false;
+      const Process* process = processes.find(process_);
       if (process != nullptr && process->job.sections.size() > 1 && count_chunk(*process)) continue;
       ++process_;
       next_ = {};
@@ -45,7 +45,7 @@ class Census {
     return true;
   }
 
-  std::size_t process_ = 0;
+  ProcessId process_ = 1;
   PageNumber next_;
   /// By a job's id and a section's number.
   std::map<std::pair<std::uint32_t, std::size_t>, Pages> remote_;
@@ -63,7 +63,7 @@ void count_remote_by_section(Worker& worker, WorkerSnapshot& snapshot) {
   const auto census = std::make_shared<Census>();
   while (more) {
     std::future<bool> slice = worker.call(
-        [census](Worker::Parts& parts) { return census->advance(parts.pager.roster()); });
+        [census](Worker::Parts& parts) { return census->advance(parts.pager.processes()); });
     if (slice.wait_for(SharedQuery<bool>::kTimeout) != std::future_status::ready) return;
     more = slice.get();
   }

@@ -1,11 +1,18 @@
 far_library(
   far_pager
-  SOURCES conductor.cpp event_reader.cpp eviction.cpp fault_server.cpp footprint.cpp hint_reader.cpp
-          hint_runner.cpp installer.cpp job.cpp layout.cpp page_table.cpp pager.cpp
-          prefetch_queue.cpp range_set.cpp recall.cpp region_map.cpp remap_length.cpp residency.cpp
-          residency_hints.cpp roster.cpp survey.cpp task_runner.cpp trace_log.cpp transfers.cpp
-          accounts.cpp child_check.cpp limits.cpp race_check.cpp scheduler.cpp
-          kept_cores.cpp mirror.cpp recall_guard.cpp room.cpp roster_state.cpp
+  SOURCES lifecycle.cpp pager.cpp
+          tables/accounts.cpp tables/mirror.cpp tables/page_table.cpp tables/process_tables.cpp
+          tables/range_set.cpp tables/recovery.cpp tables/region_map.cpp
+          jobs/job.cpp jobs/job_registry.cpp jobs/quota.cpp jobs/scheduler.cpp jobs/trace_log.cpp
+          layout/event_reader.cpp layout/fork_check.cpp layout/mappings.cpp
+          layout/process_registry.cpp layout/race_check.cpp layout/survey.cpp
+          layout/quirks/race_notes.cpp layout/quirks/remap_length.cpp
+          evict/evictor_link.cpp evict/footprint.cpp evict/residency.cpp evict/victims.cpp
+          evict/write_back.cpp
+          fetch/faults.cpp fetch/fetcher.cpp fetch/installer.cpp fetch/read_ahead.cpp
+          fetch/transfers.cpp fetch/work_queue.cpp
+          advice/headroom.cpp advice/hints.cpp advice/kept_cores.cpp advice/phase_runner.cpp
+          advice/recall.cpp
   USES far_base far_policies far_shim_messages)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 target_link_libraries(far_pager PRIVATE PkgConfig::XXHASH)

@@ -1,35 +1,47 @@
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <set>
 
-#include "client/pager/conductor.h"
-#include "client/pager/event_reader.h"
-#include "client/pager/fault_server.h"
-#include "client/pager/kept_cores.h"
-#include "client/pager/layout.h"
-#include "client/pager/recall.h"
-#include "client/pager/recall_guard.h"
-#include "client/pager/roster.h"
-#include "client/pager/task_runner.h"
+#include "client/pager/advice/kept_cores.h"
+#include "client/pager/advice/phase_runner.h"
+#include "client/pager/advice/recall.h"
+#include "client/pager/fetch/faults.h"
+#include "client/pager/fetch/work_queue.h"
+#include "client/pager/layout/event_reader.h"
 
 namespace far {
 
+struct PagerOptions {
+  /// Whether busy jobs take turns by their priorities.
+  bool fair = true;
+  /// Null for no limits.
+  Accounts* accounts = nullptr;
+  /// The limits on remote bytes are not for nodes that a user brought.
+  bool hosts_nodes = true;
+  AvailableMemory available_memory = nullptr;
+  /// How long the pages that a core file lacks are kept.
+  Duration keep_cores{};
+  KernelQuirks quirks;
+};
+
 /// Pages for the processes of one worker. It never blocks, and takes its clock, its address spaces
-/// and its store from outside, so that any run can be replayed from a seed.
-class Pager {
+/// and its store from outside, so that any run can be replayed from a seed. It owns the rooms, and
+/// gives each its turn: pager.cpp has that loop, and lifecycle.cpp the calls from outside it.
+class Pager : private LayoutListener {
  public:
   /// Reads back what `tables` hold, and retains their slots. Throws Error if they are damaged.
-  Pager(Tables& tables, PageStore& store, Roster::TokenSource tokens, const Sharing& sharing = {},
-        KernelHabits habits = {});
+  Pager(Tables& tables, PageStore& store, const TokenSource& tokens,
+        const PagerOptions& options = {});
   Pager(const Pager&) = delete;
   Pager& operator=(const Pager&) = delete;
 
+  /// Does what can be done now, and polls the store. Returns whether anything happened.
+  bool poll(Instant now);
+  /// When poll() is due, even if nothing is reported.
+  Instant next_deadline() const { return std::min(deadline_, next_tick_); }
+
   /// Applies the events that the last daemon read and did not finish. Call once, before the rest.
   void replay_journals(const EventReader::KeptByNumber& kept, Instant now);
-
-  Roster& roster() { return roster_; }
   /// Throws Error if there is no room for it.
   Process& attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page);
   /// Goes on with a process from before a restart. If its record has a channel, so must `space`.
@@ -39,41 +51,32 @@ class Pager {
   /// Drops every process that has ended, or those of one job, without waiting for poll() to notice.
   void drop_ended(const Job* only = nullptr);
 
-  /// Gives a running job a new budget, and ends its recall. Throws Error, and changes nothing, if
-  /// its sections do not fit.
-  void set_budget(Job& job, Bytes size);
-  /// Starts to bring all of a job's pages home, where they stay until set_budget(), or until memory
-  /// runs short. Throws Error if they would not fit, by the figures that its guard last asked for.
-  void recall(Job& job);
-  const RecallGuard& recall_guard() const { return recall_guard_; }
-  KeptCores& cores() { return cores_; }
-
-  /// Evicts a page of a profiled job, so that its next use shows. Ignores one that is not the
-  /// job's.
-  void probe(const Job& job, const shim::AskTrace::Probe& probe);
-
   void on_readable(ProcessId id);
   void on_fork_at_gate(ProcessId id);
   /// Its evictor has connected or spoken.
   void on_nudge(ProcessId id);
   void on_disconnect(ProcessId id);
 
-  /// Does what can be done now, and polls the store. Returns whether anything happened.
-  bool poll(Instant now);
-  /// When poll() is due, even if nothing is reported.
-  Instant next_deadline() const { return deadline_; }
+  /// Gives a running job a new budget, and ends its recall. Throws Error, and changes nothing, if
+  /// its sections do not fit.
+  void set_budget(Job& job, Bytes size);
+  /// Starts to bring all of a job's pages home, where they stay until set_budget(), or until memory
+  /// runs short. Throws Error if they would not fit, by the figures that Recall last asked for.
+  void start_recall(Job& job);
+  /// Evicts a page of a profiled job, so that its next use shows. Ignores one of another job.
+  void probe(const Job& job, const shim::AskTrace::Probe& probe);
 
-  const MissRhythm& rhythm() const { return context_.rhythm; }
+  JobRegistry& jobs() { return jobs_; }
+  const JobRegistry& jobs() const { return jobs_; }
+  ProcessRegistry& processes() { return processes_; }
+  const ProcessRegistry& processes() const { return processes_; }
+  const Recall& recall() const { return recall_; }
+  KeptCores& cores() { return cores_; }
+  const MissRhythm& rhythm() const { return installer_.rhythm(); }
   /// Whether a fault waits for an evictor that is taking out scattered pages.
-  bool awaits_evictor() const {
-    return std::ranges::any_of(context_.active, [](const Process* process) {
-      return process->task_posted && process->task.runs.size() > shim::kTaskChunks &&
-             (process->readable || !process->waiting.empty());
-    });
-  }
-
+  bool awaits_evictor() const;
   /// Those in which a fault waits.
-  std::set<const Job*> waiting_jobs();
+  std::set<const Job*> waiting_jobs() const;
 
   /// What is in use. All of it comes back once every process has ended.
   struct Holdings {
@@ -82,43 +85,59 @@ class Pager {
     Pages promised_slots;
   };
   Holdings holdings() const {
-    return {context_.residency.lines_in_use(), context_.transfers.in_use(),
-            context_.promised_slots};
+    return {residency_.lines_in_use(), transfers_.in_use(), slots_.promised()};
   }
 
  private:
-  bool poll_store();
-  void tick();
-  void pump(Process& process);
-  void check_quiet(Process& process);
-  /// Returns whether the check has ended.
-  bool check_child(Process& child);
-  void tend_gate(Process& parent);
-  void post_tasks();
-  void want_slots_for(std::optional<Priority> highest);
-  void retire_idle();
+  // The steps of a round, in order. Each returns when the next round is due for its sake.
+  Instant for_each_active(Instant (Pager::*step)(Process&));
+  Instant serve(Process& process);
+  Instant work_ahead(Process& process);
+  Instant send_requests();
+  Instant choose_victims();
+  Instant post_task(Process& process);
+  Instant end_round();
 
-  Context context_;
-  Roster roster_;
-  Installer installer_;
-  PrefetchQueue prefetches_;
-  FaultServer faults_;
-  TaskRunner tasks_;
-  Layout layout_;
-  RaceCheck races_{layout_, roster_};
+  bool poll_store();
+  void begin_round();
+  void tick();
+  void note_lack_of_room(Job& job) const;
+  /// Null unless it has an address space.
+  Process* find_live(ProcessId id) const;
+
+  void on_fault(Process& process, PageNumber page, std::uint32_t thread) override;
+  void before_mappings_change(Process& process) override;
+  void on_vacated(Process& process, PageRange range) override;
+  void on_present(Process& process, PageRange range) override;
+
+  PageStore& store_;
+  /// The time of the last round, which is the rooms' only clock.
+  Instant now_;
+
+  Scheduler scheduler_;
+  SlotBudget slots_{store_};
+  JobRegistry jobs_;
+
+  ProcessRegistry processes_;
+  Mappings mappings_{*this, now_};
+  ForkCheck forks_{mappings_, processes_, now_};
   EventReader events_;
-  Recall recall_{context_};
-  RecallGuard recall_guard_{context_, roster_};
-  KeptCores cores_{context_};
-  Conductor conductor_{context_, roster_};
+
+  Residency residency_{now_};
+  Transfers transfers_;
+  Installer installer_{transfers_, residency_, slots_, now_};
+  EvictorLink evictors_{store_, slots_, residency_, installer_, now_};
+  Fetcher fetcher_{store_, scheduler_, transfers_, installer_, now_};
+  Faults faults_{fetcher_, residency_, slots_, now_};
+  WorkQueue queue_{fetcher_, residency_, slots_, now_};
+
+  PhaseRunner phases_{residency_, processes_, now_};
+  Recall recall_;
+  KeptCores cores_;
 
   std::vector<Job*> active_jobs_;
-  std::vector<Process*> chosen_;
   std::array<FetchResult, 64> results_{};
   bool progressed_ = false;
-  /// The highest priority among the jobs that page.
-  std::optional<Priority> slots_wanted_for_;
-  Pages slots_tied_up_;
   Instant next_tick_;
   Instant deadline_;
 };

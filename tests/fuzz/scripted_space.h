@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "base/mapping.h"
-#include "client/pager/context.h"
+#include "client/pager/layout/process.h"
 #include "tests/fuzz/fuzzer.h"
 
 namespace far::fuzz {

@@ -68,14 +68,13 @@ class Session {
     Process& first = pager_.attach(*job, std::make_unique<ScriptedSpace>(), PageNumber{1});
     space_of(first).connect();
     space_of(first).request({.kind = shim::Request::Kind::track, .range = kHeap});
-    pager_.roster().release_job(*job);
+    pager_.jobs().release(*job);
     while (!input_.empty()) {
-      if (Process* process = pager_.roster().find(input_.below(kMostProcesses) + 1)) act(*process);
+      if (Process* process = pager_.processes().find(input_.below(kMostProcesses) + 1))
+        act(*process);
       poll();
     }
-    for (ProcessId id = 1; id <= pager_.roster().processes().size(); ++id) {
-      if (Process* process = pager_.roster().find(id)) pager_.drop(*process);
-    }
+    for (Process* process : pager_.processes().all()) pager_.drop(*process);
     check_nothing_is_held();
   }
 
@@ -189,7 +188,7 @@ class Session {
   Tables tables_{{}};
   Pager pager_{tables_, *store_, [] { return shim::Token{1, 1}; }};
   BudgetLedger ledger_{mib(8)};
-  JobBudgets budgets_{0, ledger_, pager_.roster()};
+  JobBudgets budgets_{0, ledger_, pager_.jobs(), pager_.processes()};
   std::size_t forks_ = 0;
 };
 

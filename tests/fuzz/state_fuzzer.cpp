@@ -34,7 +34,7 @@ struct Life {
               [] {
                 return shim::Token{1, 1};
               }),
-        budgets(0, ledger, pager.roster()) {
+        budgets(0, ledger, pager.jobs(), pager.processes()) {
     pager.replay_journals([](int) { return std::make_unique<ScriptedSpace>(); }, cluster.now());
     store->finish_recovery();
   }
@@ -73,7 +73,7 @@ void live_first_life(const fs::path& directory) {
   for (std::uint64_t step = 0; !is_enough(); ++step) {
     insist(step < 10'000, "the first life evicts pages");
     space.fault(kHeap.first + Pages{step * 7 % kHeap.size().count});
-    if (process.task_posted) space.finish_task(shim::Outcome::moved, 1);
+    if (process.fence.has_task()) space.finish_task(shim::Outcome::moved, 1);
     life.pager.on_readable(process.id);
     life.poll(1);
   }
@@ -122,10 +122,8 @@ void damage(const fs::path& directory, const File& file, Input& input) {
 }
 
 void use(Life& life) {
-  Roster& roster = life.pager.roster();
-  for (ProcessId id = 1; id <= roster.processes().size(); ++id) {
-    Process* process = roster.find(id);
-    if (process == nullptr || process->gone) continue;
+  for (Process* process : life.pager.processes().all()) {
+    if (process == nullptr || process->fence.has_ended()) continue;
     if (!process->space) life.pager.resume(*process, std::make_unique<ScriptedSpace>());
     for (std::uint64_t page = 0; page < kHeap.size().count; page += 91) {
       space_of(*process).fault(kHeap.first + Pages{page});
@@ -134,9 +132,7 @@ void use(Life& life) {
   life.poll(8);
   life.budgets.review();
   static_cast<void>(life.store->status());
-  for (ProcessId id = 1; id <= roster.processes().size(); ++id) {
-    if (Process* process = roster.find(id)) life.pager.drop(*process);
-  }
+  for (Process* process : life.pager.processes().all()) life.pager.drop(*process);
 }
 
 }  // namespace

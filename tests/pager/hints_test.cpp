@@ -1,19 +1,15 @@
 // Hints at moments, and at limits, that the simulation seldom reaches.
 
-#include "base/log.h"
-#include "client/pager/pager.h"
-#include "tests/fuzz/scripted_space.h"
-#include "tests/store/simulated_cluster.h"
+#include "tests/pager/scripted_host.h"
 #include "tests/support/catch.h"
 
 namespace far {
 namespace {
 
-using namespace std::chrono_literals;
 using fuzz::space_of;
+using testing::kHeap;
 using Kind = shim::Hint::Kind;
 
-constexpr PageRange kHeap = PageRange::of(PageNumber{1U << 20U}, to_pages(gib(1)));
 constexpr std::uint64_t kMostRegions = 40;
 
 Limits few_regions() {
@@ -24,31 +20,8 @@ Limits few_regions() {
 }
 
 struct Hinter {
-  Hinter() {
-    log::start("fard", log::Level::error);
-    cluster.add_node(mib(64));
-    store =
-        cluster.open_store({.memnodes = {testing::SimulatedCluster::kName}, .slab_size = mib(2)});
-    store->finish_recovery();
-    pager.emplace(
-        tables, *store, [] { return shim::Token{}; }, Sharing{.accounts = &accounts});
-    const auto hello = std::make_unique<shim::Hello>();
-    hello->local = mib(1);
-    Job& job = pager->roster().open_job(60001, *hello, hello->local);
-    process = &pager->attach(job, std::make_unique<fuzz::ScriptedSpace>(), PageNumber{1});
-    pager->roster().release_job(job);
-    space_of(*process).connect();
-    space_of(*process).request({.kind = shim::Request::Kind::track, .range = kHeap});
-    poll();
-  }
-
   void poll(int rounds = 20) {
-    for (; rounds > 0; --rounds) {
-      pager->on_readable(process->id);
-      for (const Instant end = cluster.now() + 500us; cluster.now() < end;)
-        cluster.sleep_until(end);
-      pager->poll(cluster.now());
-    }
+    for (; rounds > 0; --rounds) host.poll(*process);
   }
 
   void hint(Kind kind, PageRange range) {
@@ -63,16 +36,12 @@ struct Hinter {
     poll();
     hint(Kind::evict, page);
     poll(100);
-    REQUIRE(process->task_posted);
+    REQUIRE(process->fence.has_task());
     return page;
   }
 
-  testing::SimulatedCluster cluster{1};
-  std::unique_ptr<NodeStore> store;
-  Tables tables{{}};
-  Accounts accounts{few_regions()};
-  std::optional<Pager> pager;
-  Process* process = nullptr;
+  testing::Host host{few_regions()};
+  Process* process = &host.start(60001);
 };
 
 TEST_CASE("a hint or a phase fetches nothing until the last daemon's task is committed") {
@@ -87,10 +56,10 @@ TEST_CASE("a hint or a phase fetches nothing until the last daemon's task is com
 
   // As a restart finds it: the page came back, was written to, and is in the evictor's hands.
   process.channel()->task.state = shim::Task::State::running;
-  hinter.pager->resume(process, std::move(process.space));
+  hinter.host.pager.resume(process, std::move(process.space));
   const SectionCounters& counters = process.job.sections.front().counters;
   if (const bool by_phase = GENERATE(false, true); by_phase) {
-    process.wishes.push_back({.range = page});
+    WorkQueue::prefetch(process, page, 0);
     hinter.poll();
   } else {
     hinter.hint(Kind::fetch, page);
@@ -117,10 +86,10 @@ TEST_CASE("a discard drops a remote page, unless that may have been written sinc
   ring.fill(place, {Kind::cold, page});
   hinter.poll();
   REQUIRE(ring.size() == 0);
-  CHECK(process.remote == Pages{1});
+  CHECK(process.pages.remote() == Pages{1});
 
   hinter.hint(Kind::discard, page);
-  CHECK(process.remote == Pages{});
+  CHECK(process.pages.remote() == Pages{});
 }
 
 TEST_CASE("pins leave half of a user's regions to mappings, and can still be lifted") {
@@ -134,9 +103,9 @@ TEST_CASE("pins leave half of a user's regions to mappings, and can still be lif
   CHECK(regions.size() == kMostRegions / 2);
 
   const PageRange middle = pages(9, 1);
-  REQUIRE(regions.find(middle.first)->traits.pinned);
+  REQUIRE(regions.find(middle.first)->traits.kept_local);
   hinter.hint(Kind::stop_keeping, middle);
-  CHECK(!regions.find(middle.first)->traits.pinned);
+  CHECK(!regions.find(middle.first)->traits.kept_local);
 }
 
 }  // namespace

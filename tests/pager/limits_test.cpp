@@ -1,111 +1,55 @@
 // What one user's processes can take of a pager, whatever they write into their Channels.
 
-#include "client/pager/limits.h"
-#include "base/log.h"
-#include "client/pager/pager.h"
-#include "tests/fuzz/scripted_space.h"
-#include "tests/store/simulated_cluster.h"
+#include "tests/pager/scripted_host.h"
 #include "tests/support/catch.h"
 
 namespace far {
 namespace {
 
-using namespace std::chrono_literals;
 using fuzz::space_of;
+using testing::Host;
+using testing::kHeap;
 
 constexpr std::uint32_t kGreedy = 60001;
 constexpr std::uint32_t kModest = 60002;
-constexpr PageRange kHeap = PageRange::of(PageNumber{1U << 20U}, to_pages(gib(1024)));
 
-Limits only(Resource resource, std::uint64_t limit) {
+Limits limit_on(Resource resource, std::uint64_t limit) {
   Limits limits;
   limits[Resource::connections] = 100;
   limits[resource] = limit;
   return limits;
 }
 
-struct Host {
-  explicit Host(const Limits& each, const Limits& all = {}, bool is_fair = true)
-      : accounts(each, all), fair(is_fair) {
-    log::start("fard", log::Level::error);
-    store->finish_recovery();
-  }
-
-  Process& start(std::uint32_t user, Bytes budget = mib(1), std::string_view config = {},
-                 std::uint32_t priority = 3) {
-    const auto hello = std::make_unique<shim::Hello>();
-    hello->local = budget;
-    hello->priority = priority;
-    hello->config.assign(config);
-    Job& job = pager.roster().open_job(user, *hello, budget);
-    Process& process = pager.attach(job, std::make_unique<fuzz::ScriptedSpace>(), PageNumber{1});
-    pager.roster().release_job(job);
-    space_of(process).connect();
-    ask(process, {.kind = shim::Request::Kind::track, .range = kHeap});
-    return process;
-  }
-
-  void poll(Process& process) {
-    pager.on_readable(process.id);
-    for (const Instant end = cluster.now() + 500us; cluster.now() < end;) cluster.sleep_until(end);
-    pager.poll(cluster.now());
-  }
-
-  void ask(Process& process, const shim::Request& request) {
-    space_of(process).request(request);
-    poll(process);
-  }
-
-  /// Touches new memory, with an evictor that does as it is told.
-  void grow(Process& process, std::size_t rounds) {
-    for (; rounds > 0; --rounds) {
-      if (process.waiting.empty()) space_of(process).fault(next = next + Pages{16});
-      if (process.task_posted) space_of(process).finish_task(shim::Outcome::moved, 1);
-      poll(process);
-    }
-  }
-
-  testing::SimulatedCluster cluster{1};
-  std::unique_ptr<NodeStore> store =
-      (cluster.add_node(mib(512)),
-       cluster.open_store({.memnodes = {testing::SimulatedCluster::kName}, .slab_size = mib(2)}));
-  Tables tables{{}};
-  Accounts accounts;
-  bool fair;
-  Pager pager{tables, *store, [] { return shim::Token{}; }, {.fair = fair, .accounts = &accounts}};
-  PageNumber next = kHeap.first;
-};
-
 TEST_CASE("past the limit a connection is refused, and past twice the limit a fork waits") {
-  Host host(only(Resource::connections, 2));
+  Host host(limit_on(Resource::connections, 2));
   Process& other = host.start(kGreedy);
   Process& parent = host.start(kGreedy);
   CHECK_THROWS_WITH(host.start(kGreedy), Catch::Contains("--user-connections"));
   space_of(parent).messages.assign(3, {.kind = UserfaultMessage::Kind::fork});
   host.poll(parent);
-  CHECK(parent.job.processes == 3);
+  CHECK(parent.job.processes() == 3);
   CHECK_NOTHROW(host.start(kModest));
 
   host.pager.drop(other);
   host.poll(parent);
-  CHECK(parent.job.processes == 4);
+  CHECK(parent.job.processes() == 4);
 }
 
 TEST_CASE("all users together leave room for root") {
-  Host host(only(Resource::jobs, 2), only(Resource::jobs, 3));
+  Host host(limit_on(Resource::jobs, 2), limit_on(Resource::jobs, 3));
   for (const std::uint32_t user : {kGreedy, kGreedy, kModest}) host.start(user);
   CHECK_THROWS_WITH(host.start(kModest), Catch::Contains("all users together"));
   CHECK_NOTHROW(host.start(0));
 }
 
 TEST_CASE("at the limit on tables a process goes on in local memory, and can free them") {
-  Host host(only(Resource::table_bytes, 10 * kChunkTableSize));
+  Host host(limit_on(Resource::table_bytes, 10 * Process::kChunkTableSize));
   Process& process = host.start(kGreedy, gib(1));
   for (std::uint64_t chunk = 0; chunk < 30; ++chunk) {
     space_of(process).fault(kHeap.first + kChunkPages * chunk);
     host.poll(process);
   }
-  CHECK(process.waiting.empty());
+  CHECK(!Faults::has_work(process));
   CHECK(process.pages.chunk_count() == 10);
   CHECK_THROWS(host.start(kGreedy));
 
@@ -116,27 +60,27 @@ TEST_CASE("at the limit on tables a process goes on in local memory, and can fre
 }
 
 TEST_CASE("past its share of the state directory a process pages and forks, and is saved later") {
-  Host host(only(Resource::state_bytes, Mirror::bytes_for(1, 4)));
+  Host host(limit_on(Resource::state_bytes, Mirror::bytes_for(1, 4)));
   Process& parent = host.start(kGreedy);
-  const std::string& warning = parent.job.limits_met[Resource::state_bytes];
+  const std::string& warning = parent.job.quota.report_on(Resource::state_bytes);
   host.grow(parent, 20);
   CHECK(parent.mirror.is_saved());
   host.grow(parent, 600);
-  CHECK(parent.remote > kChunkPages * 5);
+  CHECK(parent.pages.remote() > kChunkPages * 5);
   CHECK_FALSE(parent.mirror.is_saved());
   CHECK_THAT(warning, Catch::Contains("--state-dir"));
   CHECK(host.start(kModest).mirror.is_saved());
 
-  if (parent.task_posted) space_of(parent).finish_task(shim::Outcome::moved, 1);
+  if (parent.fence.has_task()) space_of(parent).finish_task(shim::Outcome::moved, 1);
   space_of(parent).messages.push_back({.kind = UserfaultMessage::Kind::fork});
   host.poll(parent);
-  REQUIRE(parent.job.processes == 2);
-  host.pager.drop(*host.pager.roster().processes().back());
+  REQUIRE(parent.job.processes() == 2);
+  host.pager.drop(*host.pager.processes().all().back());
 
   space_of(parent).messages.push_back({.kind = UserfaultMessage::Kind::unmap,
                                        .words = {kHeap.first.address(), kHeap.end.address()}});
   for (int round = 0; round < 3000; ++round) {
-    if (parent.task_posted) space_of(parent).finish_task(shim::Outcome::moved, 1);
+    if (parent.fence.has_task()) space_of(parent).finish_task(shim::Outcome::moved, 1);
     host.poll(parent);
   }
   CHECK(parent.mirror.is_saved());
@@ -149,7 +93,7 @@ TEST_CASE("the pager serves a busy job of low priority less, unless fairness is 
   std::array processes{&host.start(0, gib(1), {}, 7), &host.start(0, gib(1), {}, 0)};
   for (std::uint64_t round = 0; round < 400; ++round) {
     for (Process* process : processes) {
-      if (process->waiting.empty()) space_of(*process).fault(kHeap.first + Pages{round * 64});
+      if (!Faults::has_work(*process)) space_of(*process).fault(kHeap.first + Pages{round * 64});
       host.pager.on_readable(process->id);
     }
     host.poll(*processes[0]);
@@ -163,18 +107,18 @@ TEST_CASE("the pager serves a busy job of low priority less, unless fairness is 
 }
 
 TEST_CASE("mappings past the limit on regions stay local") {
-  Host host(only(Resource::regions, 5));
+  Host host(limit_on(Resource::regions, 5));
   Process& process = host.start(kGreedy);
   for (std::uint64_t page = 2; page < 40; page += 2) {
     host.ask(process, {.kind = shim::Request::Kind::track,
                        .range = PageRange::of(PageNumber{page}, Pages{1})});
   }
   CHECK(process.regions.size() == 5);
-  CHECK_THAT(process.job.limits_met[Resource::regions], Catch::Contains("--user-regions"));
+  CHECK_THAT(process.job.quota.report_on(Resource::regions), Catch::Contains("--user-regions"));
 }
 
 TEST_CASE("a process that claims pages it does not have cannot fill fard's memory") {
-  Host host(only(Resource::table_bytes, mib(6).count));
+  Host host(limit_on(Resource::table_bytes, mib(6).count));
   Process& liar = host.start(kGreedy);
   host.ask(liar, {.kind = shim::Request::Kind::track_populated,
                   .range = PageRange::of(kHeap.end, kHeap.size())});
@@ -189,13 +133,13 @@ TEST_CASE("a process that claims pages it does not have cannot fill fard's memor
 
   Process& other = host.start(kModest);
   host.grow(other, 300);
-  CHECK(other.remote > Pages{});
+  CHECK(other.pages.remote() > Pages{});
   host.pager.drop(liar);
   CHECK_NOTHROW(host.start(kGreedy));
 }
 
 TEST_CASE("evictors that never finish keep no slots from other jobs") {
-  Host host(only(Resource::jobs, 100));
+  Host host(limit_on(Resource::jobs, 100));
   for (int count = 0; count < 10; ++count) {
     Process& silent = host.start(kGreedy);
     host.ask(silent, {.kind = shim::Request::Kind::track_populated,
@@ -204,18 +148,18 @@ TEST_CASE("evictors that never finish keep no slots from other jobs") {
     silent.channel()->task.state = shim::Task::State::done;
     for (int round = 0; round < 200; ++round) {
       host.poll(silent);
-      if (silent.task_posted) silent.channel()->task.state = shim::Task::State::running;
+      if (silent.fence.has_task()) silent.channel()->task.state = shim::Task::State::running;
     }
   }
   CHECK(host.pager.holdings().promised_slots > to_pages(mib(30)));
   Process& other = host.start(kModest);
   host.grow(other, 600);
-  CHECK(other.remote > to_pages(mib(2)));
+  CHECK(other.pages.remote() > to_pages(mib(2)));
 }
 
 TEST_CASE("a user whose pages cannot go in leaves buffers for others") {
   constexpr std::string_view kLargeLines = "[[section]]\nname = 'default'\nline = '2M'\n";
-  Host host(only(Resource::jobs, 100));
+  Host host(limit_on(Resource::jobs, 100));
   Process& blocked = host.start(kGreedy, gib(1));
   space_of(blocked).answer = {EAGAIN};
   for (std::uint64_t chunk = 0; chunk < 1000; ++chunk) {

@@ -7,8 +7,8 @@
 #include <random>
 #include <set>
 
-#include "client/pager/page_table.h"
-#include "client/pager/region_map.h"
+#include "client/pager/tables/page_table.h"
+#include "client/pager/tables/region_map.h"
 #include "tests/support/catch.h"
 
 namespace far::testing {

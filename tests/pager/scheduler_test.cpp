@@ -1,4 +1,4 @@
-#include "client/pager/scheduler.h"
+#include "client/pager/jobs/scheduler.h"
 
 #include <deque>
 

@@ -225,7 +225,7 @@ void SimulatedProgram::remap(Thread& thread, PageRange source, bool libc) {
   }
   std::ranges::fill(kernel[target], SimulatedPage{.area = area});
   std::ranges::copy(kernel[moved], kernel[target].begin());
-  const PageRange reported = world_.scenario.habits.overstates_remaps ? source : moved;
+  const PageRange reported = world_.scenario.quirks.overstates_remaps ? source : moved;
   world_.saw("a remap is overstated", reported != moved);
   // What a neighbour has gained with no event looks like the rest of this mapping.
   const PageRange overstated{target.end, target.first + std::max(size, reported.size())};

@@ -171,14 +171,13 @@ SimulatedDaemon::SimulatedDaemon(World& world, Programs& programs,
       store_(world.cluster.open_store(store_options(state))),
       watched_store_(std::make_unique<WatchedStore>(*store_, interlude_)),
       tables_(state),
-      pager_(
-          tables_, *watched_store_, [&world] { return shim::Token{world.unique_number()}; }, {},
-          world.scenario.habits) {
+      pager_(tables_, *watched_store_, [&world] { return shim::Token{world.unique_number()}; },
+             {.quirks = world.scenario.quirks}) {
   watched_store_->recovering = false;
   const auto hello = std::make_unique<shim::Hello>();
   hello->job.assign("simulated");
   hello->config.assign(world.scenario.config);
-  job_ = &pager_.roster().open_job(0, *hello, world.scenario.budget);
+  job_ = &pager_.jobs().open({}, *hello, world.scenario.budget);
   recover();
   store_->finish_recovery();
 }
@@ -200,8 +199,7 @@ void SimulatedDaemon::check_came_direct(const std::byte* source) const {
 }
 
 void SimulatedDaemon::recover() {
-  for (const auto& process : pager_.roster().processes()) {
-    if (!process) continue;
+  for (Process* process : pager_.processes().all()) {
     for (const UserfaultMessage& message : process->mirror.journal()) {
       world_.saw("a fork is replayed", message.kind == UserfaultMessage::Kind::fork);
       world_.saw("a remap is replayed", message.kind == UserfaultMessage::Kind::remap);
@@ -210,17 +208,16 @@ void SimulatedDaemon::recover() {
   }
   pager_.replay_journals([&](int number) { return space_of(static_cast<std::uint64_t>(number)); },
                          world_.now());
-  for (ProcessId id = 1; id <= pager_.roster().processes().size(); ++id) {
-    Process* process = pager_.roster().find(id);
-    if (process == nullptr) continue;
-    world_.saw("a replayed remap waits for its length", process->is_behind());
+  for (Process* process : pager_.processes().all()) {
+    world_.saw("a replayed remap waits for its length", process->fence.is_behind());
     std::unique_ptr<Space> space = space_of(process->record.identity);
-    if (world_.saw("a process cannot be recovered", process->gone)) space->program.kill();
+    if (world_.saw("a process cannot be recovered", process->fence.has_ended()))
+      space->program.kill();
     if (process->space) continue;
-    if (process->gone) {
+    if (process->fence.has_ended()) {
       pager_.drop(*process);
     } else if (process->record.has_channel) {
-      absent_[id] = process->record.identity;
+      absent_[process->id] = process->record.identity;
       space->program.wants_connection = true;
     } else {
       pager_.resume(*process, std::move(space));
@@ -229,7 +226,7 @@ void SimulatedDaemon::recover() {
 }
 
 void SimulatedDaemon::connect(SimulatedProgram& program) {
-  Process* process = pager_.roster().find(shim::Token{program.token});
+  Process* process = pager_.processes().find(shim::Token{program.token});
   if (program.token == 0) {
     process =
         &pager_.attach(*job_, space_of(program.kernel.identity), SimulatedKernel::kIdentityPage);
@@ -240,7 +237,7 @@ void SimulatedDaemon::connect(SimulatedProgram& program) {
   }
   if (!process->space) {
     pager_.resume(*process, space_of(program.kernel.identity));
-    world_.saw("a task is inherited", process->task_posted);
+    world_.saw("a task is inherited", process->fence.has_task());
     absent_.erase(process->id);
   }
   process->mirror.edit()->has_channel = true;
@@ -260,8 +257,8 @@ bool SimulatedDaemon::dispatch() {
     connect(program);
     woken = true;
   }
-  for (const auto& process : pager_.roster().processes()) {
-    if (!process || !process->space) continue;
+  for (Process* process : pager_.processes().all()) {
+    if (!process->space) continue;
     auto& space = static_cast<Space&>(*process->space);
     if (std::exchange(space.program.kernel.became_readable, false)) {
       pager_.on_readable(process->id);
@@ -286,7 +283,7 @@ bool SimulatedDaemon::dispatch() {
 bool SimulatedDaemon::step() {
   for (auto at = absent_.begin(); at != absent_.end();) {
     const bool over = !space_of(at->second)->program.kernel.alive;
-    if (over) pager_.drop(*pager_.roster().find(at->first));
+    if (over) pager_.drop(*pager_.processes().find(at->first));
     at = over ? absent_.erase(at) : std::next(at);
   }
   const bool woken = dispatch();
@@ -294,8 +291,8 @@ bool SimulatedDaemon::step() {
   if (!woken && world_.now() < due && store_->prepare_to_sleep()) return false;
   const bool progressed = pager_.poll(world_.now());
   const std::scoped_lock lock(world_.kernel_lock);
-  for (const auto& process : pager_.roster().processes()) {
-    if (!process || !process->space || process->is_behind()) continue;
+  for (Process* process : pager_.processes().all()) {
+    if (!process->space || process->fence.is_behind()) continue;
     if (process->record.changes.empty()) static_cast<Space&>(*process->space).program.on_settled();
   }
   return progressed || woken;
@@ -308,17 +305,18 @@ void SimulatedDaemon::note_sightings() {
     world_.saw("pages are written", section.counters.written > Pages{});
     world_.saw("pages are fetched", section.counters.fetched > Pages{});
     world_.saw("pages are prefetched", section.counters.prefetched > Pages{});
-    world_.saw("a phase begins", job_->plan && job_->plan->tracker.changes() > 1);
-    world_.saw("a section waits for another to shrink", section.share->withheld > Pages{});
-    world_.saw("pages are pinned", section.kept > Pages{});
-    world_.saw("pages are marked cold", section.cold > Pages{});
-    world_.saw("pins reach their limit", section.share->kept == job_->pin_limit(*section.share));
+    world_.saw("a phase begins", PhaseRunner::tracker_of(*job_).changes() > 1);
+    world_.saw("a section waits for another to shrink", section.share.withheld() > Pages{});
+    world_.saw("pages are pinned", section.kept_local() > Pages{});
+    world_.saw("pages are marked cold", section.cold() > Pages{});
+    world_.saw("pins reach their limit",
+               section.share.kept_local() == job_->keep_limit(section.share));
   }
-  for (const auto& process : pager_.roster().processes()) {
-    world_.saw("an evictor is late", process && process->late_since);
-    world_.saw("a hint meets a victim", process && !process->hints.refetches.empty());
-    world_.saw("a hint waits", process && !process->hints.fetches.empty());
-    world_.saw("a mapping is displaced", process && process->has_displaced);
+  for (Process* process : pager_.processes().all()) {
+    world_.saw("an evictor is late", process->fence.late_since().has_value());
+    world_.saw("a hint meets a victim", WorkQueue::size(*process, WorkQueue::Action::refetch) > 0);
+    world_.saw("a hint waits", WorkQueue::size(*process, WorkQueue::Action::fetch) > 0);
+    world_.saw("a mapping is displaced", process->fence.has_displaced());
   }
 }
 
@@ -326,7 +324,7 @@ void SimulatedDaemon::check_nothing_is_held() {
   const auto require_free = [](bool free, std::string_view what) {
     if (!free) throw Error("every process has ended, but some {} is still held", what);
   };
-  require_free(pager_.roster().process_count() == 0, "process");
+  require_free(pager_.processes().count() == 0, "process");
   require_free(watched_store_->references.empty(), "slot reference");
   require_free(store_->status().used == store_->status().buffered, "slot");
   const Pager::Holdings holdings = pager_.holdings();
@@ -334,13 +332,13 @@ void SimulatedDaemon::check_nothing_is_held() {
   require_free(holdings.transfers == 0, "transfer");
   require_free(holdings.promised_slots == Pages{}, "promised slot");
   for (const Share& share : job_->shares) {
-    require_free(std::max({share.used, share.incoming, share.leaving}) == Pages{}, "share");
-    require_free(share.kept_lines.empty() && share.cold_lines.empty(), "hinted line");
+    require_free(std::max({share.used(), share.incoming(), share.leaving()}) == Pages{}, "share");
+    require_free(!share.has_hinted_lines(), "hinted line");
   }
   for (const Section& section : job_->sections) {
-    require_free(section.local() == Pages{} && !section.cache->take_coldest(), "cached line");
+    require_free(section.local() == Pages{} && !section.cache().take_coldest(), "cached line");
   }
-  pager_.roster().release_job(*std::exchange(job_, nullptr));
+  pager_.jobs().release(*std::exchange(job_, nullptr));
   require_free(is_empty(tables_.jobs) && is_empty(tables_.processes) && is_empty(tables_.stubs),
                "job or process record");
   require_free(is_empty(tables_.regions) && is_empty(tables_.chunks), "region or chunk record");

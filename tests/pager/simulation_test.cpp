@@ -147,7 +147,7 @@ TEST_CASE("a kernel that overstates a remap's length loses nothing") {
   const Scenario scenario{.address_space = kChunkPages * 2,
                           .longest_range = Pages{100},
                           .touch_percent = 15,
-                          .habits = {.overstates_remaps = true}};
+                          .quirks = {.overstates_remaps = true}};
   explore(scenario, 3, {"a remap is overstated", "MREMAP_DONTUNMAP keeps its source"});
   Scenario with_kills = scenario;
   with_kills.kills_daemon = true;

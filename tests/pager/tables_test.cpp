@@ -2,9 +2,9 @@
 #include <random>
 #include <set>
 
-#include "client/pager/page_table.h"
-#include "client/pager/range_set.h"
-#include "client/pager/region_map.h"
+#include "client/pager/tables/page_table.h"
+#include "client/pager/tables/range_set.h"
+#include "client/pager/tables/region_map.h"
 #include "tests/store/store_user.h"
 #include "tests/support/catch.h"
 
@@ -88,8 +88,9 @@ bool agree(const RegionMap& regions, const RegionModel& model, PageRange asked) 
       return false;
     if (listed.at(page.index) != (asked.contains(page) ? expected : std::nullopt)) return false;
   }
-  return regions.first_within(asked) ==
-         (found.empty() ? std::nullopt : std::optional(found.front().range));
+  const std::optional<Region> first = regions.first_within(asked);
+  if (!first || found.empty()) return !first && found.empty();
+  return first->range == found.front().range && first->traits == found.front().traits;
 }
 
 TEST_CASE("a RegionMap agrees with a model, also when it is read back from its records") {
@@ -162,6 +163,15 @@ TEST_CASE("a PageTable keeps its entries, and records only the chunks in use") {
       });
     });
     REQUIRE((listed == model));
+    REQUIRE(table->slots() == Pages{model.size()});
+    if (!model.empty()) {
+      PageEntry& entry = *table->find(model.begin()->first);
+      table->on_arrived(entry, 1);
+      table->set_slot(model.begin()->first, model.begin()->second = Slot{step});
+      REQUIRE(table->remote() == Pages{model.size() - 1});
+      table->on_left(entry, Ghost::none);
+    }
+    REQUIRE(table->remote() == table->slots());
     REQUIRE(table->chunk_count() == chunks.size());
     REQUIRE(used_records(file).size() == chunks.size());
   }

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "client/pager/address_space.h"
+#include "client/pager/layout/address_space.h"
 #include "tests/store/simulated_cluster.h"
 
 namespace far::testing {
@@ -30,7 +30,7 @@ struct Scenario {
   bool kills_daemon = false;
   bool loses_node = false;
   bool huge_pages = false;
-  KernelHabits habits;
+  KernelQuirks quirks;
   /// Such a run cannot be replayed.
   bool real_evictor_threads = false;
 };

@@ -122,12 +122,12 @@ TEST_CASE("a job that joins a full cgroup soon has half of it") {
 
 TEST_CASE("the least budget is the first that the sections fit in") {
   constexpr std::string_view kConfig = "[[section]]\nname = 'a'\nsize = '100M'\n";
-  const Bytes least = least_budget(kConfig, mib(4), gib(1));
-  CHECK_NOTHROW(parse_job_config(kConfig, "", {.given = least}));
-  CHECK_THROWS(parse_job_config(kConfig, "", {.given = least - kib(4)}));
-  CHECK(least_budget("", mib(4), gib(1)) == mib(4));
-  CHECK(sets_budget("LOCAL = '8M'"));
-  CHECK_FALSE(sets_budget(kConfig));
+  const Bytes least = ConfigFile(kConfig, "").least_budget(mib(4), gib(1));
+  CHECK_NOTHROW(ConfigFile(kConfig, "").for_budget({.given = least}));
+  CHECK_THROWS(ConfigFile(kConfig, "").for_budget({.given = least - kib(4)}));
+  CHECK(ConfigFile("", "").least_budget(mib(4), gib(1)) == mib(4));
+  CHECK(ConfigFile("LOCAL = '8M'", "").sets_budget());
+  CHECK_FALSE(ConfigFile(kConfig, "").sets_budget());
 }
 
 }  // namespace

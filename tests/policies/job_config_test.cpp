@@ -32,7 +32,7 @@ prefetch = "leap"
 )";
 
 JobConfig parse(std::string_view text) {
-  return parse_job_config(text, "far.toml", {.fallback = mib(64)});
+  return ConfigFile(text, "far.toml").for_budget({.fallback = mib(64)});
 }
 
 std::string error_of(std::string_view text) {
@@ -108,10 +108,10 @@ TEST_CASE("a given budget wins over the file, and the file over the fallback") {
   const std::string text = "local = '8M'\n" + section("size = '25%'");
   CHECK(parse("").local == to_pages(mib(64)));
   CHECK(parse(text).local == to_pages(mib(8)));
-  const JobConfig given = parse_job_config(text, "far.toml", {.given = mib(32)});
+  const JobConfig given = ConfigFile(text, "far.toml").for_budget({.given = mib(32)});
   CHECK(given.local == to_pages(mib(32)));
   CHECK(given.sections[1].size == to_pages(mib(8)));
-  CHECK_THROWS_AS(parse_job_config("", "far.toml", {.given = kib(512)}), Error);
+  CHECK_THROWS_AS(ConfigFile("", "far.toml").for_budget({.given = kib(512)}), Error);
 }
 
 TEST_CASE("an error names the file, line and key, and the nearest valid choice") {

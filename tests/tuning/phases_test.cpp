@@ -45,7 +45,7 @@ on_alloc = ["b"]
 constexpr std::size_t kA = 1, kB = 2, kC = 3;
 
 JobConfig parse(std::string_view rest) {
-  return parse_job_config(fmt::format("{}{}", kSections, rest), "far.toml", {});
+  return ConfigFile(fmt::format("{}{}", kSections, rest), "far.toml").for_budget({});
 }
 
 struct Program {

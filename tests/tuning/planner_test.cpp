@@ -237,14 +237,14 @@ TEST_CASE("the plan for any profile is a config that fits its budget") {
                           .direct_streams = dice.below(2) != 0});
   const std::string text = config_text(profile, plan);
   CAPTURE(seed, text);
-  const JobConfig config = parse_job_config(text, "tuned", {});
+  const JobConfig config = ConfigFile(text, "tuned").for_budget({});
   CHECK(config.local == profile.budget);
   REQUIRE(config.sections.size() == plan.groups.size());
   REQUIRE(config.phases.size() == plan.phases.size());
   for (std::size_t section = 1; section < config.sections.size(); ++section) {
     CHECK(config.sections[section].match->contexts.size() == plan.groups[section].objects.size());
   }
-  CHECK_NOTHROW(parse_job_config(text, "tuned", {.given = to_bytes(profile.budget * 2)}));
+  CHECK_NOTHROW(ConfigFile(text, "tuned").for_budget({.given = to_bytes(profile.budget * 2)}));
 }
 
 TEST_CASE("stretches end where the objects in use change, and not at pauses or stray touches") {

@@ -12,7 +12,7 @@ constexpr Duration kLongestHolderAbsence = std::chrono::seconds(3);
 
 std::unique_ptr<shim::Welcome> welcome_to(const Job& job) {
   auto welcome = std::make_unique<shim::Welcome>();
-  welcome->local = to_bytes(job.budget);
+  welcome->local = to_bytes(job.budget());
   welcome->key = job.record.hello.key;
   for (const Section& section : job.sections) {
     welcome->section_names.at(welcome->section_count++).assign(section.config.name);
@@ -44,11 +44,11 @@ void refuse(const UntrustedSocket& socket, std::string_view reason) {
 
 void Admission::recover(const Inheritance& inherited) {
   recovered_at_ = Clock::now();
-  for (const auto& [index, job] : pager_.roster().jobs()) {
+  for (Job* job : pager_.jobs().all()) {
     keys_.list(*job, worker_);
     if (!job->record.held) continue;
-    ++job->holders;
-    awaited_.push_back(job.get());
+    JobRegistry::hold(*job);
+    awaited_.push_back(job);
   }
   takeover_.start(inherited);
 }
@@ -57,7 +57,7 @@ void Admission::tend_jobs() {
   if (Clock::now() - recovered_at_ > kLongestHolderAbsence) {
     for (Job* job : std::exchange(awaited_, {})) release(*job);
   }
-  for (const auto& [index, job] : pager_.roster().jobs()) job->save_figures();
+  for (Job* job : pager_.jobs().all()) job->save_figures();
   health_.review(Clock::now());
   update_reservations();
 }
@@ -68,16 +68,17 @@ void Admission::update_reservations() {
     if (holder.reserving == Pages{}) continue;
     wishes[holder.job] = std::max(wishes[holder.job], holder.reserving);
   }
-  for (const auto& [index, job] : pager_.roster().jobs()) {
-    const auto wish = wishes.find(job.get());
-    pager_.roster().bill_reserve(*job, wish == wishes.end() ? Pages{} : wish->second);
+  for (Job* job : pager_.jobs().all()) {
+    const auto wish = wishes.find(job);
+    job->quota.bill_reserve(
+        std::max(job->record.reserved, wish == wishes.end() ? Pages{} : wish->second));
   }
   reservations_.update(wishes);
 }
 
 void Admission::release(Job& job) {
-  job.record.held = job.holders > 1;
-  pager_.roster().release_job(job);
+  job.record.held = job.holders() > 1;
+  pager_.jobs().release(job);
 }
 
 void Admission::admit(Caller caller) {
@@ -105,9 +106,9 @@ void Admission::greet(Caller& caller) {
 }
 
 void Admission::resume(Caller& caller) {
-  Process* process = pager_.roster().find(caller.resume.token);
+  Process* process = pager_.processes().find(caller.resume.token);
   if (process == nullptr) {
-    const auto cause = pager_.roster().why_lost(caller.resume.token);
+    const auto cause = pager_.processes().why_lost(caller.resume.token);
     throw cause ? Error("fard has lost this process, since {}", *cause)
                 : Error("{}", kUnknownProcess);
   }
@@ -187,14 +188,14 @@ void Admission::attach(JobHolder& holder, const shim::Attach& request, Untrusted
   Process& process = pager_.attach(
       *holder.job, std::make_unique<KernelSpace>(poller_, std::move(userfault)), request.identity);
   connect(process, holder.socket);
-  log::debug("job \"{}\" ({}): a process attached", process.job.name, process.job.command);
+  log::debug("{}: a process attached", process.job.label);
 }
 
 void Admission::send_stats(const JobHolder& holder) {
   health_.review(Clock::now());
   auto stats = std::make_unique<shim::Stats>();
-  stats->processes = static_cast<std::uint32_t>(holder.job->processes);
-  stats->json.assign(stats_json(take_snapshot(*holder.job, pager_.roster()), store_));
+  stats->processes = static_cast<std::uint32_t>(holder.job->processes());
+  stats->json.assign(stats_json(take_snapshot(*holder.job, pager_), store_));
   static_cast<void>(holder.socket.send(shim::encode(*stats)));
 }
 
@@ -218,7 +219,7 @@ void Admission::send_trace(JobHolder& holder, const shim::AskTrace& ask) {
 
 void Admission::reserve(JobHolder& holder, Bytes size) {
   holder.reserving = to_pages(std::min(size, to_bytes(kUserSpace.size())));
-  std::optional<std::string> why = pager_.roster().why_not_reserve(*holder.job, holder.reserving);
+  std::optional<std::string> why = holder.job->quota.why_not_reserve(holder.reserving);
   if (!why) {
     update_reservations();
     why = reservations_.why_unmet();
@@ -239,7 +240,7 @@ void Admission::reserve(JobHolder& holder, Bytes size) {
 }
 
 void Admission::on_evictor(ProcessId id) {
-  Process* process = pager_.roster().find(id);
+  Process* process = pager_.processes().find(id);
   if (process == nullptr || !process->space || !process->space->connected()) return;
   if (KernelSpace::of(*process).hear_evictor()) {
     pager_.on_nudge(id);

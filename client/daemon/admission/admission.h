@@ -63,7 +63,7 @@ class Admission {
   /// A connection that holds a job open.
   struct JobHolder {
     JobHolder(UntrustedSocket its_socket, Job& its_job)
-        : socket(std::move(its_socket)), job(&its_job), bill(job->account) {
+        : socket(std::move(its_socket)), job(&its_job), bill(job->quota.account) {
       bill.set(Resource::connections, 1);
     }
 
@@ -106,7 +106,7 @@ class Admission {
   std::vector<Job*> awaited_;
   Instant recovered_at_;
   HealthMonitor health_{pager_, store_};
-  Reservations reservations_{pager_.roster(), store_};
+  Reservations reservations_{pager_, store_};
 };
 
 }  // namespace far

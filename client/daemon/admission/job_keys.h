@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "client/pager/job.h"
-#include "client/pager/secrets.h"
+#include "client/pager/jobs/job.h"
+#include "client/pager/jobs/secrets.h"
 
 namespace far {
 
@@ -15,10 +15,10 @@ class JobKeys {
  public:
   /// The job stays listed until it closes.
   void list(Job& job, std::size_t worker) {
-    if (job.key_listing) return;
-    const auto listing = std::make_shared<const Listing>(
+    auto& listing = job.state<std::shared_ptr<const Listing>>();
+    if (listing) return;
+    listing = std::make_shared<const Listing>(
         Listing{.key = job.record.hello.key, .name = job.name, .worker = worker});
-    job.key_listing = listing;
     const std::scoped_lock lock(mutex_);
     std::erase_if(listings_, [](const auto& known) { return known.expired(); });
     listings_.push_back(listing);

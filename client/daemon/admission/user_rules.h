@@ -6,7 +6,7 @@
 
 #include "base/safeguards.h"
 #include "client/daemon/admission/network.h"
-#include "client/pager/accounts.h"
+#include "client/pager/tables/accounts.h"
 #include "proto/shim_messages.h"
 
 namespace far {

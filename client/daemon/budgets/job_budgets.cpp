@@ -42,9 +42,11 @@ void move_to(Claim& claim, Job& job, const shim::CgroupUse& use) {
 }  // namespace
 
 void name_after_cgroup(shim::Hello& hello) {
-  if (hello.cgroup.id == 0 || hello.job.size != 0 || hello.local != Bytes{} ||
-      sets_budget(hello.config.view())) {
-    return;
+  if (hello.cgroup.id == 0 || hello.job.size != 0 || hello.local != Bytes{}) return;
+  try {
+    if (ConfigFile(hello.config.view(), "").sets_budget()) return;
+  } catch (const Error& error) {
+    log::debug("a config is left for its worker to refuse: {}", error.what());
   }
   // Not its path, which differs from one cgroup namespace to another.
   hello.job.assign(fmt::format("cgroup-{}", hello.cgroup.id));
@@ -76,7 +78,7 @@ struct JobBudgets::Reports {
 };
 
 void JobBudgets::Reports::add(Process& process) {
-  remote += process.remote;
+  remote += process.pages.remote();
   shim::Channel* channel = process.channel();
   if (channel == nullptr) return;
   shim::CgroupReport& report = channel->cgroup;
@@ -99,23 +101,24 @@ void JobBudgets::Reports::add(Process& process) {
   }
 }
 
-JobBudgets::JobBudgets(std::size_t worker, BudgetLedger& ledger, Roster& roster)
+JobBudgets::JobBudgets(std::size_t worker, BudgetLedger& ledger, JobRegistry& jobs,
+                       const ProcessRegistry& processes)
     : worker_(worker),
       ledger_(ledger),
-      roster_(roster),
+      jobs_(jobs),
+      processes_(processes),
       recovered_until_(Clock::now() + kSurveyTime) {
-  for (const auto& [index, job] : roster.jobs()) {
+  for (const Job* job : jobs.all()) {
     if (!job->record.follows) continue;
     Claim& claim = start_claim(*job);
     claim.cgroup = job->record.hello.cgroup.id;
-    claim.budget = job->budget;
+    claim.budget = job->budget();
     claim.frozen = true;
   }
 }
 
 Claim& JobBudgets::start_claim(const Job& job) {
-  const Bytes floor =
-      least_budget(job.record.hello.config.view(), kLeastShare, to_bytes(job.budget));
+  const Bytes floor = job.config_file.least_budget(kLeastShare, to_bytes(job.budget()));
   stalls_[job.index] = stall_of(job);
   return claims_[job.index] = {.floor = to_pages(floor),
                                .trusted = job.owner().is_operator(),
@@ -124,12 +127,12 @@ Claim& JobBudgets::start_claim(const Job& job) {
 }
 
 Job& JobBudgets::open_job(std::uint32_t user, const shim::Hello& hello, Pod pod) {
-  const std::size_t jobs_before = roster_.jobs().size();
+  const std::size_t jobs_before = jobs_.count();
   const Bytes most =
       hello.cgroup.id == 0 ? ledger_.host_total() : to_bytes(reported(hello.cgroup.limit));
-  Job& job = roster_.open_job(user, hello, std::max(most, kLeastShare), pod);
-  if (roster_.jobs().size() > jobs_before) {
-    job.record.follows = hello.local == Bytes{} && !sets_budget(hello.config.view());
+  Job& job = jobs_.open({user, pod}, hello, std::max(most, kLeastShare));
+  if (jobs_.count() > jobs_before) {
+    job.record.follows = hello.local == Bytes{} && !job.config_file.sets_budget();
     if (job.record.follows) start_claim(job);
   }
   if (!job.record.follows) return job;
@@ -147,8 +150,7 @@ Job& JobBudgets::open_job(std::uint32_t user, const shim::Hello& hello, Pod pod)
 
 std::map<std::uint32_t, JobBudgets::Reports> JobBudgets::gather_reports() {
   std::map<std::uint32_t, Reports> reports;
-  for (const auto& process : roster_.processes()) {
-    if (!process) continue;
+  for (Process* process : processes_.all()) {
     if (process->job.record.follows) {
       reports[process->job.index].add(*process);
     } else if (shim::Channel* channel = process->channel()) {
@@ -162,10 +164,9 @@ void JobBudgets::update_claim(Claim& claim, Job& job, const Reports& reports) co
   if (claim.frozen && Clock::now() >= recovered_until_) {
     claim.frozen = claim.cgroup != 0 && !reports.fresh && !claim.sample;
   }
-  job.note_range();
-  claim.local = std::exchange(job.local_range, {job.resident(), job.used()});
+  claim.local = job.take_range();
   claim.heap_size = job.used() + reports.remote;
-  claim.processes = job.processes;
+  claim.processes = job.processes();
   if (!reports.tightest || claim.sample || claim.frozen) return;
   // A new process may be in a tighter cgroup than any that has reported.
   if (reports.incomplete && is_tighter(job.record.hello.cgroup, *reports.tightest)) return;
@@ -177,13 +178,13 @@ void JobBudgets::update_claim(Claim& claim, Job& job, const Reports& reports) co
 
 void JobBudgets::review() {
   std::erase_if(claims_, [&](const auto& entry) {
-    const auto job = roster_.jobs().find(entry.first);
-    return job == roster_.jobs().end() || !job->second->record.follows;
+    const Job* job = jobs_.find(entry.first);
+    return job == nullptr || !job->record.follows;
   });
   std::map<std::uint32_t, Reports> reports = gather_reports();
   std::vector<Claim*> claims;
   for (auto& [index, claim] : claims_) {
-    update_claim(claim, *roster_.jobs().at(index), reports[index]);
+    update_claim(claim, *jobs_.find(index), reports[index]);
     claims.push_back(&claim);
   }
   const Instant now = Clock::now();
@@ -192,13 +193,13 @@ void JobBudgets::review() {
   ledger_.settle(worker_, claims, ends_epoch);
   for (auto& [index, claim] : claims_) {
     claim.sample.reset();
-    apply(claim, *roster_.jobs().at(index));
+    apply(claim, *jobs_.find(index));
   }
 }
 
 void JobBudgets::end_epoch(Duration length) {
   for (auto& [index, claim] : claims_) {
-    Job& job = *roster_.jobs().at(index);
+    Job& job = *jobs_.find(index);
     claim.worth = 0;
     for (Section& section : job.sections) {
       section.savings.end_epoch(length);
@@ -215,7 +216,7 @@ void JobBudgets::end_epoch(Duration length) {
 }
 
 void JobBudgets::apply(const Claim& claim, Job& job) {
-  if (claim.budget == job.budget || job.record.recalled) return;
+  if (claim.budget == job.budget() || job.record.recalled) return;
   try {
     job.resize(to_bytes(claim.budget));
   } catch (const Error& error) {

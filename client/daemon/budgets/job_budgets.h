@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "client/pager/roster.h"
+#include "client/pager/layout/process_registry.h"
 #include "policies/budgets.h"
 
 namespace far {
@@ -37,7 +37,8 @@ class BudgetLedger {
 /// Keeps the budgets of one worker's jobs, where they were given none, in step with their pools.
 class JobBudgets {
  public:
-  JobBudgets(std::size_t worker, BudgetLedger& ledger, Roster& roster);
+  JobBudgets(std::size_t worker, BudgetLedger& ledger, JobRegistry& jobs,
+             const ProcessRegistry& processes);
 
   /// Finds or makes the job, holds it open, and gives it its budget. Throws Error for a wrong
   /// config.
@@ -57,7 +58,8 @@ class JobBudgets {
 
   std::size_t worker_;
   BudgetLedger& ledger_;
-  Roster& roster_;
+  JobRegistry& jobs_;
+  const ProcessRegistry& processes_;
   /// By the job's index.
   std::map<std::uint32_t, Claim> claims_;
   Instant recovered_until_;

@@ -12,14 +12,14 @@ void Reservations::update(const Wishes& wishes) {
   Pages reserved;
   // A local page may still have its slot, so this is the most that the other jobs can hold.
   Pages others;
-  for (const auto& [index, job] : roster_.jobs()) {
+  for (const Job* job : pager_.jobs().all()) {
     reserved += reserve_of(*job);
     if (reserve_of(*job) == Pages{}) others += job->used();
   }
   Pages total;
   if (reserved > Pages{}) {
-    for (const auto& process : roster_.processes()) {
-      if (process && reserve_of(process->job) == Pages{}) others += process->remote;
+    for (const Process* process : pager_.processes().all()) {
+      if (reserve_of(process->job) == Pages{}) others += process->pages.remote();
     }
     total = reserved + std::min(others, store_.leased_slots().beyond(store_.free_slots()));
   }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "client/pager/roster.h"
+#include "client/pager/pager.h"
 #include "client/store/node_store.h"
 
 namespace far {
@@ -15,7 +15,7 @@ class Reservations {
   /// Reserves that are not yet in their jobs' records.
   using Wishes = std::map<const Job*, Pages>;
 
-  Reservations(const Roster& roster, NodeStore& store) : roster_(roster), store_(store) {}
+  Reservations(const Pager& pager, NodeStore& store) : pager_(pager), store_(store) {}
 
   void update(const Wishes& wishes);
   Pages missing() const { return total_.beyond(store_.leased_slots()); }
@@ -23,7 +23,7 @@ class Reservations {
   std::optional<std::string> why_unmet() const;
 
  private:
-  const Roster& roster_;
+  const Pager& pager_;
   NodeStore& store_;
   Pages total_;
 };

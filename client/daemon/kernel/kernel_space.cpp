@@ -176,14 +176,14 @@ Result<bool> KernelSpace::let_fork_pass(std::span<Process* const> unborn) {
   // Into the state directory, so that the next daemon can find the descriptor that it brings.
   Mirror& mirror = process_->mirror;
   Result<std::size_t> count = mirror.receive(
-      kGatePlace, 1, [&](std::span<UserfaultMessage> place) { return read_from(gate_, place); });
+      kGateIndex, 1, [&](std::span<UserfaultMessage> place) { return read_from(gate_, place); });
   const UserfaultMessage& event = mirror.gate_event();
   if (!count.ok()) return count.status();
   if (*count == 0) return false;
   if (event.kind == UserfaultMessage::Kind::fork) {
     pass_on_gate(Userfault(Fd(event.child_descriptor())), unborn, Match::trust_one);
   }
-  mirror.set_kind(kGatePlace, UserfaultMessage::Kind::none);
+  mirror.set_kind(kGateIndex, UserfaultMessage::Kind::none);
   return true;
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "client/daemon/kernel/wipe_finder.h"
-#include "client/pager/process.h"
+#include "client/pager/layout/process.h"
 #include "client/system/file_holder.h"
 #include "client/system/poller.h"
 #include "client/system/shared_memory.h"

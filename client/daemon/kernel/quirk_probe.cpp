@@ -37,7 +37,7 @@ std::optional<Pages> reported_length_of_shrinking_move(const Fd& device) {
 
 }  // namespace
 
-KernelHabits probe_kernel_quirks(const Fd& userfault_device) {
+KernelQuirks probe_kernel_quirks(const Fd& userfault_device) {
   return {.overstates_remaps = reported_length_of_shrinking_move(userfault_device) != Pages{1}};
 }
 

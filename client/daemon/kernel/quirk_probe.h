@@ -1,11 +1,11 @@
 #pragma once
 
 #include "base/fd.h"
-#include "client/pager/address_space.h"
+#include "client/pager/layout/address_space.h"
 
 namespace far {
 
 /// Tries them out on this process's own memory. One that cannot be tried is assumed.
-KernelHabits probe_kernel_quirks(const Fd& userfault_device);
+KernelQuirks probe_kernel_quirks(const Fd& userfault_device);
 
 }  // namespace far

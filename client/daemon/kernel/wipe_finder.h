@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "client/pager/address_space.h"
+#include "client/pager/layout/address_space.h"
 #include "client/system/untrusted_fd.h"
 
 namespace far {

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "client/pager/footprint.h"
 
 namespace far {
 namespace {
@@ -22,16 +21,16 @@ Bytes allowance(Bytes budget, std::size_t processes, Bytes remote) {
   return mib(8) + mib(16) * processes + budget / 8 + remote / 32;
 }
 
-std::string why_over_budget(const Job& job, Symptoms::Unreclaimable memory) {
+std::string why_over_budget(const Job& job, Unreclaimable memory) {
   if (!job.record.concerns[Concern::no_room].empty()) return "no node had room for its pages";
-  const StaysLocal& stays = job.stays_local_peak;
-  const Bytes heap = to_bytes(job.peak);
+  const StaysLocal& stays = footprint_of(job).peak;
+  const Bytes heap = to_bytes(job.peak());
   const Bytes stuck = std::min(stays.locked + stays.pinned + stays.read_only, memory.anonymous);
   using Cause = std::pair<Bytes, std::string_view>;
   const std::array causes{
       Cause{memory.shared, "is in shared mappings, which cannot leave"},
       Cause{stuck, "is locked, pinned or read-only, and cannot leave"},
-      Cause{heap.beyond(to_bytes(job.budget) + stuck),
+      Cause{heap.beyond(to_bytes(job.budget()) + stuck),
             "of heap did not leave: a process was stopped, attached late, or came from a raw fork"},
       Cause{memory.anonymous.beyond(heap),
             "is outside the heap, in global variables, stacks or mappings made by raw system "
@@ -68,33 +67,31 @@ void describe_nodes(const NodeStore& store, shim::Health& health) {
 }  // namespace
 
 void HealthMonitor::Usage::add(const Process& process) {
-  remote += to_bytes(process.remote);
+  remote += to_bytes(process.pages.remote());
   if (process.channel() == nullptr) return;
   const shim::Footprint& footprint = process.channel()->footprint;
   const Bytes own = reported_size(footprint.anonymous_bytes);
   anonymous += own;
   other = std::max(other, reported_size(footprint.resident_bytes).beyond(own));
   // It is beyond the budget on purpose, to dump core.
-  if (process.homing) return;
+  if (process.fence.is_coming_home()) return;
   unreclaimable.anonymous += own;
   unreclaimable.shared = std::max(unreclaimable.shared, reported_size(footprint.shared_bytes));
 }
 
 void HealthMonitor::review(Instant now) {
-  const auto& jobs = pager_.roster().jobs();
   std::erase_if(histories_, [&](const auto& entry) {
-    const auto job = jobs.find(entry.first.first);
-    return job == jobs.end() || job->second->record.id != entry.first.second;
+    const Job* job = pager_.jobs().find(entry.first.first);
+    return job == nullptr || job->record.id != entry.first.second;
   });
   std::map<const Job*, Usage> usages;
-  for (const auto& process : pager_.roster().processes()) {
-    if (!process) continue;
+  for (Process* process : pager_.processes().all()) {
     sample_footprint(*process);
     usages[&process->job].add(*process);
   }
   const std::set<const Job*> waiting = pager_.waiting_jobs();
-  for (const auto& [index, job] : jobs) {
-    const Usage& usage = usages[job.get()];
+  for (Job* job : pager_.jobs().all()) {
+    const Usage& usage = usages[job];
     // A sum of reports from different moments counts once it has been seen twice.
     const Bytes before = std::exchange(history_of(*job).last_resident, usage.resident());
     Bytes& peak = job->record.peak_resident;
@@ -104,36 +101,36 @@ void HealthMonitor::review(Instant now) {
             "pages stayed local, beyond the budget, because " + why_no_room(*job));
     }
     check_budget(*job, usage, now);
-    check_waiting(*job, usage, waiting.contains(job.get()), now);
+    check_waiting(*job, usage, waiting.contains(job), now);
   }
 }
 
 void HealthMonitor::check_budget(Job& job, const Usage& usage, Instant now) {
-  const Bytes budget = to_bytes(job.budget);
-  const auto complain = [&](Symptoms::Unreclaimable memory) {
+  const Bytes budget = to_bytes(job.budget());
+  const auto complain = [&](Unreclaimable memory) {
     raise(
         job, Concern::over_budget,
         fmt::format("the job went over its budget of {}, with {} resident: {}", format_size(budget),
                     format_size(memory.total()), why_over_budget(job, memory)));
   };
-  const Symptoms::Unreclaimable largest = std::exchange(job.symptoms.largest_process, {});
+  const Unreclaimable largest = take_largest_process(job);
   if (job.record.recalled || !job.record.concerns[Concern::over_budget].empty()) return;
 
   // An automatic budget is only for the heap, and has made room for the rest.
-  Symptoms::Unreclaimable all =
-      job.record.follows ? Symptoms::Unreclaimable{} : usage.unreclaimable;
+  Unreclaimable all = job.record.follows ? Unreclaimable{} : usage.unreclaimable;
   all.anonymous = std::max(all.anonymous, to_bytes(job.resident()));
-  const Bytes remote = std::max(usage.remote, job.worst_process_size.beyond(largest.total()));
+  const Bytes remote =
+      std::max(usage.remote, footprint_of(job).worst_process_size.beyond(largest.total()));
   // What could have left may be on its way out. For the rest, one sighting is proof.
-  const Bytes locked = job.stays_local_peak.locked + job.stays_local_peak.pinned;
-  const Bytes may_leave = job.symptoms.lacked_room ? Bytes{} : to_bytes(job.peak).beyond(locked);
+  const Bytes locked = footprint_of(job).peak.locked + footprint_of(job).peak.pinned;
+  const Bytes may_leave = job.symptoms.lacked_room ? Bytes{} : to_bytes(job.peak()).beyond(locked);
   const Bytes heap = std::max(budget, may_leave);
   if (!job.record.follows && largest.total() > heap + allowance(heap, 1, remote)) {
     return complain(largest);
   }
 
   History& history = history_of(job);
-  const Bytes excess = all.total().beyond(budget + allowance(budget, job.processes, remote));
+  const Bytes excess = all.total().beyond(budget + allowance(budget, job.processes(), remote));
   if (excess == Bytes{}) return history.over_since.reset();
   if (!history.over_since || excess + mib(1) < history.excess) history.over_since = now;
   history.excess = excess;
@@ -165,8 +162,8 @@ void HealthMonitor::check_waiting(Job& job, const Usage& usage, bool is_waiting,
 
 std::string HealthMonitor::why_no_room(const Job& job) const {
   if (const auto why = store_.why_no_node()) return "no memory node answers: " + *why;
-  if (!job.limits_met[Resource::remote_pages].empty()) {
-    return job.account.describe_limit(Resource::remote_pages);
+  if (!job.quota.report_on(Resource::remote_pages).empty()) {
+    return job.quota.account.describe_limit(Resource::remote_pages);
   }
   const StoreStatus store = store_.status();
   std::string why = store.why_no_room;
@@ -185,13 +182,13 @@ std::string HealthMonitor::why_waiting(const Job& job, const Usage& usage) const
   if (usage.remote == Bytes{})
     return "it keeps touching new memory, and each first touch is a fault";
   return fmt::format("it uses more than its budget of {} holds; raise --local, or try far tune",
-                     format_size(to_bytes(job.budget)));
+                     format_size(to_bytes(job.budget())));
 }
 
 void HealthMonitor::raise(Job& job, Concern concern, std::string_view text) {
   if (!job.record.concerns.raise(concern, text)) return;
   log::write(history_of(job).is_watched ? log::Level::info : log::Level::warning,
-             fmt::format("job \"{}\" ({}) of user {}: {}", job.name, job.command, job.user, text));
+             fmt::format("{} of user {}: {}", job.label, job.user, text));
 }
 
 std::unique_ptr<shim::Health> HealthMonitor::answer(Job& job, const shim::AskHealth& ask) {
@@ -202,8 +199,8 @@ std::unique_ptr<shim::Health> HealthMonitor::answer(Job& job, const shim::AskHea
   raise(job, Concern::never_attached, ask.never_attached.view());
 
   auto health = std::make_unique<shim::Health>();
-  health->local = to_bytes(job.budget);
-  health->processes = static_cast<std::uint32_t>(job.processes_ever);
+  health->local = to_bytes(job.budget());
+  health->processes = static_cast<std::uint32_t>(job.processes_ever());
   const std::optional<Instant>& since = history.unanswered_since;
   health->blocked = since && Clock::now() - *since >= kBlockedAfter ? 1 : 0;
   health->concerns = job.record.concerns;

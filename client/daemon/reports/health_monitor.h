@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "client/pager/evict/footprint.h"
 #include "client/pager/pager.h"
 #include "client/store/node_store.h"
 
@@ -31,7 +32,7 @@ class HealthMonitor {
     /// The most of one process, since libraries and shared memory are likely to be the same in
     /// each.
     Bytes other;
-    Symptoms::Unreclaimable unreclaimable;
+    Unreclaimable unreclaimable;
     Bytes remote;
   };
   struct Reading {

@@ -3,7 +3,6 @@
 #include <map>
 
 #include "base/text.h"
-#include "client/pager/recall.h"
 
 namespace far {
 namespace {
@@ -23,8 +22,8 @@ std::vector<std::string> warnings_of(const Job& job) {
   for (const auto& text : job.record.concerns.texts) {
     if (text.size > 0) warnings.emplace_back(text.view());
   }
-  const StaysLocal& worst = job.worst_stays_local;
-  if (worst.total() > job.worst_process_size / 4) {
+  const StaysLocal& worst = footprint_of(job).worst;
+  if (worst.total() > footprint_of(job).worst_process_size / 4) {
     std::string causes;
     for (const Cause& cause : kCauses) {
       if (worst.*cause.size < worst.total() / 10) continue;
@@ -32,18 +31,18 @@ std::vector<std::string> warnings_of(const Job& job) {
                             format_size(worst.*cause.size), cause.words);
     }
     warnings.push_back(fmt::format("over a quarter of a process of {} has to stay local: {}",
-                                   format_size(job.worst_process_size), causes));
+                                   format_size(footprint_of(job).worst_process_size), causes));
   }
-  if (!job.recall_failure.empty()) warnings.push_back(job.recall_failure);
-  if (job.lost > Pages{}) {
+  if (!job.recall_failure().empty()) warnings.push_back(job.recall_failure());
+  if (job.lost() > Pages{}) {
     warnings.push_back(fmt::format("{} of memory could not be fetched, and raised SIGBUS",
-                                   format_size(to_bytes(job.lost))));
+                                   format_size(to_bytes(job.lost()))));
   }
   for (std::size_t number = 0; number < Limits::kCount; ++number) {
-    const std::string& report = job.limits_met[static_cast<Resource>(number)];
+    const std::string& report = job.quota.report_on(static_cast<Resource>(number));
     if (!report.empty()) warnings.push_back(report);
   }
-  if (job.plan && job.plan->tracker.has_given_up()) {
+  if (PhaseRunner::tracker_of(job).has_given_up()) {
     warnings.emplace_back(
         "the program does not follow the phases of its config, so they were dropped; run far tune "
         "again");
@@ -63,21 +62,21 @@ JobSnapshot copy_of(const Job& job, PageCounts away) {
                    .pod = job.pod,
                    .name = job.name,
                    .command = job.command,
-                   .budget = job.budget,
+                   .budget = job.budget(),
                    .local = job.used(),
-                   .peak = job.peak,
+                   .peak = job.peak(),
                    .peak_resident = job.record.peak_resident,
                    .remote = away.remote,
-                   .lost = job.lost,
+                   .lost = job.lost(),
                    .reserved = job.record.reserved,
                    .recalled = job.record.recalled,
                    .home = job.record.recalled && away.all_home,
-                   .recall_failure = job.recall_failure,
+                   .recall_failure = job.recall_failure(),
                    .held_up = away.held_up,
-                   .processes = job.processes,
-                   .processes_ever = job.processes_ever,
-                   .phase_changes = job.plan ? job.plan->tracker.changes() : 0,
-                   .stays_local_peak = job.stays_local_peak,
+                   .processes = job.processes(),
+                   .processes_ever = job.processes_ever(),
+                   .phase_changes = PhaseRunner::tracker_of(job).changes(),
+                   .stays_local_peak = footprint_of(job).peak,
                    .warnings = warnings_of(job)};
   std::ranges::transform(job.record.concerns.texts, copy.concerns.begin(),
                          [](const auto& text) { return text.size > 0; });
@@ -87,7 +86,7 @@ JobSnapshot copy_of(const Job& job, PageCounts away) {
         {.name = section.config.name,
          .line = section.config.line,
          .sized = section.config.size.has_value(),
-         .limit = section.config.size.value_or(std::min(section.share->limit, job.budget)),
+         .limit = section.config.size.value_or(std::min(section.share.limit(), job.budget())),
          .local = section.local(),
          .unmatched = section.config.match && !section.has_matched(),
          .counters = section.counters});
@@ -95,16 +94,13 @@ JobSnapshot copy_of(const Job& job, PageCounts away) {
   return copy;
 }
 
-std::map<const Job*, PageCounts> whereabouts_by_job(const Roster& roster) {
+std::map<const Job*, PageCounts> counts_by_job(const Pager& pager) {
   std::map<const Job*, PageCounts> jobs;
-  for (const auto& process : roster.processes()) {
-    if (!process) continue;
+  for (const Process* process : pager.processes().all()) {
     PageCounts& job = jobs[&process->job];
-    job.remote += process->remote;
-    if (process->late_since && process->task.kind == shim::Task::Kind::exchange) {
-      job.held_up += process->task.pages;
-    }
-    job.all_home = job.all_home && is_home(*process);
+    job.remote += process->pages.remote();
+    if (process->fence.late_since()) job.held_up += EvictorLink::task_of(*process).pages;
+    job.all_home = job.all_home && Recall::is_home(*process);
   }
   return jobs;
 }
@@ -131,16 +127,16 @@ void merge(NodeStatus& total, const NodeStatus& part) {
 
 }  // namespace
 
-JobSnapshot take_snapshot(const Job& job, const Roster& roster) {
-  return copy_of(job, whereabouts_by_job(roster)[&job]);
+JobSnapshot take_snapshot(const Job& job, const Pager& pager) {
+  return copy_of(job, counts_by_job(pager)[&job]);
 }
 
-WorkerSnapshot take_snapshot(const Roster& roster, const NodeStore& store) {
+WorkerSnapshot take_snapshot(const Pager& pager, const NodeStore& store) {
   WorkerSnapshot snapshot{.transport = std::string(store.transport()), .store = store.status()};
-  snapshot.ended = roster.ended();
-  std::map<const Job*, PageCounts> jobs = whereabouts_by_job(roster);
-  for (const auto& [index, job] : roster.jobs()) {
-    snapshot.jobs.push_back(copy_of(*job, jobs[job.get()]));
+  snapshot.ended = pager.jobs().ended();
+  std::map<const Job*, PageCounts> jobs = counts_by_job(pager);
+  for (const Job* job : pager.jobs().all()) {
+    snapshot.jobs.push_back(copy_of(*job, jobs[job]));
   }
   return snapshot;
 }

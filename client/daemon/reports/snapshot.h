@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "client/pager/roster.h"
+#include "client/pager/evict/footprint.h"
+#include "client/pager/pager.h"
 #include "client/store/node_store.h"
 
 /// Plain copies of a worker's figures. They are taken on its thread, and may then go to any other.
@@ -66,8 +67,8 @@ struct WorkerSnapshot {
   EndedJobs ended;
 };
 
-JobSnapshot take_snapshot(const Job& job, const Roster& roster);
-WorkerSnapshot take_snapshot(const Roster& roster, const NodeStore& store);
+JobSnapshot take_snapshot(const Job& job, const Pager& pager);
+WorkerSnapshot take_snapshot(const Pager& pager, const NodeStore& store);
 
 /// The whole host's. Each node appears once, with the sum of what the workers have there, and the
 /// worst of what they see.

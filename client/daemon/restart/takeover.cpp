@@ -1,7 +1,6 @@
 #include "client/daemon/restart/takeover.h"
 
 #include "base/log.h"
-#include "client/pager/child_check.h"
 
 namespace far {
 namespace {
@@ -30,15 +29,12 @@ void Takeover::start(const Inheritance& inherited) {
   for (const auto& [number, userfault] : inherited.userfaults) {
     by_identity[userfault.identity()] = &userfault;
   }
-  Roster& roster = pager_.roster();
-  for (ProcessId id = 1; id <= roster.processes().size(); ++id) {
-    Process* process = roster.find(id);
-    if (process == nullptr || process->space) continue;
-    take_back(*process, by_identity[process->record.identity], inherited);
+  for (Process* process : pager_.processes().all()) {
+    if (!process->space) take_back(*process, by_identity[process->record.identity], inherited);
   }
   std::map<std::uint64_t, std::shared_ptr<ProcessFamily>> families;
-  for (const auto& process : roster.processes()) {
-    if (!process || !process->space) continue;
+  for (Process* process : pager_.processes().all()) {
+    if (!process->space) continue;
     KernelSpace& space = KernelSpace::of(*process);
     if (const Userfault* gate = by_identity[process->record.gate_identity]) {
       space.keep_gate(copy_of(*gate));
@@ -54,18 +50,19 @@ void Takeover::start(const Inheritance& inherited) {
   for (const auto& [identity, family] : families) {
     if (family) static_cast<void>(family->holder.commit());
   }
-  for (const auto& process : roster.processes()) {
-    if (process) finish_gate_event(*process, inherited);
+  for (Process* process : pager_.processes().all()) {
+    finish_gate_event(*process, inherited);
   }
   sweep_absent();
 }
 
 void Takeover::take_back(Process& process, const Userfault* kept, const Inheritance& inherited) {
   const ProcessRecord& record = process.record;
-  if (process.gone || inherited.ended.contains(record.identity)) return pager_.drop(process);
+  if (process.fence.has_ended() || inherited.ended.contains(record.identity))
+    return pager_.drop(process);
   if (kept == nullptr && !record.has_channel) {
-    log::info("job \"{}\" ({}): a child that has no evictor waits until an ancestor comes back",
-              process.job.name, process.job.command);
+    log::info("{}: a child that has no evictor waits until an ancestor comes back",
+              process.job.label);
   }
   Fd channel = inherited.copy_of_file(record.channel_identity);
   if (kept == nullptr || (record.has_channel && !channel.valid())) {
@@ -82,10 +79,10 @@ void Takeover::finish_gate_event(Process& parent, const Inheritance& inherited) 
   const UserfaultMessage& event = parent.mirror.gate_event();
   const auto gate = inherited.userfaults.find(event.child_descriptor());
   if (event.kind == UserfaultMessage::Kind::fork && gate != inherited.userfaults.end()) {
-    KernelSpace::pass_on_gate(copy_of(gate->second), unborn_children_of(parent, pager_.roster()),
+    KernelSpace::pass_on_gate(copy_of(gate->second), pager_.processes().unborn_children_of(parent),
                               KernelSpace::Match::test_even_one);
   }
-  parent.mirror.set_kind(kGatePlace, UserfaultMessage::Kind::none);
+  parent.mirror.set_kind(kGateIndex, UserfaultMessage::Kind::none);
 }
 
 void Takeover::resume(Process& process, Userfault userfault, SharedMemory channel) {
@@ -127,8 +124,8 @@ void Takeover::take_held_by(const std::shared_ptr<ProcessFamily>& family, const 
     Userfault userfault(file.take_userfault());
     if (userfault.fd().valid()) held[userfault.identity()] = std::move(userfault);
   }
-  for (const auto& process : pager_.roster().processes()) {
-    if (!process || process->record.holder_identity != owner.record.holder_identity) continue;
+  for (Process* process : pager_.processes().all()) {
+    if (process->record.holder_identity != owner.record.holder_identity) continue;
     const ProcessRecord& record = process->record;
     if (!process->space && held.contains(record.identity)) {
       if (record.has_channel) {
@@ -147,14 +144,14 @@ void Takeover::take_held_by(const std::shared_ptr<ProcessFamily>& family, const 
 void Takeover::sweep_absent() {
   std::erase_if(absent_, [&](const auto& entry) {
     const auto& [id, userfault] = entry;
-    Process& process = *pager_.roster().find(id);
+    Process& process = *pager_.processes().find(id);
     const bool over = userfault.fd().valid() ? userfault.check_quiet().code == ESRCH
                                              : Clock::now() - started_at_ > kLongestUnseenAbsence;
     if (over && !userfault.fd().valid() && !process.record.has_channel) {
       log::warning(
-          "job \"{}\" ({}): no ancestor came back for a child that has no evictor; if it "
+          "{}: no ancestor came back for a child that has no evictor; if it "
           "still runs, end it, as it waits for good at its next far page",
-          process.job.name, process.job.command);
+          process.job.label);
     }
     if (over) pager_.drop(process);
     return over;

@@ -14,7 +14,7 @@ namespace {
 constexpr Duration kLookPeriod = std::chrono::microseconds(10);
 constexpr Duration kLongestBlindness = std::chrono::microseconds(100);
 
-Roster::TokenSource tokens_of(std::size_t worker) {
+TokenSource tokens_of(std::size_t worker) {
   return [worker, entropy = std::make_shared<std::random_device>("/dev/urandom")] {
     std::uniform_int_distribution<std::uint64_t> any;
     return shim::Token{any(*entropy) / Worker::kMost * Worker::kMost + worker, any(*entropy)};
@@ -26,8 +26,8 @@ Roster::TokenSource tokens_of(std::size_t worker) {
 Worker::Parts::Parts(std::size_t number, const WorkerOptions& options, const Fd& device)
     : store(open_store(options.store)),
       tables(options.store.state_dir),
-      pager(tables, *store, tokens_of(number), options.sharing, options.habits),
-      budgets(number, *options.ledger, pager.roster()),
+      pager(tables, *store, tokens_of(number), options.pager),
+      budgets(number, *options.ledger, pager.jobs(), pager.processes()),
       admission(poller, pager, *store, device, budgets, *options.keys, number) {
   for (const int descriptor : store->descriptors()) {
     require(poller.add(descriptor, PollKey{}.packed()), "watch the nodes");
@@ -47,7 +47,7 @@ std::future<void> Worker::open(const Inheritance& inherited) {
     open_parts(inherited);
     // Programs that are running need this daemon, whatever the state of the nodes.
     const std::optional<std::string> problem = parts_->store->why_no_node();
-    if (problem && parts_->pager.roster().process_count() == 0) {
+    if (problem && parts_->pager.processes().count() == 0) {
       log::warning("no memory node answers, so no page can leave until one does: {}", *problem);
     }
   });
@@ -124,7 +124,7 @@ void Worker::admit_tenant(Caller caller) {
 
 bool Worker::tenant_has_left() const {
   // A fetch in flight would write to memory that has gone.
-  return options_.tenants != nullptr && parts_->pager.roster().jobs().empty() &&
+  return options_.tenants != nullptr && parts_->pager.jobs().count() == 0 &&
          parts_->pager.holdings().transfers == 0 && parts_->pager.cores().empty();
 }
 
@@ -147,8 +147,8 @@ bool Worker::stop() {
     parts_->admission.sweep_absent();
     parts_->pager.drop_ended();
     parts_->admission.tend_jobs();
-    parts_->pager.roster().save_the_rest(true);
-    if (parts_->pager.roster().process_count() > 0) return false;
+    parts_->pager.processes().save_the_rest();
+    if (parts_->pager.processes().count() > 0) return false;
     parts_->store->close();
     return true;
   });
@@ -235,7 +235,7 @@ void Worker::housekeep(Instant now) {
   parts_->admission.tend_jobs();
   parts_->budgets.review();
   std::vector<std::pair<std::uint32_t, std::string>> jobs;
-  for (const auto& [index, job] : parts_->pager.roster().jobs()) {
+  for (Job* job : parts_->pager.jobs().all()) {
     jobs.emplace_back(job->user, job->name);
   }
   if (options_.tenants == nullptr) directory_.update(number_, jobs);
@@ -252,7 +252,7 @@ void remove_state(const std::filesystem::path& directory) {
 
 std::vector<WorkerSnapshot> tenant_snapshots(std::deque<Worker>& tenants) {
   const auto jobs_of = [](Worker::Parts& parts) {
-    return take_snapshot(parts.pager.roster(), *parts.store).jobs;
+    return take_snapshot(parts.pager, *parts.store).jobs;
   };
   std::vector<std::future<std::vector<JobSnapshot>>> answers(tenants.size());
   for (std::size_t place = 0; place < tenants.size(); ++place) {

@@ -22,8 +22,7 @@ struct WorkerOptions {
   /// Shared by all workers.
   BudgetLedger* ledger = nullptr;
   JobKeys* keys = nullptr;
-  Sharing sharing;
-  KernelHabits habits;
+  PagerOptions pager;
   /// Set for a tenant worker, which has a store only while it serves a user on their own nodes.
   TenantDirectory* tenants = nullptr;
   /// fard has --encrypt, which no user may turn off for their own nodes.

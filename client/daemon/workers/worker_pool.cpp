@@ -59,10 +59,10 @@ void WorkerPool::open(const Inheritance& inherited, const Fd& device) {
   WorkerOptions own = options_.worker;
   own.ledger = &ledger_;
   own.keys = &keys_;
-  own.habits = probe_kernel_quirks(device);
-  own.sharing.fair = !options_.no_fairness;
-  own.sharing.accounts = &accounts_;
-  own.sharing.available_memory = machine::available_memory;
+  own.pager.quirks = probe_kernel_quirks(device);
+  own.pager.fair = !options_.no_fairness;
+  own.pager.accounts = &accounts_;
+  own.pager.available_memory = machine::available_memory;
   std::vector<std::future<void>> opened;
   const auto add = [&](std::deque<Worker>& kind, std::size_t number) {
     own.store.state_dir = directory_of(number);
@@ -72,7 +72,7 @@ void WorkerPool::open(const Inheritance& inherited, const Fd& device) {
   };
   for (std::size_t place = 0; place < shared_count_; ++place) add(workers_.shared, place);
   own.tenants = &tenants_;
-  own.sharing.hosts_nodes = false;
+  own.pager.hosts_nodes = false;
   own.encrypts_for_all = own.store.encryption == Encryption::always;
   own.store = store_for_tenants(own.store);
   for (std::size_t place = 0; place < tenant_count_; ++place) {

@@ -1,0 +1,171 @@
+#include "client/pager/evict/evictor_link.h"
+
+namespace far {
+namespace {
+
+using Kind = shim::Task::Kind;
+using Stage = shim::Task::State;
+
+constexpr Duration kPatience = std::chrono::milliseconds(100);
+/// Scattered pages move one call at a time, and the process's faults wait meanwhile.
+constexpr std::size_t kMostLines = 384;
+
+/// Takes a task back, unless the evictor has started it.
+bool revoke(shim::Task& task) {
+  Stage expected = Stage::posted;
+  return task.state.compare_exchange_strong(expected, Stage::idle) || expected == Stage::idle;
+}
+
+/// Never into a whole chunk, which the evictor would make a huge page of. That is costly, and
+/// wasted on one that came in parts, as it is likely to again.
+bool may_join(PageRange run, PageRange next) {
+  return run.end == next.first && next.first != next.first.rounded_down(kChunkPages) &&
+         run.size() + next.size() < kChunkPages;
+}
+
+}  // namespace
+
+void EvictorLink::post(Process& process) {
+  if (!process.fence.may_post_task()) return;
+  shim::Task& posted = process.channel()->task;
+  Task& task = process.state<State>().task;
+  if (process.survey.settle(*process.channel(), now_)) process.space->nudge();
+  settle_bill(process);
+  if (!process.job.quota.meets_table_limit()) {
+    process.survey.take_runs(process.regions, now_, task.runs);
+  }
+  task.kind = task.runs.empty() ? Kind::exchange : Kind::survey;
+  if (task.kind == Kind::exchange) add_victims(process, task);
+  const std::size_t installs = task.kind == Kind::exchange ? huge_pages_.load(process) : 0;
+  if (task.runs.empty() && installs == 0) return;
+  task.since = now_;
+  slots_.promise(task.pages);
+  process.fence.on_task_posted(false);
+  settle_bill(process);
+
+  posted.kind = task.kind;
+  posted.run_count = static_cast<std::uint32_t>(task.runs.size());
+  posted.install_count = static_cast<std::uint32_t>(installs);
+  std::ranges::copy(task.runs, posted.runs.begin());
+  // If the process dies during the task, these tell which pages its core file lacks.
+  posted.outcomes.fill(shim::Outcome::untried);
+  posted.last_move = {};
+  posted.state.store(Stage::posted);
+  process.space->nudge();
+}
+
+void EvictorLink::add_victims(Process& process, Task& task) {
+  const Job& job = process.job;
+  // A page that has come out must find a place, so the slots are set aside first.
+  const Pages most =
+      std::min({Pages{shim::kTaskPages}, slots_.spare(job), store_.free_buffers(job.priority)});
+  bool recycle = false;
+  while (task.lines.size() < kMostLines) {
+    const std::optional<LineId> id = residency_.take_victim(process, most - task.pages);
+    if (!id) break;
+    const Line& line = residency_[*id];
+    recycle = recycle || process.uses_huge_pages(job.sections[line.section].share);
+    task.lines.push_back(*id);
+    task.pages += Pages{line.pages};
+    const auto is_its = [&](const PageEntry& entry) { return entry.local() && entry.line() == id; };
+    for_each_run(line.range(), process.pages.entries(line.range()), is_its, [&](PageRange run) {
+      if (task.runs.empty() || !may_join(task.runs.back(), run)) return task.runs.push_back(run);
+      task.runs.back().end = run.end;
+    });
+  }
+  process.channel()->task.recycle = recycle ? 1 : 0;
+}
+
+bool EvictorLink::has_result(const Process& process) {
+  return process.fence.has_task() && process.channel()->task.state.load() == Stage::done;
+}
+
+bool EvictorLink::commit(Process& process) {
+  const Task& task = task_of(process);
+  process.fence.on_evictor_heard();
+  huge_pages_.unload(process, true);
+  if (task.kind == Kind::survey) {
+    adopt_surveyed(process, task);
+  } else {
+    // Nothing was set aside for a task that an earlier daemon posted. If the nodes are full, the
+    // store honours the offer that it made then, and keeps in its buffer what finds no place.
+    const Priority priority = process.job.priority;
+    const bool awaits_slots =
+        task.lines.empty() && store_.free_slots(priority) < task.pages && !store_.full(priority);
+    if (awaits_slots || store_.free_buffers(priority) < task.pages) return false;
+    write_back_.commit(process, task.runs, task.pages);
+  }
+  end_task(process);
+  process.channel()->task.state.store(Stage::idle);
+  return true;
+}
+
+void EvictorLink::adopt_surveyed(Process& process, const Task& task) {
+  // If not, the evictor may have looked at mappings that the tables do not show yet.
+  const bool is_quiet = process.fence.check_quiet().ok();
+  std::span<const std::byte> presence = process.channel()->outbox;
+  const auto is_present = [](std::byte flags) { return (flags & std::byte{1}) != std::byte{}; };
+  const auto adopt = [&](PageRange present) {
+    for_each_run(present, process.pages.entries(present), std::mem_fn(&PageEntry::absent),
+                 [&](PageRange run) { residency_.adopt(process, run); });
+  };
+  for (const PageRange run : task.runs) {
+    for_each_piece(run, kChunkPages, [&](PageRange part) {
+      if (!is_quiet) return process.survey.add(part);
+      for_each_run(part, presence.first(part.size().count), is_present, adopt);
+      presence = presence.subspan(part.size().count);
+    });
+  }
+}
+
+void EvictorLink::end_task(Process& process) {
+  Task& task = process.state<State>().task;
+  std::for_each(task.lines.rbegin(), task.lines.rend(),
+                [&](LineId id) { residency_.return_victim(id); });
+  slots_.end_promise(std::exchange(task.pages, {}));
+  task.runs.clear();
+  task.lines.clear();
+  process.fence.on_task_ended();
+  settle_bill(process);
+}
+
+void EvictorLink::abandon(Process& process) {
+  const Task& task = task_of(process);
+  if (task.kind == Kind::survey) {
+    for (const PageRange run : task.runs) process.survey.add(run);
+  }
+  huge_pages_.unload(process, false);
+  end_task(process);
+}
+
+void EvictorLink::tend(Process& process) {
+  if (process.fence.has_task() && !has_result(process) &&
+      now_ - task_of(process).since > kPatience) {
+    process.fence.on_evictor_late(now_);
+    // The evictor may itself be in a fault, which nobody reads while a task is posted.
+    if (revoke(process.channel()->task)) abandon(process);
+  }
+  if (process.fence.may_evict()) return residency_.retry_stuck(process);
+  // So that it holds up no other process.
+  residency_.write_off(process, task_of(process).lines);
+  huge_pages_.write_off(process);
+}
+
+void EvictorLink::inherit(Process& process) {
+  shim::Task& posted = process.channel()->task;
+  if (revoke(posted)) return;
+  Task& task = process.state<State>().task;
+  task.since = now_;
+  task.kind = posted.kind == Kind::survey ? Kind::survey : Kind::exchange;
+  const std::size_t count = task.kind == Kind::survey ? 0 : posted.run_count;
+  for (const PageRange run : std::span(posted.runs).first(std::min(count, posted.runs.size()))) {
+    if (run.empty() || run != first_chunk_of(run.within(kUserSpace))) break;
+    if (task.pages + run.size() > Pages{shim::kTaskPages}) break;
+    task.runs.push_back(run);
+    task.pages += run.size();
+  }
+  slots_.promise(task.pages);
+  process.fence.on_task_posted(!task.runs.empty());
+}
+
+}  // namespace far

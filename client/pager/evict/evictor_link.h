@@ -1,0 +1,75 @@
+#pragma once
+
+#include "client/pager/evict/write_back.h"
+#include "client/pager/jobs/slot_budget.h"
+
+namespace far {
+
+/// Only a thread of the process can move a huge page in, so those ride along with its tasks.
+class HugePageSource {
+ public:
+  virtual ~HugePageSource() = default;
+  /// Puts some into the process's Channel, and returns how many.
+  virtual std::size_t load(Process& process) = 0;
+  /// Takes them back: those that a task which `has_run` moved in, and the rest.
+  virtual void unload(Process& process, bool has_run) = 0;
+  /// The evictor does not answer, so nothing may wait for it.
+  virtual void write_off(Process& process) = 0;
+};
+
+/// Keeps at most one task with each process's evictor, and notices when it does not answer.
+class EvictorLink {
+ public:
+  /// The pager's own copy of the task that it posted, since the program can rewrite the Channel's.
+  struct Task {
+    shim::Task::Kind kind{};
+    Instant since;
+    std::vector<PageRange> runs;
+    /// Those that are to leave, and their lines. A task from an earlier daemon has no lines.
+    Pages pages;
+    std::vector<LineId> lines;
+  };
+
+  EvictorLink(PageStore& store, SlotBudget& slots, Residency& residency, HugePageSource& huge_pages,
+              const Instant& now)
+      : store_(store), slots_(slots), residency_(residency), huge_pages_(huge_pages), now_(now) {}
+
+  /// Posts a survey, or else victims and huge pages, if there are any and the fence allows.
+  void post(Process& process);
+  static bool has_result(const Process& process);
+  /// Takes that result in. Returns false if it has to wait for the store.
+  bool commit(Process& process);
+  /// The slow part: lateness, and pages that were stuck.
+  void tend(Process& process);
+  /// Picks up the task, if any, that an earlier daemon left in the process's Channel.
+  void inherit(Process& process);
+  /// Undoes a task that never ran, or whose process has ended.
+  void abandon(Process& process);
+
+  static const Task& task_of(const Process& process) { return process.state<State>().task; }
+  static bool has_work(const Process& process) {
+    return process.fence.has_task() ||
+           (process.fence.may_evict() && Residency::has_victims(process));
+  }
+  static void settle_bill(Process& process) {
+    process.settle_bill(Residency::tally_of(process).lines, task_of(process).pages);
+  }
+
+ private:
+  struct State {
+    Task task;
+  };
+
+  void add_victims(Process& process, Task& task);
+  void adopt_surveyed(Process& process, const Task& task);
+  void end_task(Process& process);
+
+  PageStore& store_;
+  SlotBudget& slots_;
+  Residency& residency_;
+  HugePageSource& huge_pages_;
+  const Instant& now_;
+  WriteBack write_back_{store_, residency_, now_};
+};
+
+}  // namespace far

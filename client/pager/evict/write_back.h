@@ -1,0 +1,30 @@
+#pragma once
+
+#include "client/pager/evict/residency.h"
+
+namespace far {
+
+/// Takes in the pages that an evictor has moved out: drops those that are zero or unchanged, gives
+/// the rest to the store, and enters their new slots.
+class WriteBack {
+ public:
+  WriteBack(PageStore& store, Residency& residency, const Instant& now)
+      : store_(store), residency_(residency), now_(now) {}
+
+  /// `runs` are those of the finished task in the process's Channel, with so many `pages` in all.
+  /// The store must have room for them.
+  void commit(Process& process, std::span<const PageRange> runs, Pages pages);
+
+ private:
+  void sort_out(Process& process, PageRange run, std::size_t position);
+
+  PageStore& store_;
+  Residency& residency_;
+  const Instant& now_;
+  std::array<shim::Outcome, shim::kTaskPages> outcomes_{};
+  std::vector<PageNumber> changed_;
+  std::vector<const std::byte*> contents_;
+  std::vector<Slot> slots_;
+};
+
+}  // namespace far

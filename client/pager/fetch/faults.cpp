@@ -1,0 +1,173 @@
+#include "client/pager/fetch/faults.h"
+
+#include <bit>
+#include <cstring>
+
+#include "client/pager/fetch/read_ahead.h"
+#include "client/pager/fetch/work_queue.h"
+#include "client/pager/layout/mappings.h"
+
+namespace far {
+namespace {
+
+/// A signal makes a waiting thread fault afresh, so the list could otherwise grow without end.
+constexpr std::size_t kMostWaiting = 16384;
+/// In one round, so that thousands of waiting faults do not slow every other process.
+constexpr std::size_t kMostRefusals = 256;
+/// A process whose evictor is silent for longer goes on beyond its budget rather than hang.
+constexpr Duration kLongestThrottle = std::chrono::seconds(5);
+constexpr Pages kRoomyFill{16};
+
+struct WaitingFaults : std::vector<Fault> {};
+
+/// The longest run of `range` around `page` whose other entries satisfy `wanted`.
+template <typename Wanted>
+PageRange run_around(Process& process, PageRange range, PageNumber page, Wanted wanted) {
+  const std::span<PageEntry> entries = process.pages.entries(range);
+  std::size_t first = (page - range.first).count;
+  std::size_t end = first + 1;
+  while (first > 0 && wanted(entries[first - 1])) --first;
+  while (end < entries.size() && wanted(entries[end])) ++end;
+  return {range.first + Pages{first}, range.first + Pages{end}};
+}
+
+std::string_view why_undecidable(const ProcessRecord& record) {
+  if (record.tables_lost) return "its tables were lost from a full or damaged state directory";
+  if (!record.undecidable)
+    return "system calls that bypass libc changed that address in an unknown order";
+  return "fard could not follow the fork advice or the raw system calls of its process, or of an "
+         "ancestor; it needs descriptors to spare, and to see them in /proc";
+}
+
+bool reveal_token(Process& process) {
+  alignas(kPageSize) std::array<std::byte, kPageSize> page{};
+  std::memcpy(page.data(), process.record.token.data(), sizeof process.record.token);
+  return Installer::fill(process, process.record.identity_page, page.data());
+}
+
+}  // namespace
+
+void Faults::add(Process& process, PageNumber page, std::uint32_t thread) const {
+  auto& waiting = process.state<WaitingFaults>();
+  if (waiting.size() >= kMostWaiting) {
+    for (const Fault& fault : std::exchange(waiting, {})) process.space->wake(only(fault.page));
+  }
+  waiting.push_back({page, thread, now_});
+}
+
+bool Faults::has_work(const Process& process) { return !process.state<WaitingFaults>().empty(); }
+
+bool Faults::serve(Process& process) {
+  std::vector<Fault>& waiting = process.state<WaitingFaults>();
+  std::size_t refused = 0;
+  const std::size_t served = std::erase_if(waiting, [&](const Fault& fault) {
+    if (refused == kMostRefusals) return false;
+    const bool is_served = serve(process, fault);
+    if (!is_served) ++refused;
+    return is_served;
+  });
+  if (refused == kMostRefusals) std::ranges::rotate(waiting, waiting.begin() + kMostRefusals);
+  return served > 0;
+}
+
+bool Faults::serve(Process& process, const Fault& fault) {
+  if (fault.page == process.record.identity_page) return reveal_token(process);
+  PageEntry* entry = process.pages.find(fault.page);
+  if (entry != nullptr && entry->incoming()) {
+    const Transfer& transfer = fetcher_.join(entry->transfer(), fault);
+    if (transfer.prefetched) {
+      read_ahead(residency_, process, fault, transfer.section, Access::Kind::prefetched);
+    }
+    return true;
+  }
+  if (entry != nullptr && entry->local()) {
+    if (process.fence.has_task()) return false;
+    // Usually it arrived after the thread faulted. If the thread comes back, a discard took it.
+    if (!entry->retried()) {
+      entry->set_retried();
+      process.space->wake(only(fault.page));
+      return true;
+    }
+    residency_.remove(process, *entry);
+  }
+  if (process.is_undecidable(only(fault.page))) {
+    return Installer::poison(process, fault.page, why_undecidable(process.record));
+  }
+  // With no record it never leaves.
+  if (entry == nullptr && process.job.quota.meets_table_limit()) {
+    return Installer::fill(process, fault.page, zero_pages());
+  }
+  return serve_miss(process, fault);
+}
+
+bool Faults::serve_miss(Process& process, const Fault& fault) {
+  const Region* region = process.regions.find(fault.page);
+  if (region == nullptr) {
+    const Status status = Mappings::track_growth(process, fault.page);
+    if (status.code == EAGAIN) return false;
+    if (!status.ok()) return process.space->wake(only(fault.page)), true;
+    region = process.regions.find(fault.page);
+  }
+  const std::uint8_t section = region->traits.section;
+  const Section& home = process.job.sections[section];
+  const bool is_new = !process.pages.entries(only(fault.page)).front().used();
+
+  const std::optional<PageRange> foreseen = WorkQueue::prefetch_around(process, fault.page);
+  PageRange range = foreseen.value_or(block_around(fault.page, home.config.line));
+  // Zeros that have left count too: a program often clears an array long before it fills it.
+  if (!foreseen && is_new && home.merges_lines()) {
+    const PageRange fill =
+        run_around(process, first_touch_range(process, fault.page, home, region->range), fault.page,
+                   std::not_fn(&PageEntry::used));
+    if (fill.size() > range.size()) range = fill;
+  }
+  range =
+      run_around(process, range.within(region->range), fault.page, std::mem_fn(&PageEntry::absent));
+
+  if (!admit(process, fault, home.share, range.size())) return false;
+  const std::optional<bool> is_remote =
+      fetcher_.fetch(process, range, section, fault, foreseen.has_value());
+  if (is_remote.value_or(false)) {
+    read_ahead(residency_, process, fault, section,
+               foreseen ? Access::Kind::prefetched : Access::Kind::miss);
+  }
+  return is_remote.has_value();
+}
+
+PageRange Faults::first_touch_range(Process& process, PageNumber page, const Section& section,
+                                    PageRange bounds) const {
+  // Each fault costs as much as zeroing dozens of pages, so a run doubles as the program follows
+  // it.
+  Pages size = section.share.nearly_full() ? Pages{1} : kRoomyFill;
+  for (const PageNumber neighbour : {page - Pages{1}, page + Pages{1}}) {
+    const PageEntry* entry = process.pages.find(neighbour);
+    if (entry == nullptr || !entry->local()) continue;
+    size = std::max(size, Pages{residency_[entry->line()].span} * 4);
+  }
+  size = std::min({size, kChunkPages, std::max(section.share.limit() / 16, Pages{1})});
+  size = Pages{std::bit_floor(size.count)};
+  // Past the mapping's end may be a reservation without access, where pages could never leave.
+  const auto block = [&] { return block_around(page, size).within(bounds); };
+  while (size > Pages{1} && process.space->check_registered(block()).code == ENOENT)
+    size = size / 2;
+  return block();
+}
+
+bool Faults::admit(Process& process, const Fault& fault, Share& share, Pages size) const {
+  // The evictor cannot wait for itself.
+  const shim::Channel* channel = process.channel();
+  if (channel != nullptr &&
+      channel->evictor_thread.load(std::memory_order_relaxed) == fault.thread) {
+    return true;
+  }
+  const std::optional<Instant> late_since = process.fence.late_since();
+  const bool throttled = late_since && share.nearly_full() && now_ - *late_since < kLongestThrottle;
+  if (throttled || process.job.is_at_ceiling(size)) return false;
+  if (share.room() >= size || slots_.is_full(process.job)) return true;
+  // Markers that are held back take room too, and can leave only once they have gone in.
+  if (share.exhausted() && !fetcher_.release_markers(share)) return true;
+  share.want_for_fault(size);
+  return false;
+}
+
+}  // namespace far

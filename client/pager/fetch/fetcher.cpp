@@ -1,0 +1,146 @@
+#include "client/pager/fetch/fetcher.h"
+
+#include <cstring>
+
+namespace far {
+namespace {
+
+constexpr Duration kLongestHold = std::chrono::seconds(2);
+
+/// The store packs the pages that have slots. This moves each to its place, with zeros between.
+void spread_fetched_pages(const Transfer& transfer) {
+  const std::span<PageEntry> entries = transfer.process->pages.entries(transfer.range);
+  std::size_t packed = transfer.fetched.count;
+  for (std::size_t page = entries.size(); page > packed;) {
+    --page;
+    const bool zero = entries[page].slot == Slot::none;
+    const std::byte* source = zero ? zero_pages() : transfer.buffer + --packed * kPageSize;
+    std::memcpy(transfer.buffer + page * kPageSize, source, kPageSize);
+  }
+}
+
+}  // namespace
+
+std::optional<TransferId> Fetcher::start(Process& process, PageRange range, std::uint8_t section,
+                                         Urgency urgency) {
+  Job& job = process.job;
+  if (!process.fence.may_fetch() || !scheduler_.may_start(job.seat, range.size(), now_)) return {};
+  const std::span<PageEntry> entries = process.pages.entries(range);
+  std::size_t remote = 0;
+  for (const PageEntry& entry : entries) {
+    if (entry.slot != Slot::none) slots_[remote++] = entry.slot;
+  }
+  const Pages buffer_size = remote == 0 ? Pages{1} : range.size();
+  const std::optional<TransferId> id = transfers_.take(buffer_size, urgency, &job);
+  if (!id) {
+    if (const auto held = transfers_.oldest_held(buffer_size)) installer_.add(*held);
+    return {};
+  }
+
+  Transfer& transfer = transfers_[*id];
+  transfer.process = &process;
+  transfer.range = range;
+  transfer.section = section;
+  transfer.prefetched = urgency == Urgency::prefetch;
+  transfer.zeros = remote == 0;
+  transfer.state = transfer.zeros ? Transfer::State::held : Transfer::State::fetching;
+  transfer.fetched = Pages{remote};
+  transfer.ghost = entries.front().ghost();
+  for (PageEntry& entry : entries) entry.set_incoming(*id);
+  transfer.home().share.add_incoming(range.size());
+  job.note_peak();
+
+  scheduler_.on_start(job.seat, range.size());
+  if (transfer.zeros) return id;
+  scheduler_.on_fetch(job.seat, *id, range.size());
+  store_.fetch(*id, {slots_.data(), remote}, transfer.buffer, urgency);
+  return id;
+}
+
+std::optional<bool> Fetcher::fetch(Process& process, PageRange range, std::uint8_t section,
+                                   const Fault& fault, bool foreseen) {
+  const Ghost ghost = process.pages.find(fault.page)->ghost();
+  const std::optional<TransferId> id = start(process, range, section, Urgency::demand);
+  if (!id) return {};
+  transfers_[*id].prefetched = foreseen;
+  transfers_[*id].ghost = ghost;
+  return !join(*id, fault).zeros;
+}
+
+bool Fetcher::prefetch(Process& process, PageRange range, std::uint8_t section, bool marker) {
+  const std::optional<TransferId> id = start(process, range, section, Urgency::prefetch);
+  if (id) transfers_[*id].marker = marker;
+  return id.has_value();
+}
+
+const Transfer& Fetcher::join(TransferId id, const Fault& fault) {
+  Transfer& transfer = transfers_[id];
+  transfer.home().note_fault();
+  if (transfer.state == Transfer::State::fetching) {
+    ++transfer.home().counters.remote_faults;
+    ++transfer.remote_waiters;
+  }
+  if (transfer.waiters++ == 0) transfer.first_waited = fault.page;
+  transfer.waiting_since += fault.since.time_since_epoch();
+  if (transfer.state == Transfer::State::held) installer_.add(id);
+  return transfer;
+}
+
+void Fetcher::on_fetched(FetchResult result) {
+  Transfer& transfer = transfers_[result.tag];
+  scheduler_.on_fetched(result.tag, now_);
+  if (transfer.process == nullptr) return transfers_.give_back(result.tag);
+  transfer.state = Transfer::State::held;
+  if (!result.ok) return on_lost(result.tag);
+  Section& home = transfer.home();
+  home.counters.fetched += transfer.fetched;
+  home.note_return(transfer.ghost, Scheduler::cost_of(transfer.fetched));
+  if (transfer.prefetched) home.counters.prefetched += transfer.fetched;
+  if (transfer.fetched < transfer.range.size()) spread_fetched_pages(transfer);
+  transfer.held_since = now_;
+  if (!transfer.marker || transfer.waiters > 0) installer_.add(result.tag);
+}
+
+void Fetcher::on_lost(TransferId id) {
+  Transfer& transfer = transfers_[id];
+  transfer.lost = transfer.waiters > 0 && transfer.range.size() == Pages{1};
+  if (transfer.lost) return installer_.add(id);
+  // The page that a thread needs may be sound, though a neighbour is not.
+  const Transfer failed = transfer;
+  installer_.cancel(id);
+  if (failed.waiters == 0) return;
+  Scheduler::excuse(failed.process->job.seat, Pages{1});
+  const auto retry =
+      start(*failed.process, only(failed.first_waited), failed.section, Urgency::demand);
+  if (!retry) return;
+  Transfer& again = transfers_[*retry];
+  again.waiters = again.remote_waiters = 1;
+  again.waiting_since = failed.waiting_since / failed.waiters;
+  again.first_waited = failed.first_waited;
+  if (again.zeros) installer_.add(*retry);
+}
+
+template <typename Wanted>
+bool Fetcher::release(Wanted wanted) {
+  bool found = false;
+  for (TransferId id = 0; id < transfers_.all().size(); ++id) {
+    if (transfers_[id].state != Transfer::State::held || !wanted(transfers_[id])) continue;
+    installer_.add(id);
+    found = true;
+  }
+  return found;
+}
+
+void Fetcher::release_stale() {
+  release([&](const Transfer& held) {
+    return now_ - held.held_since > kLongestHold || held.process->fence.is_coming_home() ||
+           held.process->job.record.recalled;
+  });
+}
+
+bool Fetcher::release_markers(const Share& share) {
+  return share.incoming() > Pages{} &&
+         release([&](const Transfer& held) { return &held.home().share == &share; });
+}
+
+}  // namespace far

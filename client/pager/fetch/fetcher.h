@@ -1,0 +1,56 @@
+#pragma once
+
+#include "client/pager/fetch/installer.h"
+
+namespace far {
+
+struct Fault {
+  PageNumber page;
+  std::uint32_t thread = 0;
+  Instant since;
+};
+
+/// Starts transfers, and sees them through the store until the Installer can take them.
+class Fetcher {
+ public:
+  Fetcher(PageStore& store, Scheduler& scheduler, Transfers& transfers, Installer& installer,
+          const Instant& now)
+      : store_(store),
+        scheduler_(scheduler),
+        transfers_(transfers),
+        installer_(installer),
+        now_(now) {}
+
+  // These start to bring in `range`, whose pages are absent and in one chunk. The caller has
+  // checked the budget. They fail for lack of a buffer or a turn, and when the fence is closed.
+  /// Returns whether any page comes from a node. A prefetcher may have `foreseen` the fault.
+  std::optional<bool> fetch(Process& process, PageRange range, std::uint8_t section,
+                            const Fault& fault, bool foreseen);
+  /// A `marker` is held back, so that the program's first use of it shows.
+  bool prefetch(Process& process, PageRange range, std::uint8_t section, bool marker);
+  bool has_plenty_of_buffers(Pages size) const { return transfers_.has_plenty(size); }
+
+  /// Has a thread wait for a transfer that is under way.
+  const Transfer& join(TransferId id, const Fault& fault);
+  void on_fetched(FetchResult result);
+  /// Lets markers go in that have been held so long that their stream must have stopped.
+  void release_stale();
+  /// Lets all of this share go in. Returns whether it had any.
+  bool release_markers(const Share& share);
+
+ private:
+  std::optional<TransferId> start(Process& process, PageRange range, std::uint8_t section,
+                                  Urgency urgency);
+  void on_lost(TransferId id);
+  template <typename Wanted>
+  bool release(Wanted wanted);
+
+  PageStore& store_;
+  Scheduler& scheduler_;
+  Transfers& transfers_;
+  Installer& installer_;
+  const Instant& now_;
+  std::array<Slot, kChunkPages.count> slots_{};
+};
+
+}  // namespace far

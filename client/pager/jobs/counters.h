@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "base/clock.h"
+#include "base/units.h"
+
+namespace far {
+
+/// A histogram of waits, in plain integers.
+struct Latencies {
+  static constexpr auto kBounds = [] {
+    using namespace std::chrono_literals;
+    return std::to_array<Duration>(
+        {5us, 10us, 25us, 50us, 100us, 250us, 500us, 1ms, 2500us, 10ms, 100ms, 1s, 10s});
+  }();
+
+  void add(Duration wait, std::uint32_t times) {
+    counts[std::ranges::lower_bound(kBounds, wait) - kBounds.begin()] += times;
+    sum += wait * times;
+  }
+
+  Latencies& operator+=(const Latencies& other) {
+    std::ranges::transform(counts, other.counts, counts.begin(), std::plus{});
+    sum += other.sum;
+    return *this;
+  }
+
+  /// Those up to each bound and above the one before; the last has the rest.
+  std::array<std::uint64_t, kBounds.size() + 1> counts{};
+  Duration sum{};
+};
+
+struct SectionCounters {
+  SectionCounters& operator+=(const SectionCounters& other) {
+    faults += other.faults;
+    remote_faults += other.remote_faults;
+    fetched += other.fetched;
+    prefetched += other.prefetched;
+    prefetch_used += other.prefetch_used;
+    written += other.written;
+    evicted += other.evicted;
+    stall += other.stall;
+    misses += other.misses;
+    return *this;
+  }
+
+  std::uint64_t faults = 0;
+  std::uint64_t remote_faults = 0;
+  Pages fetched;
+  Pages prefetched;
+  /// Hits are invisible, so this is the part that a stream was seen to pass.
+  Pages prefetch_used;
+  Pages written;
+  Pages evicted;
+  Duration stall{};
+  Latencies misses;
+};
+
+/// What the pager notes about a job in passing, for the daemon to judge.
+struct Symptoms {
+  void note_wait(Duration length, Instant now) {
+    waited += std::min(length, now - last_answer);
+    last_answer = now;
+  }
+
+  /// For how long at least one fault has waited, counted as each is answered.
+  Duration waited{};
+  Instant last_answer;
+  /// It has been beyond its budget while the nodes would take nothing.
+  bool lacked_room = false;
+};
+
+}  // namespace far

@@ -1,0 +1,136 @@
+#include "client/pager/jobs/job.h"
+
+namespace far {
+namespace {
+
+/// Either way between a section's counters and their saved form.
+template <typename From, typename To>
+void copy_counters(const From& from, To& to) {
+  to.faults = from.faults;
+  to.remote_faults = from.remote_faults;
+  to.fetched = from.fetched;
+  to.prefetched = from.prefetched;
+  to.written = from.written;
+  to.evicted = from.evicted;
+  // A damaged figure must not make a sum overflow.
+  to.stall = std::clamp(from.stall, Duration{}, Duration::max() / 64);
+}
+
+Priority priority_of(const shim::Hello& hello) {
+  return Priority::clamped(hello.priority <= shim::kHighestPriority ? hello.priority
+                                                                    : shim::kDefaultPriority);
+}
+
+/// Another build of the program has other calling contexts, so such a section may stay empty for
+/// good. Its room is the others' until it matches.
+bool lends_room(const SectionConfig& section) {
+  return section.size && section.ways == 0 && section.match && !section.match->contexts.empty();
+}
+
+template <typename Amount>
+Pages sum_over(const std::deque<Share>& shares, Amount amount) {
+  Pages total;
+  for (const Share& share : shares) total += std::invoke(amount, share);
+  return total;
+}
+
+}  // namespace
+
+Job::Job(std::uint32_t record_index, JobRecord& its_record, ConfigFile file, Account& account,
+         bool on_host_nodes)
+    : index(record_index),
+      record(its_record),
+      priority(priority_of(record.hello)),
+      label(fmt::format("job \"{}\" ({})", name, command)),
+      config_file(std::move(file)),
+      quota(account, fmt::format("{} of user {}", label, user), on_host_nodes),
+      config_(config_file.for_budget({.given = record.hello.local})),
+      has_plan_(!phases().empty() || std::ranges::any_of(config_.sections, lends_room)) {
+  Share& common = shares.front();
+  common.limit_ = budget();
+  for (const SectionConfig& section : config_.sections) {
+    common.limit_ = common.limit_.beyond(section.size.value_or(Pages{}));
+  }
+  for (const SectionConfig& section : config_.sections) {
+    if (section.size) shares.emplace_back().limit_ = *section.size;
+    const SavedFigures::OfSection& saved = record.figures.sections[sections.size()];
+    copy_counters(saved,
+                  sections.emplace_back(section, section.size ? shares.back() : common).counters);
+  }
+  divide_budget();
+}
+
+void Job::divide_budget() {
+  Pages common = budget();
+  for (std::size_t number = 0; number < sections.size(); ++number) {
+    const SectionConfig& fixed = config_.sections[number];
+    Section& section = sections[number];
+    std::optional<Pages> size = phase_ ? phases()[*phase_].sizes[number] : fixed.size;
+    if (!size) continue;
+    if (lends_room(fixed) && !section.has_matched()) size = std::min(*size, kSmallestShare);
+    section.config.size = section.share.limit_ = *size;
+    common = common.beyond(*size);
+  }
+  shares.front().limit_ = common;
+  if (!record.recalled) return;
+  for (Share& share : shares) share.limit_ = kUserSpace.size();
+}
+
+void Job::resize(Bytes size) {
+  config_ = config_file.for_budget({.given = size});
+  record.hello.local = to_bytes(budget());
+  divide_budget();
+}
+
+void Job::set_budget(Bytes size) {
+  resize(size);
+  record.follows = false;
+  end_recall();
+}
+
+void Job::recall(Pages ceiling) {
+  record.recalled = true;
+  ceiling_ = ceiling;
+  recall_failure_.clear();
+  divide_budget();
+}
+
+void Job::end_recall(std::string failure) {
+  record.recalled = false;
+  recall_failure_ = std::move(failure);
+  divide_budget();
+}
+
+void Job::enter_phase(std::optional<std::size_t> phase) {
+  phase_ = phase;
+  divide_budget();
+}
+
+void Job::save_figures() {
+  SavedFigures& saved = record.figures;
+  saved.peak = peak_;
+  saved.lost = lost_;
+  saved.processes_ended = processes_ever_ - processes_;
+  for (std::size_t number = 0; number < sections.size(); ++number) {
+    copy_counters(sections[number].counters, saved.sections[number]);
+  }
+}
+
+Pages Job::keep_limit(const Share& share) const {
+  Pages most = share.limit() / 2;
+  for (const Section& section : sections) {
+    if (&section.share != &share) continue;
+    most = std::min(most, share.limit().beyond(section.config.line * kFewestSectionLines));
+  }
+  return most;
+}
+
+Pages Job::keep_limit() const {
+  return sum_over(shares, [&](const Share& share) { return keep_limit(share); });
+}
+
+Pages Job::used() const { return sum_over(shares, &Share::used); }
+
+Pages Job::resident() const { return used() - sum_over(shares, &Share::incoming); }
+
+}  // namespace far

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <future>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/userfault.h"
+#include "proto/shim_channel.h"
+
+namespace far {
+
+/// What differs among the kernels that far runs on.
+struct KernelQuirks {
+  /// The event of an mremap that both moves and shrinks has the old length, as in Linux 6.12.
+  bool overstates_remaps = false;
+};
+
+/// The ranges that have MADV_WIPEONFORK, or nothing if there is no telling.
+using Wipes = std::optional<std::vector<PageRange>>;
+
+class Process;
+
+/// One process as the pager sees it: the calls of Userfault, and a way to reach its shim.
+class AddressSpace {
+ public:
+  virtual ~AddressSpace() = default;
+
+  /// Tells it from every other live one, also after the daemon restarts.
+  virtual std::uint64_t identity() const = 0;
+  /// From now on, report its messages and nudges to the pager under the number of `process`.
+  virtual void report_as(Process& process) = 0;
+  virtual Result<std::size_t> read(std::span<UserfaultMessage> messages) = 0;
+  virtual Status watch(PageRange range) = 0;
+  virtual Progress copy(PageRange target, const std::byte* source) = 0;
+  virtual Status poison(PageNumber page) = 0;
+  virtual void wake(PageRange range) = 0;
+  virtual Status check_quiet() = 0;
+  virtual Status check_registered(PageRange range) = 0;
+  /// Takes over the child that a fork event announced.
+  virtual std::unique_ptr<AddressSpace> adopt_child(int descriptor) = 0;
+  /// Whether a fork may have copied the address space, and has yet to start its child.
+  virtual bool is_forking() = 0;
+  /// Asks the kernel, while a fork waits at the gate. Invalid if it is to be asked again later.
+  virtual std::future<Wipes> find_wipes() = 0;
+  /// Lets one fork through the gate, whose child is among `unborn`. Returns false if none waits
+  /// there, and fails if it is to be tried again.
+  virtual Result<bool> let_fork_pass(std::span<Process* const> unborn) = 0;
+
+  /// Null until the process first connects, and then valid for good.
+  virtual shim::Channel* channel() = 0;
+  /// Whether an evictor is listening.
+  virtual bool connected() const = 0;
+  virtual void nudge() = 0;
+  /// Wakes the thread that waits on Channel::answered.
+  virtual void wake_requester() = 0;
+};
+
+}  // namespace far

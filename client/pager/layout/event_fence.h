@@ -1,0 +1,109 @@
+#pragma once
+
+#include "client/pager/layout/address_space.h"
+#include "client/pager/tables/records.h"
+
+namespace far {
+
+inline constexpr Instant kNever = Instant::max();
+
+/// Says when one process's events may be read, and when its pages may go in or out.
+///
+/// The kernel refuses to copy or move a page while an event is unread, but not once it has been
+/// read. So no event is read while the evictor has a task, and no page moves between the reading
+/// of an event and the moment that the tables show it.
+class EventFence {
+ public:
+  /// The kernel does not say when the thread behind an event has run, so that must be polled.
+  static constexpr Duration kRetry = std::chrono::microseconds(30);
+
+  EventFence(const std::unique_ptr<AddressSpace>& space, const ProcessRecord& record)
+      : space_(space), record_(record) {}
+
+  bool may_read_events() const { return !has_task_; }
+  /// The tables show every event that was read, and the order of none is in question.
+  bool is_settled() const {
+    return space_ && !has_ended_ && !is_behind() && record_.changes.empty();
+  }
+  /// Faults and hints are acted on only when the tables can be trusted, and a new child's cannot.
+  bool may_serve() const { return is_settled() && !record_.unchecked; }
+  /// Until an earlier daemon's task is committed, the slots of its pages are out of date.
+  bool may_fetch() const { return !inherited_victims_; }
+  bool may_copy_in() const { return may_serve() && !was_refused_; }
+  /// Whether pages can be expected to leave when they are chosen.
+  bool may_evict() const { return space_ && space_->connected() && !late_since_ && !coming_home_; }
+  bool may_post_task() const { return may_copy_in() && may_evict() && !has_task_; }
+
+  // The calls that the kernel refuses while an event is under way. A refusal closes the fence.
+  Status check_quiet() { return note(space_->check_quiet()); }
+  Status check_registered(PageRange range) { return note(space_->check_registered(range)); }
+  Status poison(PageNumber page) { return note(space_->poison(page)); }
+  Progress copy(PageRange target, const std::byte* source) {
+    const Progress progress = space_->copy(target, source);
+    if (progress.done == Pages{} && is_refusal(progress.status)) interrupt();
+    return progress;
+  }
+  static bool is_refusal(Status status) {
+    return status.code == EAGAIN || status.code == ESRCH || status.code == ENOMEM ||
+           status.code == EINTR;
+  }
+  /// For other signs that an event is under way, or that the process has ended.
+  void interrupt() { was_refused_ = true; }
+  bool is_interrupted() const { return was_refused_ || !record_.changes.empty(); }
+  /// Asks the kernel, and opens the fence again if the process lives with no event under way.
+  bool reopen() {
+    const Status status = space_->check_quiet();
+    has_ended_ = status.code == ESRCH;
+    if (status.ok()) was_refused_ = false;
+    return status.ok();
+  }
+  bool has_ended() const { return has_ended_; }
+  void end() { has_ended_ = true; }
+
+  /// The part of the journal that has been read, and that the tables do not show yet.
+  struct Backlog {
+    std::size_t next = 0;
+    std::size_t end = 0;
+  };
+  Backlog backlog() const { return backlog_; }
+  void set_backlog(Backlog backlog) { backlog_ = backlog; }
+  bool is_behind() const { return backlog_.next < backlog_.end; }
+  /// Old mappings are kept aside, since an event about them may come late.
+  bool has_displaced() const { return has_displaced_; }
+  void set_displaced(bool has_displaced) { has_displaced_ = has_displaced; }
+
+  /// While it has one, any local page may be in the evictor's hands.
+  bool has_task() const { return has_task_; }
+  void on_task_posted(bool inherited_victims) {
+    has_task_ = true;
+    inherited_victims_ = inherited_victims;
+  }
+  void on_task_ended() { has_task_ = inherited_victims_ = false; }
+  /// Set if its evictor did not answer in time, and has not been heard from since.
+  std::optional<Instant> late_since() const { return late_since_; }
+  void on_evictor_late(Instant now) { late_since_ = late_since_.value_or(now); }
+  void on_evictor_heard() { late_since_.reset(); }
+
+  /// It is being recalled by itself, so what comes in stays, and counts against no budget.
+  bool is_coming_home() const { return coming_home_; }
+  void set_coming_home(bool coming_home) { coming_home_ = coming_home; }
+
+ private:
+  Status note(Status status) {
+    if (is_refusal(status)) interrupt();
+    return status;
+  }
+
+  const std::unique_ptr<AddressSpace>& space_;
+  const ProcessRecord& record_;
+  Backlog backlog_;
+  std::optional<Instant> late_since_;
+  bool was_refused_ = false;
+  bool has_ended_ = false;
+  bool has_displaced_ = false;
+  bool has_task_ = false;
+  bool inherited_victims_ = false;
+  bool coming_home_ = false;
+};
+
+}  // namespace far

@@ -1,0 +1,244 @@
+#include "client/pager/layout/event_reader.h"
+
+#include "base/log.h"
+#include "client/pager/layout/quirks/race_notes.h"
+#include "client/pager/layout/quirks/remap_length.h"
+
+namespace far {
+namespace {
+
+using Kind = UserfaultMessage::Kind;
+
+/// The rest of the journal is for the events that a remap waits for.
+constexpr std::size_t kMostRead = 32;
+
+struct ReaderState {
+  bool is_readable = true;
+  /// The last read left messages behind.
+  bool was_cut_short = false;
+  /// The first event of the backlog was begun before.
+  bool retries_event = false;
+};
+
+Result<std::size_t> read_messages(Process& process, std::size_t first, std::size_t most) {
+  return process.mirror.receive(
+      first, most, [&](std::span<UserfaultMessage> into) { return process.space->read(into); });
+}
+
+bool moves_mappings(const UserfaultMessage& message) {
+  return message.kind == Kind::unmap || message.kind == Kind::remap || message.kind == Kind::fork;
+}
+
+}  // namespace
+
+void EventReader::on_readable(Process& process) {
+  process.state<ReaderState>().is_readable = true;
+  process.activate();
+}
+
+bool EventReader::is_readable(const Process& process) {
+  return process.state<ReaderState>().is_readable;
+}
+
+bool EventReader::has_work(const Process& process) {
+  const shim::Channel* channel = process.channel();
+  const EventFence& fence = process.fence;
+  return (channel != nullptr && channel->asked != channel->answered) || fence.is_behind() ||
+         fence.is_interrupted() || fence.has_displaced() || is_readable(process);
+}
+
+bool EventReader::catch_up(Process& process) {
+  if (!process.fence.may_read_events()) return false;
+  apply_journal(process, nullptr);
+  if (process.fence.is_behind() || process.job.quota.has_overdrawn_tables()) return false;
+  auto& state = process.state<ReaderState>();
+  bool news = false;
+  if (state.is_readable) {
+    Result<std::size_t> count = read_messages(process, 0, kMostRead);
+    // A fork's event stays queued while the daemon is out of descriptors.
+    if (count.ok()) {
+      state.is_readable = state.was_cut_short = *count == kMostRead;
+      process.fence.set_backlog({0, *count});
+      news = *count > 0;
+      if (std::ranges::any_of(process.mirror.journal().first(*count), moves_mappings)) {
+        listener_.before_mappings_change(process);
+      }
+      apply_journal(process, nullptr);
+    }
+  }
+  return (!process.fence.is_behind() && answer_request(process)) || news;
+}
+
+Instant EventReader::settle(Process& process) {
+  EventFence& fence = process.fence;
+  if (fence.is_behind()) return kNever;
+  // A request that an event held back may have no further event to bring the pager here.
+  Instant due = fence.is_interrupted() && !fence.has_task() ? now_ + EventFence::kRetry : kNever;
+  if (std::exchange(process.state<ReaderState>().was_cut_short, false)) due = now_;
+  if (!fence.is_interrupted() && !fence.has_displaced()) return due;
+  if (!fence.reopen() || fence.has_task()) return due;
+  if (fence.has_displaced()) mappings_.drop_displaced(process);
+  return !process.record.changes.empty() && races_.settle(process) ? now_ : due;
+}
+
+void EventReader::replay(Process& process, const KeptByNumber& kept) {
+  const std::span journal = process.mirror.journal();
+  const auto is_pending = [](const UserfaultMessage& message) {
+    return message.kind != Kind::none;
+  };
+  const auto pending = std::ranges::find_if(journal, is_pending);
+  if (pending == journal.end() || pending->kind != Kind::remap) {
+    process.mirror.edit()->remap_prepared = false;
+  }
+  if (process.record.torn) {
+    log::error(
+        "job \"{}\": a process was remapping memory in two threads when the last fard died, "
+        "and cannot be recovered",
+        process.job.name);
+    process.fence.end();
+  }
+  process.state<ReaderState>().retries_event = pending != journal.end();
+  const auto last = std::find_if(journal.rbegin(), journal.rend(), is_pending);
+  process.fence.set_backlog({static_cast<std::size_t>(pending - journal.begin()),
+                             static_cast<std::size_t>(journal.rend() - last)});
+  apply_journal(process, &kept);
+}
+
+void EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
+  EventFence& fence = process.fence;
+  while (fence.is_behind()) {
+    const std::size_t index = fence.backlog().next;
+    const UserfaultMessage& message = process.mirror.journal()[index];
+    if (message.kind == Kind::remap && !settle_remap(process, kept != nullptr)) return;
+    if (!apply(process, message, kept)) return;
+    process.state<ReaderState>().retries_event = false;
+    if (process.record.remap_prepared) {
+      // A replay skips a fault, and does not take the flag for a following remap's.
+      process.mirror.set_kind(index, Kind::fault);
+      process.mirror.edit()->remap_prepared = false;
+    }
+    process.mirror.set_kind(index, Kind::none);
+    if (process.record.torn && !fence.has_ended()) process.mirror.edit()->torn = false;
+    fence.set_backlog({index + 1, fence.backlog().end});
+  }
+}
+
+/// Gives the journal's next message its true length, or returns false if that has yet to show.
+bool EventReader::settle_remap(Process& process, bool replaying) {
+  const std::span journal = process.mirror.journal();
+  const std::size_t index = process.fence.backlog().next;
+  const UserfaultMessage& remap = journal[index];
+  const bool is_unsure = quirks_.overstates_remaps && !process.record.remap_prepared;
+  RemapLength length{remap.remap_source().size()};
+  for (bool reads_on = is_unsure; reads_on;) {
+    const std::size_t end = process.fence.backlog().end;
+    const auto later = journal.first(end).subspan(index + 1);
+    length = find_remap_length(remap.remap_source(), later, process.regions);
+    if (length.certain || process.fence.has_ended() || end == journal.size()) break;
+    if (replaying) {
+      // A fork's descriptor can be found only now.
+      if (std::ranges::count(later, Kind::fork, &UserfaultMessage::kind) == 0) return false;
+      break;
+    }
+    reads_on = process.fence.check_quiet().code == EAGAIN;
+    if (!reads_on) length = {remap.remap_source().size(), true};
+    if (reads_on && !read_ahead(process)) return false;
+  }
+  const PageRange longest = PageRange::of(
+      remap.remap_target(), std::min(remap.remap_source().size(), longest_possible(remap)));
+  if (is_unsure) {
+    // Even a certain shrink may have been MREMAP_DONTUNMAP and two unmaps.
+    const PageNumber end = longest.first + (length.certain ? length.pages : Pages{});
+    note_possible_target(process, {end, longest.end}, !length.certain);
+  }
+  process.mirror.set_remap_length(index, std::min(length.pages, longest.size()));
+  return true;
+}
+
+/// Adds the next event to the journal, if there is one.
+bool EventReader::read_ahead(Process& process) {
+  const auto [next, end] = process.fence.backlog();
+  const UserfaultMessage& message = process.mirror.journal()[end];
+  for (std::size_t faults = 0; faults < kMostRead; ++faults) {
+    Result<std::size_t> count = read_messages(process, end, 1);
+    if (!count.ok() || *count == 0) break;
+    if (message.kind != Kind::fault) {
+      process.fence.set_backlog({next, end + 1});
+      if (moves_mappings(message)) listener_.before_mappings_change(process);
+      return true;
+    }
+    apply(process, message, nullptr);
+    process.mirror.set_kind(end, Kind::none);
+  }
+  return false;
+}
+
+bool EventReader::apply(Process& process, const UserfaultMessage& message,
+                        const KeptByNumber* kept) {
+  if (message.kind == Kind::fork) return on_fork(process, message.child_descriptor(), kept);
+  if (message.kind == Kind::fault && kept == nullptr) {
+    listener_.on_fault(process, message.faulting_page(), message.faulting_thread());
+  } else if (message.kind == Kind::remove) {
+    note_discard(process, message);
+    mappings_.on_remove(process, message.range());
+  } else if (message.kind == Kind::unmap) {
+    note_race(process, message);
+    mappings_.on_unmap(process, message.range());
+  } else if (message.kind == Kind::remap) {
+    note_race(process, message);
+    mappings_.on_remap(process, message.remap_source(), message.remap_target());
+  }
+  return true;
+}
+
+void EventReader::note_race(Process& process, const UserfaultMessage& event) const {
+  Circumstances when{.has_displaced = process.fence.has_displaced(),
+                     .is_retry = process.state<ReaderState>().retries_event};
+  if (!process.space || process.space->is_forking()) {
+    const bool is_copied = !processes_.children_awaiting(process).empty();
+    when.fork = is_copied ? Change::Fork::copied : Change::Fork::under_way;
+  }
+  note_change(process, event, when);
+}
+
+bool EventReader::on_fork(Process& parent, int descriptor, const KeptByNumber* kept) {
+  // The child exists already, so it can only be kept waiting; and a dead parent must be let go.
+  Quota& quota = parent.job.quota;
+  if (kept == nullptr && !parent.fence.has_ended() &&
+      ((quota.meets_limit(Resource::connections) &&
+        quota.account.is_overdrawn(Resource::connections)) ||
+       quota.has_overdrawn_tables())) {
+    return false;
+  }
+  if (!processes_.has_room()) return false;
+  std::unique_ptr<AddressSpace> space =
+      kept == nullptr ? parent.space->adopt_child(descriptor) : (*kept)(descriptor);
+  if (!space) {
+    // The fork still waits at its gate. Were it to go on, its child would read zeros.
+    log::error(
+        "job \"{}\": a process was forking when the last fard died with its keeper, and "
+        "cannot be recovered",
+        parent.job.name);
+    parent.fence.end();
+    return true;
+  }
+  if (kept != nullptr && processes_.find_by_identity(space->identity()) != nullptr) return true;
+  Process& child = forks_.add_child(parent, std::move(space));
+  if (kept != nullptr && parent.fence.has_ended()) child.fence.end();
+  return true;
+}
+
+bool EventReader::answer_request(Process& process) {
+  shim::Channel* channel = process.channel();
+  if (channel == nullptr) return false;
+  const std::uint32_t asked = channel->asked.load();
+  if (asked == channel->answered.load(std::memory_order_relaxed)) return false;
+  const shim::Request request = channel->request;
+  order_stores();
+  if (!mappings_.on_request(process, request)) return false;
+  channel->answered.store(asked);
+  process.space->wake_requester();
+  return true;
+}
+
+}  // namespace far

@@ -1,0 +1,219 @@
+#include "client/pager/layout/mappings.h"
+
+namespace far {
+namespace {
+
+using RequestKind = shim::Request::Kind;
+
+/// Four times the kernel's default limit on mappings. Further ones stay local.
+constexpr std::size_t kMostRegionsEach = 262144;
+
+PageRange displaced(PageRange range) {
+  return {range.first + kDisplacement, range.end + kDisplacement};
+}
+
+/// Calls `visit(source, offset)` for each part of `range`, naming the displaced mapping where there
+/// is one.
+template <typename Visit>
+void for_each_occupant(const Process& process, PageRange range, Visit visit) {
+  PageNumber next = range.first;
+  if (process.fence.has_displaced()) {
+    for (const Region& region : process.regions.within(displaced(range))) {
+      const PageNumber first = region.range.first - kDisplacement;
+      if (next < first) visit(PageRange{next, first}, next - range.first);
+      visit(region.range, first - range.first);
+      next = first + region.range.size();
+    }
+  }
+  if (next < range.end) visit(PageRange{next, range.end}, next - range.first);
+}
+
+/// What a mapping gains holds zeros, whatever became of the rest.
+RegionTraits traits_of_growth(const Region& grown) {
+  RegionTraits traits = grown.traits;
+  traits.undecidable = false;
+  return traits;
+}
+
+/// Whether the shim has vouched that this discard leaves no survivors.
+bool is_shims_own_discard(const Process& process, PageRange range) {
+  shim::Channel* channel = process.channel();
+  if (channel == nullptr) return false;
+  std::uint64_t first = channel->discard_first.load();
+  return first <= range.first.index && range.end.index <= channel->discard_end.load() &&
+         channel->discard_first.compare_exchange_strong(first, range.end.index);
+}
+
+}  // namespace
+
+Status Mappings::track_growth(Process& process, PageNumber page) {
+  const PageRange alone = only(page);
+  if (const Region* below = process.regions.find_below(page)) {
+    const PageNumber chunk_end = page.rounded_down(kChunkPages) + kChunkPages;
+    for (const PageNumber end : {chunk_end, alone.end}) {
+      const PageRange grown{below->range.end, end};
+      const Status status = process.fence.check_registered({grown.first - Pages{1}, end});
+      if (status.ok()) process.regions.assign(grown, traits_of_growth(*below));
+      if (status.code != ENOENT) return status;
+    }
+  }
+  const Status status = process.fence.check_registered(alone);
+  if (status.ok()) process.regions.assign(alone, {});
+  return status;
+}
+
+void Mappings::on_remove(Process& process, PageRange range) {
+  const bool was_unknown = process.survey.remove(range);
+  if (!is_shims_own_discard(process, range)) {
+    if (was_unknown) process.survey.doubt(range);
+    process.pages.for_each(
+        range, [&](PageRange part, std::span<PageEntry>) { process.survey.doubt(part); });
+  }
+  discard(process, range);
+  process.trace(now_, Traced::discarded, range);
+}
+
+void Mappings::on_unmap(Process& process, PageRange range) {
+  if (process.fence.has_displaced()) {
+    for_each_occupant(process, range, [&](PageRange part, Pages) { discard(process, part); });
+  }
+  for_each_occupant(process, range, [&](PageRange part, Pages) {
+    // Until the event has left the journal: a replay would take the new mapping for the old.
+    if (kDisplacedSpace.overlaps(part)) process.mirror.edit()->torn = true;
+    for (const Region& region : process.regions.within(part)) {
+      ++process.job.sections[region.traits.section].unmappings;
+    }
+    erase(process, part);
+    process.trace(now_, Traced::unmapped, part);
+  });
+}
+
+void Mappings::on_remap(Process& process, PageRange source, PageNumber target) {
+  if (!process.record.remap_prepared) {
+    displace(process, PageRange::of(target, source.size()));
+    process.mirror.edit()->remap_prepared = true;
+  }
+  // The source keeps its regions: an unmap follows, unless MREMAP_DONTUNMAP keeps it for good.
+  for_each_occupant(process, source,
+                    [&](PageRange part, Pages offset) { move(process, part, target + offset); });
+  process.trace(now_, Traced::moved, source, target.index);
+}
+
+bool Mappings::on_request(Process& process, const shim::Request& request) {
+  if (request.kind > RequestKind::extend) return true;
+  // The caller's next call must not be taken for one that raced.
+  if (!process.record.changes.empty()) return false;
+  const PageRange range = request.range.within(kUserSpace);
+  // An old mapping's event is late. Were the call to return now, an unmap or a discard of the new
+  // mapping could overtake that event, and hit the old one's pages.
+  const bool overruns = !range.empty() && process.regions.first_within(range);
+  // A late unmap may also span the gap that this fills, and only a fault brings a region back.
+  const bool never_faults = request.kind == RequestKind::track_populated;
+  if ((overruns || never_faults || process.fence.has_displaced()) &&
+      process.fence.check_quiet().code == EAGAIN) {
+    return false;
+  }
+  if (!range.empty()) track(process, {request.kind, request.section, range});
+  return true;
+}
+
+void Mappings::track(Process& process, const shim::Request& request) {
+  const PageRange range = request.range;
+  RegionTraits traits;
+  if (request.kind == RequestKind::extend) {
+    const Region* grown = process.regions.find(range.first - Pages{1});
+    if (grown == nullptr) return;
+    traits = traits_of_growth(*grown);
+  } else if (request.section < process.job.sections.size()) {
+    traits.section = static_cast<std::uint8_t>(request.section);
+  }
+  // Pages of a grown part may have been faulted in already, for example by mlock.
+  if (request.kind != RequestKind::extend) {
+    displace(process, range);
+    Quota& quota = process.job.quota;
+    if (quota.meets_limit(Resource::regions) || quota.meets_table_limit()) return;
+    if (process.regions.size() >= kMostRegionsEach || !process.space->watch(range).ok()) return;
+  }
+  process.regions.assign(range, traits);
+  const bool is_new = request.kind != RequestKind::extend;
+  if (is_new) ++process.job.sections[traits.section].mappings;
+  process.trace(now_, is_new ? Traced::mapped : Traced::extended, range, request.section);
+  if (request.kind == RequestKind::track_populated) process.survey.add(range);
+}
+
+void Mappings::give_up_on(Process& process, PageRange range) {
+  process.mirror.edit()->has_undecidable_regions = true;
+  process.regions.assign(range, {.undecidable = true});
+  discard(process, range);
+}
+
+void Mappings::give_up_on(Process& process) {
+  process.mirror.edit()->undecidable = true;
+  discard(process, kUserSpace);
+}
+
+void Mappings::drop_displaced(Process& process) {
+  erase(process, kDisplacedSpace);
+  process.fence.set_displaced(false);
+}
+
+void Mappings::drop_all(Process& process) {
+  erase(process, {PageNumber{}, kDisplacedSpace.end});
+  process.trace(now_, Traced::unmapped, kUserSpace);
+}
+
+void Mappings::discard(Process& process, PageRange range) {
+  listener_.on_vacated(process, range);
+  process.release_slots(range);
+  process.pages.trim(range);
+}
+
+void Mappings::erase(Process& process, PageRange range) {
+  discard(process, range);
+  process.regions.erase(range);
+  process.survey.remove(range);
+}
+
+void Mappings::move(Process& process, PageRange source, PageNumber target) {
+  const auto moved = [&](PageRange part) {
+    return PageRange::of(target + (part.first - source.first), part.size());
+  };
+  RangeSet local;
+  process.pages.for_each(source, [&](PageRange part, std::span<PageEntry> entries) {
+    for_each_run(part, entries, std::mem_fn(&PageEntry::local),
+                 [&](PageRange run) { local.add(moved(run)); });
+  });
+  listener_.on_vacated(process, source);
+  for (const Region& region : process.regions.within(source)) {
+    process.regions.assign(moved(region.range), region.traits);
+  }
+  process.pages.for_each_slot(source, [&](PageNumber page, const PageEntry& entry) {
+    const PageNumber arrival = moved(only(page)).first;
+    process.release_slot(arrival);
+    process.pages.set_slot(arrival, entry.slot);
+    process.pages.set_slot(page, Slot::none);
+  });
+  process.pages.trim(source);
+
+  const bool was_unknown = process.survey.remove(source);
+  if (kDisplacedSpace.contains(target)) return;
+  if (was_unknown || kDisplacedSpace.overlaps(source)) process.survey.doubt(moved(source));
+  for (; !local.empty(); local.remove(local.front())) {
+    for_each_piece(local.front(), kChunkPages,
+                   [&](PageRange run) { listener_.on_present(process, run); });
+  }
+}
+
+void Mappings::displace(Process& process, PageRange range) {
+  for (const Region& region : process.regions.within(range)) {
+    process.fence.set_displaced(true);
+    discard(process, displaced(region.range));
+    const bool was_torn = process.record.torn;
+    process.mirror.edit()->torn = true;
+    move(process, region.range, displaced(region.range).first);
+    process.regions.erase(region.range);
+    process.mirror.edit()->torn = was_torn;
+  }
+}
+
+}  // namespace far

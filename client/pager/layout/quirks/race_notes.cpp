@@ -1,0 +1,160 @@
+#include "client/pager/layout/quirks/race_notes.h"
+
+namespace far {
+namespace {
+
+using Kind = Change::Kind;
+
+/// A program that moves one mapping to and fro repeats itself.
+void drop_repeats(ChangeLog& log) {
+  const std::span<Change> notes = std::span(log.notes).first(log.all().size());
+  std::size_t kept = 0;
+  for (auto note = notes.begin(); note != notes.end(); ++note) {
+    if (std::find(note + 1, notes.end(), *note) == notes.end()) notes[kept++] = *note;
+  }
+  log.count = kept;
+}
+
+void add(ChangeLog& log, const Change& note) {
+  if (note.range.empty()) return;
+  if (note.kind == Kind::moved) log.has_remap = true;
+  if (log.count >= log.notes.size()) drop_repeats(log);
+  if (log.count >= log.notes.size()) {
+    log.overflowed = true;
+    return;
+  }
+  log.notes[log.count] = note;
+  ++log.count;
+}
+
+/// The least range that has every page of `range` which must not read as zeros if it is absent. It
+/// leaves out those under a displaced mapping, which an event takes first.
+PageRange exposed_part_of(const ProcessTables& process, PageRange range) {
+  PageRange exposed;
+  const bool is_covered =
+      process.regions.first_within({range.first + kDisplacement, range.end + kDisplacement})
+          .has_value();
+  process.pages.for_each_slot(range, [&](PageNumber page, const PageEntry&) {
+    if (is_covered && process.regions.find(page + kDisplacement) != nullptr) return;
+    exposed = hull_of(exposed, only(page));
+  });
+  if (!process.record.has_undecidable_regions) return exposed;
+  for (const Region& region : process.regions.within(range)) {
+    if (region.traits.undecidable) exposed = hull_of(exposed, region.range);
+  }
+  return exposed;
+}
+
+/// Judges an unmap or a remap by the notes that came before it.
+struct Review {
+  /// Each address goes by the notes since a remap last found it free.
+  void go_through(PageRange range, std::size_t before) const {
+    if (range.empty()) return;
+    for (std::size_t index = before; index-- > 0;) {
+      const PageRange reused = earlier[index].target_range().within(range);
+      if (earlier[index].kind != Kind::moved || reused.empty()) continue;
+      // It may be about that mapping, or be a late event about the one that was there before.
+      const PageRange taken = event.kind == Kind::moved ? reused : exposed_part_of(process, reused);
+      add(log, {.kind = Kind::suspect, .range = taken, .target = event.target_of(taken).first});
+      earlier[index].overran != 0 ? go_through(reused, index)
+                                  : judge(reused, earlier.subspan(index + 1));
+      go_through({range.first, reused.first}, index);
+      return go_through({reused.end, range.end}, index);
+    }
+    judge(range, earlier);
+  }
+
+  void judge(PageRange range, std::span<const Change> since) const {
+    for (const Change& note : since) {
+      const PageRange both = note.range.within(range);
+      if (both.empty()) continue;
+      // If a mapping has grown here meanwhile, the discard was of that.
+      if (note.kind == Kind::discarded && event.kind == Kind::moved) {
+        add(log, {.kind = Kind::suspect, .range = both, .target = event.target_of(both).first});
+      }
+      if (note.kind != Kind::unmapped) continue;
+      // Two calls have freed this. Two unmaps end the same in either order, but a remap does not.
+      // The spare one may be a late event about any mapping that has been here.
+      const bool starts_inside = both.first > range.first;
+      tangle(event, both, starts_inside);
+      for (const Change& other : earlier) tangle(other, both, starts_inside);
+    }
+  }
+
+  /// Only growth can have filled `freed` again, and that comes from below. So if it starts inside
+  /// the event's range, the page below tells: it is mapped, or is freed twice and tangles the rest.
+  void tangle(const Change& remap, PageRange freed, bool starts_inside) const {
+    if (remap.kind != Kind::moved || !remap.range.overlaps(freed)) return;
+    const PageRange pages = remap.target_of({freed.first, remap.range.end});
+    if (!starts_inside) return add(log, {.kind = Kind::tangled, .range = pages});
+    add(log, {.kind = Kind::regrown, .range = pages, .target = freed.first - Pages{1}});
+  }
+
+  /// Doubts follow their pages.
+  void carry_doubts() const {
+    for (Change note : earlier) {
+      if (note.kind == Kind::suspect) {
+        const PageRange moved = note.target_range().within(event.range);
+        if (moved.empty()) continue;
+        note.range = PageRange::of(note.range.first + (moved.first - note.target), moved.size());
+        note.target = event.target_of(moved).first;
+        add(log, note);
+      } else if (note.kind == Kind::tangled || note.kind == Kind::regrown) {
+        note.range = event.target_of(note.range);
+        add(log, note);
+      }
+    }
+  }
+
+  const ProcessTables& process;
+  ChangeLog& log;
+  std::span<const Change> earlier;
+  const Change& event;
+};
+
+Change change_of(const UserfaultMessage& event) {
+  if (event.kind == UserfaultMessage::Kind::remap) {
+    return {.kind = Kind::moved, .range = event.remap_source(), .target = event.remap_target()};
+  }
+  return {.kind = Kind::unmapped, .range = event.range().within(kUserSpace)};
+}
+
+}  // namespace
+
+void note_discard(ProcessTables& process, const UserfaultMessage& event) {
+  const PageRange exposed = exposed_part_of(process, event.range().within(kUserSpace));
+  if (exposed.empty()) return;
+  add(process.mirror.edit()->changes, {.kind = Kind::discarded, .range = exposed});
+}
+
+void note_change(ProcessTables& process, const UserfaultMessage& event, Circumstances when) {
+  const Mirror::Edit record = process.mirror.edit();
+  ChangeLog& log = record->changes;
+  Change change = change_of(event);
+  if (when.is_retry && !log.empty() && log.all().back().kind == change.kind &&
+      log.all().back().range == change.range) {
+    return;
+  }
+  change.fork = when.fork;
+  if (change.kind == Kind::moved && process.regions.first_within(change.target_range()))
+    change.overran = 1;
+  const std::vector<Change> earlier(log.all().begin(), log.all().end());
+  const Review review{process, log, earlier, change};
+  review.go_through(change.range, earlier.size());
+  if (change.kind == Kind::moved) review.carry_doubts();
+
+  const auto is_near = [&](const Change& note) {
+    return note.range.overlaps(change.range) || note.target_range().overlaps(change.range);
+  };
+  if (change.fork != Change::Fork::none || change.overran != 0 || when.has_displaced ||
+      std::ranges::any_of(earlier, is_near) || !exposed_part_of(process, change.range).empty()) {
+    add(log, change);
+  }
+}
+
+void note_possible_target(ProcessTables& process, PageRange range, bool has_pages_there) {
+  add(process.mirror.edit()->changes,
+      {.kind = has_pages_there ? Kind::tangled : Kind::cut_off, .range = range});
+}
+
+}  // namespace far

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "client/pager/tables/page_table.h"
+#include "client/pager/tables/region_map.h"
+
+namespace far {
+
+/// What it takes to give one process the right bytes: its record, its regions and its slots.
+class ProcessTables {
+ public:
+  ProcessTables(Tables& tables, ProcessId its_id, Account& account, PageStore& store)
+      : id(its_id), mirror(tables, id, account), store_(store) {}
+
+  /// Makes the copy in the state directory, if there is room.
+  void save();
+  /// Goes on with a sound copy from the last daemon.
+  void recover(const Tables& tables, SavedRecords& records);
+
+  void release_slot(PageNumber page);
+  /// The same for each page of `range` whose entry is `wanted`.
+  void release_slots(PageRange range, bool (PageEntry::*wanted)() const = &PageEntry::used);
+  /// Gives a page a further reference to a slot.
+  void share_slot(PageNumber page, Slot slot);
+  /// Whether nothing tells what some missing page of `range` holds.
+  bool is_undecidable(PageRange range) const;
+
+  const ProcessId id;
+  Mirror mirror;
+  const ProcessRecord& record = mirror.record();
+  PageTable pages{mirror};
+  RegionMap regions{mirror};
+
+ private:
+  PageStore& store_;
+};
+
+}  // namespace far

@@ -1,0 +1,220 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <filesystem>
+
+#include "base/userfault.h"
+#include "client/pager/tables/change_log.h"
+#include "client/pager/tables/record_file.h"
+#include "client/store/page_store.h"
+#include "policies/pod.h"
+#include "proto/shim_health.h"
+
+/// What the pager keeps in its state directory. One rule makes it enough for a restart: a page that
+/// is missing from a process has the content of its entry's slot, or zeros if it has none.
+namespace far {
+
+/// Small, and never zero.
+using ProcessId = std::uint32_t;
+
+struct ChunkRecord {
+  ProcessId owner;
+  PageNumber first;
+  std::array<Slot, kChunkPages.count> slots;
+};
+
+/// How the program says that it reads a region.
+enum class Pattern : std::uint8_t { unknown, sequential, random };
+
+struct RegionTraits {
+  std::uint8_t section = 0;
+  /// What its missing pages hold depends on the order of two calls that raced, so they raise
+  /// SIGBUS. Its local pages stay.
+  bool undecidable = false;
+  /// By far_pin.
+  bool kept_local = false;
+  Pattern pattern = Pattern::unknown;
+
+  bool operator==(const RegionTraits&) const = default;
+};
+
+struct Region {
+  PageRange range;
+  RegionTraits traits;
+};
+
+/// As one word, which a kill cannot leave half written.
+inline std::uint64_t pack(RegionTraits traits) {
+  std::uint64_t word = 0;
+  static_assert(sizeof traits <= sizeof word &&
+                std::has_unique_object_representations_v<RegionTraits>);
+  std::memcpy(&word, &traits, sizeof traits);
+  return word;
+}
+
+struct RegionRecord {
+  ProcessId owner;
+  std::uint64_t traits;
+  PageRange range;
+
+  Region region() const {
+    Region region{.range = range};
+    std::memcpy(static_cast<void*>(&region.traits), &traits, sizeof region.traits);
+    return region;
+  }
+};
+
+struct ProcessRecord {
+  /// The number of the job's record, and the id in it.
+  std::uint32_t job;
+  std::uint32_t job_id;
+  /// Its shim holds its userfaultfd and a Channel, which may have a task under way.
+  bool has_channel;
+  /// The remap that is first in the journal has cleared its target.
+  bool remap_prepared;
+  /// All of its memory is as RegionTraits::undecidable says.
+  bool undecidable;
+  bool has_undecidable_regions;
+  /// It is undecidable because its copy, or an ancestor's, did not outlive a daemon.
+  bool tables_lost;
+  /// A displaced mapping is being changed, which a replay could neither repeat nor finish.
+  bool torn;
+  /// Some region of it may be kept local.
+  bool has_kept_local;
+  /// It is a fork's child, whose regions have yet to be compared with the kernel's mappings.
+  bool unchecked;
+  /// The check has yet to learn its parent's fork advice, and which calls raced the fork.
+  bool awaits_parent;
+  /// Its evictor holds its userfaultfd and its gate.
+  bool has_own_gate;
+  /// A mapping keeps its holder open, and not only an evictor.
+  bool holder_is_mapped;
+  std::uint64_t identity;
+  std::uint64_t channel_identity;
+  std::uint64_t gate_identity;
+  /// Of the FileHolder that its children go into.
+  std::uint64_t holder_identity;
+  /// Zero once it has passed its parent's gate.
+  std::uint64_t parent_identity;
+  shim::Token token;
+  PageNumber identity_page;
+  ChangeLog changes;
+};
+
+/// The messages that have been read from the kernel, and not yet applied. Those of the heap come
+/// first, and then one of the fork gate.
+inline constexpr std::size_t kGateIndex = 128;
+using Journal = std::array<UserfaultMessage, kGateIndex + 1>;
+
+/// The head of a process's copy; see Mirror.
+struct SavedProcess {
+  /// The part of the journal that the kernel may be writing to.
+  struct alignas(4) Window {
+    std::uint16_t first;
+    std::uint16_t size;
+
+    bool contains(std::size_t index) const { return index - first < size; }
+  };
+
+  ProcessId owner;
+  /// Which of `records` holds. The other is where the next change is prepared.
+  std::uint32_t current;
+  Window window;
+  std::uint64_t sum;
+  std::uint64_t next_sum;
+  std::uint64_t age;
+  std::array<ProcessRecord, 2> records;
+  Journal journal;
+
+  const ProcessRecord& record() const { return records[current % records.size()]; }
+};
+
+/// What it takes to find a process and stop it, if its copy is lost. Each has one, by its id.
+struct StubRecord {
+  /// The job's record number plus one.
+  std::uint32_t owner;
+  std::uint8_t lacks_room;
+  std::uint8_t has_channel;
+  std::uint64_t identity;
+  std::uint64_t gate_identity;
+  std::uint64_t holder_identity;
+  shim::Token token;
+  PageNumber identity_page;
+};
+
+/// What `far run --stats` has counted, as of a moment ago.
+struct SavedFigures {
+  struct OfSection {
+    std::uint64_t faults;
+    std::uint64_t remote_faults;
+    Pages fetched;
+    Pages prefetched;
+    Pages written;
+    Pages evicted;
+    Duration stall;
+  };
+
+  Pages peak;
+  Pages lost;
+  std::uint64_t processes_ended;
+  std::array<OfSection, shim::kMostSections> sections;
+};
+
+struct JobRecord {
+  /// One while in use.
+  std::uint32_t owner;
+  std::uint32_t user;
+  Pod pod;
+  /// Nobody gave it a budget, so it follows its cgroup's limit or shares the host's.
+  bool follows;
+  /// With the budget that the job was given, whatever its source.
+  shim::Hello hello;
+  /// Random, so that a command cannot reach a later job by mistake.
+  std::uint32_t id;
+  bool recalled;
+  /// A connection held it open, and may come back after a restart.
+  bool held;
+  Pages reserved;
+  SavedFigures figures;
+  /// As the kernel counts it.
+  Bytes peak_resident;
+  shim::Concerns concerns;
+};
+
+struct Tables {
+  static constexpr std::size_t kMostJobs = 4096;
+  static constexpr std::size_t kMostProcesses = 16384;
+  static constexpr std::size_t kMostRegions = 1U << 24U;
+  static constexpr std::size_t kMostChunks = 1U << 23U;
+
+  /// An empty `directory` keeps them in memory, for tests.
+  explicit Tables(const std::filesystem::path& directory)
+      : jobs(file(directory, "jobs"), kMostJobs),
+        processes(file(directory, "processes"), kMostProcesses, jobs.size() > 0),
+        regions(file(directory, "regions"), kMostRegions, jobs.size() > 0),
+        chunks(file(directory, "pages"), kMostChunks, jobs.size() > 0),
+        stubs(file(directory, "stubs"), kMostProcesses, jobs.size() > 0) {
+    require(stubs.reserve_all(), "make room for state in " + directory.string());
+  }
+
+  RecordFile<JobRecord> jobs;
+  RecordFile<SavedProcess> processes;
+  RecordFile<RegionRecord> regions;
+  RecordFile<ChunkRecord> chunks;
+  RecordFile<StubRecord> stubs;
+
+ private:
+  static std::filesystem::path file(const std::filesystem::path& directory, const char* name) {
+    return directory.empty() ? directory : directory / name;
+  }
+};
+
+/// Every address that a program can have.
+inline constexpr PageRange kUserSpace{PageNumber{1}, PageNumber{1ULL << 44U}};
+/// Where displaced mappings are kept, above every real address; see Mappings.
+inline constexpr Pages kDisplacement{kUserSpace.end.index};
+inline constexpr PageRange kDisplacedSpace{kUserSpace.end, kUserSpace.end + kDisplacement};
+
+}  // namespace far
