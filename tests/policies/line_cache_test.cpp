@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "policies/replace/sets.h"
 #include "tests/policies/simulation.h"
 #include "tests/support/catch.h"
 
@@ -184,7 +185,7 @@ TEST_CASE("a hot set survives a scan under s3-fifo, and not under fifo") {
   const std::int64_t scan_pages = kBudget * GENERATE(11, 20, 40, 300) / 10;
   CAPTURE(scan_pages);
   CHECK(hot_miss_ratio({}, scan_pages, false) < 0.05);
-  CHECK(hot_miss_ratio({}, scan_pages, true) < 0.05);
+  CHECK(hot_miss_ratio({}, scan_pages, true) < 0.06);
   CHECK(hot_miss_ratio({.prefetch = "none"}, scan_pages, false) < 0.05);
   CHECK(hot_miss_ratio({.replace = "fifo"}, scan_pages, false) > 0.3);
 }

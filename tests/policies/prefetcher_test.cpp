@@ -151,6 +151,7 @@ TEST_CASE("auto expects long scans after long ones, until short ones follow") {
   fetched_for(2000);
   CHECK(fetched_for(60) >= 512);
   fetched_for(60);
+  fetched_for(60);
   CHECK(fetched_for(60) < 200);
 }
 

@@ -3,17 +3,20 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <deque>
 #include <numeric>
 #include <random>
 #include <vector>
 
 #include "policies/line_cache.h"
 #include "policies/prefetcher.h"
+#include "policies/replace/sets.h"
 
 namespace far::test {
 
-/// A section of 4K lines as the pager runs it: hits are invisible, a contiguous window becomes one
-/// line for each chunk, and a whole chunk is held back when the marker lies in it.
+/// A section of 4K lines as the pager runs it. Hits are invisible, and a contiguous window becomes
+/// one line for each chunk. A marker is fetched by itself, or with its whole chunk, and is held
+/// back: it takes room, but the cache hears of it only when it is read or has waited too long.
 class Simulation {
  public:
   Simulation(const SectionConfig& section, std::int64_t heap_pages, std::uint64_t budget_pages)
@@ -26,23 +29,26 @@ class Simulation {
   /// Returns whether it missed.
   bool read(std::int64_t page, std::uint32_t thread = 0) {
     const LineId line = pages_.at(page).line;
-    if (line != kFar && !lines_[line].reports(page)) return false;
+    if (line != kFar && line != kHeldBack) return false;
     if (line == kFar) {
       ++misses;
-      install({page, page + 1}, false);
+      insert(fetch({page, page + 1}), false);
     } else {
       ++reports;
-      lines_[line].held_back = {};
+      release(std::ranges::find_if(markers_, [&](const Marker& it) { return it.contains(page); }));
+    }
+    while (!markers_.empty() && now_ - markers_.front().since > kLongestMarkerHold) {
+      release(markers_.begin());
     }
     const auto kind = line == kFar ? Access::Kind::miss : Access::Kind::prefetched;
-    carry_out(prefetcher_->on_access({page, thread, kind}, Pages{budget_ / 8}));
+    carry_out(prefetcher_->on_access({page, thread, kind}, prefetch_room(Pages{budget_})));
     while (const auto victim = cache_->take_displaced(now_ += kDisplacedGrace)) evict(*victim);
     return line == kFar;
   }
 
   /// Fetches a range as one prefetched line that a stream has already passed.
   void preload(std::int64_t first, std::int64_t count) {
-    cache_->on_passed(install({first, first + count}, true));
+    cache_->on_passed(insert(fetch({first, first + count}), true));
   }
 
   std::uint64_t held() const { return held_; }
@@ -55,6 +61,8 @@ class Simulation {
 
  private:
   static constexpr LineId kFar = UINT32_MAX;
+  static constexpr LineId kHeldBack = kFar - 1;
+  static constexpr std::chrono::seconds kLongestMarkerHold{2};
   static constexpr std::int64_t kChunk = kChunkPages.count;
 
   struct Range {
@@ -62,10 +70,8 @@ class Simulation {
     std::int64_t end = 0;
     bool contains(std::int64_t page) const { return first <= page && page < end; }
   };
-  struct Line {
-    Range range;
-    Range held_back;
-    bool reports(std::int64_t page) const { return held_back.contains(page); }
+  struct Marker : Range {
+    Instant since;
   };
   struct Page {
     LineId line = kFar;
@@ -80,10 +86,10 @@ class Simulation {
       const std::int64_t page = plan.passed.first + at * plan.passed.stride;
       if (in_heap(page)) cache_->on_passed(pages_[page].line);
     }
-    for (const Window& window : plan.windows) fetch(window);
+    for (const Window& window : plan.windows) prefetch(window);
   }
 
-  void fetch(const Window& window) {
+  void prefetch(const Window& window) {
     const bool merges = merges_ && std::abs(window.stride) == 1;
     for (std::int64_t at = 0; at < window.count; ++at) {
       const std::int64_t page = window.first + at * window.stride;
@@ -95,35 +101,51 @@ class Simulation {
         last += window.stride;
       }
       const Range range{std::min(page, last), std::max(page, last) + 1};
-      const LineId line = install(range, true);
       const bool whole = range.end - range.first == kChunk;
       if (whole) in_whole_chunks += kChunk;
-      if (window.marker && range.contains(*window.marker)) {
-        lines_[line].held_back = whole ? range : Range{*window.marker, *window.marker + 1};
+      if (!window.marker || !range.contains(*window.marker)) {
+        insert(fetch(range), true);
+        continue;
+      }
+      const Range marker = whole ? range : Range{*window.marker, *window.marker + 1};
+      markers_.push_back({fetch(marker), now_});
+      for (const Range rest : {Range{range.first, marker.first}, Range{marker.end, range.end}}) {
+        if (rest.first < rest.end) insert(fetch(rest), true);
       }
     }
   }
 
-  LineId install(Range range, bool prefetched) {
+  Range fetch(Range range) {
     const auto size = static_cast<std::uint64_t>(range.end - range.first);
     while (held_ + size > budget_) evict(cache_->take_coldest().value());
+    for (std::int64_t page = range.first; page < range.end; ++page) pages_[page].line = kHeldBack;
+    held_ += size;
+    fetched += range.end - range.first;
+    return range;
+  }
+
+  void release(const std::deque<Marker>::iterator& marker) {
+    insert(*marker, true);
+    markers_.erase(marker);
+  }
+
+  LineId insert(Range range, bool prefetched) {
     if (spare_.empty()) {
       spare_.push_back(static_cast<LineId>(lines_.size()));
       lines_.emplace_back();
     }
     const LineId line = spare_.back();
     spare_.pop_back();
-    lines_[line] = {range};
+    lines_[line] = range;
     const auto key = static_cast<std::uint64_t>(range.first);
-    cache_->insert(line, {key, Pages{size}, prefetched, pages_[key].ghost}, now_);
+    const Pages size{static_cast<std::uint64_t>(range.end - range.first)};
+    cache_->insert(line, {key, size, prefetched, pages_[key].ghost}, now_);
     std::fill(pages_.begin() + range.first, pages_.begin() + range.end, Page{line});
-    held_ += size;
-    fetched += range.end - range.first;
     return line;
   }
 
   void evict(Victim victim) {
-    const Range range = lines_[victim.line].range;
+    const Range range = lines_[victim.line];
     std::fill(pages_.begin() + range.first, pages_.begin() + range.end, Page{kFar, victim.ghost});
     held_ -= range.end - range.first;
     spare_.push_back(victim.line);
@@ -135,7 +157,9 @@ class Simulation {
   std::uint64_t budget_;
   std::uint64_t held_ = 0;
   std::vector<Page> pages_;
-  std::vector<Line> lines_;
+  std::vector<Range> lines_;
+  /// Oldest first.
+  std::deque<Marker> markers_;
   std::vector<LineId> spare_;
   Instant now_;
 };

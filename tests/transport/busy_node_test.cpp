@@ -59,7 +59,7 @@ class BusyNode {
 
   void step() {
     ring_.turn();
-    service_.turns().serve(now += step_time);
+    service_.scheduler().serve(now += step_time);
     std::array<Completion, 32> completions;
     for (int round = 0; round < 3; ++round) {
       for (const Completion& done : std::span(completions).first(driver_->poll(completions))) {
