@@ -6,7 +6,7 @@ add_dependencies(far_system far_layers)
 target_compile_options(far_system PRIVATE -fno-exceptions -fno-rtti -ffunction-sections)
 
 far_library(far_base
-  SOURCES error.cpp host_port.cpp label.cpp log.cpp machine.cpp mapping.cpp service.cpp
+  SOURCES error.cpp files.cpp host_port.cpp label.cpp log.cpp machine.cpp mapping.cpp service.cpp
           text.cpp
   USES far_system fmt::fmt)
 target_link_libraries(far_base PRIVATE spdlog::spdlog)

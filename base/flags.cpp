@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "base/words.h"
 
 namespace far {
 namespace {
@@ -185,9 +186,8 @@ void Flags::integer(Flag flag, int& target, int least, int most) {
   if (flag.value.empty()) flag.value = "N";
   if (target >= least && target <= most) flag.help += fmt::format(" (default {})", target);
   custom(std::move(flag), [&target, least, most](const std::string& text) {
-    const char* end = text.data() + text.size();
-    const auto [stop, failure] = std::from_chars(text.data(), end, target);
-    if (failure != std::errc{} || stop != end || target < least || target > most) {
+    target = parse_number<int>(text).value_or(least - 1);
+    if (target < least || target > most) {
       throw Error("\"{}\" is not a whole number from {} to {}", text, least, most);
     }
   });
@@ -213,10 +213,6 @@ void Flags::trigger(Flag flag, std::function<void()> action) {
 }
 
 void Flags::custom(Flag flag, Reader reader) { parts_->add(std::move(flag), std::move(reader)); }
-
-void Flags::list(Flag flag, Words& target) {
-  list(std::move(flag), [&target](const std::string& text) { target.push_back(text); });
-}
 
 void Flags::list(Flag flag, Reader reader) {
   parts_->add(std::move(flag), std::move(reader), true);

@@ -38,8 +38,6 @@ class Flags {
   using Reader = std::function<void(const std::string&)>;
 
   Flags(const std::string& program, const std::string& description);
-  Flags(const Flags&) = delete;
-  Flags& operator=(const Flags&) = delete;
   ~Flags();
 
   void text(Flag flag, std::string& target);
@@ -53,7 +51,6 @@ class Flags {
   void trigger(Flag flag, std::function<void()> action);
   void custom(Flag flag, Reader reader);
   /// May be repeated, and each value may hold several with commas between.
-  void list(Flag flag, std::vector<std::string>& target);
   void list(Flag flag, Reader reader);
   /// --log-level, which every daemon has.
   void log_level(log::Level& target);

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/words.h"
 
 namespace far {
 
@@ -20,13 +21,9 @@ HostPort HostPort::parse(std::string_view text) {
       host.find_first_of(bracketed ? "[]/ " : "[]/ :") != std::string_view::npos) {
     throw Error("\"{}\" is not HOST:PORT, such as 10.0.0.1:7000 or [::1]:7000", text);
   }
-  HostPort address{.host = std::string(host)};
-  const char* end = text.data() + text.size();
-  const auto [stop, failure] = std::from_chars(text.data() + colon + 1, end, address.port);
-  if (failure != std::errc{} || stop != end) {
-    throw Error("\"{}\" does not end in a port number up to 65535", text);
-  }
-  return address;
+  const auto port = parse_number<std::uint16_t>(text.substr(colon + 1));
+  if (!port) throw Error("\"{}\" does not end in a port number up to 65535", text);
+  return {std::string(host), *port};
 }
 
 std::string HostPort::text() const {
@@ -34,18 +31,31 @@ std::string HostPort::text() const {
   return fmt::format("{}:{}", bracketed ? '[' + host + ']' : host, port);
 }
 
-HostPort HostPort::resolved() const {
+std::vector<HostPort> HostPort::resolve_all() const {
+  const auto check = [](int failure) {
+    if (failure != 0) throw Error("{}", ::gai_strerror(failure));
+  };
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  int failure = ::getaddrinfo(host.c_str(), nullptr, &hints, &found);
-  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner(found, ::freeaddrinfo);
-  std::array<char, NI_MAXHOST> numeric{};
-  if (failure == 0) {
-    failure = ::getnameinfo(found->ai_addr, found->ai_addrlen, numeric.data(), numeric.size(),
-                            nullptr, 0, NI_NUMERICHOST);
+  addrinfo* first = nullptr;
+  check(::getaddrinfo(host.c_str(), nullptr, &hints, &first));
+  const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner(first, ::freeaddrinfo);
+  std::vector<HostPort> addresses;
+  for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
+    if (entry->ai_family != first->ai_family) continue;
+    std::array<char, NI_MAXHOST> numeric{};
+    check(::getnameinfo(entry->ai_addr, entry->ai_addrlen, numeric.data(), numeric.size(), nullptr,
+                        0, NI_NUMERICHOST));
+    addresses.push_back({numeric.data(), port});
   }
-  if (failure != 0) throw Error("cannot resolve \"{}\": {}", host, ::gai_strerror(failure));
-  return {numeric.data(), port};
+  return addresses;
+}
+
+HostPort HostPort::resolved() const {
+  try {
+    return resolve_all().front();
+  } catch (const Error& error) {
+    throw Error("cannot resolve \"{}\": {}", host, error.what());
+  }
 }
 
 bool HostPort::is_loopback() const {

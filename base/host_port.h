@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace far {
 
@@ -15,7 +16,10 @@ struct HostPort {
   static HostPort parse(std::string_view text);
 
   std::string text() const;
-  /// With the host's first numeric address in place of a name. May block. Throws Error.
+  /// Every numeric address of the family that the system prefers for this name, so that a host with
+  /// both IPv4 and IPv6 appears once. May block. Throws Error.
+  std::vector<HostPort> resolve_all() const;
+  /// The first of those.
   HostPort resolved() const;
   /// Of a numeric address.
   bool is_loopback() const;

@@ -40,8 +40,7 @@ MappedFile::MappedFile(const std::filesystem::path& path, Bytes largest) {
                       ? ::memfd_create("far-table", MFD_CLOEXEC)
                       : ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)),
       action);
-  struct stat facts {};
-  require(Status::of_call(::fstat(file_.get(), &facts)), action);
+  const struct stat facts = require(file_.facts(), action);
   size_ = std::min(Bytes{static_cast<std::uint64_t>(facts.st_size)}, largest);
   // A copy of the file may be sparse, and on a full tmpfs even reading a hole raises SIGBUS.
   if (facts.st_blocks * S_BLKSIZE < facts.st_size) {

@@ -19,8 +19,6 @@ class Mapping {
     std::swap(bytes_, other.bytes_);
     return *this;
   }
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
   ~Mapping();
 
   /// Private zeros that take memory only where they are written.

@@ -25,8 +25,6 @@ class Metrics {
   using Labels = std::vector<std::pair<std::string_view, std::string>>;
 
   Metrics();
-  Metrics(const Metrics&) = delete;
-  Metrics& operator=(const Metrics&) = delete;
   ~Metrics();
 
   void add(Family family, const Labels& labels, std::uint64_t count);

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "base/files.h"
 #include "base/text.h"
 
 namespace far {
@@ -30,14 +31,7 @@ std::string written(Write write) {
 }  // namespace
 
 PemFile::PemFile(std::filesystem::path path)
-    : path_(std::move(path)), text_(kLargestFile.count + 1, '\0') {
-  std::ifstream file(path_, std::ios::binary);
-  file.read(text_.data(), std::ssize(text_));
-  if (!file.is_open() || file.bad()) {
-    const Status failure = Status::from_errno();
-    require(failure, "read " + path_.string());
-  }
-  text_.resize(file.gcount());
+    : path_(std::move(path)), text_(read_start(path_, kLargestFile)) {
   if (text_.size() > kLargestFile.count) {
     throw Error("{} is larger than {}, so it is no certificate or key", path_.string(),
                 format_size(kLargestFile));

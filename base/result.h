@@ -13,6 +13,7 @@ struct [[nodiscard]] Status {
   /// Of a call that returns a negative number and sets errno when it fails.
   static Status of_call(long returned) { return returned < 0 ? from_errno() : Status{}; }
   bool ok() const { return code == 0; }
+  bool is_denial() const { return code == EACCES || code == EPERM; }
 };
 
 /// A value, or the errno that explains its absence. For paths that must not throw or allocate.
@@ -26,6 +27,11 @@ class [[nodiscard]] Result {
   Status status() const { return status_; }
   T& operator*() { return value_; }
   T* operator->() { return &value_; }
+  /// The same failure, or an `Owner` that is made from the value.
+  template <typename Owner>
+  Result<Owner> as() && {
+    return ok() ? Result<Owner>(Owner(std::move(value_))) : status_;
+  }
 
  private:
   T value_{};

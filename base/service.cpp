@@ -38,15 +38,19 @@ void announce_ready(int descriptor, std::string_view line) {
   require(status, fmt::format("write to --ready-fd {}", descriptor));
 }
 
+sigset_t mask_signals(int how, std::initializer_list<int> numbers) {
+  sigset_t set{};
+  for (const int number : numbers) ::sigaddset(&set, number);
+  ::pthread_sigmask(how, &set, nullptr);
+  return set;
+}
+
 Signals::Signals() : Signals({SIGTERM, SIGINT}) {}
 
 Signals::Signals(std::initializer_list<int> numbers) {
-  sigset_t set;
-  ::sigemptyset(&set);
-  for (const int number : numbers) ::sigaddset(&set, number);
+  const sigset_t set = mask_signals(SIG_BLOCK, numbers);
   fd_ = require(Fd::of_call(::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK)), "watch for signals");
-  ::sigaddset(&set, SIGPIPE);
-  require(Status{::pthread_sigmask(SIG_BLOCK, &set, nullptr)}, "block signals");
+  mask_signals(SIG_BLOCK, {SIGPIPE});
 }
 
 int Signals::wait() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <csignal>
 #include <exception>
 #include <initializer_list>
 #include <optional>
@@ -14,6 +15,9 @@ namespace far {
 
 /// Writes `line` to the descriptor given by --ready-fd, and closes it. Does nothing for -1.
 void announce_ready(int descriptor, std::string_view line);
+
+/// Blocks or unblocks these for the calling thread, and returns them as a set.
+sigset_t mask_signals(int how, std::initializer_list<int> numbers);
 
 /// Turns signals into something to wait for, by blocking them. Make it before any thread starts,
 /// so that all threads inherit the block. SIGPIPE is blocked too, so such writes just fail.

@@ -25,8 +25,6 @@ class StatusServer {
  public:
   /// `address` is numeric. Logs the one that it bound. Throws Error.
   StatusServer(const HostPort& address, StatusSource& source);
-  StatusServer(const StatusServer&) = delete;
-  StatusServer& operator=(const StatusServer&) = delete;
   ~StatusServer();
 
  private:

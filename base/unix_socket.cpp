@@ -65,9 +65,8 @@ Result<UnixSocket> UnixSocket::listen(std::string_view path, mode_t mode, Type t
 }
 
 Result<UnixSocket> UnixSocket::accept() const {
-  auto fd = Fd::of_call(::accept4(fd_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!fd.ok()) return fd.status();
-  return UnixSocket(std::move(*fd));
+  const int accepted = ::accept4(fd_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+  return Fd::of_call(accepted).as<UnixSocket>();
 }
 
 Status UnixSocket::send(std::span<const std::byte> message,
@@ -115,10 +114,6 @@ Result<UnixSocket::Received> UnixSocket::receive(std::span<std::byte> buffer) co
 bool UnixSocket::hung_up() const {
   pollfd watched{.fd = fd_.get()};
   return ::poll(&watched, 1, 0) > 0;
-}
-
-Result<Fd> UnixSocket::duplicate() const {
-  return Fd::of_call(::fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0));
 }
 
 Result<UnixSocket::Peer> UnixSocket::peer() const {

@@ -45,7 +45,6 @@ class UnixSocket {
   Result<Peer> peer() const;
   /// Whether the connection has been shut down, at either end.
   bool hung_up() const;
-  Result<Fd> duplicate() const;
 
   const Fd& fd() const { return fd_; }
   bool valid() const { return fd_.valid(); }

@@ -50,9 +50,8 @@ Result<Fd> Userfault::open_device() {
 }
 
 Result<Userfault> Userfault::create(const Fd& device) {
-  auto fd = Fd::of_call(::ioctl(device.get(), USERFAULTFD_IOC_NEW, O_CLOEXEC | O_NONBLOCK));
-  if (!fd.ok()) return fd.status();
-  return Userfault(std::move(*fd));
+  const int made = ::ioctl(device.get(), USERFAULTFD_IOC_NEW, O_CLOEXEC | O_NONBLOCK);
+  return Fd::of_call(made).as<Userfault>();
 }
 
 Status Userfault::probe() {
@@ -75,17 +74,6 @@ bool Userfault::is_userfault(const Fd& fd) {
   std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", fd.get());
   return ::readlink(path.data(), target.data(), target.size() - 1) > 0 &&
          std::string_view(target.data()) == "anon_inode:[userfaultfd]";
-}
-
-std::uint64_t Userfault::identity() const {
-  struct stat facts {};
-  return ::fstat(fd_.get(), &facts) == 0 ? facts.st_ino : 0;
-}
-
-Result<Userfault> Userfault::duplicate() const {
-  auto fd = Fd::of_call(::fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0));
-  if (!fd.ok()) return fd.status();
-  return Userfault(std::move(*fd));
 }
 
 Status Userfault::handshake(Events events) const {

@@ -27,7 +27,6 @@ struct UserfaultMessage {
   std::array<std::uint8_t, 7> reserved{};
   std::array<std::uint64_t, 3> words{};
 
-  bool is_write() const { return (words[0] & 1U) != 0; }
   PageNumber faulting_page() const { return PageNumber::containing(words[1]); }
   std::uint32_t faulting_thread() const { return static_cast<std::uint32_t>(words[2]); }
   int child_descriptor() const { return static_cast<int>(words[0]); }
@@ -68,11 +67,10 @@ class Userfault {
   static bool kernel_is_too_old();
 
   /// Whether the descriptor really is a userfaultfd. Check one that a program sent.
-  bool is_genuine() const { return is_userfault(fd_); }
   static bool is_userfault(const Fd& fd);
   /// The same for every descriptor of one userfaultfd, and for no other.
-  std::uint64_t identity() const;
-  Result<Userfault> duplicate() const;
+  std::uint64_t identity() const { return fd_.facts()->st_ino; }
+  Result<Userfault> duplicate() const { return fd_.duplicate().as<Userfault>(); }
   Status handshake(Events events) const;
   Status watch(PageRange range, Mode mode) const;
   Status unwatch(PageRange range) const;

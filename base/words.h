@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
-/// For the lines of files under /proc.
+/// Reading text without allocating, such as the lines of files under /proc.
 namespace far {
 
 /// Takes the next word, which spaces or tabs end, off the front of `text`.
@@ -20,6 +21,15 @@ inline std::string_view take_word(std::string_view& text) {
 inline std::uint64_t leading_number(std::string_view text, int base = 10) {
   std::uint64_t number = 0;
   std::from_chars(text.begin(), text.end(), number, base);
+  return number;
+}
+
+/// Nothing unless all of `text` is one number.
+template <typename Number, typename... Base>
+std::optional<Number> parse_number(std::string_view text, Base... base) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base...);
+  if (error != std::errc{} || end != text.end()) return {};
   return number;
 }
 

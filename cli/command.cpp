@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/service.h"
 
 namespace far::cli {
 namespace {
@@ -122,7 +123,7 @@ std::optional<Command::Outcome> Command::wait(int first, int second, Duration ti
   if (!outcome) throw Error("the process that watches the job was killed, and the command with it");
   if (!outcome->job_goes_on) process::wait_for(std::exchange(reaper_, 0));
   pass_on_signals();
-  SignalTrap::let_through({SIGINT, SIGQUIT, SIGTERM});
+  mask_signals(SIG_UNBLOCK, {SIGINT, SIGQUIT, SIGTERM});
   return outcome;
 }
 

@@ -76,8 +76,4 @@ void ControlOptions::declare(Flags& far) {
   declare_replicas(doctor, replicas, EnvironmentUse::read);
 }
 
-std::string ControlOptions::socket_or_default() const {
-  return socket.empty() ? shim::kDefaultSocket : socket;
-}
-
 }  // namespace far::cli

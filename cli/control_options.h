@@ -5,6 +5,7 @@
 
 #include "base/flags.h"
 #include "base/safeguards.h"
+#include "proto/shim_messages.h"
 
 namespace far::cli {
 
@@ -41,7 +42,7 @@ struct ControlOptions {
   int count = 0;
 
   void declare(Flags& far);
-  std::string socket_or_default() const;
+  std::string socket_or_default() const { return socket.empty() ? shim::kDefaultSocket : socket; }
 };
 
 }  // namespace far::cli

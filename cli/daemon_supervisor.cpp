@@ -33,8 +33,6 @@ class DaemonSupervisor {
  public:
   DaemonSupervisor(const DaemonPlan& plan, const UnixSocket& lifeline)
       : plan_(plan), lifeline_(lifeline) {}
-  DaemonSupervisor(const DaemonSupervisor&) = delete;
-  DaemonSupervisor& operator=(const DaemonSupervisor&) = delete;
   ~DaemonSupervisor() { stop(); }
 
   void start() {
@@ -168,7 +166,7 @@ class DaemonSupervisor {
 DaemonPlan DaemonPlan::from(const RunOptions& options) {
   const std::string level(log_level_name(options.log_level));
   DaemonPlan plan;
-  plan.host_socket = fs::absolute(options.socket.empty() ? shim::kDefaultSocket : options.socket);
+  plan.host_socket = fs::absolute(options.socket_or_default());
   // A node on a disk serves only TCP, and RDMA would pin buffers in memory that is scarce.
   const bool on_disk_alone = options.memnodes.empty() && !options.spill_dir.empty();
   const std::string transport =
@@ -207,7 +205,7 @@ DaemonPlan DaemonPlan::from(const RunOptions& options) {
   return plan;
 }
 
-int guard(const DaemonPlan& plan, const UnixSocket& lifeline) {
+int supervise_daemons(const DaemonPlan& plan, const UnixSocket& lifeline) {
   // Under another `far run`, the daemons must not be paged themselves.
   ::unsetenv("LD_PRELOAD");
   PrivateDirectory::remove_abandoned();

@@ -26,6 +26,6 @@ struct DaemonPlan {
 /// The supervisor process. Starts the daemons, sends the path of fard's socket over `lifeline`,
 /// restarts fard if it is killed, and removes everything once `lifeline` closes. Returns an exit
 /// status.
-int guard(const DaemonPlan& plan, const UnixSocket& lifeline);
+int supervise_daemons(const DaemonPlan& plan, const UnixSocket& lifeline);
 
 }  // namespace far::cli

@@ -61,8 +61,4 @@ std::vector<RdmaDevice> rdma_devices() {
   return devices;
 }
 
-Status probe_device(const std::string& path) {
-  return Fd::of_call(::open(path.c_str(), O_RDWR | O_CLOEXEC)).status();
-}
-
 }  // namespace far::host

@@ -20,7 +20,4 @@ struct RdmaDevice {
   bool has_active_port = false;
 };
 std::vector<RdmaDevice> rdma_devices();
-/// Whether a device file opens for reading and writing.
-Status probe_device(const std::string& path);
-
 }  // namespace far::host

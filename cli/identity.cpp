@@ -9,16 +9,15 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/words.h"
 
 namespace far::cli {
 namespace {
 
 const passwd& look_up(const std::string& user) {
   const passwd* entry = ::getpwnam(user.c_str());
-  uid_t number = 0;
-  const char* end = user.data() + user.size();
-  const auto parsed = std::from_chars(user.data(), end, number);
-  if (entry == nullptr && parsed.ec == std::errc{} && parsed.ptr == end) entry = ::getpwuid(number);
+  const std::optional<uid_t> number = parse_number<uid_t>(user);
+  if (entry == nullptr && number) entry = ::getpwuid(*number);
   if (entry == nullptr) {
     throw Error("--user: there is no user \"{}\"; getent passwd lists them", user);
   }

@@ -19,8 +19,6 @@ std::string user_name() {
   return user == nullptr ? "USER" : user->pw_name;
 }
 
-bool is_denial(Status status) { return status.code == EACCES || status.code == EPERM; }
-
 std::string describe_denial(Status status, const std::string& socket) {
   return fmt::format("you may not open fard's socket, {} ({})", socket, describe(status));
 }
@@ -47,8 +45,8 @@ fs::path shim_path() {
   return path;
 }
 
-void require_admission(Status connected, const std::string& socket) {
-  if (!is_denial(connected)) return;
+void require_access(Status connected, const std::string& socket) {
+  if (!connected.is_denial()) return;
   throw Error(
       "{}; use sudo, or have an administrator add you to its group (usermod -aG far {}), and log "
       "in again",
@@ -56,8 +54,8 @@ void require_admission(Status connected, const std::string& socket) {
 }
 
 void require_access_to_run(Status connected, const std::string& socket) {
-  if (is_denial(connected)) require_private_daemon_possible(describe_denial(connected, socket));
-  require_admission(connected, socket);
+  if (connected.is_denial()) require_private_daemon_possible(describe_denial(connected, socket));
+  require_access(connected, socket);
 }
 
 void require_private_daemon_possible(const std::string& host_failure) {
@@ -69,7 +67,7 @@ void require_private_daemon_possible(const std::string& host_failure) {
         "apt-get install linux-image-6.12-amd64 && reboot",
         host::kernel_release());
   }
-  if (!is_denial(status)) {
+  if (!status.is_denial()) {
     throw Error(
         "cannot use /dev/userfaultfd on Linux {}: {}. far needs Linux 6.8 or later with "
         "CONFIG_USERFAULTFD; {}",

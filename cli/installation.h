@@ -17,7 +17,7 @@ void require_private_daemon_possible(const std::string& host_failure);
 
 /// Throws Error if connecting to `socket` failed for lack of permission, since a fard may well be
 /// there.
-void require_admission(Status connected, const std::string& socket);
+void require_access(Status connected, const std::string& socket);
 /// The same for `far run`, whose user may also want a private fard.
 void require_access_to_run(Status connected, const std::string& socket);
 

@@ -13,7 +13,7 @@ namespace far::cli {
 
 std::optional<std::string> find_host_for_own_nodes(const RunOptions& options) {
   if ((options.memnodes.empty() && options.spill_dir.empty()) || Userfault::probe().ok()) return {};
-  const std::string socket = options.socket.empty() ? shim::kDefaultSocket : options.socket;
+  const std::string socket = options.socket_or_default();
   const Status connected = JobConnection::connect(socket).status();
   require_access_to_run(connected, socket);
   if (!connected.ok()) return {};

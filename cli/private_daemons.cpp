@@ -16,7 +16,7 @@ PrivateDaemons::PrivateDaemons(const RunOptions& options, Which which) {
   auto link = process::SocketPair::open();
   supervisor_ = process::fork_child([&] {
     process::detach({link.child.fd().get()}, log_.writer);
-    return guard(plan, link.child);
+    return supervise_daemons(plan, link.child);
   });
   lifeline_ = std::move(link.parent);
 }

@@ -14,8 +14,6 @@ class PrivateDaemons {
   enum class Which : bool { all, nodes };
 
   explicit PrivateDaemons(const RunOptions& options, Which which = Which::all);
-  PrivateDaemons(const PrivateDaemons&) = delete;
-  PrivateDaemons& operator=(const PrivateDaemons&) = delete;
   /// Waits until they are gone, unless they were left running.
   ~PrivateDaemons();
 

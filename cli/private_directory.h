@@ -21,8 +21,6 @@ class PrivateDirectory {
   };
 
   PrivateDirectory();
-  PrivateDirectory(const PrivateDirectory&) = delete;
-  PrivateDirectory& operator=(const PrivateDirectory&) = delete;
   ~PrivateDirectory();
 
   /// Removes this user's directories whose owners were killed.

@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/service.h"
 #include "base/units.h"
 
 namespace far::process {
@@ -161,19 +162,9 @@ std::optional<SignalTrap::Caught> SignalTrap::take() const {
 }
 
 void SignalTrap::suffer(int number) {
-  sigset_t set;
-  ::sigemptyset(&set);
-  ::sigaddset(&set, number);
   ::raise(number);
-  ::sigprocmask(SIG_UNBLOCK, &set, nullptr);
-  ::sigprocmask(SIG_BLOCK, &set, nullptr);
-}
-
-void SignalTrap::let_through(std::initializer_list<int> numbers) {
-  sigset_t set;
-  ::sigemptyset(&set);
-  for (const int number : numbers) ::sigaddset(&set, number);
-  ::sigprocmask(SIG_UNBLOCK, &set, nullptr);
+  mask_signals(SIG_UNBLOCK, {number});
+  mask_signals(SIG_BLOCK, {number});
 }
 
 void SignalTrap::undo() const {

@@ -80,8 +80,6 @@ class SignalTrap {
   std::optional<Caught> take() const;
   /// Gives one signal its usual effect, now.
   static void suffer(int number);
-  /// Stops trapping these.
-  static void let_through(std::initializer_list<int> numbers);
   /// In a child: brings back the handling that this process was started with.
   void undo() const;
   int descriptor() const { return fd_.get(); }

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -62,9 +63,7 @@ bool has_fetched(const std::string& stats_json) {
 Report::Report(std::string stats_path) : path_(std::move(stats_path)) {
   if (path_.empty()) return;
   // Appending keeps the command's output, where the path is /dev/stdout.
-  constexpr int kFlags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC;
-  auto file = Fd::of_call(::open(path_.c_str(), kFlags, 0666));
-  file_ = require(std::move(file), "write the stats to " + path_);
+  file_ = open_fd(path_, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, "write the stats to", 0666);
 }
 
 void Report::deliver(const std::string& stats_json, const shim::Concerns& printed) const {
@@ -80,6 +79,23 @@ void Report::deliver(const std::string& stats_json, const shim::Concerns& printe
   }
   warn_of_unmatched(stats);
   if (::isatty(STDERR_FILENO) == 1) print_summary(stats);
+}
+
+void check_encryption(Encryption wanted, const std::string& stats_json, const std::string& socket) {
+  const auto stats = Json::parse(stats_json);
+  const bool encrypts = stats.value("encrypted", false);
+  if (wanted == Encryption::always && !encrypts) {
+    throw Error("the fard at {} does not encrypt pages; restart it with --encrypt", socket);
+  }
+  if (wanted == Encryption::automatic && stats.value("encryption", "never") == "never") {
+    log::warning(
+        "the fard at {} has --no-encrypt, so this job's pages leave unencrypted; add --no-encrypt "
+        "to accept that, or --encrypt to refuse it",
+        socket);
+  }
+  if (wanted == Encryption::never && encrypts) {
+    log::warning("the fard at {} encrypts pages; --no-encrypt changes only a private one", socket);
+  }
 }
 
 }  // namespace far::cli

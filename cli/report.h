@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/fd.h"
+#include "base/safeguards.h"
 #include "proto/shim_health.h"
 
 namespace far::cli {
@@ -24,5 +25,9 @@ class Report {
 };
 
 bool has_fetched(const std::string& stats_json);
+
+/// Holds the fard at `socket`, whose figures these are, to what the user asked for or gets by
+/// default. Throws Error where --encrypt is not met, and warns of any other difference.
+void check_encryption(Encryption wanted, const std::string& stats_json, const std::string& socket);
 
 }  // namespace far::cli

@@ -9,7 +9,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/encryption_check.h"
 #include "cli/installation.h"
 #include "cli/job_connection.h"
 #include "cli/job_watch.h"
@@ -46,7 +45,7 @@ std::optional<std::string> choose_host_daemon(const RunOptions& options) {
         "no fard of the host's answers to use --memnode or --spill-dir");
     return std::nullopt;
   }
-  const std::string socket = options.socket.empty() ? shim::kDefaultSocket : options.socket;
+  const std::string socket = options.socket_or_default();
   const Status status = JobConnection::connect(socket).status();
   require_access_to_run(status, socket);
   if (!status.ok()) {

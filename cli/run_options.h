@@ -6,6 +6,7 @@
 
 #include "base/flags.h"
 #include "base/safeguards.h"
+#include "proto/shim_messages.h"
 
 namespace far::cli {
 
@@ -39,6 +40,7 @@ struct RunOptions {
 
   std::vector<std::string> command;
 
+  std::string socket_or_default() const { return socket.empty() ? shim::kDefaultSocket : socket; }
   void declare(Flags& flags);
   /// The part of those that chooses a fard, or starts one.
   void declare_daemons(Flags& flags);

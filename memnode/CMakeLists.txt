@@ -2,7 +2,7 @@ find_package(OpenSSL REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 far_library(far_leases
-  SOURCES backing.cpp host_rules.cpp lease_table.cpp scratch_file.cpp
+  SOURCES backing.cpp host_rules.cpp lease_table.cpp
   USES far_flags far_transport OpenSSL::Crypto)
 
 far_program(far-memnode

@@ -1,12 +1,15 @@
 #include "memnode/backing.h"
 
+#include <sys/file.h>
+
+#include <csignal>
 #include <map>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/mapping.h"
 #include "base/text.h"
-#include "memnode/scratch_file.h"
 
 namespace far::memnode {
 namespace {
@@ -25,6 +28,55 @@ class RamBacking final : public Backing {
   std::unique_ptr<SlabMemory> allocate(Bytes size) override {
     return std::make_unique<RamSlab>(size);
   }
+};
+
+/// A file that one process owns for as long as it runs. It starts and ends without contents.
+class ScratchFile {
+ public:
+  /// Writes `label` at the start. Throws Error if another process has the file, or if it holds
+  /// anything but what a killed owner with the same label left.
+  ScratchFile(const std::filesystem::path& path, std::string_view label)
+      : fd_(open_fd(path, O_RDWR | O_CREAT, "use")) {
+    // A limit on file sizes then fails the call, as a full disk does.
+    std::signal(SIGXFSZ, SIG_IGN);
+    const std::string action = "use " + path.string();
+    if (!S_ISREG(require(fd_.facts(), action).st_mode)) {
+      throw Error("cannot {}: it is not a regular file", action);
+    }
+    if (::flock(fd_.get(), LOCK_EX | LOCK_NB) < 0) {
+      throw Error("cannot {}: another process is using it; name a new file", action);
+    }
+    std::string start(label.size(), '\0');
+    if (::pread(fd_.get(), start.data(), start.size(), 0) != 0 && start != label) {
+      throw Error("cannot {}: it holds other data, which would be lost; name a new file", action);
+    }
+    require(Status::of_call(::fchmod(fd_.get(), 0600)), action);
+    require(Status::of_call(::ftruncate(fd_.get(), 0)), action);
+    require(discard(Bytes{}, to_bytes(Pages{1})), "punch holes in " + path.string());
+    require(Status::of_call(::pwrite(fd_.get(), label.data(), label.size(), 0)), action);
+  }
+  ~ScratchFile() { std::ignore = ::ftruncate(fd_.get(), 0); }
+
+  /// Takes disk space now, so that a store through a mapping cannot fail for lack of it.
+  Status allocate(Bytes offset, Bytes size) const {
+    const Status status = fallocate(0, offset, size);
+    // A failed call keeps the space that it did get.
+    if (!status.ok()) std::ignore = discard(offset, size);
+    return status;
+  }
+  /// Returns the space; the range then reads as zeros.
+  Status discard(Bytes offset, Bytes size) const {
+    return fallocate(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size);
+  }
+  const Fd& fd() const { return fd_; }
+
+ private:
+  Status fallocate(int mode, Bytes offset, Bytes size) const {
+    return Status::of_call(::fallocate(fd_.get(), mode, static_cast<off_t>(offset.count),
+                                       static_cast<off_t>(size.count)));
+  }
+
+  Fd fd_;
 };
 
 class FileBacking final : public Backing {

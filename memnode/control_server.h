@@ -28,8 +28,6 @@ class ControlServer {
   /// files. Throws Error if it cannot listen.
   ControlServer(const HostPort& address, const std::filesystem::path& tls, const NodeFacts& facts,
                 LeaseTable& leases);
-  ControlServer(const ControlServer&) = delete;
-  ControlServer& operator=(const ControlServer&) = delete;
   ~ControlServer();
 
   std::uint16_t port() const;

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/units.h"
+#include "base/words.h"
 #include "policies/config_document.h"
 
 /// The words of a job's config, and how its single values are read.
@@ -28,14 +29,6 @@ bool same_word(std::string_view one, std::string_view other);
 const Setting* find(const Setting& table, std::string_view key);
 /// The items of a list, a single value as a list of one, or nothing where the key is absent.
 std::span<const Setting> items_of(const Setting& table, std::string_view key);
-
-template <typename Number, typename... Base>
-std::optional<Number> parse_number(std::string_view text, Base... base) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, base...);
-  if (error != std::errc{} || end != text.end()) return {};
-  return number;
-}
 
 inline Pages whole_pages(Bytes size) { return Pages{size.count / kPageSize}; }
 std::string show(Pages pages);

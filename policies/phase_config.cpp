@@ -34,7 +34,7 @@ Names read_names(std::string_view file, std::span<const Setting> tables) {
 class PhaseReader {
  public:
   PhaseReader(std::string_view file, const Setting& table, const JobConfig& job)
-      : table_(table), job_(job), place_(file, "phase", find(table, "name")->text) {
+      : table_(table), job_(job), reader_(file, "phase", find(table, "name")->text) {
     for (const SectionConfig& section : job.sections) sections_.emplace_back(section.name);
     phase_.name = find(table, "name")->text;
     phase_.sizes.resize(job.sections.size());
@@ -49,7 +49,7 @@ class PhaseReader {
     phase_.on_free = section_set("on_free");
     for (const std::size_t section : phase_.fetch) {
       if (phase_.sizes[section]) continue;
-      place_.fail(
+      reader_.fail(
           *find(table_, "fetch"),
           fmt::format("\"{}\" has no room to be fetched into; give it a size in use or keep",
                       excerpt(sections_[section])));
@@ -65,16 +65,16 @@ class PhaseReader {
       std::optional<Pages>& size = phase_.sizes[number];
       const bool is_planned = (planned & only_section(number)) != 0;
       if (!is_planned && (kept_ & only_section(number)) != 0) {
-        place_.fail(*find(table_, "keep"),
-                    fmt::format("no phase uses \"{}\"; move it to use", excerpt(section.name)));
+        reader_.fail(*find(table_, "keep"),
+                     fmt::format("no phase uses \"{}\"; move it to use", excerpt(section.name)));
       }
       if (!size) size = is_planned ? kSmallestShare : section.size;
       total += size.value_or(least_share(section));
     }
     if (total > job_.local) {
-      place_.fail(table_, fmt::format("with the sections that it does not name it needs {}, over "
-                                      "the budget of {}; lower a size or raise the budget",
-                                      show(total), show(job_.local)));
+      reader_.fail(table_, fmt::format("with the sections that it does not name it needs {}, over "
+                                       "the budget of {}; lower a size or raise the budget",
+                                       show(total), show(job_.local)));
     }
     return std::move(phase_);
   }
@@ -84,20 +84,21 @@ class PhaseReader {
     const Setting* sizes = find(table_, key);
     if (sizes == nullptr) return 0;
     if (sizes->kind != Setting::Kind::table) {
-      place_.reject(*sizes, fmt::format(R"(must be a table, as in {} = {{ edges = "25%" }})", key));
+      reader_.reject(*sizes,
+                     fmt::format(R"(must be a table, as in {} = {{ edges = "25%" }})", key));
     }
     SectionSet named = 0;
     for (const Setting& size : sizes->children) {
-      const std::size_t number = place_.position(size, "section", size.key, sections_);
+      const std::size_t number = reader_.position(size, "section", size.key, sections_);
       const SectionConfig& section = job_.sections[number];
       if (!section.size) {
-        place_.reject(size, "is for a section that follows demand; give the section a size too");
+        reader_.reject(size, "is for a section that follows demand; give the section a size too");
       }
       if (section.ways != 0) {
-        place_.reject(size, "is for a section with ways, whose size cannot change; remove ways");
+        reader_.reject(size, "is for a section with ways, whose size cannot change; remove ways");
       }
-      if (phase_.sizes[number]) place_.reject(size, "is the section's second size; remove one");
-      phase_.sizes[number] = place_.section_size(size, section.line, job_.local);
+      if (phase_.sizes[number]) reader_.reject(size, "is the section's second size; remove one");
+      phase_.sizes[number] = reader_.section_size(size, section.line, job_.local);
       named |= only_section(number);
     }
     return named;
@@ -107,7 +108,7 @@ class PhaseReader {
                                      const Names& names) const {
     std::vector<std::size_t> found;
     for (const Setting& item : items_of(table_, key)) {
-      const std::size_t position = place_.position(item, kind, item.text, names);
+      const std::size_t position = reader_.position(item, kind, item.text, names);
       if (std::ranges::count(found, position) == 0) found.push_back(position);
     }
     return found;
@@ -123,7 +124,7 @@ class PhaseReader {
 
   const Setting& table_;
   const JobConfig& job_;
-  ValueReader place_;
+  ValueReader reader_;
   Names sections_;
   PhaseConfig phase_;
   SectionSet kept_ = 0;

@@ -12,11 +12,11 @@ namespace {
 /// Takes the node that has waited longest, which stays fair while the candidates keep changing.
 class RoundRobin final : public Placement {
  public:
-  std::size_t choose(std::span<const Candidate> sites) override {
+  std::size_t choose(std::span<const Candidate> candidates) override {
     const auto chosen = std::ranges::min_element(
-        sites, {}, [&](const Candidate& site) { return turn_[site.node]; });
+        candidates, {}, [&](const Candidate& candidate) { return turn_[candidate.node]; });
     turn_[chosen->node] = ++turns_;
-    return static_cast<std::size_t>(chosen - sites.begin());
+    return static_cast<std::size_t>(chosen - candidates.begin());
   }
 
  private:
@@ -28,9 +28,10 @@ class ByFreeSpace final : public Placement {
  public:
   explicit ByFreeSpace(std::uint64_t seed) : random_(seed) {}
 
-  std::size_t choose(std::span<const Candidate> sites) override {
+  std::size_t choose(std::span<const Candidate> candidates) override {
     std::vector<double> weights;
-    for (const Candidate& site : sites) weights.push_back(static_cast<double>(site.free.count) + 1);
+    for (const Candidate& candidate : candidates)
+      weights.push_back(static_cast<double>(candidate.free.count) + 1);
     return std::discrete_distribution<std::size_t>(weights.begin(), weights.end())(random_);
   }
 
@@ -42,11 +43,12 @@ class TwoChoices final : public Placement {
  public:
   explicit TwoChoices(std::uint64_t seed) : random_(seed) {}
 
-  std::size_t choose(std::span<const Candidate> sites) override {
-    if (sites.size() == 1) return 0;
-    const std::size_t first = random_() % sites.size();
-    const std::size_t second = (first + 1 + random_() % (sites.size() - 1)) % sites.size();
-    return sites[second].free > sites[first].free ? second : first;
+  std::size_t choose(std::span<const Candidate> candidates) override {
+    if (candidates.size() == 1) return 0;
+    const std::size_t first = random_() % candidates.size();
+    const std::size_t second =
+        (first + 1 + random_() % (candidates.size() - 1)) % candidates.size();
+    return candidates[second].free > candidates[first].free ? second : first;
   }
 
  private:
@@ -66,20 +68,21 @@ std::unique_ptr<Placement> make_placement(std::string_view name, std::uint64_t s
   return nullptr;
 }
 
-bool shares_zone(const Candidate& site, std::span<const Candidate> others) {
-  return !site.zone.empty() && std::ranges::count(others, site.zone, &Candidate::zone) > 0;
+bool shares_zone(const Candidate& candidate, std::span<const Candidate> others) {
+  return !candidate.zone.empty() &&
+         std::ranges::count(others, candidate.zone, &Candidate::zone) > 0;
 }
 
 std::optional<Candidate> place_copy(Placement& placement, std::span<const Candidate> candidates,
                                     std::span<const Candidate> holders) {
-  const auto drawbacks = [&](const Candidate& site) {
-    return std::tuple(shares_zone(site, holders), site.overflow, site.file_backed);
+  const auto drawbacks = [&](const Candidate& candidate) {
+    return std::tuple(shares_zone(candidate, holders), candidate.overflow, candidate.file_backed);
   };
   std::vector<Candidate> best;
-  for (const Candidate& site : candidates) {
-    if (std::ranges::count(holders, site.identity, &Candidate::identity) > 0) continue;
-    if (!best.empty() && drawbacks(site) < drawbacks(best.front())) best.clear();
-    if (best.empty() || drawbacks(site) == drawbacks(best.front())) best.push_back(site);
+  for (const Candidate& candidate : candidates) {
+    if (std::ranges::count(holders, candidate.identity, &Candidate::identity) > 0) continue;
+    if (!best.empty() && drawbacks(candidate) < drawbacks(best.front())) best.clear();
+    if (best.empty() || drawbacks(candidate) == drawbacks(best.front())) best.push_back(candidate);
   }
   if (best.empty()) return std::nullopt;
   return best[placement.choose(best)];

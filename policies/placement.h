@@ -1,10 +1,10 @@
 #pragma once
 
-#include <cstdint>
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "base/units.h"
@@ -13,6 +13,18 @@ namespace far {
 
 /// Where a node is, and where a host puts its pages, unless told otherwise.
 inline constexpr std::string_view kDefaultPool = "common";
+/// What a host leases at a time.
+inline constexpr Bytes kDefaultSlabSize = mib(16);
+
+/// Whether a host with these --pool flags uses the pool `name` for every job.
+inline bool is_common_pool(const std::vector<std::string>& pools, std::string_view name) {
+  return pools.empty() ? name == kDefaultPool : std::ranges::count(pools, name) > 0;
+}
+
+/// To follow the address of a node that has no room for a slab.
+inline const char* why_full(bool host_limited) {
+  return host_limited ? "is at this host's --host-limit" : "is full";
+}
 
 /// A node, as placement sees it.
 struct Candidate {
@@ -31,15 +43,15 @@ struct Candidate {
 class Placement {
  public:
   virtual ~Placement() = default;
-  /// Returns an index into `sites`, which is not empty.
-  virtual std::size_t choose(std::span<const Candidate> sites) = 0;
+  /// Returns an index into `candidates`, which is not empty.
+  virtual std::size_t choose(std::span<const Candidate> candidates) = 0;
 };
 
 std::span<const std::string_view> placement_names();
 /// Null for an unknown name.
 std::unique_ptr<Placement> make_placement(std::string_view name, std::uint64_t seed);
 
-bool shares_zone(const Candidate& site, std::span<const Candidate> others);
+bool shares_zone(const Candidate& candidate, std::span<const Candidate> others);
 
 /// Where the next copy of a slab goes, given the `holders` of its other copies: never on a holder,
 /// in a zone of its own if it can, then in its own pool, and then in RAM.

@@ -79,7 +79,7 @@ std::size_t post_fetches(std::span<const void* const> addresses, std::size_t siz
     std::array<Hint, kFetchesInStep> hints;
     const std::size_t count = std::min(addresses.size() - taken, hints.size());
     for (std::size_t index = 0; index < count; ++index) {
-      hints[index] = {Kind::fetch, pages_touched(addresses[taken + index], size)};
+      hints[index] = {Kind::fetch, kernel::pages_touched(addresses[taken + index], size)};
     }
     if (!push(*shared, std::span(hints).first(count))) break;
     taken += count;
@@ -104,12 +104,6 @@ void on_advice(PageRange range, int advice) {
   if (const std::optional<Kind> kind = hint_for(advice)) post(*kind, range);
 }
 
-PageRange pages_touched(const void* start, std::size_t size) {
-  const auto first = reinterpret_cast<std::uintptr_t>(start);
-  if (size == 0 || first + size < first) return {};
-  return {PageNumber::containing(first), PageNumber::containing(first + size - 1) + Pages{1}};
-}
-
 void wake_evictor(const Channel& channel) {
   const kernel::ErrnoGuard keep_errno;
   ::tgkill(::getpid(), static_cast<pid_t>(channel.evictor_thread.load()), kBellSignal);
@@ -117,8 +111,7 @@ void wake_evictor(const Channel& channel) {
 
 Fd open_bell() {
   const std::uint64_t mask = 1ULL << (kBellSignal - 1);
-  return Fd(static_cast<int>(
-      ::syscall(SYS_signalfd4, -1, &mask, sizeof mask, SFD_NONBLOCK | SFD_CLOEXEC)));
+  return Fd(::syscall(SYS_signalfd4, -1, &mask, sizeof mask, SFD_NONBLOCK | SFD_CLOEXEC));
 }
 
 void silence(const Fd& bell) {

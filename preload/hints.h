@@ -19,9 +19,6 @@ bool post_phase(std::string_view name);
 /// Posts the hint, if any, that madvise's `advice` stands for.
 void on_advice(PageRange range, int advice);
 
-/// The pages that these bytes touch; none if they wrap around.
-PageRange pages_touched(const void* start, std::size_t size);
-
 /// Rings the bell, whether or not there are hints.
 void wake_evictor(const Channel& channel);
 /// For the evictor, which nudges fard whenever the bell has rung.

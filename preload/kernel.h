@@ -50,6 +50,13 @@ inline PageRange pages_of(const void* pointer, std::size_t length) {
   return PageRange::of(page_of(pointer), to_pages(Bytes{length}));
 }
 
+/// The pages that these bytes touch; none if they wrap around.
+inline PageRange pages_touched(const void* start, std::size_t size) {
+  const auto first = reinterpret_cast<std::uintptr_t>(start);
+  if (size == 0 || first + size < first) return {};
+  return {PageNumber::containing(first), PageNumber::containing(first + size - 1) + Pages{1}};
+}
+
 /// Leaves errno as it found it.
 class ErrnoGuard {
  public:

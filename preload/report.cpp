@@ -33,8 +33,8 @@ void report(std::initializer_list<std::string_view> parts) {
   // The evictor has its own descriptors, so it borrows the program's.
   Fd borrowed;
   if (role == Role::evictor) {
-    const Fd self(static_cast<int>(::syscall(SYS_pidfd_open, ::getpid(), 0)));
-    borrowed = Fd(static_cast<int>(::syscall(SYS_pidfd_getfd, self.get(), STDERR_FILENO, 0)));
+    const Fd self(::syscall(SYS_pidfd_open, ::getpid(), 0));
+    borrowed = Fd(::syscall(SYS_pidfd_getfd, self.get(), STDERR_FILENO, 0));
   }
   ::syscall(SYS_write, role == Role::evictor ? borrowed.get() : STDERR_FILENO, text.data(),
             line.view().size() + 1);

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/size.h"
+#include "base/words.h"
 #include "preload/job_key.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
@@ -55,9 +56,9 @@ std::uint32_t read_number(const char* name, std::uint32_t number, std::uint32_t 
                           std::string_view problem) {
   const std::string_view text = variable(name);
   if (text.empty()) return number;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc{} || end != text.end() || number > most) complain(name, problem);
-  return number;
+  const std::optional<std::uint32_t> given = parse_number<std::uint32_t>(text);
+  if (!given || *given > most) complain(name, problem);
+  return given.value_or(number);
 }
 
 bool read_switch(const char* name) {

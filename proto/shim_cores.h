@@ -11,6 +11,11 @@
 /// come home first, or fard keeps them and `far core` writes them into the file.
 namespace far::shim {
 
+/// With no early exit, so that the time taken tells nothing of either.
+inline bool is_same_secret(const Token& one, const Token& other) {
+  return ((one[0] ^ other[0]) | (one[1] ^ other[1])) == 0;
+}
+
 /// Starts a page of every attached process, and so tells whose a core file is. The next page is
 /// present and all zeros, and the one after is missing: a file in which only that one is a hole
 /// still shows which pages the process had.
@@ -21,9 +26,8 @@ struct CoreMark {
   Token secret{};
 
   bool operator==(const CoreMark&) const = default;
-  /// With no early exit, so that the time taken tells nothing of a secret.
   bool matches(const CoreMark& other) const {
-    return ((id ^ other.id) | (secret[0] ^ other.secret[0]) | (secret[1] ^ other.secret[1])) == 0;
+    return is_same_secret(secret, other.secret) && id == other.id;
   }
 };
 

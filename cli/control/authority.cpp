@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/files.h"
 
 namespace far::cli {
 namespace {
@@ -18,21 +19,6 @@ constexpr int kAuthorityDays = 30 * 365;
 constexpr long kBackdatingSeconds = 24L * 60 * 60;
 constexpr mode_t kSecret = 0600;
 constexpr mode_t kPublic = 0644;
-
-/// The file appears whole or not at all.
-void save(const fs::path& path, const std::string& text, mode_t mode) {
-  const std::string action = "write " + path.string();
-  std::string draft = path.string() + ".XXXXXX";
-  const Fd file = require(Fd::of_call(::mkostemp(draft.data(), O_CLOEXEC)), action);
-  errno = ENOSPC;
-  if (::write(file.get(), text.data(), text.size()) != std::ssize(text) ||
-      ::fchmod(file.get(), mode) != 0 || ::fsync(file.get()) != 0 ||
-      ::rename(draft.c_str(), path.c_str()) != 0) {
-    const Status failure = Status::from_errno();
-    ::unlink(draft.c_str());
-    require(failure, action);
-  }
-}
 
 void make_folder(const fs::path& folder) {
   std::error_code failure;
@@ -101,8 +87,8 @@ Authority::Authority(const fs::path& folder) {
                           {NID_key_usage, "critical,keyCertSign,cRLSign"}},
                          nullptr, key_);
   make_folder(folder);
-  save(folder / kKeyFile, to_pem(key_), kSecret);
-  save(folder / TlsIdentity::kAuthorityFile, to_pem(certificate_), kPublic);
+  replace_file(folder / kKeyFile, to_pem(key_), kSecret);
+  replace_file(folder / TlsIdentity::kAuthorityFile, to_pem(certificate_), kPublic);
 }
 
 void Authority::issue(const fs::path& folder, const std::string& name, TlsIdentity::Role role,
@@ -121,9 +107,9 @@ void Authority::issue(const fs::path& folder, const std::string& name, TlsIdenti
   }
   const Certificate certificate = certify(name, key, days, extensions, certificate_.get(), key_);
   make_folder(folder);
-  save(folder / TlsIdentity::kAuthorityFile, to_pem(certificate_), kPublic);
-  save(key_path, to_pem(key), kSecret);
-  save(certificate_path, to_pem(certificate), kPublic);
+  replace_file(folder / TlsIdentity::kAuthorityFile, to_pem(certificate_), kPublic);
+  replace_file(key_path, to_pem(key), kSecret);
+  replace_file(certificate_path, to_pem(certificate), kPublic);
 }
 
 }  // namespace far::cli

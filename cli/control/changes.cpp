@@ -4,7 +4,6 @@
 #include "cli/control/commands.h"
 #include "cli/control/daemon_search.h"
 #include "cli/control/table.h"
-#include "cli/control/terminal.h"
 
 namespace far::cli {
 namespace {
@@ -40,7 +39,7 @@ class ProgressLine {
   static constexpr const char* kErase = "\r\033[K";
 
   std::string action_;
-  bool in_place_ = is_terminal(STDERR_FILENO);
+  bool in_place_ = ::isatty(STDERR_FILENO) == 1;
   std::uint64_t most_ = 0;
   Instant next_line_;
 };

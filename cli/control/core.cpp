@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/clock.h"
+#include "base/words.h"
 #include "cli/control/commands.h"
 #include "cli/control/core_file.h"
 #include "cli/control/daemon_client.h"
@@ -128,8 +129,7 @@ void complete_dump(const DaemonClient& daemon, const ControlOptions& options) {
   if (core == list.cores().end()) {
     throw Error(
         "fard keeps no pages for a core \"{}\" of yours: its file is whole, its time is up, or "
-        "fard "
-        "has restarted; far core lists those that it keeps",
+        "fard has restarted; far core lists those that it keeps",
         options.core);
   }
   const CoreFile file = find_file_of(*core, options);
@@ -139,16 +139,16 @@ void complete_dump(const DaemonClient& daemon, const ControlOptions& options) {
   const PageNumber mark = mark_page_of(*core);
   // A copy, or a pipe, may have made zeros of holes or holes of zeros.
   const bool holes_tell = !file.is_hole(mark + Pages{1}) && file.is_hole(mark + Pages{2});
-  CoreFiller completion(daemon, *core, file);
+  CoreFiller filler(daemon, *core, file);
   Pages doubtful;
-  completion.finish([&](PageNumber page, Presence presence) {
+  filler.finish([&](PageNumber page, Presence presence) {
     if (presence == v1::CorePage::MISSING) return true;
     if (holes_tell) return file.is_hole(page);
     if (presence == v1::CorePage::PRESENT || file.read(page) != PageBytes{}) return false;
     doubtful += Pages{1};
     return true;
   });
-  completion.announce();
+  filler.announce();
   if (doubtful == Pages{}) return;
   fmt::print(stderr,
              "far: {} of them had only just been fetched. If the program had since cleared those, "
@@ -166,19 +166,18 @@ v1::CoreStatus find_running(const DaemonClient& daemon, const StoppedProcess& pr
 }
 
 void complete_snapshot(const DaemonClient& daemon, const ControlOptions& options) {
-  const std::string_view digits = std::string_view(options.core).substr(kPidPrefix.size());
-  int pid = 0;
-  if (std::from_chars(digits.begin(), digits.end(), pid).ptr != digits.end() || pid <= 0) {
+  const int pid = parse_number<int>(options.core.substr(kPidPrefix.size())).value_or(0);
+  if (pid <= 0) {
     throw Error("\"{}\" names no process; write it like pid:1234", options.core);
   }
   if (options.core_file.empty()) throw Error("name the file that gdb's gcore wrote");
   const StoppedProcess process(pid);
   const v1::CoreStatus core = find_running(daemon, process, pid);
   const CoreFile file = open_file_of(core, options.core_file);
-  CoreFiller completion(daemon, core, file);
+  CoreFiller filler(daemon, core, file);
   const auto copy_if_present = [&](PageNumber page) {
     const std::optional<PageBytes> content = process.read(page);
-    if (content) completion.fill(page, *content);
+    if (content) filler.fill(page, *content);
     return content.has_value();
   };
   // gdb gives up on a mapping at its first far page, so the file lacks local ones too.
@@ -187,13 +186,12 @@ void complete_snapshot(const DaemonClient& daemon, const ControlOptions& options
       copy_if_present(page);
     }
   }
-  completion.finish([&](PageNumber page, Presence) { return !copy_if_present(page); });
+  filler.finish([&](PageNumber page, Presence) { return !copy_if_present(page); });
   process.require_stopped();
-  completion.announce();
+  filler.announce();
 }
 
 void list_kept(const DaemonClient& daemon) {
-  constexpr Table::Align kRight = Table::Align::right;
   Table table({{"ID"}, {"JOB"}, {"PID", kRight}, {"FAR", kRight}, {"LEFT", kRight}, {"COMMAND"}});
   const v1::CoreList list = daemon.list_cores();
   for (const v1::CoreStatus& core : list.cores()) {
@@ -201,7 +199,7 @@ void list_kept(const DaemonClient& daemon) {
     table.add({core.id(), core.job(), std::to_string(core.pid()), size_text(core.remote_bytes()),
                fmt::format("{} s", core.seconds_left()), core.command()});
   }
-  for (const std::string& line : table.lines()) fmt::print("{}\n", line);
+  table.print();
 }
 
 }  // namespace

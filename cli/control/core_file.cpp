@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/files.h"
 
 namespace far::cli {
 namespace {
@@ -16,8 +17,7 @@ constexpr PageBytes kZeros{};
 
 Fd open_or_throw(const std::string& path, int flags) {
   // Without O_NONBLOCK, a named pipe would make this wait.
-  return require(Fd::of_call(::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)),
-                 "open " + path);
+  return open_fd(path, flags | O_NONBLOCK | O_NOCTTY, "open");
 }
 
 std::string first_line_of(const std::string& path) {
@@ -54,8 +54,7 @@ CoreFile::CoreFile(std::string path)
     : path_(std::move(path)), file_(open_or_throw(path_, O_RDWR)), layout_(read_layout()) {}
 
 CoreLayout CoreFile::read_layout() {
-  struct stat facts {};
-  require(Status::of_call(::fstat(file_.get(), &facts)), "read " + path_);
+  const struct stat facts = require(file_.facts(), "read " + path_);
   if (!S_ISREG(facts.st_mode)) throw Error("{} is not a regular file", path_);
   owner_ = facts.st_uid;
   try {

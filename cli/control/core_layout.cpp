@@ -60,24 +60,24 @@ bool is_native_core(const Elf64_Ehdr& header) {
 }  // namespace
 
 CoreLayout::CoreLayout(const Reader& read, Bytes file_size) {
-  ElfReader parts(read, file_size);
+  ElfReader elf(read, file_size);
   const Elf64_Ehdr header =
-      file_size.count < sizeof header ? Elf64_Ehdr{} : parts.take<Elf64_Ehdr>(0, 1).front();
+      file_size.count < sizeof header ? Elf64_Ehdr{} : elf.take<Elf64_Ehdr>(0, 1).front();
   if (!is_native_core(header)) {
     throw Error("is not a 64-bit ELF core file; if it is compressed, unpack it first");
   }
   const std::uint32_t count = header.e_phnum == PN_XNUM
-                                  ? parts.take<Elf64_Shdr>(header.e_shoff, 1).front().sh_info
+                                  ? elf.take<Elf64_Shdr>(header.e_shoff, 1).front().sh_info
                                   : header.e_phnum;
-  for (const Elf64_Phdr& part : parts.take<Elf64_Phdr>(header.e_phoff, count)) {
-    parts.claim(part.p_offset, part.p_filesz);
+  for (const Elf64_Phdr& part : elf.take<Elf64_Phdr>(header.e_phoff, count)) {
+    elf.claim(part.p_offset, part.p_filesz);
     if (part.p_type != PT_LOAD || part.p_filesz < kPageSize) continue;
     if (part.p_vaddr % kPageSize != 0) throw Error("is damaged: a segment starts inside a page");
     const Pages size{part.p_filesz / kPageSize};
     segments_.push_back({PageRange::of(PageNumber::containing(part.p_vaddr), size), part.p_offset});
   }
-  parts.require_whole();
-  parts.require_apart();
+  elf.require_whole();
+  elf.require_apart();
   std::ranges::sort(segments_, {}, [](const Segment& segment) { return segment.pages.first; });
   const auto overlap = [](const Segment& one, const Segment& next) {
     return one.pages.overlaps(next.pages);

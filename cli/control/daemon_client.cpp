@@ -20,9 +20,9 @@ constexpr int kTimeoutSeconds = 8;
 Fd connect_to_api(const std::string& socket) {
   Result<UnixSocket> connection = UnixSocket::connect(socket + std::string(shim::kApiSuffix),
                                                       kTimeoutSeconds, UnixSocket::Type::stream);
-  if (connection.ok()) return require(connection->duplicate(), "connect to fard");
+  if (connection.ok()) return require(connection->fd().duplicate(), "connect to fard");
   const Status failure = connection.status();
-  require_admission(failure, socket);
+  require_access(failure, socket);
   throw Unreachable(
       "no fard answers at {} ({}); start it (systemctl start fard), or name its socket with "
       "--socket or FAR_SOCKET",

@@ -52,9 +52,8 @@ Finding check_installation() {
 Finding check_privilege() {
   const Status status = Userfault::probe();
   if (status.ok()) return ok("you may start a fard: /dev/userfaultfd gives you fork events");
-  const bool denied = status.code == EACCES || status.code == EPERM;
   return {Verdict::failed, "you cannot start a fard: /dev/userfaultfd: " + describe(status),
-          denied && ::geteuid() != 0
+          status.is_denial() && ::geteuid() != 0
               ? "use sudo, or the host's fard: an administrator starts it (systemctl start fard) "
                 "and admits you (usermod -aG far USER)"
               : "start the container with --device /dev/userfaultfd --cap-add SYS_PTRACE"};
@@ -89,7 +88,8 @@ Finding check_rdma(const std::vector<host::RdmaDevice>& devices) {
     return {Verdict::note, devices.front().name + " has no active port, so pages move over TCP",
             "see rdma link; check the cable, the interface and, on InfiniBand, the subnet manager"};
   }
-  if (const Status status = host::probe_device("/dev/infiniband/rdma_cm"); !status.ok()) {
+  const Status status = Fd::of_call(::open("/dev/infiniband/rdma_cm", O_RDWR | O_CLOEXEC)).status();
+  if (!status.ok()) {
     return {Verdict::note,
             fmt::format("pages move over TCP: /dev/infiniband/rdma_cm: {}", describe(status)),
             "modprobe rdma_ucm, and install rdma-core; give a container /dev/infiniband"};
@@ -180,72 +180,71 @@ class Checks {
   bool failed_ = false;
 };
 
-std::optional<v1::HostStatus> examine_daemon(Checks& examination, const ControlOptions& options) {
+std::optional<v1::HostStatus> examine_daemon(Checks& checks, const ControlOptions& options) {
   const std::string socket = options.socket_or_default();
   const Status status = UnixSocket::connect(socket, 1).status();
-  if (status.code == EACCES || status.code == EPERM) {
-    examination.report("fard", {Verdict::failed, "you may not open " + socket,
-                                "have an administrator add you to its group (usermod -aG far "
-                                "USER), and log in again"});
+  if (status.is_denial()) {
+    checks.report("fard", {Verdict::failed, "you may not open " + socket,
+                           "have an administrator add you to its group (usermod -aG far "
+                           "USER), and log in again"});
   } else if (!status.ok()) {
-    examination.report("fard",
-                       {options.socket.empty() ? Verdict::note : Verdict::failed,
-                        fmt::format("none answers at {} ({}), so far run starts its own", socket,
-                                    describe(status)),
-                        "systemctl start fard, or name its socket with --socket or FAR_SOCKET"});
+    checks.report("fard", {options.socket.empty() ? Verdict::note : Verdict::failed,
+                           fmt::format("none answers at {} ({}), so far run starts its own", socket,
+                                       describe(status)),
+                           "systemctl start fard, or name its socket with --socket or FAR_SOCKET"});
   }
   if (!status.ok()) return std::nullopt;
   try {
     v1::HostStatus host = DaemonClient(socket).status();
-    examination.report("fard", ok(fmt::format("{} answers at {}", host.daemon_version(), socket)));
+    checks.report("fard", ok(fmt::format("{} answers at {}", host.daemon_version(), socket)));
     return host;
   } catch (const Error& error) {
-    examination.report("fard", {Verdict::failed, error.what(),
-                                "see its log, and restart it; running programs wait for it"});
+    checks.report("fard", {Verdict::failed, error.what(),
+                           "see its log, and restart it; running programs wait for it"});
     return std::nullopt;
   }
 }
 
-void examine_pool(Checks& examination, const v1::HostStatus& host, const Identity& identity) {
-  if (examination.report_nodes(host.nodes(), check_known_node, identity) > 0) {
-    examination.report("room", check_room(host.why_no_room()));
+void examine_pool(Checks& checks, const v1::HostStatus& host, const Identity& identity) {
+  if (checks.report_nodes(host.nodes(), check_known_node, identity) > 0) {
+    checks.report("room", check_room(host.why_no_room()));
   }
   if (host.nodes().empty()) {
-    examination.report("node", {Verdict::failed, "none of fard's --memnode names resolves",
-                                "correct the names or their DNS records, and see fard's log"});
+    checks.report("node", {Verdict::failed, "none of fard's --memnode names resolves",
+                           "correct the names or their DNS records, and see fard's log"});
   }
   if (host.degraded()) {
-    examination.report("replicas", {Verdict::failed, degradation_of(host),
-                                    "bring back the nodes that are down, or add one"});
+    checks.report("replicas", {Verdict::failed, degradation_of(host),
+                               "bring back the nodes that are down, or add one"});
   }
 }
 
 }  // namespace
 
 int doctor(const ControlOptions& options) {
-  Checks examination;
-  examination.report("kernel", check_kernel());
-  examination.report("library", check_installation());
+  Checks checks;
+  checks.report("kernel", check_kernel());
+  checks.report("library", check_installation());
   const std::optional<v1::HostStatus> host =
-      options.memnodes.empty() ? examine_daemon(examination, options) : std::nullopt;
+      options.memnodes.empty() ? examine_daemon(checks, options) : std::nullopt;
 
   // The host's fard has privileges and limits of its own.
   const Verdict if_lacking = host ? Verdict::note : Verdict::failed;
   const std::vector<host::RdmaDevice> devices = host::rdma_devices();
-  examination.report("permissions", host ? ok("the host's fard admits you") : check_privilege());
-  examination.report("io_uring", check_io_uring(if_lacking));
-  examination.report("locked memory", check_locked_memory(!devices.empty(), if_lacking));
-  examination.report("RDMA", check_rdma(devices));
+  checks.report("permissions", host ? ok("the host's fard admits you") : check_privilege());
+  checks.report("io_uring", check_io_uring(if_lacking));
+  checks.report("locked memory", check_locked_memory(!devices.empty(), if_lacking));
+  checks.report("RDMA", check_rdma(devices));
 
   Identity identity;
   if (!options.tls.empty()) {
-    examination.report("certificate", check_certificate(options.tls, identity));
+    checks.report("certificate", check_certificate(options.tls, identity));
   }
-  if (examination.report_nodes(options.memnodes, check_node, identity) > 0) {
-    examination.report("room", check_room(why_no_room(options, identity)));
+  if (checks.report_nodes(options.memnodes, check_node, identity) > 0) {
+    checks.report("room", check_room(why_no_room(options, identity)));
   }
-  if (host) examine_pool(examination, *host, identity);
-  return examination.failed() ? EXIT_FAILURE : EXIT_SUCCESS;
+  if (host) examine_pool(checks, *host, identity);
+  return checks.failed() ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 }  // namespace far::cli

@@ -14,8 +14,6 @@ namespace far::cli {
 namespace {
 
 constexpr std::chrono::seconds kTimeout{3};
-/// What fard leases at a time.
-constexpr Bytes kSlab = mib(16);
 constexpr std::size_t kSecretSize = 16;
 
 grpc::Status visit(v1::Node::Stub node, v1::OpenReply& reply) {
@@ -43,7 +41,7 @@ grpc::Status visit(v1::Node::Stub node, v1::OpenReply& reply) {
 std::string why_unused(const grpc::Status& status, const v1::OpenReply& node,
                        const std::vector<std::string>& pools) {
   if (!status.ok()) return "refuses: " + status.error_message();
-  if (pools.empty() ? node.pool() != kDefaultPool : std::ranges::count(pools, node.pool()) == 0) {
+  if (!is_common_pool(pools, node.pool())) {
     return fmt::format(R"(is in the pool "{}")", node.pool());
   }
   return node.state().draining() ? "is draining" : "";
@@ -85,11 +83,11 @@ std::string why_no_room(const ControlOptions& options, const std::optional<TlsId
     std::string why = why_unused(status, node, options.pools);
     if (why.empty()) {
       used.insert(node.incarnation());
-      if (node.state().free_bytes() >= kSlab.count) {
+      if (node.state().free_bytes() >= kDefaultSlabSize.count) {
         with_room.insert(node.incarnation());
         continue;
       }
-      why = node.state().host_limited() ? "is at this host's --host-limit" : "is full";
+      why = why_full(node.state().host_limited());
     }
     reasons.push_back(fmt::format("{} {}", address, why));
   }

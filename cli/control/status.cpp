@@ -12,8 +12,6 @@ namespace {
 // Protobuf's own JSON would give names in base64, and sizes as strings.
 using Json = nlohmann::ordered_json;
 
-constexpr Table::Align kRight = Table::Align::right;
-
 Json with_counters(Json object, const v1::Counters& counters) {
   object["faults"] = counters.faults();
   object["remote_faults"] = counters.remote_faults();
@@ -94,10 +92,6 @@ std::string user_name(std::uint32_t uid) {
   return user == nullptr ? std::to_string(uid) : user->pw_name;
 }
 
-void print(const Table& table) {
-  for (const std::string& line : table.lines()) fmt::print("{}\n", line);
-}
-
 void print_jobs(const v1::HostStatus& host) {
   if (host.jobs().empty()) return fmt::print("no jobs\n");
   Table table({{"ID"},
@@ -118,7 +112,7 @@ void print_jobs(const v1::HostStatus& host) {
                size_text(job.remote_bytes()), size_text(job.lost_pages() * kPageSize),
                state_of(job), job.command()});
   }
-  print(table);
+  table.print();
 }
 
 void print_nodes(const v1::HostStatus& host) {
@@ -136,7 +130,7 @@ void print_nodes(const v1::HostStatus& host) {
                size_text(node.leased_bytes()), size_text(node.free_bytes()),
                size_text(node.capacity_bytes()), node.pool(), node.zone()});
   }
-  print(table);
+  table.print();
 }
 
 void print_problems(const v1::HostStatus& host) {

@@ -85,4 +85,8 @@ std::vector<std::string> Table::lines() const {
   return lines;
 }
 
+void Table::print() const {
+  for (const std::string& line : lines()) fmt::print("{}\n", line);
+}
+
 }  // namespace far::cli

@@ -29,10 +29,13 @@ class Table {
   void add(const std::vector<std::string>& cells);
   /// The titles come first.
   std::vector<std::string> lines() const;
+  void print() const;
 
  private:
   std::vector<Column> columns_;
   std::vector<std::vector<std::string>> rows_;
 };
+
+inline constexpr Table::Align kRight = Table::Align::right;
 
 }  // namespace far::cli

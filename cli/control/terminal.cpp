@@ -20,8 +20,6 @@ void show(const std::string& text) {
 
 }  // namespace
 
-bool is_terminal(int descriptor) { return ::isatty(descriptor) == 1; }
-
 FullScreen::FullScreen() {
   if (termios modes{}; ::tcgetattr(STDIN_FILENO, &modes) == 0) {
     earlier_ = modes;

@@ -9,8 +9,6 @@
 
 namespace far {
 
-bool is_terminal(int descriptor);
-
 /// Takes over the terminal on standard output, and gives it back as it was.
 class FullScreen {
  public:

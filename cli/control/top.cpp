@@ -89,7 +89,6 @@ Lines render(const Sample& earlier, const Sample& latest, std::size_t widest_nam
     by_stall.emplace(rates_between(before(&job).counters(), job.counters(), seconds).stall, &job);
   }
 
-  constexpr Table::Align kRight = Table::Align::right;
   Table table({{.title = "JOB/SECTION", .widest = widest_name},
                {"LOCAL", kRight},
                {"BUDGET", kRight},
@@ -180,7 +179,7 @@ void run_in_batch(const ControlOptions& options, Duration interval) {
 
 int top(const ControlOptions& options) {
   const Duration interval = std::chrono::milliseconds(options.interval_ms);
-  const bool live = is_terminal(STDOUT_FILENO) && options.count == 0;
+  const bool live = ::isatty(STDOUT_FILENO) == 1 && options.count == 0;
   live ? run_on_terminal(options, interval) : run_in_batch(options, interval);
   return 0;
 }

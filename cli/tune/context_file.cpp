@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/files.h"
 
 namespace far::cli {
 namespace {
@@ -62,11 +63,9 @@ std::string function_name(const std::string& symbol) {
 }
 
 ContextFile::ContextFile(const std::filesystem::path& path) {
-  const std::string action = "make " + path.string();
-  const Fd file = require(
-      Fd::of_call(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)), action);
+  const Fd file = open_fd(path, O_RDWR | O_CREAT | O_EXCL, "make");
   // Space is taken now, since a store into a full file system would kill the program.
-  require(Status{::posix_fallocate(file.get(), 0, sizeof(ContextTable))}, action);
+  require(Status{::posix_fallocate(file.get(), 0, sizeof(ContextTable))}, "make " + path.string());
   memory_ = Mapping::shared(file, Bytes{sizeof(ContextTable)});
   memory_.as<ContextTable>()->header = {.kind = shim::Kind::context_table};
 }

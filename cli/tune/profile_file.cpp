@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/words.h"
 #include "cli/tune/files.h"
-#include "policies/config_values.h"
-#include "policies/job_config.h"
+#include "policies/config_types.h"
 #include "policies/tuning/stretches.h"
 #include "proto/shim_profile.h"
 
@@ -99,8 +99,7 @@ void read_numbers(const Json& table, const char* key, double unit,
 }
 
 Object read_object(const Json& json) {
-  const auto context =
-      config::parse_number<std::uint64_t>(json.at("context").get<std::string>(), 16);
+  const auto context = parse_number<std::uint64_t>(json.at("context").get<std::string>(), 16);
   if (!context) throw Error("\"context\" is not a hexadecimal number");
   Object object{.context = *context,
                 .min_size = Bytes{static_cast<std::uint64_t>(number(json, "min_size_bytes"))},

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "cli/installation.h"
 #include "cli/job_connection.h"
 #include "cli/report.h"
@@ -50,8 +51,7 @@ class ProcessGroup {
 };
 
 void redirect(int stream, const std::filesystem::path& path, int flags) {
-  const Fd file = require(Fd::of_call(::open(path.c_str(), flags, 0600)), "open " + path.string());
-  ::dup2(file.get(), stream);
+  ::dup2(open_fd(path, flags, "open").get(), stream);
 }
 
 std::string describe_failure(const std::string& program, const siginfo_t& ending,

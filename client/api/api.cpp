@@ -74,7 +74,7 @@ void Api::admit(UnixSocket connection) {
     return log::debug("the API refused user {}, who has {} connections", uid,
                       kMostConnectionsOfUser);
   }
-  user.server.serve(require(connection.duplicate(), "take a connection"));
+  user.server.serve(require(connection.fd().duplicate(), "take a connection"));
   user.connections.push_back(std::move(connection));
 }
 

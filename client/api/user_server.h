@@ -14,8 +14,6 @@ class UserServer {
  public:
   /// Throws Error.
   explicit UserServer(const Control& control);
-  UserServer(const UserServer&) = delete;
-  UserServer& operator=(const UserServer&) = delete;
   ~UserServer();
 
   /// `connection` must not block.

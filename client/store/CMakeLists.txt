@@ -12,6 +12,5 @@ far_library(far_store_core
   USES far_fairness far_placement far_transport_interface)
 target_link_libraries(far_store_core PRIVATE OpenSSL::Crypto PkgConfig::XXHASH)
 
-far_library(far_store SOURCES open_store.cpp nodes/grpc_control.cpp nodes/resolver.cpp
-  USES far_store_core)
+far_library(far_store SOURCES open_store.cpp nodes/grpc_control.cpp USES far_store_core)
 target_link_libraries(far_store PRIVATE far_node_channel far_transport Threads::Threads)

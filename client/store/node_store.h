@@ -10,6 +10,7 @@
 
 #include "base/safeguards.h"
 #include "client/store/page_store.h"
+#include "policies/placement.h"
 
 namespace far {
 
@@ -42,7 +43,7 @@ struct StoreOptions {
   /// How long opening waits for nodes. It waits for none where the state holds slabs already.
   Duration open_timeout = std::chrono::seconds(5);
   /// Powers of two, from a chunk to kLargestPart. Existing state keeps the sizes that it has.
-  Bytes slab_size = mib(16);
+  Bytes slab_size = kDefaultSlabSize;
   Bytes write_buffer = mib(16);
   /// Each epoch moves at most `tier_moves` slabs between RAM and file nodes. A slab in a file
   /// comes back once an epoch reads more than `tier_hot_reads` of its pages.

@@ -37,7 +37,7 @@ const StoreOptions& checked(const StoreOptions& options) {
                   format_size(to_bytes(kChunkPages)), format_size(StoreOptions::kLargestPart));
     }
   }
-  if (is_common_pool(options, options.reserved_pool)) {
+  if (is_common_pool(options.pools, options.reserved_pool)) {
     throw Error("--reserved-pool {} is also a --pool, which is for every job; name another",
                 options.reserved_pool);
   }
@@ -210,15 +210,15 @@ void Store::poll_drivers() {
 }
 
 void Store::complete(const transport::Completion& completion) {
-  const auto ticket = std::bit_cast<RequestTag>(completion.tag);
-  nodes_[ticket.node].on_completion(ticket, completion.status);
-  switch (ticket.owner) {
+  const auto request_tag = std::bit_cast<RequestTag>(completion.tag);
+  nodes_[request_tag.node].on_completion(request_tag, completion.status);
+  switch (request_tag.owner) {
     case RequestTag::Owner::reader:
-      return reader_.on_completion(ticket, completion.status.ok());
+      return reader_.on_completion(request_tag, completion.status.ok());
     case RequestTag::Owner::writer:
-      return writer_.on_completion(ticket, completion.status.ok());
+      return writer_.on_completion(request_tag, completion.status.ok());
     case RequestTag::Owner::rebuilder:
-      return rebuilder_.on_completion(ticket, completion.status.ok());
+      return rebuilder_.on_completion(request_tag, completion.status.ok());
   }
 }
 

@@ -1,4 +1,5 @@
 #include "client/system/call_timeout.h"
+#include "base/service.h"
 
 #include <fcntl.h>
 #include <sys/uio.h>
@@ -32,10 +33,7 @@ class ThreadTimer {
     struct sigaction action {};
     action.sa_handler = [](int) {};
     ::sigaction(SIGRTMIN, &action, nullptr);
-    sigset_t signals;
-    ::sigemptyset(&signals);
-    ::sigaddset(&signals, SIGRTMIN);
-    ::pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+    mask_signals(SIG_UNBLOCK, {SIGRTMIN});
     sigevent event{.sigev_signo = SIGRTMIN, .sigev_notify = SIGEV_THREAD_ID};
     event._sigev_un._tid = ::gettid();
     made_ = ::timer_create(CLOCK_MONOTONIC, &event, &timer_) == 0;

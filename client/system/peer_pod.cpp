@@ -47,9 +47,7 @@ std::optional<std::uint64_t> lasting_id_of(const Fd& space) {
 
 /// An inode's number is given out again once its namespace has ended, so it comes second.
 std::uint64_t id_of(const Fd& space) {
-  struct stat facts {};
-  require(Status::of_call(::fstat(space.get(), &facts)), kAction);
-  return lasting_id_of(space).value_or(facts.st_ino);
+  return lasting_id_of(space).value_or(require(space.facts(), kAction).st_ino);
 }
 
 /// A process's number in each pid namespace, from that of /proc down to its own.

@@ -26,10 +26,7 @@ SharedMemory SharedMemory::create(const char* name, Bytes size) {
 }
 
 SharedMemory SharedMemory::adopt(Fd file, Bytes size) {
-  const int seals = ::fcntl(file.get(), F_GET_SEALS);
-  struct stat facts {};
-  if (seals < 0 || (seals & kSeals) != kSeals || ::fstat(file.get(), &facts) != 0 ||
-      static_cast<std::uint64_t>(facts.st_size) != size.count) {
+  if (!is_sealed_at(file, size)) {
     throw Error("the shared memory is not sealed, or has the wrong size");
   }
   SharedMemory memory;
@@ -39,10 +36,15 @@ SharedMemory SharedMemory::adopt(Fd file, Bytes size) {
 }
 
 std::uint64_t SharedMemory::identity_of(int descriptor) {
+  // The seals come first: on a file of another kind even fstat can wait.
   const int seals = ::fcntl(descriptor, F_GET_SEALS);
   struct stat facts {};
   const bool sealed = seals >= 0 && (seals & kSeals) == kSeals;
   return sealed && ::fstat(descriptor, &facts) == 0 ? facts.st_ino : 0;
+}
+
+bool SharedMemory::is_sealed_at(const Fd& file, Bytes size) {
+  return identity_of(file.get()) != 0 && std::cmp_equal(file.facts()->st_size, size.count);
 }
 
 void SharedMemory::wake_waiters(std::atomic<std::uint32_t>& word) {

@@ -18,6 +18,7 @@ class SharedMemory {
 
   /// The same for every descriptor of one such memory, and zero for any other kind of file.
   static std::uint64_t identity_of(int descriptor);
+  static bool is_sealed_at(const Fd& file, Bytes size);
 
   const Fd& fd() const { return file_; }
   template <typename T>

@@ -85,11 +85,9 @@ std::uint64_t file_holder_identity(const Fd& file) {
   };
   // Sets it apart from the inodes of other file systems.
   constexpr std::uint64_t kKind = 1ULL << 63U;
-  struct stat facts {};
   const bool is_holder = option(SO_DOMAIN) == AF_UNIX && option(SO_TYPE) == SOCK_DGRAM &&
-                         (::fcntl(file.get(), F_GETFL) & kFileHolderMark) != 0 &&
-                         ::fstat(file.get(), &facts) == 0;
-  return is_holder ? kKind | facts.st_ino : 0;
+                         (::fcntl(file.get(), F_GETFL) & kFileHolderMark) != 0;
+  return is_holder ? kKind | file.facts()->st_ino : 0;
 }
 
 UntrustedFd::~UntrustedFd() {
@@ -107,12 +105,7 @@ Fd UntrustedFd::take_file_holder() {
 }
 
 Fd UntrustedFd::take_shared_memory(std::uint64_t size_bytes) {
-  // The seals come first: on a file of another kind even fstat can wait.
-  struct stat facts {};
-  const bool fits = SharedMemory::identity_of(descriptor_.get()) != 0 &&
-                    ::fstat(descriptor_.get(), &facts) == 0 &&
-                    static_cast<std::uint64_t>(facts.st_size) == size_bytes;
-  return fits ? std::move(descriptor_) : Fd{};
+  return SharedMemory::is_sealed_at(descriptor_, Bytes{size_bytes}) ? std::move(descriptor_) : Fd{};
 }
 
 }  // namespace far

@@ -8,14 +8,14 @@ namespace {
 
 constexpr std::size_t kMostPhases = 24;
 
-struct Sets {
+struct SectionUse {
   SectionSet used = 0;
   SectionSet allocated = 0;
   SectionSet freed = 0;
 };
 
-Sets sets_of(const Stretch& stretch, const std::vector<Group>& groups) {
-  Sets sets;
+SectionUse sets_of(const Stretch& stretch, const std::vector<Group>& groups) {
+  SectionUse sets;
   for (std::size_t group = 1; group < groups.size(); ++group) {
     const Use use = use_of(groups[group], stretch);
     if (use.active) sets.used |= only_section(group);
@@ -25,11 +25,11 @@ Sets sets_of(const Stretch& stretch, const std::vector<Group>& groups) {
   return sets;
 }
 
-std::vector<Phase> follow(const std::vector<Sets>& stretches) {
+std::vector<Phase> follow(const std::vector<SectionUse>& stretches) {
   std::vector<Phase> phases;
   std::optional<std::size_t> current;
   for (std::size_t stretch = 0; stretch < stretches.size(); ++stretch) {
-    const Sets& sets = stretches[stretch];
+    const SectionUse& sets = stretches[stretch];
     const SectionSet before = current ? phases[*current].used : 0;
     const SectionSet joined = sets.used & ~before;
     const SectionSet freed = sets.used == 0 ? 0 : sets.freed & before & ~sets.used;
@@ -48,7 +48,7 @@ std::vector<Phase> follow(const std::vector<Sets>& stretches) {
 }
 
 /// Makes the two phases that differ least into one.
-void merge_most_similar(const std::vector<Phase>& phases, std::vector<Sets>& stretches) {
+void merge_most_similar(const std::vector<Phase>& phases, std::vector<SectionUse>& stretches) {
   std::pair<SectionSet, SectionSet> best{0, ~SectionSet{0}};
   for (std::size_t one = 0; one < phases.size(); ++one) {
     for (std::size_t other = 0; other < one; ++other) {
@@ -58,7 +58,7 @@ void merge_most_similar(const std::vector<Phase>& phases, std::vector<Sets>& str
       }
     }
   }
-  for (Sets& sets : stretches) {
+  for (SectionUse& sets : stretches) {
     if (sets.used == best.first || sets.used == best.second) sets.used = best.first | best.second;
   }
 }
@@ -66,7 +66,7 @@ void merge_most_similar(const std::vector<Phase>& phases, std::vector<Sets>& str
 }  // namespace
 
 std::vector<Phase> find_phases(const Profile& profile, const std::vector<Group>& groups) {
-  std::vector<Sets> stretches;
+  std::vector<SectionUse> stretches;
   stretches.reserve(profile.stretches.size());
   for (const Stretch& stretch : profile.stretches) stretches.push_back(sets_of(stretch, groups));
   for (;;) {

@@ -33,20 +33,19 @@ constexpr std::array kVariations{
 
 /// The two take turns, so that a machine whose speed drifts favours neither. One lost turn is
 /// forgiven, at the price of one more win.
-Round contest(const Plan& plan, const Plan& rival, double usual, const Referee& referee) {
+Round contest(const Plan& plan, const Plan& rival, double usual, const TrialRules& rules) {
   Round round;
   int lead = 0;
-  for (int losses = 0; losses < 2 && lead < referee.wins;) {
-    const double seconds = round.seconds.emplace_back(referee.time(plan, 2 * usual + 1));
+  for (int losses = 0; losses < 2 && lead < rules.wins;) {
+    const double seconds = round.seconds.emplace_back(rules.time(plan, 2 * usual + 1));
     if (std::isinf(seconds)) return round;
-    usual = round.rival_seconds.emplace_back(referee.time(rival, INFINITY));
+    usual = round.rival_seconds.emplace_back(rules.time(rival, INFINITY));
     if (seconds > usual * kHopeless && round.seconds.size() == 1) return round;
     const bool won = seconds < usual * kWinning;
     lead += won ? 1 : -1;
     losses += won ? 0 : 1;
   }
-  round.kept =
-      lead >= referee.wins && median(round.seconds) < median(round.rival_seconds) * kWinning;
+  round.kept = lead >= rules.wins && median(round.seconds) < median(round.rival_seconds) * kWinning;
   return round;
 }
 
@@ -57,20 +56,20 @@ double median(std::vector<double> values) {
   return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
 }
 
-Verdict try_plans(const Profile& profile, const Referee& referee) {
+Verdict try_plans(const Profile& profile, const TrialRules& rules) {
   Verdict verdict{.plan = default_plan(profile)};
-  std::vector<double> defaults{referee.time(verdict.plan, INFINITY)};
+  std::vector<double> defaults{rules.time(verdict.plan, INFINITY)};
   std::vector<double> best = defaults;
   std::set<std::string> tried{config_text(profile, verdict.plan)};
   Choices kept;
   for (const Variation& variation : kVariations) {
-    if (verdict.rounds.size() == static_cast<std::size_t>(referee.rounds)) break;
+    if (verdict.rounds.size() == static_cast<std::size_t>(rules.rounds)) break;
     Choices choices = kept;
     variation.apply(choices);
     Plan plan = make_plan(profile, choices);
     if (!tried.insert(config_text(profile, plan)).second) continue;
 
-    Round& round = verdict.rounds.emplace_back(contest(plan, verdict.plan, median(best), referee));
+    Round& round = verdict.rounds.emplace_back(contest(plan, verdict.plan, median(best), rules));
     round.change = variation.change;
     best.insert(best.end(), round.rival_seconds.begin(), round.rival_seconds.end());
     if (verdict.plan.is_default()) defaults = best;
@@ -81,7 +80,7 @@ Verdict try_plans(const Profile& profile, const Referee& referee) {
       best = round.seconds;
       verdict.plan = std::move(plan);
     }
-    referee.on_round(round);
+    rules.on_round(round);
   }
   verdict.before = median(defaults);
   verdict.after = median(best);

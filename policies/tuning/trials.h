@@ -26,7 +26,7 @@ struct Verdict {
   std::vector<Round> rounds;
 };
 
-struct Referee {
+struct TrialRules {
   /// Runs the program with a plan, and returns its time, or infinity if it is over the limit.
   std::function<double(const Plan&, double limit)> time;
   std::function<void(const Round&)> on_round;
@@ -38,6 +38,6 @@ struct Referee {
 double median(std::vector<double> values);
 
 /// Starts from the default, and tries one change in each round.
-Verdict try_plans(const Profile& profile, const Referee& referee);
+Verdict try_plans(const Profile& profile, const TrialRules& rules);
 
 }  // namespace far::tuning

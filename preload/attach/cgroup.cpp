@@ -42,10 +42,7 @@ Fd open_cgroup(int parent, const char* path) {
   return directory;
 }
 
-std::uint64_t id_of(const Fd& cgroup) {
-  struct stat facts {};
-  return ::fstat(cgroup.get(), &facts) == 0 ? facts.st_ino : 0;
-}
+std::uint64_t id_of(const Fd& cgroup) { return cgroup.facts()->st_ino; }
 
 Path own_path() {
   ProcFile groups("/proc/thread-self/cgroup");

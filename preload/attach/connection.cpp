@@ -46,7 +46,7 @@ std::string_view cure_for(int code) {
   if (Userfault::kernel_is_too_old()) {
     return "this kernel cannot move pages; far needs Linux 6.8 or later";
   }
-  if (code == EACCES || code == EPERM) {
+  if (Status{code}.is_denial()) {
     return "an administrator can admit you with: usermod -aG far $USER";
   }
   return "start fard, set FAR_SOCKET, or use `far run`";
@@ -81,7 +81,7 @@ bool Connection::dial_main_socket() {
   const std::string_view path = settings().socket.view();
   Result<UnixSocket> socket = UnixSocket::connect(path, kTimeoutSeconds);
   const int code = socket.status().code;
-  shut_out_ = code == EACCES || code == EPERM;
+  shut_out_ = socket.status().is_denial();
   if (!socket.ok()) {
     return fail(
         {"cannot reach fard at ", path, ": ", describe_errno(code), "; ", cure_for(code)},

@@ -36,7 +36,7 @@ bool ForkGuard::map_ring() {
   if (ring.valid()) return true;
   // fard cannot make it, since no socket carries a ring.
   io_uring_params layout{};
-  Fd made(static_cast<int>(::syscall(SYS_io_uring_setup, 1, &layout)));
+  Fd made(::syscall(SYS_io_uring_setup, 1, &layout));
   void* page = kernel::mmap(nullptr, kPageSize, PROT_NONE, MAP_SHARED, made.get(), 0);
   if (page == MAP_FAILED) return false;
   if (ring_page != nullptr) kernel::munmap(ring_page, kPageSize);

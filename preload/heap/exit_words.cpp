@@ -87,8 +87,7 @@ std::size_t storage_alignment() {
 
 void keep(const void* start, std::size_t size) {
   const kernel::ErrnoGuard keep_errno;
-  const PageRange range{kernel::page_of(start),
-                        kernel::page_of(static_cast<const char*>(start) + size - 1) + Pages{1}};
+  const PageRange range = kernel::pages_touched(start, size);
   if (start == nullptr) return;
   for (PageNumber page = range.first; page < range.end; ++page) {
     if (is_kept(page)) continue;

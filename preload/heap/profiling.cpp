@@ -48,8 +48,7 @@ std::optional<std::size_t> object_of(ContextTable& table, std::uint64_t context,
 void start() {
   if (settings().context_table.size == 0) return;
   const Fd file(::open(settings().context_table.letters.data(), O_RDWR | O_CLOEXEC));
-  struct stat facts {};
-  if (::fstat(file.get(), &facts) != 0 || facts.st_size != sizeof(ContextTable)) return;
+  if (file.facts()->st_size != sizeof(ContextTable)) return;
   void* memory = kernel::mmap(nullptr, sizeof(ContextTable), PROT_READ | PROT_WRITE, MAP_SHARED,
                               file.get(), 0);
   if (memory == MAP_FAILED) return;

@@ -40,7 +40,7 @@ bool wraps(const void* start, std::size_t size) {
 
 int hint(Hint::Kind kind, const void* start, std::size_t size) {
   if (wraps(start, size)) return -EINVAL;
-  return hints::post(kind, hints::pages_touched(start, size)) ? 0 : -EAGAIN;
+  return hints::post(kind, kernel::pages_touched(start, size)) ? 0 : -EAGAIN;
 }
 
 /// Zeros are never written back. To free the pages instead would raise an event, and wait for fard.

@@ -14,6 +14,7 @@
 
 #include "preload/attach/crash.h"
 #include "preload/kernel.h"
+#include "preload/next_function.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): libc's own, which nobody interposes.
 extern "C" int __sigaction(int, const struct sigaction*, struct sigaction*);
@@ -23,7 +24,6 @@ namespace {
 
 using Action = struct sigaction;
 using FullHandler = void (*)(int, siginfo_t*, void*);
-using SetHandler = sighandler_t (*)(int, sighandler_t);
 
 constexpr std::array kDumpingSignals{SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,
                                      SIGFPE,  SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS};
@@ -37,20 +37,16 @@ constinit std::atomic<pid_t> locked_by = 0;
 constinit thread_local bool holds_lock __attribute__((tls_model("initial-exec"))) = false;
 constinit void* libc_abort = nullptr;
 
-/// The functions that these interposers hide. All are looked up at the first call of any, since
-/// a later one may come from a signal handler.
-enum Next : std::uint8_t { kSigaction, kSignal, kSysvSignal, kSigset, kNextCount };
-constinit std::array<std::atomic<void*>, kNextCount> next_functions{};
+using SetHandler = NextFunction<sighandler_t(int, sighandler_t)>;
+constinit NextFunction<int(int, const Action*, Action*)> next_sigaction{"sigaction"};
+constinit SetHandler next_signal{"signal"};
+constinit SetHandler next_sysv_signal{"__sysv_signal"};
+constinit SetHandler next_sigset{"sigset"};
 
-template <typename Function>
-Function next(Next which) {
-  constexpr std::array kNames{"sigaction", "signal", "__sysv_signal", "sigset"};
-  if (next_functions[which].load(std::memory_order_relaxed) == nullptr) {
-    for (std::size_t index = 0; index < kNames.size(); ++index) {
-      next_functions[index] = ::dlsym(RTLD_NEXT, kNames[index]);
-    }
-  }
-  return reinterpret_cast<Function>(next_functions[which].load());
+/// All are looked up at the first call of any, since a later one may come from a signal handler.
+void find_next_functions() {
+  next_sigaction.find();
+  for (SetHandler* next : {&next_signal, &next_sysv_signal, &next_sigset}) next->find();
 }
 
 /// Orders changes among threads. Another interposer may call back, and a fork may have left it
@@ -181,7 +177,8 @@ bool is_left_alone(int number) {
 }
 
 int set_action(int number, const Action* wanted, Action* old) {
-  const auto call = next<decltype(&::sigaction)>(kSigaction);
+  find_next_functions();
+  const auto call = next_sigaction.known();
   if (is_left_alone(number)) return call(number, wanted, old);
   const ActionLock lock;
   if (call(number, wanted, old) != 0) return -1;
@@ -199,11 +196,12 @@ sighandler_t after_setting(int number, sighandler_t previous) {
   return old.sa_handler;
 }
 
-sighandler_t set_handler(Next which, int number, sighandler_t handler) {
-  const auto call = next<SetHandler>(which);
+sighandler_t set_handler(const SetHandler& next, int number, sighandler_t handler) {
+  find_next_functions();
+  const auto call = next.known();
   if (is_left_alone(number)) return call(number, handler);
   // sigset changes the signal mask, which the lock would undo.
-  if (which == kSigset) return after_setting(number, call(number, handler));
+  if (&next == &next_sigset) return after_setting(number, call(number, handler));
   const ActionLock lock;
   return after_setting(number, call(number, handler));
 }
@@ -213,7 +211,7 @@ sighandler_t set_handler(Next which, int number, sighandler_t handler) {
 void take_over() {
   if (libc_abort == nullptr) {
     libc_abort = ::dlsym(RTLD_NEXT, "abort");
-    next<void*>(kSigaction);
+    find_next_functions();
   }
   const ActionLock lock;
   owner = ::getpid();
@@ -230,26 +228,26 @@ FAR_EXPORT int sigaction(int number, const struct sigaction* wanted,
 }
 
 FAR_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
-  return set_handler(kSignal, number, handler);
+  return set_handler(next_signal, number, handler);
 }
 
 FAR_EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) noexcept {
-  return set_handler(kSignal, number, handler);
+  return set_handler(next_signal, number, handler);
 }
 
 FAR_EXPORT sighandler_t ssignal(int number, sighandler_t handler) noexcept {
-  return set_handler(kSignal, number, handler);
+  return set_handler(next_signal, number, handler);
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): what signal() is in strict ISO C.
 FAR_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
-  return set_handler(kSysvSignal, number, handler);
+  return set_handler(next_sysv_signal, number, handler);
 }
 
 FAR_EXPORT sighandler_t sysv_signal(int number, sighandler_t handler) noexcept {
-  return set_handler(kSysvSignal, number, handler);
+  return set_handler(next_sysv_signal, number, handler);
 }
 
 FAR_EXPORT sighandler_t sigset(int number, sighandler_t handler) noexcept {
-  return set_handler(kSigset, number, handler);
+  return set_handler(next_sigset, number, handler);
 }

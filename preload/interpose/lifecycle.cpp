@@ -46,18 +46,6 @@ constinit bool under_way = false;
 constinit std::atomic<bool> rules_requested = false;
 constinit thread_local bool in_fork_wrapper __attribute__((tls_model("initial-exec"))) = false;
 
-/// malloc and mmap are not cancellation points, though some calls that attaching makes are.
-class NoCancellation {
- public:
-  NoCancellation() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  NoCancellation(const NoCancellation&) = delete;
-  NoCancellation& operator=(const NoCancellation&) = delete;
-  ~NoCancellation() { ::pthread_setcancelstate(before_, nullptr); }
-
- private:
-  int before_ = 0;
-};
-
 /// Everything that the shim does on a program's thread outside of a plain call.
 struct OwnWorkGuard {
   kernel::ErrnoGuard keep_errno;
@@ -180,11 +168,6 @@ int fork_by(Call call) {
   return result;
 }
 
-template <typename Function>
-Function* next(const char* name) {
-  return reinterpret_cast<Function*>(::dlsym(RTLD_NEXT, name));
-}
-
 __attribute__((destructor)) void after_main() {
   const kernel::ErrnoGuard keep_errno;
   if (Channel* channel = this_process().channel) measure_footprint(channel->footprint);
@@ -249,10 +232,13 @@ FAR_EXPORT pid_t fork() noexcept { return far::shim::fork_by(__fork); }
 
 FAR_EXPORT int daemon(int keep_directory, int keep_streams) noexcept {
   using namespace far::shim;
-  return fork_by([&] { return next<decltype(daemon)>("daemon")(keep_directory, keep_streams); });
+  return fork_by([&] {
+    return NextFunction<decltype(daemon)>("daemon").find()(keep_directory, keep_streams);
+  });
 }
 
 FAR_EXPORT int forkpty(int* master, char* name, const termios* mode, const winsize* size) noexcept {
   using namespace far::shim;
-  return fork_by([&] { return next<decltype(forkpty)>("forkpty")(master, name, mode, size); });
+  return fork_by(
+      [&] { return NextFunction<decltype(forkpty)>("forkpty").find()(master, name, mode, size); });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pthread.h>
 #include <atomic>
 #include <cstdint>
 
@@ -22,6 +23,18 @@ enum class Stage : std::uint8_t {
 };
 
 inline constinit std::atomic<Stage> stage = Stage::unstarted;
+
+/// malloc and mmap are not cancellation points, though some calls that attaching makes are.
+class NoCancellation {
+ public:
+  NoCancellation() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  NoCancellation(const NoCancellation&) = delete;
+  NoCancellation& operator=(const NoCancellation&) = delete;
+  ~NoCancellation() { ::pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
 
 void start_up();
 void attach();

@@ -69,8 +69,7 @@ long clone_by(const SystemCall& call, std::uint64_t flags, bool has_stack) {
 /// Programs probe for a call with bad pointers, and expect an error.
 bool is_readable(const void* start, std::size_t length) {
   const kernel::ErrnoGuard keep_errno;
-  const PageRange range{kernel::page_of(start),
-                        kernel::page_of(static_cast<const char*>(start) + length - 1) + Pages{1}};
+  const PageRange range = kernel::pages_touched(start, length);
   return !range.empty() && kernel::madvise(range, MADV_POPULATE_READ) == 0;
 }
 

@@ -10,6 +10,7 @@
 #include "preload/attach/connection.h"
 #include "preload/interpose/lifecycle.h"
 #include "preload/job_key.h"
+#include "preload/next_function.h"
 
 namespace far::shim {
 namespace {
@@ -23,18 +24,16 @@ void join_before_becoming(uid_t user) {
   const kernel::ErrnoGuard keep_errno;
   ensure_started();
   if (job_key::came_from_far_run() || stage == Stage::local || has_joined.exchange(true)) return;
-  int cancellation = 0;
-  ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+  const NoCancellation no_cancellation;
   // A pass is lost if the program closes it or fard restarts, and an attachment only by exec. But
   // glibc aborts a process with threads that keeps its capabilities and changes ids again.
   if (Connection().leave_pass() && ::prctl(PR_GET_SECUREBITS) == 0) attach();
-  ::pthread_setcancelstate(cancellation, nullptr);
 }
 
 template <typename... Ids>
 int become(uid_t effective, const char* name, Ids... ids) {
   join_before_becoming(effective);
-  return reinterpret_cast<int (*)(Ids...)>(::dlsym(RTLD_NEXT, name))(ids...);
+  return NextFunction<int(Ids...)>(name).find()(ids...);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/words.h"
 
 namespace far {
 
@@ -16,13 +17,11 @@ Network Network::parse(std::string_view text) {
   network.family_ = address.find(':') == std::string::npos ? AF_INET : AF_INET6;
   const std::size_t all_bits = network.family_ == AF_INET ? 32 : 128;
   network.bits_ = all_bits;
-  bool sound = ::inet_pton(network.family_, address.c_str(), network.bytes_.data()) == 1;
+  const bool sound = ::inet_pton(network.family_, address.c_str(), network.bytes_.data()) == 1;
   if (slash != std::string_view::npos) {
-    const char* end = text.data() + text.size();
-    const auto [stop, failure] = std::from_chars(text.data() + slash + 1, end, network.bits_);
-    sound = sound && failure == std::errc{} && stop == end && network.bits_ <= all_bits;
+    network.bits_ = parse_number<std::size_t>(text.substr(slash + 1)).value_or(SIZE_MAX);
   }
-  if (sound) return network;
+  if (sound && network.bits_ <= all_bits) return network;
   throw Error(R"("{}" is not a network, such as 127.0.0.1 or 10.1.0.0/16)", printable(text));
 }
 

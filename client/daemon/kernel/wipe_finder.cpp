@@ -60,7 +60,7 @@ Fd open_in(const Fd& proc, std::uint64_t process, std::string_view name) {
   const open_how how{.flags = O_RDONLY | O_CLOEXEC,
                      .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
   const std::string path = std::to_string(process) + "/" + std::string(name);
-  return Fd(static_cast<int>(::syscall(SYS_openat2, proc.get(), path.c_str(), &how, sizeof how)));
+  return Fd(::syscall(SYS_openat2, proc.get(), path.c_str(), &how, sizeof how));
 }
 
 bool has_mapping(const Fd& proc, std::uint64_t process, PageRange wanted) {

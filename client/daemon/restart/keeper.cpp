@@ -15,8 +15,9 @@
 #include <vector>
 
 #include "base/error.h"
-#include "client/system/file_holder.h"
+#include "base/files.h"
 #include "client/system/shared_memory.h"
+#include "client/system/untrusted_fd.h"
 
 namespace far {
 namespace {
@@ -128,21 +129,19 @@ void Inheritance::add(int number, Fd descriptor) {
     files.emplace(identity, std::move(descriptor));
   } else if (const std::uint64_t holder = file_holder_identity(descriptor)) {
     files.emplace(holder, std::move(descriptor));
-  } else if (Userfault userfault(std::move(descriptor)); userfault.is_genuine()) {
-    userfaults.emplace(number, std::move(userfault));
+  } else if (Userfault::is_userfault(descriptor)) {
+    userfaults.emplace(number, std::move(descriptor));
   }
 }
 
 Fd Inheritance::copy_of_file(std::uint64_t identity) const {
   const auto found = files.find(identity);
   if (found == files.end()) return {};
-  return require(Fd::of_call(::fcntl(found->second.get(), F_DUPFD_CLOEXEC, 0)),
-                 "take over a process");
+  return require(found->second.duplicate(), "take over a process");
 }
 
 Keeper::Keeper(const std::filesystem::path& state_dir)
-    : directory_(require(Fd::of_call(::open(state_dir.c_str(), O_DIRECTORY | O_CLOEXEC)),
-                         "open " + state_dir.string())),
+    : directory_(open_fd(state_dir, O_DIRECTORY, "open")),
       lock_(lock_directory(directory_, state_dir)) {
   constexpr std::string_view kAction = "start the keeper process";
   // The keeper has limits of its own, and must be able to work in the daemon's fullest table.

@@ -13,7 +13,7 @@ namespace far {
 struct Inheritance {
   /// By the numbers that they had in that daemon.
   std::map<int, Userfault> userfaults;
-  /// Shared memories and file holders, by their identity_of().
+  /// Shared memories and file holders, by their identities.
   std::map<std::uint64_t, Fd> files;
   /// The identities of userfaultfds that a keeper let go, because their processes had ended.
   std::set<std::uint64_t> ended;

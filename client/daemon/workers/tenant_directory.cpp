@@ -9,16 +9,16 @@ namespace far {
 std::size_t TenantDirectory::assign(std::uint32_t user, const OwnNodes& nodes) {
   const std::scoped_lock lock(mutex_);
   auto found = std::ranges::find_if(
-      entries_, [&](const Entry& place) { return place.user == user && place.nodes == nodes; });
+      entries_, [&](const Entry& entry) { return entry.user == user && entry.nodes == nodes; });
   if (found == entries_.end()) {
-    const auto is_theirs = [&](const Entry& place) {
-      return place.user == user && !place.nodes.empty();
+    const auto is_theirs = [&](const Entry& entry) {
+      return entry.user == user && !entry.nodes.empty();
     };
     if (static_cast<std::size_t>(std::ranges::count_if(entries_, is_theirs)) >= kMostForUser) {
       throw Error("a user may use {} different sets of their own nodes at once; end a job",
                   kMostForUser);
     }
-    found = std::ranges::find_if(entries_, [](const Entry& place) { return place.nodes.empty(); });
+    found = std::ranges::find_if(entries_, [](const Entry& entry) { return entry.nodes.empty(); });
     if (found == entries_.end()) {
       throw Error("fard serves {} sets of users' own nodes at once (fard --user-workers)",
                   entries_.size());
@@ -29,19 +29,19 @@ std::size_t TenantDirectory::assign(std::uint32_t user, const OwnNodes& nodes) {
   return static_cast<std::size_t>(found - entries_.begin());
 }
 
-void TenantDirectory::arrived(std::size_t place) {
+void TenantDirectory::arrived(std::size_t index) {
   const std::scoped_lock lock(mutex_);
-  --entries_[place].on_the_way;
+  --entries_[index].on_the_way;
 }
 
-void TenantDirectory::restore(std::size_t place, std::uint32_t user, const OwnNodes& nodes) {
+void TenantDirectory::restore(std::size_t index, std::uint32_t user, const OwnNodes& nodes) {
   const std::scoped_lock lock(mutex_);
-  entries_[place] = {user, nodes};
+  entries_[index] = {user, nodes};
 }
 
-void TenantDirectory::vacate(std::size_t place) {
+void TenantDirectory::vacate(std::size_t index) {
   const std::scoped_lock lock(mutex_);
-  if (entries_[place].on_the_way == 0) entries_[place] = {};
+  if (entries_[index].on_the_way == 0) entries_[index] = {};
 }
 
 }  // namespace far

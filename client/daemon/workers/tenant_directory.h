@@ -16,14 +16,14 @@ class TenantDirectory {
 
   explicit TenantDirectory(std::size_t workers) : entries_(workers) {}
 
-  /// The place of the worker for a Hello, which must be followed by arrived(). Throws Error if none
+  /// The index of the worker for a Hello, which must be followed by arrived(). Throws Error if none
   /// is free.
   std::size_t assign(std::uint32_t user, const OwnNodes& nodes);
-  void arrived(std::size_t place);
+  void arrived(std::size_t index);
   /// The worker has found jobs from before a restart.
-  void restore(std::size_t place, std::uint32_t user, const OwnNodes& nodes);
+  void restore(std::size_t index, std::uint32_t user, const OwnNodes& nodes);
   /// The worker is closing its store. It is free unless a Hello is on the way to it.
-  void vacate(std::size_t place);
+  void vacate(std::size_t index);
 
  private:
   struct Entry {

@@ -154,19 +154,19 @@ bool Reader::ask(std::uint32_t tag, std::size_t first) {
   return sent;
 }
 
-void Reader::on_completion(RequestTag ticket, bool ok) {
-  Fetch& fetch = at(ticket.detail);
+void Reader::on_completion(RequestTag request_tag, bool ok) {
+  Fetch& fetch = at(request_tag.detail);
   if (!ok) ++failovers_;
   for (std::size_t position = 0; position < fetch.count; ++position) {
     Page& page = fetch.pages[position];
-    if (page.step != Page::Step::asked || page.node != ticket.node) continue;
+    if (page.step != Page::Step::asked || page.node != request_tag.node) continue;
     page.step = Page::Step::waiting;
     slabs_.end_request(slabs_.slab_of(page.slot), page.copy);
-    if (ok) check(ticket.detail, position);
+    if (ok) check(request_tag.detail, position);
   }
   if (--fetch.requests > 0) return;
-  if (fetch.unsettled == 0) return finish(ticket.detail);
-  advance(ticket.detail);
+  if (fetch.unsettled == 0) return finish(request_tag.detail);
+  advance(request_tag.detail);
 }
 
 bool Reader::accept(std::uint32_t tag, std::size_t position) {

@@ -22,7 +22,7 @@ class Reader {
 
   void fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
              transport::Operation operation);
-  void on_completion(RequestTag ticket, bool ok);
+  void on_completion(RequestTag request_tag, bool ok);
   /// Looks again at the fetches that wait for a node. Returns when it is next due.
   Instant tick();
 

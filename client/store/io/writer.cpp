@@ -121,17 +121,17 @@ void Writer::submit(std::uint32_t index, CopyIndex copy) {
     append_page(extents_, slab.copy(copy).key, slabs_.offset_of(buffer_.slot(buffer)),
                 staged_ == index ? &staging_[position++ * kPageSize] : buffer_.page(buffer));
   }
-  const RequestTag ticket{.owner = RequestTag::Owner::writer,
-                          .operation = transport::Operation::write,
-                          .detail = static_cast<std::uint32_t>(index * kMostCopies + copy)};
-  if (!nodes_.holder(slab, copy).submit(ticket, extents_)) return;
+  const RequestTag request_tag{.owner = RequestTag::Owner::writer,
+                               .operation = transport::Operation::write,
+                               .detail = static_cast<std::uint32_t>(index * kMostCopies + copy)};
+  if (!nodes_.holder(slab, copy).submit(request_tag, extents_)) return;
   batch.in_flight.add(copy);
   ++slab.in_flight[copy];
 }
 
-void Writer::on_completion(RequestTag ticket, bool ok) {
-  const auto index = static_cast<std::uint32_t>(ticket.detail / kMostCopies);
-  const auto copy = static_cast<CopyIndex>(ticket.detail % kMostCopies);
+void Writer::on_completion(RequestTag request_tag, bool ok) {
+  const auto index = static_cast<std::uint32_t>(request_tag.detail / kMostCopies);
+  const auto copy = static_cast<CopyIndex>(request_tag.detail % kMostCopies);
   Batch& batch = batches_[index];
   slabs_.end_request(slabs_[batch.slab], copy);
   batch.in_flight.remove(copy);

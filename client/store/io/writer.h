@@ -20,7 +20,7 @@ class Writer {
   void add(BufferIndex buffer);
   bool can_send() const { return queue_.first != kNone && sending_ < kMostSending; }
   void send();
-  void on_completion(RequestTag ticket, bool ok);
+  void on_completion(RequestTag request_tag, bool ok);
   /// Looks again at the pages that had no node to go to.
   void retry_stranded();
   Pages stranded() const { return stranded_pages_; }

@@ -9,9 +9,9 @@
 #include <map>
 #include <thread>
 
+#include "base/host_port.h"
 #include "base/log.h"
 #include "base/machine.h"
-#include "client/store/nodes/resolver.h"
 #include "client/system/mailbox.h"
 #include "proto/node.grpc.pb.h"
 #include "proto/node_channel.h"
@@ -93,7 +93,7 @@ Request request_for(const Call& call) {
 Reply resolve(const Call& call) {
   Reply reply{.call = call};
   try {
-    for (const HostPort& address : resolve_all(HostPort::parse(call.address))) {
+    for (const HostPort& address : HostPort::parse(call.address).resolve_all()) {
       reply.addresses.push_back(address.text());
     }
   } catch (const Error& error) {

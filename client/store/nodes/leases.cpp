@@ -15,17 +15,17 @@ bool Leases::add_copy(Slab& slab, std::vector<Candidate> candidates, CopySet sta
                       std::optional<CopyIndex> replaces) {
   std::vector<Candidate> holders;
   for (const CopyIndex copy : slab.copies) {
-    holders.push_back(nodes_.holder(slab, copy).site());
+    holders.push_back(nodes_.holder(slab, copy).candidate());
     if (!staying.has(copy)) holders.back().zone = {};
   }
   for (const Pending& lease : pending_) {
-    if (lease.slab == &slab) holders.push_back(lease.node->site());
+    if (lease.slab == &slab) holders.push_back(lease.node->candidate());
   }
   if (holders.size() >= kMostCopies) return false;
-  const std::optional<Candidate> site = place_copy(*placement_, candidates, holders);
-  if (!site) return false;
+  const std::optional<Candidate> candidate = place_copy(*placement_, candidates, holders);
+  if (!candidate) return false;
 
-  Node& node = nodes_[static_cast<NodeIndex>(site->node)];
+  Node& node = nodes_[static_cast<NodeIndex>(candidate->node)];
   pending_.push_back({.id = state_.new_slab_id(),
                       .slab = &slab,
                       .node = &node,

@@ -10,10 +10,6 @@ namespace far::store {
 
 using namespace std::chrono_literals;
 
-bool is_common_pool(const StoreOptions& options, std::string_view name) {
-  return options.pools.empty() ? name == kDefaultPool : std::ranges::count(options.pools, name) > 0;
-}
-
 Node::Node(NodeContext& context, NodeIndex index, NodeRecord& record)
     : context_(context),
       index_(index),
@@ -23,7 +19,7 @@ Node::Node(NodeContext& context, NodeIndex index, NodeRecord& record)
       due_(context.now),
       down_since_(context.now) {}
 
-Candidate Node::site() const {
+Candidate Node::candidate() const {
   const Bytes asked = context_.slabs.slab_size() * leases_in_flight_;
   return {.node = index_,
           .identity = facts_.incarnation,
@@ -68,7 +64,7 @@ bool Node::needs_seals() const {
 bool Node::responsive() const { return usable() && !mute_ && !draining() && !name.empty(); }
 
 bool Node::has_room() const {
-  return responsive() && !refused_ && site().free >= context_.slabs.slab_size();
+  return responsive() && !refused_ && candidate().free >= context_.slabs.slab_size();
 }
 
 std::string Node::why_no_room() const {
@@ -78,25 +74,25 @@ std::string Node::why_no_room() const {
   if (name.empty()) return "is no longer listed";
   if (mute_) return "does not answer";
   if (refused_) return "refuses: " + last_refusal_;
-  return report_.host_limited ? "is at this host's --host-limit" : "is full";
+  return why_full(report_.host_limited);
 }
 
-bool Node::submit(RequestTag ticket, std::span<const transport::Extent> extents) {
+bool Node::submit(RequestTag request_tag, std::span<const transport::Extent> extents) {
   if (!usable()) return false;
-  ticket.node = index_;
-  if (!link_->submit(ticket.operation, extents, std::bit_cast<std::uint64_t>(ticket))) {
+  request_tag.node = index_;
+  if (!link_->submit(request_tag.operation, extents, std::bit_cast<std::uint64_t>(request_tag))) {
     fail(link_->failure());
     return false;
   }
-  watchdog_.on_submit(ticket.operation);
+  watchdog_.on_submit(request_tag.operation);
   Bytes& traffic =
-      ticket.operation == transport::Operation::write ? counters_.written : counters_.read;
+      request_tag.operation == transport::Operation::write ? counters_.written : counters_.read;
   for (const transport::Extent& extent : extents) traffic += to_bytes(extent.size);
   return true;
 }
 
-void Node::on_completion(RequestTag ticket, Status status) {
-  watchdog_.on_completion(ticket.operation);
+void Node::on_completion(RequestTag request_tag, Status status) {
+  watchdog_.on_completion(request_tag.operation);
   if (!status.ok() && usable()) fail(link_->failure());
 }
 

@@ -40,8 +40,6 @@ struct NodeContext {
   std::size_t usable_nodes = 0;
 };
 
-bool is_common_pool(const StoreOptions& options, std::string_view name);
-
 /// The session with one node, and its link, which comes back with backoff whenever it breaks.
 class Node {
  public:
@@ -57,7 +55,7 @@ class Node {
   std::optional<transport::Kind> kind() const { return kind_; }
   /// Changes whenever the connection is given up.
   std::uint64_t attempt() const { return attempt_; }
-  Candidate site() const;
+  Candidate candidate() const;
   NodeStatus status() const;
 
   bool usable() const { return state_ == LinkState::up; }
@@ -87,8 +85,8 @@ class Node {
   bool stopping() const { return usable() && report_.draining; }
 
   /// Returns false, and gives the link up, if it has broken.
-  [[nodiscard]] bool submit(RequestTag ticket, std::span<const transport::Extent> extents);
-  void on_completion(RequestTag ticket, Status status);
+  [[nodiscard]] bool submit(RequestTag request_tag, std::span<const transport::Extent> extents);
+  void on_completion(RequestTag request_tag, Status status);
   void on_reply(const Reply& reply);
   /// Whether tick() has something to do that no timer announces.
   bool needs_tick() const;

@@ -68,7 +68,7 @@ void Node::on_opened(const Reply& reply) {
 
 void Node::join_pool() {
   pool_.reset();
-  if (is_common_pool(context_.options, facts_.pool)) {
+  if (is_common_pool(context_.options.pools, facts_.pool)) {
     pool_ = Pool::common;
   } else if (facts_.pool == context_.options.reserved_pool) {
     pool_ = Pool::reserved;

@@ -35,18 +35,18 @@ Node* NodeSet::caller(const Call& call) const {
 }
 
 std::vector<Candidate> NodeSet::candidates_with_room(Pool pool) const {
-  std::vector<Candidate> sites;
+  std::vector<Candidate> candidates;
   for (const Node* node : all_) {
     if (!node->has_room() || (pool == Pool::common && node->pool() != pool)) continue;
-    sites.emplace_back(node->site()).overflow = node->pool() != pool;
+    candidates.emplace_back(node->candidate()).overflow = node->pool() != pool;
   }
-  return sites;
+  return candidates;
 }
 
 std::size_t NodeSet::responsive_count(Pool pool) const {
   std::set<std::uint64_t> identities;
   for (const Node* node : all_) {
-    if (node->responsive() && node->pool() == pool) identities.insert(node->site().identity);
+    if (node->responsive() && node->pool() == pool) identities.insert(node->candidate().identity);
   }
   return identities.size();
 }
@@ -60,7 +60,8 @@ std::size_t NodeSet::replicas_without(Pool pool, std::span<Node* const> leaving)
     const bool barred = node->foreign() || (pool == Pool::common && node->pool() == Pool::reserved);
     if (drains || barred || std::ranges::count(leaving, node) > 0) continue;
     if (first == nullptr) first = node;
-    if (node != first && (!node->known() || node->site().identity != first->site().identity))
+    if (node != first &&
+        (!node->known() || node->candidate().identity != first->candidate().identity))
       return 2;
   }
   // A name that has yet to resolve stands for a node: perhaps for the one that no name lists.

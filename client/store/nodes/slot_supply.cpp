@@ -66,9 +66,9 @@ bool SlotSupply::is_short() const {
 bool SlotSupply::nodes_have_room() const {
   std::set<std::uint64_t> identities;
   bool in_own_pool = false;
-  for (const Candidate& site : nodes_.candidates_with_room(pool_)) {
-    identities.insert(site.identity);
-    in_own_pool = in_own_pool || !site.overflow;
+  for (const Candidate& candidate : nodes_.candidates_with_room(pool_)) {
+    identities.insert(candidate.identity);
+    in_own_pool = in_own_pool || !candidate.overflow;
   }
   return in_own_pool && identities.size() >= copies_possible();
 }

@@ -106,10 +106,10 @@ void Rebuilder::write_step(Reader::Outcome outcome) {
                   &staging_[position * kPageSize]);
     }
     if (extents_.empty()) break;
-    const RequestTag ticket{.owner = RequestTag::Owner::rebuilder,
-                            .operation = transport::Operation::write,
-                            .detail = copy};
-    if (!slab_->leaving.has(copy) && nodes_.holder(*slab_, copy).submit(ticket, extents_)) {
+    const RequestTag request_tag{.owner = RequestTag::Owner::rebuilder,
+                                 .operation = transport::Operation::write,
+                                 .detail = copy};
+    if (!slab_->leaving.has(copy) && nodes_.holder(*slab_, copy).submit(request_tag, extents_)) {
       ++writes_;
       ++slab_->in_flight[copy];
     } else {
@@ -119,8 +119,8 @@ void Rebuilder::write_step(Reader::Outcome outcome) {
   if (writes_ == 0) end_step();
 }
 
-void Rebuilder::on_completion(RequestTag ticket, bool ok) {
-  const auto copy = static_cast<CopyIndex>(ticket.detail);
+void Rebuilder::on_completion(RequestTag request_tag, bool ok) {
+  const auto copy = static_cast<CopyIndex>(request_tag.detail);
   slabs_.end_request(*slab_, copy);
   if (ok) {
     copied_ += Pages{slots_.size()};

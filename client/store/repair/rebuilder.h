@@ -31,7 +31,7 @@ class Rebuilder {
   /// When advance() has something to do.
   Instant due() const;
   void advance();
-  void on_completion(RequestTag ticket, bool ok);
+  void on_completion(RequestTag request_tag, bool ok);
   Pages copied() const { return copied_; }
 
  private:

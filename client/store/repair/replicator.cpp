@@ -11,10 +11,10 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A node with no zone is a zone of its own.
-std::size_t zone_count(std::span<const Candidate> sites) {
+std::size_t zone_count(std::span<const Candidate> candidates) {
   std::size_t count = 0;
-  for (std::size_t index = 0; index < sites.size(); ++index) {
-    if (!shares_zone(sites[index], sites.first(index))) ++count;
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    if (!shares_zone(candidates[index], candidates.first(index))) ++count;
   }
   return count;
 }
@@ -47,8 +47,8 @@ Instant Replicator::tick(bool nodes_changed) {
 /// A cluster may stay degraded, or in one zone, for good, so a round needs some reason to hope.
 bool Replicator::troubled_deserve_a_round() {
   std::vector<std::uint32_t> with_room;
-  for (const Candidate& site : nodes_.candidates_with_room(Pool::reserved))
-    with_room.push_back(site.node);
+  for (const Candidate& candidate : nodes_.candidates_with_room(Pool::reserved))
+    with_room.push_back(candidate.node);
   const bool room_changed = std::exchange(nodes_with_room_, with_room) != with_room;
   if (!room_changed && !(was_moving_ && moving() == 0) && context_.now < next_round_) return false;
   next_round_ = context_.now + 30s;
@@ -123,13 +123,14 @@ bool Replicator::separate_zones(Slab& slab) {
   std::vector<Candidate> seen;
   std::optional<CopyIndex> crowded;
   for (const CopyIndex copy : slab.copies) {
-    const Candidate site = nodes_.holder(slab, copy).site();
-    if (shares_zone(site, seen)) crowded = copy;
-    seen.push_back(site);
+    const Candidate candidate = nodes_.holder(slab, copy).candidate();
+    if (shares_zone(candidate, seen)) crowded = copy;
+    seen.push_back(candidate);
   }
   if (crowded && slab.used > 0 && !leases_.any_for(slab) && moving() < kMostMoving) {
     std::vector<Candidate> elsewhere = nodes_.candidates_with_room(slab.pool);
-    std::erase_if(elsewhere, [&](const Candidate& site) { return shares_zone(site, seen); });
+    std::erase_if(elsewhere,
+                  [&](const Candidate& candidate) { return shares_zone(candidate, seen); });
     leases_.add_copy(slab, elsewhere, slab.copies, crowded);
   }
   return crowded.has_value();
@@ -137,20 +138,21 @@ bool Replicator::separate_zones(Slab& slab) {
 
 void Replicator::add_counters(StoreStatus& status) const {
   if (troubled_.empty()) return;
-  std::vector<Candidate> sites;
+  std::vector<Candidate> candidates;
   for (const Node* node : nodes_.all()) {
     // One that has never answered has no identity, and its zone is unknown.
-    if (!node->draining() && node->site().identity != 0) sites.push_back(node->site());
+    if (!node->draining() && node->candidate().identity != 0)
+      candidates.push_back(node->candidate());
   }
-  const std::size_t zones = zone_count(sites);
+  const std::size_t zones = zone_count(candidates);
   for (const SlabIndex index : troubled_) {
     const Slab& slab = slabs_[index];
     const CopySet usable = nodes_.usable_copies(slab);
-    sites.clear();
+    candidates.clear();
     const CopySet sound = usable & slab.complete;
-    for (const CopyIndex copy : sound) sites.push_back(nodes_.holder(slab, copy).site());
+    for (const CopyIndex copy : sound) candidates.push_back(nodes_.holder(slab, copy).candidate());
     const std::size_t replicas = nodes_.replicas(slab.pool);
-    if (sites.size() < replicas || zone_count(sites) < std::min(replicas, zones)) {
+    if (candidates.size() < replicas || zone_count(candidates) < std::min(replicas, zones)) {
       status.short_of_replicas += Pages{slab.used};
     }
     const Pages on_nodes{slab.used - slab.buffered};
@@ -178,8 +180,8 @@ void Replicator::report_health() {
 std::optional<std::string> Replicator::why_no_room_without(std::span<Node* const> leaving) const {
   const auto leaves = [&](const Node& node) { return std::ranges::count(leaving, &node) > 0; };
   std::vector<Candidate> others = nodes_.candidates_with_room(Pool::reserved);
-  std::erase_if(others, [&](const Candidate& site) {
-    return leaves(nodes_[static_cast<NodeIndex>(site.node)]);
+  std::erase_if(others, [&](const Candidate& candidate) {
+    return leaves(nodes_[static_cast<NodeIndex>(candidate.node)]);
   });
   // Empty slabs are given back, and only those that a reservation needs are leased again.
   Pages lacking = supply_.reserved();
@@ -196,12 +198,14 @@ std::optional<std::string> Replicator::why_no_room_without(std::span<Node* const
     const std::size_t replicas = nodes_.replicas_without(slab.pool, leaving);
     std::size_t missing = std::min(moving.size(), replicas - std::min(replicas, have));
     std::ranges::sort(others, std::greater{}, &Candidate::free);
-    for (Candidate& site : others) {
-      const auto is_there = [&](const Node& node) { return node.site().identity == site.identity; };
-      const bool allowed = site.overflow || slab.pool == Pool::reserved;
-      if (missing > 0 && allowed && site.free >= slabs_.slab_size() &&
+    for (Candidate& candidate : others) {
+      const auto is_there = [&](const Node& node) {
+        return node.candidate().identity == candidate.identity;
+      };
+      const bool allowed = candidate.overflow || slab.pool == Pool::reserved;
+      if (missing > 0 && allowed && candidate.free >= slabs_.slab_size() &&
           nodes_.copies(slab, is_there).empty()) {
-        site.free -= slabs_.slab_size();
+        candidate.free -= slabs_.slab_size();
         --missing;
       }
     }

@@ -27,16 +27,17 @@ Instant Tiering::tick() {
   return epoch_end_;
 }
 
-std::vector<Candidate> Tiering::sites(bool file_backed) const {
+std::vector<Candidate> Tiering::candidates_in(bool file_backed) const {
   std::vector<Candidate> found = nodes_.candidates_with_room(Pool::common);
-  std::erase_if(found, [&](const Candidate& site) { return site.file_backed != file_backed; });
+  std::erase_if(found,
+                [&](const Candidate& candidate) { return candidate.file_backed != file_backed; });
   return found;
 }
 
 std::size_t Tiering::room(bool file_backed) const {
   std::size_t slabs = 0;
-  for (const Candidate& site : sites(file_backed)) {
-    slabs += site.free.count / context_.slabs.slab_size().count;
+  for (const Candidate& candidate : candidates_in(file_backed)) {
+    slabs += candidate.free.count / context_.slabs.slab_size().count;
   }
   return slabs;
 }
@@ -63,9 +64,10 @@ void Tiering::move(Slab& slab, bool to_file) {
   CopySet staying = slab.copies;
   staying.remove(moving);
   std::vector<Candidate> holders;
-  for (const CopyIndex copy : staying) holders.push_back(nodes_.holder(slab, copy).site());
-  std::vector<Candidate> candidates = sites(to_file);
-  std::erase_if(candidates, [&](const Candidate& site) { return shares_zone(site, holders); });
+  for (const CopyIndex copy : staying) holders.push_back(nodes_.holder(slab, copy).candidate());
+  std::vector<Candidate> candidates = candidates_in(to_file);
+  std::erase_if(candidates,
+                [&](const Candidate& candidate) { return shares_zone(candidate, holders); });
   leases_.add_copy(slab, candidates, staying, moving);
 }
 

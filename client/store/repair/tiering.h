@@ -13,7 +13,7 @@ class Tiering {
   Instant tick();
 
  private:
-  std::vector<Candidate> sites(bool file_backed) const;
+  std::vector<Candidate> candidates_in(bool file_backed) const;
   std::size_t room(bool file_backed) const;
   std::vector<SlabHeat> take_heat();
   void move(Slab& slab, bool to_file);

@@ -39,8 +39,6 @@ class PageCipher {
  public:
   /// Throws Error where OpenSSL lacks the cipher.
   PageCipher(Keyring& keyring, Random random);
-  PageCipher(const PageCipher&) = delete;
-  PageCipher& operator=(const PageCipher&) = delete;
   ~PageCipher();
 
   /// Here and below, the two may be one page.
