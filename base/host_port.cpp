@@ -4,7 +4,6 @@
 #include <netdb.h>
 
 #include <array>
-#include <charconv>
 #include <memory>
 
 #include "base/error.h"

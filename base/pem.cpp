@@ -1,7 +1,5 @@
 #include "base/pem.h"
 
-#include <fstream>
-
 #include "base/files.h"
 #include "base/text.h"
 

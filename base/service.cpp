@@ -4,8 +4,6 @@
 #include <sys/signalfd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <string>
 #include <tuple>
 
 #include "base/error.h"

@@ -2,7 +2,6 @@
 
 #include "base/host_port.h"
 #include "base/label.h"
-#include "proto/shim_messages.h"
 
 namespace far::cli {
 

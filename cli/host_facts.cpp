@@ -1,6 +1,5 @@
 #include "cli/host_facts.h"
 
-#include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/io_uring.h>
 #include <sys/resource.h>

@@ -1,7 +1,6 @@
 #include "cli/job_connection.h"
 
 #include <thread>
-#include <vector>
 
 #include "base/error.h"
 #include "base/log.h"

@@ -14,7 +14,6 @@
 #include "cli/job_watch.h"
 #include "cli/kept_cores.h"
 #include "cli/own_nodes.h"
-#include "cli/private_daemons.h"
 #include "cli/private_directory.h"
 #include "cli/program_check.h"
 #include "cli/report.h"

@@ -9,7 +9,6 @@
 #include "base/label.h"
 #include "base/text.h"
 #include "policies/job_config.h"
-#include "proto/shim_messages.h"
 
 namespace far::cli {
 namespace {

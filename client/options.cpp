@@ -5,7 +5,6 @@
 #include <charconv>
 
 #include "base/flags.h"
-#include "base/host_port.h"
 #include "base/label.h"
 #include "base/size.h"
 #include "base/text.h"

@@ -1,6 +1,5 @@
 #include "policies/placement.h"
 
-#include <algorithm>
 #include <array>
 #include <map>
 #include <random>

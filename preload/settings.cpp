@@ -4,7 +4,6 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <cstring>
 
 #include "base/size.h"

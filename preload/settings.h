@@ -1,8 +1,5 @@
 #pragma once
 
-#include <array>
-#include <string_view>
-
 #include "base/units.h"
 #include "preload/report.h"
 #include "proto/shim_messages.h"

@@ -3,9 +3,7 @@
 #include <fcntl.h>
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
-#include <sys/stat.h>
 
-#include "base/fd.h"
 #include "base/files.h"
 
 namespace far::cli {

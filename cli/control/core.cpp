@@ -1,7 +1,5 @@
 #include <unistd.h>
 
-#include <charconv>
-
 #include "base/clock.h"
 #include "base/words.h"
 #include "cli/control/commands.h"

@@ -1,9 +1,6 @@
 #include "cli/tune/files.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-
-#include <array>
 
 #include "base/error.h"
 #include "base/fd.h"

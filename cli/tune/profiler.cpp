@@ -1,6 +1,5 @@
 #include "cli/tune/profiler.h"
 
-#include "base/error.h"
 #include "base/text.h"
 #include "cli/installation.h"
 #include "cli/job_connection.h"

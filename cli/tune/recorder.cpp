@@ -1,6 +1,5 @@
 #include "cli/tune/recorder.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace far::cli {

@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 
 #include <cstring>
-#include <fstream>
 
 #include "base/error.h"
 #include "base/files.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <deque>
-
 #include "client/daemon/reports/snapshot.h"
 #include "client/daemon/workers/worker.h"
 

@@ -1,4 +1,3 @@
-#include <cstdlib>
 #include <span>
 
 #include "policies/prefetch/miss_history.h"

@@ -13,7 +13,6 @@
 #include "preload/heap/section_names.h"
 #include "preload/hints.h"
 #include "preload/job_key.h"
-#include "preload/kernel.h"
 #include "preload/settings.h"
 
 namespace far::shim {

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include <charconv>
 #include <cstdio>
 
 #include "preload/kernel.h"

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 /// What the shim's allocator has put at each multiple of 2 MiB. It is kept apart from the blocks,

@@ -1,6 +1,5 @@
 #include "preload/heap/exit_words.h"
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <array>

@@ -1,7 +1,6 @@
 #include "preload/interpose/lifecycle.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <pty.h>
 #include <unistd.h>
 
@@ -16,10 +15,8 @@
 #include "preload/heap/rules.h"
 #include "preload/interpose/dispositions.h"
 #include "preload/kernel.h"
-#include "preload/layout_lock.h"
 #include "preload/libc.h"
 #include "preload/settings.h"
-#include "preload/thread_role.h"
 
 extern "C" {
 // NOLINTBEGIN(bugprone-reserved-identifier)

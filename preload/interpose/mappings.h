@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <cstddef>
-#include <cstdint>
 
 /// The calls that change the program's address space, whichever function of libc brought them.
 /// Each has the result and errno of the system call.

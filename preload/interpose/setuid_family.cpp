@@ -1,7 +1,6 @@
 // A process that gives up root may lose fard's socket with it, and would otherwise start a job of
 // the new user's. Unless `far run` has given it a key, it therefore joins its job first.
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>

@@ -2,8 +2,6 @@
 
 #include <thread>
 
-#include "base/log.h"
-
 namespace far {
 namespace {
 

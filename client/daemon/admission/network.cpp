@@ -2,8 +2,6 @@
 
 #include <arpa/inet.h>
 
-#include <charconv>
-
 #include "base/error.h"
 #include "base/text.h"
 #include "base/words.h"

@@ -1,7 +1,5 @@
 #include "client/store/repair/rebuilder.h"
 
-#include <algorithm>
-
 namespace far::store {
 
 using namespace std::chrono_literals;
