@@ -39,6 +39,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--repeats", type=int, metavar="N", help="rounds of each scenario (3)")
     add("--smoke", action="store_true", help="one tiny round, to check that everything runs")
     add("--build", type=Path, default=REPOSITORY / "build", metavar="DIR", help="(build)")
+    add("--against", type=Path, metavar="DIR", help="another build, for the scenario builds")
     add("--output", type=Path, metavar="DIR", help="(bench-results, in the build)")
     add("--transport", choices=["tcp", "rdma"], default="tcp", help="(tcp)")
     add("--memnode", action="append", default=[], metavar="HOST:PORT", help="a running node to use")
@@ -94,5 +95,6 @@ def main() -> int:
             transport=arguments.transport,
             memnodes=tuple(arguments.memnode),
             python=arguments.python,
+            against=arguments.against and arguments.against.resolve(),
         )
         return 0 if run_all(setup, [s for s in SCENARIOS if s.name in chosen], output) else 1

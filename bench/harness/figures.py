@@ -84,7 +84,7 @@ class Scenario:
     once: bool = False
     """It needs one round only, or repeats by itself because starting is slow."""
     on_request: bool = False
-    """It needs a large download, so it runs only when --only names it."""
+    """It needs a large download or a second build, so it runs only when --only names it."""
 
 
 @dataclass

@@ -30,6 +30,8 @@ class Setup:
     memnodes: tuple[str, ...] = ()
     python: str = sys.executable
     """For the scenarios that need packages which Debian lacks."""
+    against: Path | None = None
+    """Another build, for the scenario that compares two."""
     prefix: tuple[str, ...] = ()
     """Goes before every command, the daemons' included."""
     fard_options: tuple[str, ...] = ()

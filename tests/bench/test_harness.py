@@ -32,6 +32,13 @@ def test_every_scenario_on_the_host_gives_figures(tmp_path):
     assert "Graph traversal" in (tmp_path / "slowdown.svg").read_text(encoding="utf-8")
 
 
+def test_two_builds_are_compared_in_one_run(tmp_path):
+    assert "--against" in bench("--smoke", "--only", "builds", "--output", tmp_path).stderr
+    run = bench("--smoke", "--only", "builds", "--against", BUILD, "--output", tmp_path)
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("other build") == 5
+
+
 def test_a_failing_scenario_keeps_the_results_of_the_others(tmp_path):
     def works(_):
         yield Figure("quick", "s", 1, 2, "native", Target("≤", 1))

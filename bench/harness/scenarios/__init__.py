@@ -2,6 +2,7 @@
 
 from ..figures import Scenario
 from . import (
+    builds,
     field,
     hints,
     host,
@@ -53,4 +54,5 @@ SCENARIOS = [
     Scenario("hosts", "100 hosts on one node, over TLS", pool.many_hosts, once=True),
     Scenario("swap", "against swap over NBD, in the emulated guest", swap.compare, once=True),
     Scenario("curve", "slowdown from 10% to 100% local, for the plot", field.curve),
+    Scenario("builds", "a miss and a scan, against another build", builds.compare, on_request=True),
 ]
