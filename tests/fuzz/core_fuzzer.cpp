@@ -13,6 +13,9 @@ namespace {
 using namespace far;
 using fuzz::insist;
 
+fuzz::Milestone segment_accepted("a segment is accepted");
+fuzz::Milestone file_refused("a file is refused");
+
 /// The file is the input, and then zeros.
 constexpr Bytes kPadding = mib(1);
 
@@ -49,12 +52,14 @@ void check(const std::vector<std::byte>& file) {
   try {
     const cli::CoreLayout layout(read, Bytes{size});
     for (const auto& [pages, offset] : layout.segments()) {
+      segment_accepted.reach();
       insist(layout.offset_of(pages.first) == offset, "a segment's first page is at its start");
       insist(offset >= sizeof(Elf64_Ehdr), "no page lies over the header");
       const auto last = layout.offset_of(pages.end - Pages{1});
       insist(last && *last >= offset && *last + kPageSize <= size, "every page is in the file");
     }
   } catch (const Error& flaw) {
+    file_refused.reach();
     insist(std::string_view(flaw.what()).starts_with("is "), "a refusal follows the file's name");
   }
 }

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <span>
 #include <string_view>
+#include <vector>
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size);
 
@@ -17,6 +18,26 @@ inline void insist(bool condition, const char* promise = "a promise") {
   std::fprintf(stderr, "broken: %s\n", promise);
   std::abort();
 }
+
+/// A place that inputs must get to, or the target's checks would pass for want of anything to
+/// check. Define each at namespace scope. The run on fixed inputs fails if one is seldom reached.
+class Milestone {
+ public:
+  explicit Milestone(const char* name) : name_(name) { all().push_back(this); }
+
+  static std::vector<const Milestone*>& all() {
+    static std::vector<const Milestone*> milestones;
+    return milestones;
+  }
+
+  void reach() { ++count_; }
+  const char* name() const { return name_; }
+  std::size_t count() const { return count_; }
+
+ private:
+  const char* name_;
+  std::size_t count_ = 0;
+};
 
 /// Deals out a fuzzer's bytes, and then zeros.
 class Input {

@@ -6,7 +6,9 @@
 #include "tests/fuzz/fuzzer.h"
 
 int main() {
+  using far::fuzz::Milestone;
   constexpr int kRuns = 200;
+  constexpr std::size_t kFewestVisits = 5;
   std::mt19937 random(1);
   for (int run = 0; run < kRuns; ++run) {
     std::vector<std::uint8_t> input(random() % 400);
@@ -14,4 +16,11 @@ int main() {
     for (std::uint8_t& byte : input) byte = (random() % 256) >> (random() % 9);
     LLVMFuzzerTestOneInput(input.data(), input.size());
   }
+  bool all_reached = true;
+  for (const Milestone* milestone : Milestone::all()) {
+    std::printf("%6zu times: %s\n", milestone->count(), milestone->name());
+    all_reached = all_reached && milestone->count() >= kFewestVisits;
+  }
+  std::fflush(stdout);
+  far::fuzz::insist(all_reached, "the inputs get to each milestone");
 }

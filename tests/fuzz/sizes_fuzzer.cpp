@@ -1,5 +1,6 @@
 // Sizes as people type them, against a second reading of the same text.
 
+#include <array>
 #include <cmath>
 #include <string>
 
@@ -12,6 +13,10 @@ namespace {
 using namespace far;
 using fuzz::insist;
 
+fuzz::Milestone size_accepted("a size with a unit is accepted");
+fuzz::Milestone fraction_accepted("a fraction is accepted");
+fuzz::Milestone text_refused("a text is refused");
+
 void check_value(const std::string& text, Bytes size) {
   insist(text.find_first_not_of("0123456789. \t\r\nkKmMgGtTpPiIbB") == std::string::npos,
          "a size has only digits, blanks and a unit");
@@ -23,18 +28,39 @@ void check_value(const std::string& text, Bytes size) {
   insist(std::abs(exact - static_cast<long double>(size.count)) <= 1.25L, "a size has its value");
 }
 
-}  // namespace
-
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  const std::string_view text(reinterpret_cast<const char*>(data), size);
+void check(const std::string& text) {
   const std::optional<Bytes> parsed = parse_size(text);
-  if (!parsed) return 0;
-  check_value(std::string(text), *parsed);
+  if (!parsed) return text_refused.reach();
+  if (text.find_first_of("kKmMgGtTpP") != std::string::npos) size_accepted.reach();
+  if (text.find('.') != std::string::npos) fraction_accepted.reach();
+  check_value(text, *parsed);
   insist(parse_size(std::to_string(parsed->count)) == parsed, "far run can pass a size on");
   if (*parsed < gib(1U << 29U)) {
     const Bytes shown = parse_size(format_size(*parsed)).value_or(Bytes{UINT64_MAX});
     insist(std::max(shown.beyond(*parsed), parsed->beyond(shown)) <= *parsed / 16,
            "a size in a message can be typed back");
   }
+}
+
+/// Few random texts are sizes.
+std::string plausible_size(fuzz::Input input) {
+  constexpr std::array kUnits{"", "K", "m", "G", " GiB", "TB", "p", "b", "x"};
+  const auto digits = [&](std::size_t most) {
+    std::string text;
+    for (std::size_t left = input.below(most) + 1; left > 0; --left) {
+      text += static_cast<char>('0' + input.below(10));
+    }
+    return text;
+  };
+  std::string text = digits(21);
+  if (input.below(2) == 1) text += "." + digits(12);
+  return text + kUnits[input.below(kUnits.size())];
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  check(std::string(reinterpret_cast<const char*>(data), size));
+  check(plausible_size({data, size}));
   return 0;
 }
