@@ -21,6 +21,11 @@ set(FAR_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,unde
 if(FAR_SANITIZE)
   add_compile_options(-fsanitize=${FAR_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${FAR_SANITIZE})
+  # Instrumented code is slow to optimise, so only what the simulation spends its time in is.
+  if(CMAKE_BUILD_TYPE STREQUAL "Release")
+    set(hot far_pager far_pager_simulation far_policies far_store_core far_store_simulation)
+    add_compile_options("$<IF:$<IN_LIST:$<TARGET_PROPERTY:NAME>,${hot}>,-O1,-O0>")
+  endif()
 endif()
 
 find_program(CCACHE ccache)

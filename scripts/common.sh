@@ -3,6 +3,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# shellcheck disable=SC2034  # The scripts use it.
+pytest=(/usr/bin/python3 -B -m pytest -q -ra -p no:cacheprovider)
+
 say() { echo "== $*" >&2; }
 
 die() {
@@ -51,6 +54,23 @@ configure() {
 
 # compile DIRECTORY [TARGET...]
 compile() { ninja -j "$(nproc)" -C "$@"; }
+
+# timed NAME COMMAND... adds the command's times to build/times.
+timed() { scripts/suite --always "$@"; }
+
+# timed_compile DIRECTORY [TARGET...] is for the tests' scripts, since a plain build needs no Python.
+timed_compile() { timed "compile $*" ninja -j "$(nproc)" -C "$@"; }
+
+# suite NAME COMMAND... is timed too, but skipped if .ci/run has seen it pass with the same inputs.
+suite() { scripts/suite "$@" || [ $? = 77 ]; }
+
+suite_as_root() { test_as_root scripts/suite "$@" || [ $? = 77 ]; }
+
+# sudo would drop the digest, and leave build/times to root.
+test_as_root() {
+  touch build/times
+  as_root env FAR_DIGEST="${FAR_DIGEST-}" "$@"
+}
 
 # Succeeds, and says why, if this kernel cannot run far. far itself knows how to tell.
 needs_guest() {

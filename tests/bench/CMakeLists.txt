@@ -1,7 +1,5 @@
 far_test(bench_kit_test SOURCES kit_test.cpp USES far_bench_kit)
 
-add_test(NAME bench_harness
-         COMMAND /usr/bin/python3 -B -m pytest -q -p no:cacheprovider
-                 ${CMAKE_CURRENT_SOURCE_DIR}/test_harness.py)
+far_suite(bench_harness ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_harness.py)
 set_tests_properties(bench_harness PROPERTIES
   ENVIRONMENT "FAR_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_SOURCE_DIR}/bench")

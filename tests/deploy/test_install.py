@@ -1,6 +1,7 @@
 """far, installed outside the checkout: by cmake, from its packages, and from a clone."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -81,11 +82,12 @@ def test_the_tests_build_with_catch2_3(clone):
     assert "All tests passed" in output_of(clone / "build/bin/base_test")
     assert re.search(r"version: +3\.", output_of(clone / "build/bin/base_test", "--libidentify"))
     # The others are only parsed, which finds as much in half the time.
+    cached = os.environ | {"CCACHE_BASEDIR": str(clone), "CCACHE_NOHASHDIR": "1"}
     units = json.loads((clone / "build/compile_commands.json").read_text())
     commands = [unit["command"] for unit in units if str(catch.parents[2]) in unit["command"]]
     assert len(commands) > 10
     for command in commands:
-        output_of(*shlex.split(command), "-fsyntax-only", cwd=clone / "build")
+        output_of("ccache", *shlex.split(command), "-fsyntax-only", cwd=clone / "build", env=cached)
 
 
 def test_a_second_install_keeps_the_operators_settings(installed):

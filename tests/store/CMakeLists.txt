@@ -6,12 +6,6 @@ target_compile_definitions(store_real_test PRIVATE
   FAR_MEMNODE="$<TARGET_FILE:far-memnode>" FAR_STORE_CHURN="$<TARGET_FILE:store_churn>")
 add_dependencies(store_real_test far-memnode store_churn)
 
-add_test(NAME store_guest_test
-  COMMAND ${PROJECT_SOURCE_DIR}/scripts/in-guest --repeatable env FAR_TEST_RDMA_ADDRESS=192.0.2.1
-          $<TARGET_FILE:store_real_test>
-  WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
-set_tests_properties(store_guest_test PROPERTIES LABELS guest)
-
 # The real store on simulated nodes, for any test that needs a PageStore.
 far_library(far_store_simulation
   SOURCES simulated_cluster.cpp simulated_control.cpp simulated_driver.cpp

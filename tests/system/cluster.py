@@ -8,12 +8,10 @@ import signal
 from http.client import HTTPConnection
 from pathlib import Path
 
-from harness import KIB, PATIENCE, SLOWDOWN, program, read_line, wait_until
+from harness import KIB, PATIENCE, QUIET, SLOWDOWN, program, read_line, wait_until
 from relay import Relay
 
 PAGE = 4 * KIB
-# Spinning only steals time from the many other processes here.
-QUIET = ["--spin-us", 0]
 
 
 class Node:
@@ -22,7 +20,7 @@ class Node:
     def __init__(self, far, capacity="256M", flags=(), relayed=False, host="127.0.0.1"):
         self._far = far
         self._capacity = capacity
-        self._flags = [*QUIET, *flags]
+        self._flags = flags
         self._listen = f"{host}:0"
         self.relay = Relay() if relayed else None
         self.start()

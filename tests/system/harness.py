@@ -20,6 +20,8 @@ MIB = 1 << 20
 # Only a hang reaches a time limit. Under emulation everything takes much longer.
 SLOWDOWN = int(os.environ.get("FAR_TEST_SLOWDOWN", "1"))
 PATIENCE = 120 * SLOWDOWN
+# Spinning only takes time from the other tests.
+QUIET = ["--spin-us", 0]
 
 
 def program(name):
@@ -173,7 +175,7 @@ class Far:
 
     def node(self, capacity=None, flags=(), listen="127.0.0.1:0", wrapper=()):
         capacity = capacity or within_memory(2048 * MIB)
-        words = ["--listen", listen, "--capacity", capacity, *flags]
+        words = ["--listen", listen, "--capacity", capacity, *QUIET, *flags]
         return self._daemon("far-memnode", words, wrapper)
 
     def fard(self, nodes=None, flags=(), name=None, wrapper=()):
@@ -253,10 +255,14 @@ def guest_directory(*sources):
         yield Path(shared)
 
 
-def in_guest(command, flags=(), **options):
-    """Runs a command in a new guest, from the build directory. It must succeed."""
+def in_guest(command, flags=(), cpus=1, **options):
+    """Runs a command in a new guest, from the build directory. It must succeed.
+
+    Waking another emulated CPU is costly, so a second one is only for tests of races.
+    """
     words = [ROOT / "scripts/in-guest", "--repeatable", *flags, *command]
-    return subprocess.run(words, cwd=BUILD, check=True, text=True, **options)
+    env = os.environ | {"IN_GUEST_CPUS": str(cpus)}
+    return subprocess.run(words, cwd=BUILD, env=env, check=True, text=True, **options)
 
 
 def recorded_runs(directory):

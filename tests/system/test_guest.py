@@ -30,16 +30,21 @@ CASES = [
     "mapping/remap_without_unmapping_outlives_a_part_of_its_source/raw",
 ]
 
+FAULT_TESTS = [
+    "test_faults_daemon.py::test_raw_children_outlive_the_daemon_and_its_keeper_again_and_again",
+    "test_faults_state.py::test_children_that_find_no_room_go_on_and_are_stopped_by_a_restart",
+]
 
-def runs_in_guest(kernel, scene, cases=()):
-    with guest_directory("tests/system/guest/runs.sh", "scripts/common.sh") as results:
-        in_guest([results / "runs.sh", scene, results, *cases], ["--kernel", kernel])
+
+def runs_in_guest(kernel, scene, tests=(), cpus=1):
+    with guest_directory("tests/system", "scripts/common.sh") as results:
+        in_guest([results / "guest/runs.sh", scene, results, *tests], ["--kernel", kernel], cpus)
         return recorded_runs(results)
 
 
 @pytest.fixture(scope="module")
 def current():
-    return runs_in_guest("6.12", "current", CASES)
+    return runs_in_guest("6.12", "current", [" ".join(CASES), " ".join(FAULT_TESTS)], cpus=2)
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +76,10 @@ def test_far_memory_agrees_with_the_model_on_debians_kernel(current):
     run = current["torture"]
     assert run.returncode == 0 and "passed" in run.stdout, run.stderr
     run.assert_paged()
+
+
+def test_children_outlive_the_daemon_and_a_full_state_directory_on_debians_kernel(current):
+    assert "2 passed" in current["faults"].stdout, current["faults"].stdout
 
 
 def test_the_scripts_choose_the_guest_on_an_old_kernel_only(current, old):

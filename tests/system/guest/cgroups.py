@@ -12,14 +12,12 @@ from pathlib import Path
 
 import control
 from cores import Core, announced, crash
-from harness import MIB, Far, await_pause, paging, program, wait_until
+from harness import MIB, QUIET, Far, await_pause, paging, program, wait_until
 from scrape import METRICS, Scrape
 
 TOP = Path("/sys/fs/cgroup")
 LIMIT = 40 * MIB
 LARGE = "new:44M fill scan:512"
-# Under emulation, spinning only takes time from the others.
-CALM = ["--spin-us", "0"]
 
 
 class Cgroup:
@@ -122,11 +120,11 @@ def jobs_in_one_cgroup_divide_it_and_a_given_budget_stands(far, fard):
 
 
 def a_budget_goes_on_following_after_a_restart(far, _):
-    nodes, group = [far.node(flags=CALM)], Cgroup("restarted")
-    fard = far.fard(nodes, [*METRICS, *CALM], "restarted")
+    nodes, group = [far.node()], Cgroup("restarted")
+    fard = far.fard(nodes, [*METRICS, *QUIET], "restarted")
     process = paused(far, group.inside(preloaded(far, fard, "new:20M pause")))
     fard.kill()
-    fard = far.fard(nodes, [*METRICS, *CALM], "restarted")
+    fard = far.fard(nodes, [*METRICS, *QUIET], "restarted")
     assert LIMIT / 4 < budget(fard) < LIMIT
     group.set("memory.max", 4 * LIMIT)
     wait_until(lambda: budget(fard) > 3 * LIMIT, "the budget has grown")
@@ -198,7 +196,7 @@ def start_contained_fard(far):
     """It sees neither the programs' processes nor their cgroups."""
     script = f'umount -l {TOP}; exec "$@"'
     apart = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script, "-"]
-    return far.fard([far.node(flags=CALM)], [*METRICS, *CALM, "--workers", "2"], wrapper=apart)
+    return far.fard([far.node()], [*METRICS, *QUIET, "--workers", "2"], wrapper=apart)
 
 
 def main():

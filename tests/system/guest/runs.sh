@@ -1,5 +1,6 @@
 #!/bin/bash
-# What test_guest.py runs in the guest: runs.sh SCENE RESULTS CASE..., from the build directory.
+# What test_guest.py runs in the guest, from the build directory:
+# runs.sh SCENE RESULTS 'CASE...' 'FAULT_TEST...'. RESULTS starts as a copy of tests/system.
 results=$2
 PATH=$PWD/bin:$PATH
 export FAR_SOCKET=/tmp/fard.sock LC_ALL=C
@@ -18,8 +19,8 @@ sort_over_each_transport() {
   # In falling order: under emulation, the random misses of a shuffled input take minutes.
   seq -f '%01000.0f' 24000 -1 1 >/tmp/input
   record native sh -c "$sort"
-  read -r node < <(far-memnode --listen 192.0.2.1:0 --insecure --capacity 256M --ready-fd 1 \
-    2>"$results/node.log")
+  read -r node < <(far-memnode --listen 192.0.2.1:0 --insecure --capacity 256M --spin-us 0 \
+    --ready-fd 1 2>"$results/node.log")
   for transport in tcp rdma auto; do
     record $transport far run --local 8M --memnode "$node" --transport $transport \
       --log-level info -- sh -c "$sort"
@@ -30,17 +31,24 @@ run_compatibility_cases() {
   local node name min_heap socket=/tmp/cases.sock
   printf '[[section]]\nname = "default"\nreplace = "fifo"\n' >/tmp/fifo.toml
   mkdir -m 700 /tmp/state
-  read -r node < <(far-memnode --listen 127.0.0.1:0 --capacity 512M --ready-fd 1 \
+  read -r node < <(far-memnode --listen 127.0.0.1:0 --capacity 512M --spin-us 0 --ready-fd 1 \
     2>"$results/cases-node.log")
   read -r _ < <(fard --socket $socket --state-dir /tmp/state --memnode "$node" --transport tcp \
     --ready-fd 1 2>"$results/cases-fard.log")
-  for name; do
+  for name in $1; do
     [[ $name == *before_the_attach* ]] && min_heap=16M || min_heap=0
     record "${name//\//-}" timeout 200 env LD_PRELOAD="$PWD/lib/libfar.so" FAR_SOCKET=$socket \
       FAR_REQUIRE=1 FAR_LOCAL=8M FAR_MIN_HEAP=$min_heap FAR_CONFIG=/tmp/fifo.toml \
       compat 8M "$name"
   done
   record torture far run --local 16M --socket $socket -- torture --seconds 4
+}
+
+run_fault_tests() {
+  local tests
+  read -ra tests <<<"$1"
+  record faults env FAR_BUILD="$PWD" FAR_TEST_SLOWDOWN=20 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 \
+    /usr/bin/python3 -B -m pytest -q -p no:cacheprovider "${tests[@]/#/$results/}"
 }
 
 ask_whether_the_scripts_need_a_guest() {
@@ -78,7 +86,8 @@ ask_whether_the_scripts_need_a_guest
 case $1 in
   current)
     sort_over_each_transport
-    run_compatibility_cases "${@:3}"
+    run_compatibility_cases "$3"
+    run_fault_tests "$4"
     listen_beyond_loopback
     spill_to_a_small_disk
     break_the_machine

@@ -1,5 +1,5 @@
 #!/bin/bash
-# What test_spill_guest.py runs in the guest: spill.sh RESULTS LIMIT_MIB, from the build directory.
+# What test_cgroup_guest.py runs in the guest: spill.sh RESULTS LIMIT_MIB, from the build directory.
 results=$1
 limit=$2
 PATH=$PWD/bin:$PATH

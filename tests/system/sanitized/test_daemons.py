@@ -1,0 +1,63 @@
+"""fard, the node and the TCP transport under ASan and UBSan. scripts/test-sanitized runs this."""
+
+import re
+import signal
+from pathlib import Path
+
+import control
+import harness
+import pytest
+from harness import BUILD, MIB, PATIENCE, wait_until
+from scrape import METRICS, Scrape
+
+SANITIZED = BUILD / "sanitize-address" / "bin"
+STEPS = "new:48M fill pause scan random:2000 children:2 reap raw-children:1 reap fill pause scan"
+
+
+@pytest.fixture(autouse=True)
+def sanitized_daemons(monkeypatch):
+    """The program and its shim stay plain, since the shim and ASan both replace malloc."""
+    plain = harness.program
+
+    def program(name):
+        return SANITIZED / name if name in ("fard", "far-memnode") else plain(name)
+
+    monkeypatch.setattr(harness, "program", program)
+    monkeypatch.setenv("LSAN_OPTIONS", "log_threads=1")
+
+
+def stop_cleanly(daemon):
+    daemon.process.send_signal(signal.SIGTERM)
+    assert daemon.process.wait(PATIENCE) == 0, daemon.log()
+    assert "Processing thread" in daemon.log(), "there was no search for leaks"
+
+
+@pytest.mark.parametrize("flags", [["--no-encrypt"], ["--encrypt"]], ids=" ".join)
+def test_paging_forks_a_restart_and_a_stop_draw_no_report(far, flags):
+    nodes = [far.node(), far.node()]
+    flags = [*flags, *METRICS, "--transport", "tcp", "--replicas", 2]
+    first = far.fard(nodes, flags, "host")
+    for daemon in first, *nodes:
+        code = Path(f"/proc/{daemon.pid}/exe").read_bytes()
+        assert code.count(b"__asan_report") > 0 and code.count(b"__ubsan_handle") > 0
+
+    job = control.start_job(far, first, "job", STEPS, local="8M")
+    assert job.resident() < 16 * MIB
+    wait_until(
+        lambda: all(control.node_status(far, first, n)["used_bytes"] > 32 * MIB for n in nodes),
+        "the pages are on both nodes",
+    )
+    print(file=job.process.stdin, flush=True)
+    assert [harness.read_line(job.process.stdout) for _ in range(3)] == ["child 0"] * 3
+    harness.await_pause(job.process)
+    assert Scrape(first).one("far_section_fetched_bytes_total") > 32 * MIB
+
+    stop_cleanly(first)
+    second = far.fard(nodes, flags, "host")
+    job.finish()
+    wait_until(lambda: not control.status(far, second)["jobs"], "the job has gone")
+    for daemon in second, *nodes:
+        stop_cleanly(daemon)
+    # A keeper writes to its fard's log.
+    for daemon in first, second, *nodes:
+        assert not re.search("ERROR: .*Sanitizer|runtime error", daemon.log()), daemon.log()
