@@ -3,7 +3,6 @@
 import subprocess
 
 import pytest
-
 from harness import ROOT
 
 LAYERS = "low:\nhigh/inner: low\nhigh/seam: low\nhigh: high/inner high/seam\n"
