@@ -5,6 +5,11 @@ include(cmake/settings.cmake)
 include(cmake/batches.cmake)
 enable_testing()
 
+find_package(OpenSSL REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+
 add_custom_target(far_layers COMMAND ${CMAKE_COMMAND} -P cmake/check_layers.cmake
                   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 

@@ -6,7 +6,7 @@ add_dependencies(far_system far_layers)
 target_compile_options(far_system PRIVATE -fno-exceptions -fno-rtti -ffunction-sections)
 
 far_library(far_base
-  SOURCES error.cpp files.cpp host_port.cpp label.cpp log.cpp machine.cpp mapping.cpp service.cpp
+  SOURCES error.cpp files.cpp host_port.cpp log.cpp machine.cpp mapping.cpp service.cpp
           text.cpp
   USES far_system fmt::fmt)
 target_link_libraries(far_base PRIVATE spdlog::spdlog)
@@ -18,7 +18,6 @@ target_link_libraries(far_flags PRIVATE CLI11::CLI11)
 # Flags are read once, and CLI11 compiles several times faster without optimisation.
 target_compile_options(far_flags PRIVATE -O0)
 
-find_package(OpenSSL REQUIRED)
 far_library(far_tls SOURCES pem.cpp tls_identity.cpp USES far_base OpenSSL::Crypto)
 
 find_library(CIVETWEB civetweb REQUIRED)

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/flags.h"
-#include "base/label.h"
+#include "base/text.h"
 
 namespace far {
 namespace {

@@ -1,13 +1,12 @@
 #include "base/service.h"
 
-#include <poll.h>
 #include <sys/signalfd.h>
 
-#include <algorithm>
 #include <tuple>
 
 #include "base/error.h"
 #include "base/limit_note.h"
+#include "base/mailbox.h"
 
 namespace far {
 
@@ -58,10 +57,7 @@ int Signals::wait() const {
 }
 
 std::optional<int> Signals::wait_for(Duration timeout) const {
-  const auto limit = std::chrono::ceil<std::chrono::milliseconds>(
-      std::clamp<Duration>(timeout, {}, std::chrono::hours(24)));
-  pollfd wanted{.fd = fd_.get(), .events = POLLIN};
-  ::poll(&wanted, 1, static_cast<int>(limit.count()));
+  sleep_on(std::array{fd_.get()}, Clock::now() + timeout);
   signalfd_siginfo received{};
   if (::read(fd_.get(), &received, sizeof received) < 0) return std::nullopt;
   return static_cast<int>(received.ssi_signo);

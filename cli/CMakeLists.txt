@@ -1,5 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-
 far_library(far_process SOURCES process.cpp USES far_base)
 
 far_library(far_cli_common
@@ -7,8 +5,8 @@ far_library(far_cli_common
   USES far_flags far_process far_shim_messages nlohmann_json::nlohmann_json)
 
 far_library(far_cli_jobs
-  SOURCES command.cpp daemon_supervisor.cpp identity.cpp job_connection.cpp
-          job_watch.cpp kept_cores.cpp memory_survey.cpp own_nodes.cpp private_daemons.cpp
+  SOURCES command.cpp identity.cpp job_connection.cpp
+          job_watch.cpp kept_cores.cpp memory_survey.cpp private_daemons.cpp
           process_tree.cpp program_check.cpp report.cpp run.cpp run_options.cpp tune_options.cpp
   USES far_cli_common far_policies)
 

@@ -1,7 +1,7 @@
 #include "cli/control_options.h"
 
 #include "base/host_port.h"
-#include "base/label.h"
+#include "base/text.h"
 
 namespace far::cli {
 

@@ -1,19 +1,23 @@
 #include "cli/run.h"
 
 #include <sys/wait.h>
+#include <filesystem>
+#include <optional>
+#include <string>
 
 #include <cstdlib>
 #include <thread>
 
 #include "base/error.h"
+#include "base/host_port.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/userfault.h"
 #include "cli/command.h"
 #include "cli/installation.h"
 #include "cli/job_connection.h"
 #include "cli/job_watch.h"
 #include "cli/kept_cores.h"
-#include "cli/own_nodes.h"
 #include "cli/private_directory.h"
 #include "cli/program_check.h"
 #include "cli/report.h"
@@ -35,6 +39,35 @@ std::unique_ptr<shim::Hello> make_hello(const RunOptions& options, const std::st
   hello->config_name.assign(options.config);
   hello->config.assign(config);
   return hello;
+}
+
+/// A user who may not start a private fard can still bring nodes, for the host's fard to use.
+/// Returns that one's socket, if it is to serve this job so. Throws Error
+/// if the job asks for what only a private fard can do.
+std::optional<std::string> find_host_for_own_nodes(const RunOptions& options) {
+  if ((options.memnodes.empty() && options.spill_dir.empty()) || Userfault::probe().ok()) return {};
+  const std::string socket = options.socket_or_default();
+  const Status connected = JobConnection::connect(socket).status();
+  require_access_to_run(connected, socket);
+  if (!connected.ok()) return {};
+  if (options.transport == "rdma" || !options.tls.empty() || !options.pools.empty()) {
+    throw Error("--transport rdma, --tls and --pool need a private fard, and that needs root");
+  }
+  if (options.outage_limit_s > 0) log::warning("the fard at {} has its own --outage-limit", socket);
+  return std::filesystem::absolute(socket);
+}
+
+/// `started` lists the nodes that keep pages in --spill-dir, with commas between. Throws Error.
+void name_own_nodes(shim::Hello& hello, const RunOptions& options, std::string started) {
+  // fard looks up no name for a user.
+  for (const std::string& node : options.memnodes) {
+    started += (started.empty() ? "" : ",") + HostPort::parse(node).resolved().text();
+  }
+  if (!hello.own_nodes.assign(started)) {
+    throw Error("--memnode: the addresses may take up to {} bytes", shim::kLongestNodeList);
+  }
+  hello.own_replicas = static_cast<std::uint16_t>(options.replicas);
+  hello.own_encryption = static_cast<std::uint16_t>(options.encryption);
 }
 
 /// The socket of the host's fard, or nothing where a private one is to be started.

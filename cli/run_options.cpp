@@ -1,12 +1,11 @@
 #include "cli/run_options.h"
 
 #include <filesystem>
-#include <fstream>
 #include <set>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/host_port.h"
-#include "base/label.h"
 #include "base/text.h"
 #include "policies/job_config.h"
 
@@ -18,14 +17,7 @@ constexpr int kDaySeconds = 24 * 60 * 60;
 constexpr Bytes kAmpleBudget = gib(1 << 16);
 
 std::string read_config(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(shim::kLongestConfig + 1, '\0');
-  file.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (!file.is_open() || file.bad()) {
-    const Status failure = Status::from_errno();
-    require(failure, "read the config " + path);
-  }
-  text.resize(file.gcount());
+  std::string text = read_start(path, Bytes{shim::kLongestConfig}, "read the config");
   if (text.size() > shim::kLongestConfig) {
     throw Error("{}: a config may be up to {}", path, format_size(Bytes{shim::kLongestConfig}));
   }

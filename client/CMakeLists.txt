@@ -1,9 +1,6 @@
 add_subdirectory(store)
 add_subdirectory(pager)
 
-find_package(nlohmann_json REQUIRED)
-find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
-
 # What a job may have. It touches no socket and no kernel, so that it can be fuzzed.
 far_library(far_job_rules
   SOURCES daemon/admission/network.cpp daemon/admission/user_rules.cpp
@@ -12,13 +9,13 @@ far_library(far_job_rules
 
 far_program(fard
   SOURCES main.cpp options.cpp
-          api/api.cpp api/control.cpp api/core_messages.cpp api/user_server.cpp
+          api/api.cpp api/control.cpp api/user_server.cpp
           daemon/admission/admission.cpp daemon/admission/listener.cpp daemon/budgets/reservations.cpp
           daemon/kernel/kernel_space.cpp daemon/kernel/quirk_probe.cpp daemon/kernel/wipe_finder.cpp
           daemon/reports/health_monitor.cpp daemon/reports/snapshot.cpp daemon/reports/stats_json.cpp
           daemon/restart/keeper.cpp daemon/restart/lost_processes.cpp daemon/restart/takeover.cpp
           daemon/workers/worker.cpp daemon/workers/worker_pool.cpp
-          metrics/baseline.cpp metrics/daemon_status.cpp metrics/host_metrics.cpp
+          metrics/daemon_status.cpp metrics/host_metrics.cpp
           metrics/section_census.cpp
           system/call_timeout.cpp system/file_holder.cpp system/peer_pod.cpp system/poller.cpp
           system/shared_memory.cpp system/untrusted_fd.cpp system/untrusted_socket.cpp

@@ -2,13 +2,11 @@
 
 #include <unistd.h>
 
-#include <charconv>
-
 #include "base/flags.h"
-#include "base/label.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "base/tls_identity.h"
+#include "base/words.h"
 
 namespace far {
 namespace {
@@ -53,20 +51,15 @@ Bytes read_size(const std::string& text, Bytes least, Bytes most = to_bytes(kUse
 }
 
 std::uint64_t read_count(std::string_view text) {
-  std::uint32_t count = 0;
-  const auto [stop, failure] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (failure == std::errc{} && stop == text.data() + text.size() && count > 0) return count;
+  if (const std::uint32_t count = parse_number<std::uint32_t>(text).value_or(0)) return count;
   throw Error("\"{}\" is not a whole number from 1 to {}", text, UINT32_MAX);
 }
 
 double read_stall_share(const std::string& text) {
   constexpr double kMostPercent = 50;
-  const char* end = text.data() + text.size() - (text.ends_with('%') ? 1 : 0);
-  double percent = 0;
-  const auto [stop, failure] = std::from_chars(text.data(), end, percent);
-  if (failure == std::errc{} && stop == end && percent >= 0 && percent <= kMostPercent) {
-    return percent / 100;
-  }
+  const std::size_t digits = text.size() - (text.ends_with('%') ? 1 : 0);
+  const double percent = parse_number<double>(text.substr(0, digits)).value_or(-1);
+  if (percent >= 0 && percent <= kMostPercent) return percent / 100;
   throw Error("\"{}\" is not a percentage from 0 to {}, such as 0.5", text, kMostPercent);
 }
 

@@ -1,6 +1,3 @@
-find_package(OpenSSL REQUIRED)
-find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
-
 far_library(far_leases
   SOURCES backing.cpp host_rules.cpp lease_table.cpp
   USES far_flags far_transport OpenSSL::Crypto)

@@ -14,22 +14,6 @@
 namespace far::memnode {
 namespace {
 
-class RamSlab final : public SlabMemory {
- public:
-  explicit RamSlab(Bytes size) : mapping_(Mapping::huge(size)) {}
-  std::span<std::byte> bytes() const override { return mapping_.bytes(); }
-
- private:
-  Mapping mapping_;
-};
-
-class RamBacking final : public Backing {
- public:
-  std::unique_ptr<SlabMemory> allocate(Bytes size) override {
-    return std::make_unique<RamSlab>(size);
-  }
-};
-
 /// A file that one process owns for as long as it runs. It starts and ends without contents.
 class ScratchFile {
  public:
@@ -79,7 +63,7 @@ class ScratchFile {
   Fd fd_;
 };
 
-class FileBacking final : public Backing {
+class FileBacking {
  public:
   // The mapping is twice the capacity, to leave room for gaps between slabs of unequal sizes.
   FileBacking(const std::filesystem::path& path, Bytes capacity)
@@ -87,34 +71,18 @@ class FileBacking final : public Backing {
         file_(path, "far-memnode slabs, version 1\n"),
         mapping_(Mapping::shared(file_.fd(), kFirstOffset + capacity * 2)) {}
 
-  std::unique_ptr<SlabMemory> allocate(Bytes size) override {
+  SlabMemory allocate(Bytes size) {
     const Bytes offset = first_gap(size);
     require(file_.allocate(offset, size),
             fmt::format("allocate {} in {}", format_size(size), name_));
     used_.emplace(offset, size);
-    return std::make_unique<Slab>(*this, offset, size);
+    return {mapping_.bytes().subspan(offset.count, size.count),
+            {nullptr, [this, offset, size](void*) { release(offset, size); }}};
   }
 
  private:
   /// Past the label, and aligned for huge pages.
   static constexpr Bytes kFirstOffset{kChunkSize};
-
-  class Slab final : public SlabMemory {
-   public:
-    Slab(FileBacking& owner, Bytes offset, Bytes size)
-        : owner_(owner), offset_(offset), size_(size) {}
-    Slab(const Slab&) = delete;
-    Slab& operator=(const Slab&) = delete;
-    ~Slab() override { owner_.release(offset_, size_); }
-    std::span<std::byte> bytes() const override {
-      return owner_.mapping_.bytes().subspan(offset_.count, size_.count);
-    }
-
-   private:
-    FileBacking& owner_;
-    Bytes offset_;
-    Bytes size_;
-  };
 
   Bytes first_gap(Bytes size) const {
     Bytes candidate = kFirstOffset;
@@ -146,10 +114,15 @@ class FileBacking final : public Backing {
 
 }  // namespace
 
-std::unique_ptr<Backing> make_ram_backing() { return std::make_unique<RamBacking>(); }
+Backing make_ram_backing() {
+  return [](Bytes size) {
+    const auto mapping = std::make_shared<Mapping>(Mapping::huge(size));
+    return SlabMemory{mapping->bytes(), mapping};
+  };
+}
 
-std::unique_ptr<Backing> make_file_backing(const std::filesystem::path& path, Bytes capacity) {
-  return std::make_unique<FileBacking>(path, capacity);
+Backing make_file_backing(const std::filesystem::path& path, Bytes capacity) {
+  return std::bind_front(&FileBacking::allocate, std::make_shared<FileBacking>(path, capacity));
 }
 
 }  // namespace far::memnode

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -10,21 +10,16 @@
 namespace far::memnode {
 
 /// One slab's bytes, which go back to their Backing with it.
-class SlabMemory {
- public:
-  virtual ~SlabMemory() = default;
-  virtual std::span<std::byte> bytes() const = 0;
+struct SlabMemory {
+  std::span<std::byte> bytes;
+  std::shared_ptr<void> owner;
 };
 
-/// Where slabs are kept. It must outlive them, and nothing here locks.
-class Backing {
- public:
-  virtual ~Backing() = default;
-  /// Always zeros, so that no host sees another's pages. Throws Error when there is no room.
-  virtual std::unique_ptr<SlabMemory> allocate(Bytes size) = 0;
-};
+/// Where slabs are kept. It must outlive them, and nothing here locks. A slab is always zeros, so
+/// that no host sees another's pages. Throws Error when there is no room.
+using Backing = std::function<SlabMemory(Bytes size)>;
 
-std::unique_ptr<Backing> make_ram_backing();
-std::unique_ptr<Backing> make_file_backing(const std::filesystem::path& path, Bytes capacity);
+Backing make_ram_backing();
+Backing make_file_backing(const std::filesystem::path& path, Bytes capacity);
 
 }  // namespace far::memnode

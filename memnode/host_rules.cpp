@@ -1,8 +1,8 @@
 #include "memnode/host_rules.h"
 
 #include "base/error.h"
-#include "base/label.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "transport/address.h"
 
 namespace far::memnode {

@@ -25,7 +25,7 @@ void check_slab_size(Bytes size) {
 
 }  // namespace
 
-LeaseTable::LeaseTable(Limits limits, std::unique_ptr<Backing> backing, DataServers servers)
+LeaseTable::LeaseTable(Limits limits, Backing backing, DataServers servers)
     : limits_(std::move(limits)),
       state_{.capacity = limits_.capacity},
       backing_(std::move(backing)),
@@ -100,7 +100,7 @@ transport::SlabKey LeaseTable::lease(const Credentials& credentials, std::uint64
   }
   if (!rdma) return {.id = slab};
   try {
-    const auto key = servers_.rdma->expose(credentials.session, slab, held.memory->bytes());
+    const auto key = servers_.rdma->expose(credentials.session, slab, held.memory.bytes);
     held.on_rdma = true;
     return key;
   } catch (const Error& error) {
@@ -247,8 +247,8 @@ void LeaseTable::add_slab(std::uint64_t id, Session& session, std::uint64_t slab
     throw Refusal(Cause::no_room, fmt::format("a session may hold {} slabs", kMostSlabsInSession));
   }
   try {
-    auto memory = backing_->allocate(size);
-    servers_.tcp->expose(id, slab, memory->bytes());
+    auto memory = backing_(size);
+    servers_.tcp->expose(id, slab, memory.bytes);
     session.slabs.emplace(slab, Slab{std::move(memory)});
   } catch (const Error& error) {
     ++refused_leases_;

@@ -89,7 +89,7 @@ class LeaseTable {
     std::optional<transport::Server::Traffic> rdma;
   };
 
-  LeaseTable(Limits limits, std::unique_ptr<Backing> backing, DataServers servers);
+  LeaseTable(Limits limits, Backing backing, DataServers servers);
 
   Opened open(const Credentials& credentials, const std::string& host_name);
   void renew(const Credentials& credentials, std::uint32_t requests_wanted);
@@ -110,10 +110,10 @@ class LeaseTable {
 
  private:
   struct Slab {
-    std::unique_ptr<SlabMemory> memory;
+    SlabMemory memory;
     bool on_rdma = false;
 
-    Bytes size() const { return Bytes{memory->bytes().size()}; }
+    Bytes size() const { return Bytes{memory.bytes.size()}; }
   };
   struct Host {
     std::uint64_t number = 0;
@@ -148,7 +148,7 @@ class LeaseTable {
   std::uint64_t expired_sessions_ = 0;
   std::uint64_t refused_leases_ = 0;
   // In this order, the servers stop before the slabs go, and the slabs before their backing.
-  std::unique_ptr<Backing> backing_;
+  Backing backing_;
   std::uint64_t last_host_number_ = 0;
   Hosts hosts_;
   std::map<std::uint64_t, Session> sessions_;

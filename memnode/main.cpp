@@ -3,7 +3,6 @@
 
 #include "base/flags.h"
 #include "base/host_port.h"
-#include "base/label.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/service.h"

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/error.h"
 #include "base/size.h"
@@ -46,8 +45,7 @@ std::string cure(std::string_view key, Words valid) {
 }  // namespace
 
 bool same_word(std::string_view one, std::string_view other) {
-  const auto fold = [](unsigned char letter) { return std::tolower(letter); };
-  return std::ranges::equal(one, other, {}, fold, fold);
+  return one.size() == other.size() && lower_case(one) == lower_case(other);
 }
 
 const Setting* find(const Setting& table, std::string_view key) {

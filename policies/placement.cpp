@@ -8,51 +8,35 @@
 namespace far {
 namespace {
 
+using Candidates = std::span<const Candidate>;
+
 /// Takes the node that has waited longest, which stays fair while the candidates keep changing.
-class RoundRobin final : public Placement {
- public:
-  std::size_t choose(std::span<const Candidate> candidates) override {
+Placement round_robin() {
+  return [last_turn = std::map<std::uint32_t, std::uint64_t>(),
+          turns = std::uint64_t{0}](Candidates nodes) mutable {
     const auto chosen = std::ranges::min_element(
-        candidates, {}, [&](const Candidate& candidate) { return turn_[candidate.node]; });
-    turn_[chosen->node] = ++turns_;
-    return static_cast<std::size_t>(chosen - candidates.begin());
-  }
+        nodes, {}, [&](const Candidate& one) { return last_turn[one.node]; });
+    last_turn[chosen->node] = ++turns;
+    return static_cast<std::size_t>(chosen - nodes.begin());
+  };
+}
 
- private:
-  std::map<std::uint32_t, std::uint64_t> turn_;
-  std::uint64_t turns_ = 0;
-};
-
-class ByFreeSpace final : public Placement {
- public:
-  explicit ByFreeSpace(std::uint64_t seed) : random_(seed) {}
-
-  std::size_t choose(std::span<const Candidate> candidates) override {
+Placement by_free_space(std::uint64_t seed) {
+  return [random = std::mt19937_64(seed)](Candidates nodes) mutable {
     std::vector<double> weights;
-    for (const Candidate& candidate : candidates)
-      weights.push_back(static_cast<double>(candidate.free.count) + 1);
-    return std::discrete_distribution<std::size_t>(weights.begin(), weights.end())(random_);
-  }
+    for (const Candidate& one : nodes) weights.push_back(static_cast<double>(one.free.count) + 1);
+    return std::discrete_distribution<std::size_t>(weights.begin(), weights.end())(random);
+  };
+}
 
- private:
-  std::mt19937_64 random_;
-};
-
-class TwoChoices final : public Placement {
- public:
-  explicit TwoChoices(std::uint64_t seed) : random_(seed) {}
-
-  std::size_t choose(std::span<const Candidate> candidates) override {
-    if (candidates.size() == 1) return 0;
-    const std::size_t first = random_() % candidates.size();
-    const std::size_t second =
-        (first + 1 + random_() % (candidates.size() - 1)) % candidates.size();
-    return candidates[second].free > candidates[first].free ? second : first;
-  }
-
- private:
-  std::mt19937_64 random_;
-};
+Placement two_choices(std::uint64_t seed) {
+  return [random = std::mt19937_64(seed)](Candidates nodes) mutable -> std::size_t {
+    if (nodes.size() == 1) return 0;
+    const std::size_t first = random() % nodes.size();
+    const std::size_t second = (first + 1 + random() % (nodes.size() - 1)) % nodes.size();
+    return nodes[second].free > nodes[first].free ? second : first;
+  };
+}
 
 constexpr std::array<std::string_view, 3> kNames{"round-robin", "free-space", "two-choices"};
 
@@ -60,10 +44,10 @@ constexpr std::array<std::string_view, 3> kNames{"round-robin", "free-space", "t
 
 std::span<const std::string_view> placement_names() { return kNames; }
 
-std::unique_ptr<Placement> make_placement(std::string_view name, std::uint64_t seed) {
-  if (name == "round-robin") return std::make_unique<RoundRobin>();
-  if (name == "free-space") return std::make_unique<ByFreeSpace>(seed);
-  if (name == "two-choices") return std::make_unique<TwoChoices>(seed);
+Placement make_placement(std::string_view name, std::uint64_t seed) {
+  if (name == "round-robin") return round_robin();
+  if (name == "free-space") return by_free_space(seed);
+  if (name == "two-choices") return two_choices(seed);
   return nullptr;
 }
 
@@ -72,7 +56,8 @@ bool shares_zone(const Candidate& candidate, std::span<const Candidate> others) 
          std::ranges::count(others, candidate.zone, &Candidate::zone) > 0;
 }
 
-std::optional<Candidate> place_copy(Placement& placement, std::span<const Candidate> candidates,
+std::optional<Candidate> place_copy(const Placement& placement,
+                                    std::span<const Candidate> candidates,
                                     std::span<const Candidate> holders) {
   const auto drawbacks = [&](const Candidate& candidate) {
     return std::tuple(shares_zone(candidate, holders), candidate.overflow, candidate.file_backed);
@@ -84,7 +69,7 @@ std::optional<Candidate> place_copy(Placement& placement, std::span<const Candid
     if (best.empty() || drawbacks(candidate) == drawbacks(best.front())) best.push_back(candidate);
   }
   if (best.empty()) return std::nullopt;
-  return best[placement.choose(best)];
+  return best[placement(best)];
 }
 
 TierPlan plan_tiers(std::vector<SlabHeat> slabs, const TierLimits& limits) {

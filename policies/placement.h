@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <memory>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -39,23 +39,19 @@ struct Candidate {
   bool overflow = false;
 };
 
-/// Chooses among nodes that are equally fit for a slab.
-class Placement {
- public:
-  virtual ~Placement() = default;
-  /// Returns an index into `candidates`, which is not empty.
-  virtual std::size_t choose(std::span<const Candidate> candidates) = 0;
-};
+/// Chooses among nodes that are equally fit for a slab: an index into them. There is at least one.
+using Placement = std::function<std::size_t(std::span<const Candidate>)>;
 
 std::span<const std::string_view> placement_names();
 /// Null for an unknown name.
-std::unique_ptr<Placement> make_placement(std::string_view name, std::uint64_t seed);
+Placement make_placement(std::string_view name, std::uint64_t seed);
 
 bool shares_zone(const Candidate& candidate, std::span<const Candidate> others);
 
 /// Where the next copy of a slab goes, given the `holders` of its other copies: never on a holder,
 /// in a zone of its own if it can, then in its own pool, and then in RAM.
-std::optional<Candidate> place_copy(Placement& placement, std::span<const Candidate> candidates,
+std::optional<Candidate> place_copy(const Placement& placement,
+                                    std::span<const Candidate> candidates,
                                     std::span<const Candidate> holders);
 
 struct SlabHeat {

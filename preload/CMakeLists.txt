@@ -19,7 +19,7 @@ add_library(
   evictor/evictor.cpp evictor/staging.cpp evictor/stuck_remap.cpp evictor/thread_watch.cpp
   heap/arenas.cpp heap/bootstrap.cpp heap/chunk_map.cpp heap/early_mappings.cpp heap/exit_words.cpp
   heap/heap.cpp heap/jemalloc_glue.cpp heap/large_blocks.cpp heap/memory_hooks.cpp
-  heap/next_allocator.cpp heap/profiling.cpp heap/remap.cpp heap/rules.cpp heap/section_names.cpp
+  heap/next_allocator.cpp heap/profiling.cpp heap/remap.cpp heap/rules.cpp
   heap/thread_cache.cpp heap/tracker.cpp
   interpose/api.cpp interpose/dispositions.cpp interpose/lifecycle.cpp interpose/malloc_family.cpp
   interpose/mappings.cpp interpose/mmap_family.cpp interpose/pthread_family.cpp

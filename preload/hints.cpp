@@ -46,24 +46,13 @@ bool post_all(std::span<const Hint> hints) {
   return taken;
 }
 
-std::optional<Kind> hint_for(int advice) {
-  switch (advice) {
-    case MADV_WILLNEED:
-      return Kind::fetch;
-    case MADV_COLD:
-      return Kind::cold;
-    case MADV_PAGEOUT:
-      return Kind::evict;
-    case MADV_NORMAL:
-      return Kind::normal;
-    case MADV_SEQUENTIAL:
-      return Kind::sequential;
-    case MADV_RANDOM:
-      return Kind::random;
-    default:
-      return {};
-  }
-}
+constexpr auto kHintsByAdvice =
+    std::to_array<std::pair<int, Kind>>({{MADV_WILLNEED, Kind::fetch},
+                                         {MADV_COLD, Kind::cold},
+                                         {MADV_PAGEOUT, Kind::evict},
+                                         {MADV_NORMAL, Kind::normal},
+                                         {MADV_SEQUENTIAL, Kind::sequential},
+                                         {MADV_RANDOM, Kind::random}});
 
 }  // namespace
 
@@ -101,7 +90,9 @@ bool post_phase(std::string_view name) {
 }
 
 void on_advice(PageRange range, int advice) {
-  if (const std::optional<Kind> kind = hint_for(advice)) post(*kind, range);
+  for (const auto& [known, kind] : kHintsByAdvice) {
+    if (known == advice) post(kind, range);
+  }
 }
 
 void wake_evictor(const Channel& channel) {

@@ -61,8 +61,7 @@ inline PageRange pages_touched(const void* start, std::size_t size) {
 class ErrnoGuard {
  public:
   ErrnoGuard() = default;
-  ErrnoGuard(const ErrnoGuard&) = delete;
-  ErrnoGuard& operator=(const ErrnoGuard&) = delete;
+  ErrnoGuard(ErrnoGuard&&) = delete;
   ~ErrnoGuard() { errno = saved_; }
 
  private:

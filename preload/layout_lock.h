@@ -32,8 +32,7 @@ ThisProcess& this_process();
 class LayoutLock {
  public:
   LayoutLock() : signal_mask_(acquire()) {}
-  LayoutLock(const LayoutLock&) = delete;
-  LayoutLock& operator=(const LayoutLock&) = delete;
+  LayoutLock(LayoutLock&&) = delete;
   ~LayoutLock() { release(signal_mask_); }
 
   /// A patched function of libc's can bring a call back to the shim under the lock.

@@ -17,8 +17,7 @@ inline thread_local Role role __attribute__((tls_model("initial-exec"))) = Role:
 class RoleGuard {
  public:
   explicit RoleGuard(Role temporary) : before_(role) { role = temporary; }
-  RoleGuard(const RoleGuard&) = delete;
-  RoleGuard& operator=(const RoleGuard&) = delete;
+  RoleGuard(RoleGuard&&) = delete;
   ~RoleGuard() { role = before_; }
 
  private:

@@ -99,7 +99,7 @@ struct Figures {
   std::atomic<std::uint64_t> budget_bytes;
   std::atomic<std::uint64_t> local_bytes;
   std::atomic<std::uint64_t> kept_local_bytes;
-  std::atomic<std::uint64_t> pin_limit_bytes;
+  std::atomic<std::uint64_t> keep_limit_bytes;
   std::atomic<std::uint64_t> faults;
   std::atomic<std::uint64_t> remote_faults;
   std::atomic<std::uint64_t> fetched_bytes;

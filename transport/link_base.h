@@ -37,8 +37,7 @@ class LinkBase : public Link {
  public:
   LinkBase(PendingCompletions& finished, Endpoint endpoint)
       : finished_(finished), endpoint_(std::move(endpoint)) {}
-  LinkBase(const LinkBase&) = delete;
-  LinkBase& operator=(const LinkBase&) = delete;
+  LinkBase(LinkBase&&) = delete;
   ~LinkBase() override { finished_.drop_those_of(*this); }
 
   State state() const final { return state_; }

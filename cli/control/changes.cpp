@@ -20,8 +20,7 @@ constexpr Duration kLongestLackOfRoom = 10s;
 class ProgressLine {
  public:
   explicit ProgressLine(std::string_view action) : action_(shown(action)) {}
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
+  ProgressLine(ProgressLine&&) = delete;
   ~ProgressLine() {
     if (in_place_) std::fputs(kErase, stderr);
   }

@@ -18,8 +18,7 @@ class FullScreen {
   };
 
   FullScreen();
-  FullScreen(const FullScreen&) = delete;
-  FullScreen& operator=(const FullScreen&) = delete;
+  FullScreen(FullScreen&&) = delete;
   ~FullScreen();
 
   static Size size();

@@ -30,8 +30,7 @@ constexpr std::array kOverridden{"FAR_CONFIG",   "FAR_JOB",          "FAR_LOCAL"
 class ProcessGroup {
  public:
   explicit ProcessGroup(const std::function<int()>& body) : leader_(process::fork_child(body)) {}
-  ProcessGroup(const ProcessGroup&) = delete;
-  ProcessGroup& operator=(const ProcessGroup&) = delete;
+  ProcessGroup(ProcessGroup&&) = delete;
   ~ProcessGroup() {
     ::kill(leader_, SIGKILL);
     ::kill(-leader_, SIGKILL);

@@ -4,9 +4,9 @@
 #include <map>
 #include <thread>
 
+#include "base/mailbox.h"
 #include "base/unix_socket.h"
 #include "client/api/user_server.h"
-#include "client/system/mailbox.h"
 
 namespace far::api {
 

@@ -127,9 +127,10 @@ Control::JobLocation Control::find(const std::string& job) const {
   const std::vector<WorkerSnapshot> workers = snapshots();
   for (std::size_t worker = 0; worker < workers.size(); ++worker) {
     for (const JobSnapshot& known : workers[worker].jobs) {
-      const JobLocation place{worker, known.id, {known.user, known.pod}};
-      if (::strcasecmp(job.c_str(), format_job_id(known.id).c_str()) == 0) by_id.push_back(place);
-      if (known.name == job) by_name.push_back(place);
+      const JobLocation location{worker, known.id, {known.user, known.pod}};
+      if (::strcasecmp(job.c_str(), format_job_id(known.id).c_str()) == 0)
+        by_id.push_back(location);
+      if (known.name == job) by_name.push_back(location);
     }
   }
   // Ids come first, so that no user can put a job out of reach by naming another after it.
@@ -145,25 +146,26 @@ Control::JobLocation Control::find(const std::string& job) const {
                             found.size(), printable(job)));
 }
 
-Worker& Control::worker_at(std::size_t place) const {
+Worker& Control::worker_at(std::size_t index) const {
   const std::size_t shared = workers_.shared.size();
-  return place < shared ? workers_.shared[place] : workers_.tenants[place - shared];
+  return index < shared ? workers_.shared[index] : workers_.tenants[index - shared];
 }
 
 JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, Job&)> apply) const {
-  const JobLocation place = find(job);
-  const auto work = [place,
+  const JobLocation location = find(job);
+  const auto work = [location,
                      apply = std::move(apply)](Worker::Parts& parts) -> std::optional<JobSnapshot> {
     for (Job* known : parts.pager.jobs().all()) {
-      if (known->record.id != place.id || known->owner() != place.owner) continue;
+      if (known->record.id != location.id || known->owner() != location.owner) continue;
       apply(parts.pager, *known);
       return take_snapshot(*known, parts.pager);
     }
     return std::nullopt;
   };
-  const std::optional<JobSnapshot> changed = await(responsive(worker_at(place.worker)).call(work));
+  const std::optional<JobSnapshot> changed =
+      await(responsive(worker_at(location.worker)).call(work));
   if (changed) return *changed;
-  throw Refusal(Kind::not_found, fmt::format("job {} has ended", format_job_id(place.id)));
+  throw Refusal(Kind::not_found, fmt::format("job {} has ended", format_job_id(location.id)));
 }
 
 JobSnapshot Control::set_budget(const std::string& job, Bytes size) const {
@@ -235,18 +237,18 @@ std::vector<LocatedCore> Control::cores() const {
     return all;
   };
   std::vector<std::future<std::vector<CoreFacts>>> answers;
-  for (std::size_t place = 0; place < workers_.shared.size() + workers_.tenants.size(); ++place) {
+  for (std::size_t index = 0; index < workers_.shared.size() + workers_.tenants.size(); ++index) {
     answers.emplace_back();
-    if (!worker_at(place).is_swamped()) answers.back() = worker_at(place).call(all_of);
+    if (!worker_at(index).is_swamped()) answers.back() = worker_at(index).call(all_of);
   }
   std::vector<LocatedCore> found;
   const Instant deadline = Clock::now() + kTimeout;
-  for (std::size_t place = 0; place < answers.size(); ++place) {
+  for (std::size_t index = 0; index < answers.size(); ++index) {
     // A tenant that waits for its own nodes must not hide everyone else's cores.
-    auto& answer = answers[place];
+    auto& answer = answers[index];
     if (!answer.valid() || answer.wait_until(deadline) != std::future_status::ready) continue;
     for (CoreFacts& core : answer.get()) {
-      if (may_read(core)) found.push_back({place, std::move(core)});
+      if (may_read(core)) found.push_back({index, std::move(core)});
     }
   }
   return found;

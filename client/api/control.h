@@ -63,7 +63,7 @@ class Control {
   std::vector<WorkerSnapshot> snapshots() const;
   void check_may_drain(const std::string& node) const;
   JobLocation find(const std::string& job) const;
-  Worker& worker_at(std::size_t place) const;
+  Worker& worker_at(std::size_t index) const;
   bool may_read(const CoreFacts& core) const;
   /// Runs `work(KeptCores&, const CoreFacts&)` on the worker that keeps its pages.
   template <typename Work>

@@ -1,6 +1,5 @@
 #include "client/metrics/daemon_status.h"
 
-#include "client/metrics/baseline.h"
 #include "client/metrics/host_metrics.h"
 #include "client/metrics/section_census.h"
 
@@ -24,6 +23,45 @@ std::map<std::size_t, Answer> ask_all(std::deque<Worker>& workers,
     answers.emplace(number, awaited[number].get());
   }
   return answers;
+}
+
+/// Those that SavedFigures keeps.
+void subtract(SectionCounters& from, const SectionCounters& earlier) {
+  from.faults -= earlier.faults;
+  from.remote_faults -= earlier.remote_faults;
+  from.fetched -= earlier.fetched;
+  from.prefetched -= earlier.prefetched;
+  from.written -= earlier.written;
+  from.evicted -= earlier.evicted;
+  from.stall -= earlier.stall;
+}
+
+/// For a job, or for the sum of those that have ended.
+template <typename From, typename Earlier>
+void subtract_totals(From& from, const Earlier& earlier) {
+  subtract(from.counters, earlier.counters);
+  from.lost -= earlier.lost;
+}
+
+/// Takes from `now` what the worker's jobs had counted under earlier daemons, as `at_start` shows.
+/// Only part of that survives a restart, and Prometheus reads a counter that falls, but not to
+/// zero, as having counted all of its new value again.
+void count_since_start(const WorkerSnapshot& at_start, WorkerSnapshot& now) {
+  std::map<std::uint32_t, JobSnapshot*> open;
+  for (JobSnapshot& job : now.jobs) open[job.id] = &job;
+  subtract_totals(now.ended, at_start.ended);
+  for (const JobSnapshot& earlier : at_start.jobs) {
+    const auto found = open.find(earlier.id);
+    if (found == open.end()) {
+      subtract_totals(now.ended, earlier);
+      continue;
+    }
+    JobSnapshot& job = *found->second;
+    subtract_totals(job, earlier);
+    for (std::size_t at = 0; at < std::min(job.sections.size(), earlier.sections.size()); ++at) {
+      subtract(job.sections[at].counters, earlier.sections[at].counters);
+    }
+  }
 }
 
 WorkerSnapshot snapshot_of(Worker::Parts& parts) {

@@ -14,5 +14,4 @@ far_library(
           advice/headroom.cpp advice/hints.cpp advice/kept_cores.cpp advice/phase_runner.cpp
           advice/recall.cpp
   USES far_base far_policies far_shim_messages)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 target_link_libraries(far_pager PRIVATE PkgConfig::XXHASH)

@@ -1,6 +1,3 @@
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-find_package(OpenSSL REQUIRED)
-
 # Runs on any Driver, ControlPlane and clock, so it links neither gRPC nor a transport.
 far_library(far_store_core
   SOURCES store.cpp io/reader.cpp io/write_buffer.cpp io/writer.cpp

@@ -1,8 +1,8 @@
 #include <random>
 
+#include "base/mailbox.h"
 #include "client/store/nodes/grpc_control.h"
 #include "client/store/store.h"
-#include "client/system/mailbox.h"
 
 namespace far {
 

@@ -13,8 +13,7 @@ namespace {
 class ThreadTimer {
  public:
   ThreadTimer() = default;
-  ThreadTimer(const ThreadTimer&) = delete;
-  ThreadTimer& operator=(const ThreadTimer&) = delete;
+  ThreadTimer(ThreadTimer&&) = delete;
   ~ThreadTimer() {
     if (made_) ::timer_delete(timer_);
   }

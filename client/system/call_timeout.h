@@ -13,8 +13,7 @@ namespace far {
 class CallTimeout {
  public:
   explicit CallTimeout(Duration limit);
-  CallTimeout(const CallTimeout&) = delete;
-  CallTimeout& operator=(const CallTimeout&) = delete;
+  CallTimeout(CallTimeout&&) = delete;
   ~CallTimeout();
 };
 

@@ -25,8 +25,7 @@ struct Message {
                  .cmsg_level = SOL_SOCKET,
                  .cmsg_type = SCM_RIGHTS};
   }
-  Message(const Message&) = delete;
-  Message& operator=(const Message&) = delete;
+  Message(Message&&) = delete;
 
   cmsghdr* rights() { return reinterpret_cast<cmsghdr*>(control.data()); }
 

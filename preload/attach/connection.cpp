@@ -10,7 +10,6 @@
 
 #include "preload/attach/cgroup.h"
 #include "preload/heap/rules.h"
-#include "preload/heap/section_names.h"
 #include "preload/hints.h"
 #include "preload/job_key.h"
 #include "preload/settings.h"
@@ -29,8 +28,7 @@ class Scratch {
   Scratch() {
     if (std::byte* memory = kernel::map_local(sizeof(T))) value_ = new (memory) T;
   }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
+  Scratch(Scratch&&) = delete;
   ~Scratch() {
     if (value_ != nullptr) kernel::munmap(value_, sizeof(T));
   }
@@ -166,7 +164,6 @@ bool Connection::greet() {
   if (welcome.get() == nullptr) return fail({"cannot map memory"});
   if (!say_hello(*welcome.get())) return false;
   rules::set(*welcome.get());
-  section_names::set(*welcome.get());
   return true;
 }
 

@@ -26,8 +26,7 @@ void move(PageRange before, PageRange after);
 class EvictionGuard {
  public:
   EvictionGuard();
-  EvictionGuard(const EvictionGuard&) = delete;
-  EvictionGuard& operator=(const EvictionGuard&) = delete;
+  EvictionGuard(EvictionGuard&&) = delete;
   ~EvictionGuard();
 };
 /// The part of `range` before its first page that must stay.

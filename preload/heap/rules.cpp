@@ -18,6 +18,10 @@ constinit std::size_t context_count = 0;
 /// Bit N is set if rule N asks for a calling context.
 constinit std::uint32_t by_context = 0;
 
+constinit std::atomic<bool> names_claimed = false;
+constinit decltype(Welcome::section_names) section_names{};
+constinit std::atomic<std::uint32_t> name_count = 0;
+
 bool has_bit(std::uint32_t bits, std::size_t index) { return (bits >> index & 1U) != 0; }
 
 std::uint32_t rules_of_context() {
@@ -52,6 +56,10 @@ std::uint32_t first_match(std::size_t size, std::uint32_t ignored) {
 }  // namespace
 
 void set(const Welcome& welcome) {
+  if (welcome.section_count > 1 && !names_claimed.exchange(true)) {
+    section_names = welcome.section_names;
+    name_count = std::min<std::size_t>(welcome.section_count, section_names.size());
+  }
   if (welcome.rule_count == 0 || claimed.exchange(true)) return;
   rule_count = std::min<std::size_t>(welcome.rule_count, rules.size());
   for (std::size_t index = 0; index < rule_count; ++index) {
@@ -83,6 +91,15 @@ bool may_stay(std::uint32_t section, std::size_t size) {
     if (rules[index].section == section && has_bit(by_context, index)) return true;
   }
   return first_match(size, section == 0 ? 0 : by_context) == section;
+}
+
+std::uint32_t section_count() { return std::max(name_count.load(), 1U); }
+
+std::uint32_t section_named(std::string_view name) {
+  for (std::uint32_t index = 1; index < section_count(); ++index) {
+    if (section_names[index].view() == name) return index;
+  }
+  return 0;
 }
 
 }  // namespace far::shim::rules

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "preload/heap/heap.h"
-#include "preload/heap/section_names.h"
+#include "preload/heap/rules.h"
 #include "preload/hints.h"
 #include "preload/interpose/lifecycle.h"
 #include "preload/kernel.h"
@@ -61,14 +61,14 @@ Status zero_local_pages(PageRange range) {
 }
 
 bool is_section(far_section_t section) {
-  return section >= 0 && static_cast<std::uint32_t>(section) < section_names::count();
+  return section >= 0 && static_cast<std::uint32_t>(section) < rules::section_count();
 }
 
 far_stats_t read(const Figures& figures) {
   return {.budget_bytes = figures.budget_bytes,
           .local_bytes = figures.local_bytes,
           .pinned_bytes = figures.kept_local_bytes,
-          .pin_limit_bytes = figures.pin_limit_bytes,
+          .pin_limit_bytes = figures.keep_limit_bytes,
           .faults = figures.faults,
           .remote_faults = figures.remote_faults,
           .fetched_bytes = figures.fetched_bytes,
@@ -89,7 +89,7 @@ int far_api_version() { return FAR_API_VERSION; }
 far_section_t far_section(const char* name) {
   if (name == nullptr) return FAR_DEFAULT_SECTION;
   attach_now();
-  return static_cast<far_section_t>(section_names::find(name));
+  return static_cast<far_section_t>(rules::section_named(name));
 }
 
 void* far_alloc(far_section_t section, std::size_t size, std::size_t alignment) {

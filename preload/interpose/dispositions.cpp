@@ -60,8 +60,7 @@ class ActionLock {
     const pid_t self = ::getpid();
     while (locked_by.exchange(self) == self) ::sched_yield();
   }
-  ActionLock(const ActionLock&) = delete;
-  ActionLock& operator=(const ActionLock&) = delete;
+  ActionLock(ActionLock&&) = delete;
   ~ActionLock() {
     if (nested_) return;
     const kernel::ErrnoGuard keep_errno;
@@ -231,23 +230,16 @@ FAR_EXPORT sighandler_t signal(int number, sighandler_t handler) noexcept {
   return set_handler(next_signal, number, handler);
 }
 
-FAR_EXPORT sighandler_t bsd_signal(int number, sighandler_t handler) noexcept {
-  return set_handler(next_signal, number, handler);
-}
-
-FAR_EXPORT sighandler_t ssignal(int number, sighandler_t handler) noexcept {
-  return set_handler(next_signal, number, handler);
-}
-
 // NOLINTNEXTLINE(bugprone-reserved-identifier): what signal() is in strict ISO C.
 FAR_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
-  return set_handler(next_sysv_signal, number, handler);
-}
-
-FAR_EXPORT sighandler_t sysv_signal(int number, sighandler_t handler) noexcept {
   return set_handler(next_sysv_signal, number, handler);
 }
 
 FAR_EXPORT sighandler_t sigset(int number, sighandler_t handler) noexcept {
   return set_handler(next_sigset, number, handler);
 }
+
+FAR_EXPORT sighandler_t bsd_signal(int, sighandler_t) noexcept __attribute__((alias("signal")));
+FAR_EXPORT sighandler_t ssignal(int, sighandler_t) noexcept __attribute__((alias("signal")));
+FAR_EXPORT sighandler_t sysv_signal(int, sighandler_t) noexcept
+    __attribute__((alias("__sysv_signal")));

@@ -28,8 +28,7 @@ inline constinit std::atomic<Stage> stage = Stage::unstarted;
 class NoCancellation {
  public:
   NoCancellation() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  NoCancellation(const NoCancellation&) = delete;
-  NoCancellation& operator=(const NoCancellation&) = delete;
+  NoCancellation(NoCancellation&&) = delete;
   ~NoCancellation() { ::pthread_setcancelstate(before_, nullptr); }
 
  private:

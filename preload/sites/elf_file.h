@@ -13,8 +13,7 @@ namespace far::sites {
 class ElfFile {
  public:
   explicit ElfFile(const char* path);
-  ElfFile(const ElfFile&) = delete;
-  ElfFile& operator=(const ElfFile&) = delete;
+  ElfFile(ElfFile&&) = delete;
   ~ElfFile();
 
   /// Visits every name of the function that holds `address`, as the file numbers addresses.

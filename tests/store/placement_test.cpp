@@ -15,7 +15,7 @@ std::array<int, 3> tally(std::string_view name) {
       {{0, 10, "", gib(1)}, {1, 11, "", gib(2)}, {2, 12, "", gib(3)}}};
   const auto placement = make_placement(name, 1);
   std::array<int, 3> counts{};
-  for (int turn = 0; turn < 6000; ++turn) ++counts.at(placement->choose(sites));
+  for (int turn = 0; turn < 6000; ++turn) ++counts.at(placement(sites));
   return counts;
 }
 
@@ -44,7 +44,7 @@ TEST_CASE("a copy avoids its holders always, then their zones, then files") {
         const bool held = std::ranges::count(holders, site.identity, &Candidate::identity) > 0;
         return held ? 4 : 2 * int{shares_zone(site, holders)} + int{site.file_backed};
       };
-      const auto chosen = place_copy(*placement, sites, holders);
+      const auto chosen = place_copy(placement, sites, holders);
       REQUIRE((chosen ? cost(*chosen) : 4) == cost(std::ranges::min(sites, {}, cost)));
     }
   }

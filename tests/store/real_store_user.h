@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/system/mailbox.h"
+#include "base/mailbox.h"
 #include "tests/store/store_user.h"
 
 namespace far::testing {

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <random>
 
+#include "policies/job_config.h"
 #include "policies/tuning/config_text.h"
 #include "policies/tuning/sizing.h"
 #include "policies/tuning/stretches.h"

@@ -9,7 +9,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "transport/tcp/overlap.h"
 
 namespace far::transport::tcp {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/uio.h>
+#include <functional>
 
 #include <span>
 #include <string_view>
@@ -44,8 +45,7 @@ class Lender {
  public:
   /// Makes `socket` non-blocking. It must stay open for as long as this lives.
   Lender(LendingPipe& pipe, int socket);
-  Lender(const Lender&) = delete;
-  Lender& operator=(const Lender&) = delete;
+  Lender(Lender&&) = delete;
   /// Has closing the socket drop its loans, which would otherwise wait for the peer.
   ~Lender();
 
@@ -71,5 +71,11 @@ class Lender {
   std::uint64_t sent_ = 0;
   Queue<Loan> loans_;
 };
+
+inline bool overlap(std::span<const std::byte> one, std::span<const std::byte> other) {
+  const std::less<const std::byte*> below;
+  return below(one.data(), other.data() + other.size()) &&
+         below(other.data(), one.data() + one.size());
+}
 
 }  // namespace far::transport::tcp

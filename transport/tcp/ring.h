@@ -22,8 +22,7 @@ class Ring {
   class Task {
    public:
     explicit Task(Ring& ring) : ring_(ring) {}
-    Task(const Task&) = delete;
-    Task& operator=(const Task&) = delete;
+    Task(Task&&) = delete;
     virtual ~Task();
 
     /// May destroy this task or others.
@@ -50,8 +49,7 @@ class Ring {
   class Call {
    public:
     explicit Call(Task& task) : task_(task) {}
-    Call(const Call&) = delete;
-    Call& operator=(const Call&) = delete;
+    Call(Call&&) = delete;
     ~Call() { cancel(); }
 
     /// Neither under way nor holding a result.
@@ -90,8 +88,7 @@ class Ring {
 
   /// Throws Error, with the cure, where io_uring is forbidden.
   Ring();
-  Ring(const Ring&) = delete;
-  Ring& operator=(const Ring&) = delete;
+  Ring(Ring&&) = delete;
   ~Ring() { io_uring_queue_exit(&ring_); }
 
   /// Advances the tasks that can. Returns whether there was work.

@@ -1,29 +1,19 @@
-#include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
 
-#include <atomic>
 #include <csignal>
 #include <functional>
 #include <future>
-#include <mutex>
 #include <thread>
 
-#include "base/error.h"
+#include "base/mailbox.h"
+#include "base/service.h"
 #include "transport/kinds.h"
 #include "transport/spinner.h"
 #include "transport/tcp/service.h"
 
 namespace far::transport::tcp {
 namespace {
-
-/// splice has no MSG_NOSIGNAL.
-void block_sigpipe() {
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::sigaddset(&signals, SIGPIPE);
-  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-}
 
 /// Runs a Service on its own thread, and carries other threads' calls to it, so that serving a
 /// request takes no lock.
@@ -32,7 +22,6 @@ class TcpServer final : public Server {
   explicit TcpServer(const ServerOptions& options)
       : service_(std::make_unique<Service>(ring_, options)),
         port_(service_->port()),
-        doorbell_(require(Fd::of_call(::eventfd(0, EFD_CLOEXEC)), "make an eventfd")),
         thread_([this, spin = options.spin] { serve(Spinner(spin, Spinner::Role::node)); }) {}
 
   ~TcpServer() override {
@@ -68,53 +57,38 @@ class TcpServer final : public Server {
   using ServiceCall = std::packaged_task<void(Service&)>;
 
   void call(std::function<void(Service&)> action) const {
-    const std::scoped_lock lock(one_caller_);
-    errand_ = ServiceCall(std::move(action));
-    auto outcome = errand_.get_future();
-    has_errand_ = true;
-    ::eventfd_write(doorbell_.get(), 1);
+    ServiceCall task(std::move(action));
+    auto outcome = task.get_future();
+    calls_.post(std::move(task));
     outcome.get();
   }
 
   void serve(Spinner spinner) {
     ::pthread_setname_np(::pthread_self(), "far-tcp");
-    block_sigpipe();
+    // splice has no MSG_NOSIGNAL.
+    mask_signals(SIG_BLOCK, {SIGPIPE});
     while (!stopping_) {
       bool worked = ring_.turn();
       const Instant now = Clock::now();
       worked = service_->scheduler().serve(now) || worked;
       if (now >= service_->next_deadline()) service_->expire(now);
-      if (has_errand_) {
-        ServiceCall call = std::move(errand_);
-        has_errand_ = false;
-        call(*service_);
+      if (calls_.has_messages()) {
+        for (ServiceCall& task : calls_.take()) task(*service_);
       } else if (worked) {
         spinner.worked(now);
       } else if (!spinner.spin(now) && ring_.prepare_to_sleep()) {
-        sleep_until(service_->next_deadline());
+        sleep_on(std::array{ring_.descriptor(), calls_.descriptor()}, service_->next_deadline());
       }
     }
     // Calls are cancelled quickly only by the thread that submitted them.
     service_.reset();
   }
 
-  void sleep_until(Instant deadline) const {
-    std::array watched{pollfd{ring_.descriptor(), POLLIN}, pollfd{doorbell_.get(), POLLIN}};
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-    ::poll(watched.data(), watched.size(),
-           deadline == Instant::max() ? -1 : static_cast<int>(std::max(left, 0L)));
-    eventfd_t rings = 0;
-    if (watched[1].revents != 0) ::eventfd_read(doorbell_.get(), &rings);
-  }
-
   Ring ring_;
   std::unique_ptr<Service> service_;
   std::uint16_t port_;
-  Fd doorbell_;
   bool stopping_ = false;
-  mutable std::mutex one_caller_;
-  mutable ServiceCall errand_;
-  mutable std::atomic<bool> has_errand_ = false;
+  mutable Mailbox<ServiceCall> calls_;
   std::jthread thread_;
 };
 

@@ -6,8 +6,6 @@
 
 #include <cstring>
 
-#include "transport/tcp/overlap.h"
-
 namespace far::transport::tcp {
 namespace {
 

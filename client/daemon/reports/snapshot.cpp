@@ -132,7 +132,7 @@ JobSnapshot take_snapshot(const Job& job, const Pager& pager) {
 }
 
 WorkerSnapshot take_snapshot(const Pager& pager, const NodeStore& store) {
-  WorkerSnapshot snapshot{.transport = std::string(store.transport()), .store = store.status()};
+  WorkerSnapshot snapshot{.store = store.status()};
   snapshot.ended = pager.jobs().ended();
   std::map<const Job*, PageCounts> jobs = counts_by_job(pager);
   for (const Job* job : pager.jobs().all()) {

@@ -62,7 +62,6 @@ struct JobSnapshot {
 
 struct WorkerSnapshot {
   std::vector<JobSnapshot> jobs;
-  std::string transport;
   StoreStatus store;
   EndedJobs ended;
 };

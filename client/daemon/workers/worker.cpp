@@ -43,7 +43,7 @@ Worker::Worker(std::size_t number, WorkerOptions options, JobDirectory& director
 
 std::future<void> Worker::open(const Inheritance& inherited) {
   return post([this, &inherited] {
-    if (options_.tenants != nullptr && !restore_tenancy()) return;
+    if (options_.tenants != nullptr && !restore_tenant()) return;
     open_parts(inherited);
     // Programs that are running need this daemon, whatever the state of the nodes.
     const std::optional<std::string> problem = parts_->store->why_no_node();
@@ -61,7 +61,7 @@ void Worker::open_parts(const Inheritance& inherited) {
   housekeep(Clock::now());
 }
 
-bool Worker::restore_tenancy() {
+bool Worker::restore_tenant() {
   const std::filesystem::path& directory = options_.store.state_dir;
   if (std::filesystem::exists(directory / "jobs")) {
     const Tables tables(directory);
@@ -255,15 +255,15 @@ std::vector<WorkerSnapshot> tenant_snapshots(std::deque<Worker>& tenants) {
     return take_snapshot(parts.pager, *parts.store).jobs;
   };
   std::vector<std::future<std::vector<JobSnapshot>>> answers(tenants.size());
-  for (std::size_t place = 0; place < tenants.size(); ++place) {
-    if (!tenants[place].is_swamped()) answers[place] = tenants[place].call(jobs_of);
+  for (std::size_t index = 0; index < tenants.size(); ++index) {
+    if (!tenants[index].is_swamped()) answers[index] = tenants[index].call(jobs_of);
   }
   const Instant deadline = Clock::now() + std::chrono::seconds(1);
   std::vector<WorkerSnapshot> snapshots(tenants.size());
-  for (std::size_t place = 0; place < tenants.size(); ++place) {
-    auto& answer = answers[place];
+  for (std::size_t index = 0; index < tenants.size(); ++index) {
+    auto& answer = answers[index];
     if (answer.valid() && answer.wait_until(deadline) == std::future_status::ready) {
-      snapshots[place].jobs = answer.get();
+      snapshots[index].jobs = answer.get();
     }
   }
   return snapshots;

@@ -6,12 +6,12 @@
 #include <future>
 #include <thread>
 
+#include "base/mailbox.h"
 #include "client/daemon/admission/admission.h"
 #include "client/daemon/reports/snapshot.h"
 #include "client/daemon/workers/job_directory.h"
 #include "client/daemon/workers/tenant_directory.h"
 #include "client/store/node_store.h"
-#include "client/system/mailbox.h"
 
 namespace far {
 
@@ -84,7 +84,7 @@ class Worker {
 
   void open_parts(const Inheritance& inherited);
   /// Takes the nodes from the jobs in its state. Returns false if it has none.
-  bool restore_tenancy();
+  bool restore_tenant();
   void use_nodes(const OwnNodes& nodes, Duration timeout);
   void admit_tenant(Caller caller);
   bool tenant_has_left() const;

@@ -46,8 +46,8 @@ std::filesystem::path WorkerPool::directory_of(std::size_t number) const {
 
 std::size_t WorkerPool::count_workers(std::size_t first, int wanted) const {
   auto count = static_cast<std::size_t>(wanted);
-  for (std::size_t place = count; place < Worker::kFirstTenant; ++place) {
-    if (std::filesystem::exists(directory_of(first + place))) count = place + 1;
+  for (std::size_t index = count; index < Worker::kFirstTenant; ++index) {
+    if (std::filesystem::exists(directory_of(first + index))) count = index + 1;
   }
   return count;
 }
@@ -70,13 +70,13 @@ void WorkerPool::open(const Inheritance& inherited, const Fd& device) {
     opened.push_back(worker.open(inherited));
     by_number_[number] = &worker;
   };
-  for (std::size_t place = 0; place < shared_count_; ++place) add(workers_.shared, place);
+  for (std::size_t index = 0; index < shared_count_; ++index) add(workers_.shared, index);
   own.tenants = &tenants_;
   own.pager.hosts_nodes = false;
   own.encrypts_for_all = own.store.encryption == Encryption::always;
   own.store = store_for_tenants(own.store);
-  for (std::size_t place = 0; place < tenant_count_; ++place) {
-    add(workers_.tenants, Worker::kFirstTenant + place);
+  for (std::size_t index = 0; index < tenant_count_; ++index) {
+    add(workers_.tenants, Worker::kFirstTenant + index);
   }
   for (std::future<void>& result : opened) result.get();
 }

@@ -27,7 +27,8 @@ struct RingState {
 };
 
 RegionTraits with_hint(RegionTraits traits, Kind kind) {
-  if (kind == Kind::keep_local || kind == Kind::stop_keeping) traits.kept_local = kind == Kind::keep_local;
+  if (kind == Kind::keep_local || kind == Kind::stop_keeping)
+    traits.kept_local = kind == Kind::keep_local;
   if (kind == Kind::normal) traits.pattern = Pattern::unknown;
   if (kind == Kind::sequential) traits.pattern = Pattern::sequential;
   if (kind == Kind::random) traits.pattern = Pattern::random;
@@ -155,7 +156,7 @@ void publish(shim::Figures& figures, const Job& job, const Holding& holding,
   set(figures.budget_bytes, to_bytes(std::min(holding.budget, job.budget())).count);
   set(figures.local_bytes, to_bytes(holding.local).count);
   set(figures.kept_local_bytes, to_bytes(holding.kept_local).count);
-  set(figures.pin_limit_bytes, to_bytes(std::min(holding.keep_limit, job.budget())).count);
+  set(figures.keep_limit_bytes, to_bytes(std::min(holding.keep_limit, job.budget())).count);
   set(figures.faults, counters.faults);
   set(figures.remote_faults, counters.remote_faults);
   set(figures.fetched_bytes, to_bytes(counters.fetched).count);

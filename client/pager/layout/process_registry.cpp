@@ -118,7 +118,8 @@ Process* ProcessRegistry::find(ProcessId id) const {
 }
 
 Process* ProcessRegistry::find(const shim::Token& token) const {
-  return first_of(all([&](const Process& any) { return is_same_secret(any.record.token, token); }));
+  return first_of(
+      all([&](const Process& any) { return shim::is_same_secret(any.record.token, token); }));
 }
 
 Process* ProcessRegistry::find_by_identity(std::uint64_t identity) const {
@@ -127,7 +128,7 @@ Process* ProcessRegistry::find_by_identity(std::uint64_t identity) const {
 
 std::optional<std::string_view> ProcessRegistry::why_lost(const shim::Token& token) const {
   for (const auto& [known, cause] : lost_) {
-    if (is_same_secret(known, token)) return cause;
+    if (shim::is_same_secret(known, token)) return cause;
   }
   return std::nullopt;
 }

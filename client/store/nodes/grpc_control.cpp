@@ -12,7 +12,7 @@
 #include "base/host_port.h"
 #include "base/log.h"
 #include "base/machine.h"
-#include "client/system/mailbox.h"
+#include "base/mailbox.h"
 #include "proto/node.grpc.pb.h"
 #include "proto/node_channel.h"
 #include "transport/proof.h"

@@ -22,7 +22,7 @@ bool Leases::add_copy(Slab& slab, std::vector<Candidate> candidates, CopySet sta
     if (lease.slab == &slab) holders.push_back(lease.node->candidate());
   }
   if (holders.size() >= kMostCopies) return false;
-  const std::optional<Candidate> candidate = place_copy(*placement_, candidates, holders);
+  const std::optional<Candidate> candidate = place_copy(placement_, candidates, holders);
   if (!candidate) return false;
 
   Node& node = nodes_[static_cast<NodeIndex>(candidate->node)];

@@ -55,7 +55,7 @@ class Leases {
   NodeContext& context_;
   State& state_;
   NodeSet& nodes_;
-  std::unique_ptr<Placement> placement_;
+  Placement placement_;
   std::vector<Pending> pending_;
 };
 
