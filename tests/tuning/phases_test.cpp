@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "policies/job_config.h"
 #include "policies/phase_tracker.h"
 #include "proto/shim_messages.h"
 #include "tests/support/catch.h"
