@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "client/system/poller.h"
+#include "base/mailbox.h"
 
 namespace far {
 namespace {
