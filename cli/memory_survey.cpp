@@ -1,6 +1,7 @@
 #include "cli/memory_survey.h"
 
 #include <fmt/core.h>
+#include <utility>
 
 #include "base/text.h"
 #include "cli/program_check.h"
