@@ -16,11 +16,11 @@ int main() {
     for (std::uint8_t& byte : input) byte = (random() % 256) >> (random() % 9);
     LLVMFuzzerTestOneInput(input.data(), input.size());
   }
-  bool all_reached = true;
+  bool all_reached = !Milestone::all().empty();
   for (const Milestone* milestone : Milestone::all()) {
     std::printf("%6zu times: %s\n", milestone->count(), milestone->name());
     all_reached = all_reached && milestone->count() >= kFewestVisits;
   }
   std::fflush(stdout);
-  far::fuzz::insist(all_reached, "the inputs get to each milestone");
+  far::fuzz::insist(all_reached, "the target has milestones, and the inputs get to each");
 }

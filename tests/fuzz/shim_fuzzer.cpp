@@ -19,11 +19,29 @@ constexpr std::uint32_t kUser = 1000;
 constexpr PageRange kHeap = PageRange::of(PageNumber{1U << 20U}, kChunkPages * 8);
 constexpr std::size_t kMostProcesses = 4;
 
+Milestone packet_accepted("a packet is accepted");
+Milestone job_refused("a job is refused");
+Milestone job_opened("a job is opened");
+Milestone child_adopted("a forked child is adopted");
+Milestone pages_evicted("pages are evicted");
+
 template <typename Message>
-void check_decoding(std::span<const std::byte> packet) {
+void check_packet(std::span<const std::byte> packet) {
   Message message;
   if (!shim::decode(packet, message)) return;
+  packet_accepted.reach();
   insist(std::ranges::equal(shim::encode(message), packet), "a packet is taken whole");
+}
+
+/// Few inputs have a packet's header and length, so each also spoils the end of a real one.
+template <typename Message>
+void check_decoding(std::span<const std::byte> input) {
+  check_packet<Message>(input);
+  const Message sound{};
+  const auto encoded = shim::encode(sound);
+  std::vector<std::byte> packet(encoded.begin(), encoded.end());
+  std::copy_n(input.begin(), input.size() % packet.size(), packet.rbegin());
+  check_packet<Message>(packet);
 }
 
 /// A Hello is too long for a fuzzer to come upon, so its parts are filled in one by one.
@@ -63,17 +81,22 @@ class Session {
       name_after_cgroup(hello);
       job = &budgets_.open_job(kUser, hello);
     } catch (const Error&) {
+      job_refused.reach();
       return check_nothing_is_held();
     }
+    job_opened.reach();
     Process& first = pager_.attach(*job, std::make_unique<ScriptedSpace>(), PageNumber{1});
     space_of(first).connect();
     space_of(first).request({.kind = shim::Request::Kind::track, .range = kHeap});
     pager_.jobs().release(*job);
+    if (input_.below(8) == 1) outgrow_budget(first);
     while (!input_.empty()) {
       if (Process* process = pager_.processes().find(input_.below(kMostProcesses) + 1))
         act(*process);
       poll();
     }
+    if (pager_.processes().find(2) != nullptr) child_adopted.reach();
+    if (store_->status().used > Pages{}) pages_evicted.reach();
     for (Process* process : pager_.processes().all()) pager_.drop(*process);
     check_nothing_is_held();
   }
@@ -87,6 +110,17 @@ class Session {
   void poll() {
     cluster_.sleep_until(cluster_.now() + 100us);
     pager_.poll(cluster_.now());
+  }
+
+  /// Random actions seldom get as far as an eviction.
+  void outgrow_budget(Process& process) {
+    ScriptedSpace& space = space_of(process);
+    for (std::uint64_t step = 0; step < 400 && store_->status().used == Pages{}; ++step) {
+      space.fault(kHeap.first + Pages{step * 7});
+      if (process.fence.has_task()) space.finish_task(shim::Outcome::moved, 1);
+      pager_.on_readable(process.id);
+      poll();
+    }
   }
 
   void act(Process& process) {

@@ -21,6 +21,10 @@ using namespace std::chrono_literals;
 constexpr PageRange kHeap = PageRange::of(PageNumber{1U << 20U}, kChunkPages * 2);
 constexpr std::size_t kPlaceSize = 64;
 
+Milestone file_damaged("a file is damaged");
+Milestone state_refused("the state is refused");
+Milestone process_served("a recovered process is served");
+
 /// One life of a worker. Its constructor throws Error where the worker's would.
 struct Life {
   explicit Life(const fs::path& directory)
@@ -110,6 +114,7 @@ std::vector<File> make_files() {
 
 void damage(const fs::path& directory, const File& file, Input& input) {
   const fs::path path = directory / file.name;
+  file_damaged.reach();
   const std::size_t how = input.below(16);
   if (how == 15) return fs::resize_file(path, input.take<std::uint32_t>() % (1U << 19U));
   std::size_t at = file.places[input.below(file.places.size())] + input.below(256);
@@ -124,6 +129,7 @@ void damage(const fs::path& directory, const File& file, Input& input) {
 void use(Life& life) {
   for (Process* process : life.pager.processes().all()) {
     if (process == nullptr || process->fence.has_ended()) continue;
+    process_served.reach();
     if (!process->space) life.pager.resume(*process, std::make_unique<ScriptedSpace>());
     for (std::uint64_t page = 0; page < kHeap.size().count; page += 91) {
       space_of(*process).fault(kHeap.first + Pages{page});
@@ -157,6 +163,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     life.emplace(directory.path);
   } catch (const Error&) {
     fuzz::insist(size > 0, "sound state is taken");
+    fuzz::state_refused.reach();
     return 0;
   }
   fuzz::use(*life);
