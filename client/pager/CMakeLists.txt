@@ -3,7 +3,7 @@ far_library(
   SOURCES lifecycle.cpp pager.cpp
           tables/accounts.cpp tables/mirror.cpp tables/page_table.cpp tables/process_tables.cpp
           tables/range_set.cpp tables/recovery.cpp tables/region_map.cpp
-          jobs/job.cpp jobs/job_registry.cpp jobs/quota.cpp jobs/scheduler.cpp jobs/trace_log.cpp
+          jobs/job.cpp jobs/job_registry.cpp jobs/quota.cpp jobs/scheduler.cpp
           layout/event_reader.cpp layout/fork_check.cpp layout/mappings.cpp
           layout/process_registry.cpp layout/race_check.cpp layout/survey.cpp
           layout/quirks/race_notes.cpp layout/quirks/remap_length.cpp

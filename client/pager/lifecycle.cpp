@@ -12,7 +12,7 @@ Pager::Pager(Tables& tables, PageStore& store, const TokenSource& tokens,
              const PagerOptions& options)
     : store_(store),
       scheduler_(options.fair),
-      jobs_(tables, scheduler_, tokens, options.accounts, options.hosts_nodes),
+      jobs_(tables, scheduler_, tokens, options.accounts, options.on_host_nodes),
       processes_(tables, store, jobs_, tokens),
       events_(*this, mappings_, forks_, processes_, options.quirks, now_),
       recall_(residency_, jobs_, processes_, options.available_memory,
@@ -29,7 +29,7 @@ void Pager::replay_journals(const EventReader::KeptByNumber& kept, Instant now) 
 Process& Pager::attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page) {
   Process& process = processes_.add(job, std::move(space), identity_page);
   process.save();
-  process.settle_bill();
+  EvictorLink::update_bill(process);
   next_tick_ = {};
   return process;
 }
@@ -61,7 +61,7 @@ void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
 }
 
 void Pager::drop(Process& process) {
-  note_lack_of_room(process.job);
+  slots_.note_shortage(process.job);
   sample_footprint(process);
   cores_.on_exit(process);
   if (process.fence.has_task()) evictors_.abandon(process);
@@ -91,19 +91,13 @@ void Pager::on_fork_at_gate(ProcessId id) {
 }
 
 void Pager::on_nudge(ProcessId id) {
-  Process* process = find_live(id);
-  if (process == nullptr) return;
-  if (!process->fence.has_task()) process->fence.on_evictor_heard();
-  process->activate();
+  if (Process* process = find_live(id)) EvictorLink::on_nudge(*process);
 }
 
 void Pager::on_disconnect(ProcessId id) {
   Process* process = find_live(id);
   if (process == nullptr) return;
-  process->fence.on_evictor_heard();
-  // It has probably ended; the next check finds out.
-  process->fence.interrupt();
-  process->activate();
+  EvictorLink::on_disconnect(*process);
   next_tick_ = std::min(next_tick_, now_ + std::chrono::milliseconds(1));
 }
 

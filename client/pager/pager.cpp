@@ -22,10 +22,6 @@ bool has_work(const Process& process) {
           EvictorLink::has_work(process) || WorkQueue::has_work(process) || has_hints(process));
 }
 
-bool needs_slots(const Process& process) {
-  return process.job.is_paging() || (process.fence.may_evict() && Residency::has_victims(process));
-}
-
 }  // namespace
 
 bool Pager::poll(Instant now) {
@@ -36,7 +32,7 @@ bool Pager::poll(Instant now) {
   begin_round();
   deadline_ = std::min({for_each_active(&Pager::serve), for_each_active(&Pager::work_ahead),
                         cores_.advance(), send_requests(), choose_victims(),
-                        for_each_active(&Pager::post_task), scheduler_.deal(now), end_round()});
+                        for_each_active(&Pager::finish_turn), scheduler_.deal(now), end_round()});
   if (progressed_ || !processes_.active().empty())
     next_tick_ = std::min(next_tick_, now + kBusyTick);
   return progressed_;
@@ -78,7 +74,7 @@ Instant Pager::serve(Process& process) {
     progressed_ |= evictors_.commit(process);
   }
   progressed_ |= events_.catch_up(process);
-  Instant due = events_.settle(process);
+  Instant due = events_.recheck(process);
   if (process.job.quota.has_overdrawn_tables()) return due;
   due = std::min(due, forks_.check(process));
   if (!fence.may_serve()) return due;
@@ -89,10 +85,6 @@ Instant Pager::serve(Process& process) {
   take_hints(process);
   progressed_ |= faults_.serve(process);
   progressed_ |= installer_.install(process);
-  // The shim then pauses before it raises its next event, so that pages can go in.
-  if (process.channel() != nullptr && (fence.is_interrupted() || !fence.has_task())) {
-    process.channel()->congested.store(fence.is_interrupted() ? 1 : 0, std::memory_order_relaxed);
-  }
   return has_hints(process) ? now_ : due;
 }
 
@@ -112,23 +104,19 @@ Instant Pager::choose_victims() {
   for (Job* job : active_jobs_) {
     job->state<JobTurn>().is_in_round = false;
     if (job->record.follows) job->note_range();
-    due = std::min({due, residency_.choose_victims(*job), phases_.advance(*job)});
+    const Pages room_before = job->room();
+    // A tick, since its processes may be idle by then.
+    next_tick_ = std::min(next_tick_, residency_.choose_victims(*job));
+    due = std::min(due, phases_.advance(*job));
+    if (job->room() > room_before) due = now_;
   }
   active_jobs_.clear();
   return due;
 }
 
-Instant Pager::post_task(Process& process) {
-  const bool asked_for_slots = needs_slots(process) && slots_.add_need(process.job);
-  evictors_.post(process);
-  EvictorLink::settle_bill(process);
-  // The shim tells the next daemon, which can then know an old copy of the tables.
-  if (shim::Channel* channel = process.channel();
-      channel != nullptr && channel->age_of_tables != process.mirror.age()) {
-    channel->age_of_tables.store(process.mirror.age(), std::memory_order_relaxed);
-  }
-  const bool waits_for_event = process.fence.is_interrupted() && !process.fence.late_since();
-  return asked_for_slots ? now_ : waits_for_event ? now_ + EventFence::kRetry : kNever;
+Instant Pager::finish_turn(Process& process) {
+  return std::min(
+      {events_.publish(process), installer_.next_deadline(process), evictors_.advance(process)});
 }
 
 Instant Pager::end_round() {
@@ -152,35 +140,17 @@ void Pager::tick() {
   for (Process* process : processes_.all()) {
     if (!process->space) continue;
     Job& job = process->job;
-    const EvictorLink::Task& task = EvictorLink::task_of(*process);
-    // A task inherited at a restart needs slots, though nothing counts against a budget yet.
-    if (needs_slots(*process) || task.pages > Pages{}) {
-      need.priority = std::max(need.priority, std::optional(job.priority));
-      if (slots_.is_full(job)) cores_.yield_to(job);
-    }
     // An exit or an exec raises no event, and a raw fork's child has no socket to close.
     if (!process->space->connected()) process->fence.reopen();
-    if (shim::Channel* channel = process->channel()) {
-      channel->paging.store(job.is_paging() ? 1 : 0, std::memory_order_relaxed);
-    }
-    if (job.is_paging() && job.quota.slots_left() < kChunkPages)
-      job.quota.report(Resource::remote_pages);
-    note_lack_of_room(job);
+    if (evictors_.tend(*process, need) && slots_.is_full(job)) cores_.yield_to(job);
+    slots_.note_shortage(job);
     sample_footprint(*process);
     publish_figures(*process);
-    evictors_.tend(*process);
-    if (process->fence.late_since()) need.tied_up += task.pages;
     if (process->fence.may_evict() && !process->survey.empty()) next_tick_ = now_ + kBusyTick;
     process->activate();
   }
   slots_.set_need(need);
   processes_.save_the_rest(now_);
-}
-
-void Pager::note_lack_of_room(Job& job) const {
-  if (!job.record.recalled && job.resident() > job.budget() && slots_.is_full(job)) {
-    job.symptoms.lacked_room = true;
-  }
 }
 
 }  // namespace far

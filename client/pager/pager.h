@@ -17,7 +17,7 @@ struct PagerOptions {
   /// Null for no limits.
   Accounts* accounts = nullptr;
   /// The limits on remote bytes are not for nodes that a user brought.
-  bool hosts_nodes = true;
+  bool on_host_nodes = true;
   AvailableMemory available_memory = nullptr;
   /// How long the pages that a core file lacks are kept.
   Duration keep_cores{};
@@ -95,13 +95,12 @@ class Pager : private LayoutListener {
   Instant work_ahead(Process& process);
   Instant send_requests();
   Instant choose_victims();
-  Instant post_task(Process& process);
+  Instant finish_turn(Process& process);
   Instant end_round();
 
   bool poll_store();
   void begin_round();
   void tick();
-  void note_lack_of_room(Job& job) const;
   /// Null unless it has an address space.
   Process* find_live(ProcessId id) const;
 

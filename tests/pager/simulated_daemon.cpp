@@ -316,7 +316,7 @@ void SimulatedDaemon::note_sightings() {
     world_.saw("an evictor is late", process->fence.late_since().has_value());
     world_.saw("a hint meets a victim", WorkQueue::size(*process, WorkQueue::Action::refetch) > 0);
     world_.saw("a hint waits", WorkQueue::size(*process, WorkQueue::Action::fetch) > 0);
-    world_.saw("a mapping is displaced", process->fence.has_displaced());
+    world_.saw("a mapping is parked", process->fence.has_parked());
   }
 }
 

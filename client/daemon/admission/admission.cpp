@@ -77,7 +77,7 @@ void Admission::update_reservations() {
 }
 
 void Admission::release(Job& job) {
-  job.record.held = job.holders() > 1;
+  job.record.held = job.connections() > 1;
   pager_.jobs().release(job);
 }
 

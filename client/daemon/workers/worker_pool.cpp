@@ -72,7 +72,7 @@ void WorkerPool::open(const Inheritance& inherited, const Fd& device) {
   };
   for (std::size_t index = 0; index < shared_count_; ++index) add(workers_.shared, index);
   own.tenants = &tenants_;
-  own.pager.hosts_nodes = false;
+  own.pager.on_host_nodes = false;
   own.encrypts_for_all = own.store.encryption == Encryption::always;
   own.store = store_for_tenants(own.store);
   for (std::size_t index = 0; index < tenant_count_; ++index) {

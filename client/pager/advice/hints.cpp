@@ -36,7 +36,7 @@ RegionTraits with_hint(RegionTraits traits, Kind kind) {
 }
 
 bool may_split(Process& process) {
-  EvictorLink::settle_bill(process);
+  EvictorLink::update_bill(process);
   // Half of the user's limit is left for mappings, which would otherwise stay local.
   const std::uint64_t room = process.job.quota.account.room(Resource::regions);
   return process.regions.size() + 2 <= std::min<std::uint64_t>(kMostRegionsToSplit, room);
@@ -85,7 +85,7 @@ void take_letters(Process& process, const shim::Hint& hint) {
 void drop_remote_pages(Process& process, PageRange range, std::int64_t& steps) {
   steps -= kStepsOfRegion;
   EventFence& fence = process.fence;
-  if (process.state<RingState>().outdated > 0 || fence.is_behind() || fence.has_displaced() ||
+  if (process.state<RingState>().outdated > 0 || fence.is_behind() || fence.has_parked() ||
       !fence.check_quiet().ok()) {
     return;
   }
@@ -196,6 +196,7 @@ void publish_figures(const Process& process) {
   shim::Channel* channel = process.channel();
   if (channel == nullptr) return;
   const Job& job = process.job;
+  channel->paging.store(job.is_paging() ? 1 : 0, std::memory_order_relaxed);
   SectionCounters total;
   Pages kept_local;
   for (std::size_t index = 0; index < job.sections.size(); ++index) {

@@ -13,7 +13,7 @@ void take_hints(Process& process);
 void take_hints_before_event(Process& process);
 /// Call before slots come to stand for content that may be newer than a discard in the ring.
 void outdate_discards(Process& process);
-/// Refreshes what far_stats() reads.
+/// Refreshes what far_stats() and the allocator read.
 void publish_figures(const Process& process);
 
 }  // namespace far

@@ -139,11 +139,8 @@ Instant PhaseRunner::advance(Job& job) {
     job.enter_phase(current);
     residency_.choose_victims(job);
   }
-  const bool was_moving = plan.is_moving || changed || matched;
-  plan.is_moving = was_moving && withhold_room(job);
-  // Room may have come free, for whatever waits.
-  if (!changed || !current)
-    return matched || changed || was_moving != plan.is_moving ? now_ : kNever;
+  if (plan.is_moving || changed || matched) plan.is_moving = withhold_room(job);
+  if (!changed || !current) return kNever;
 
   const PhaseConfig& phase = job.phases()[*current];
   for (std::size_t section = 0; section < job.sections.size(); ++section) {

@@ -27,7 +27,7 @@ struct RecallState {
 
 /// A page's slot is freed by the walk after the one that fetched it, and evictions that were under
 /// way still finish. So this walks again until no slot is left.
-void keep_walking(Process& process, Instant now) {
+void queue_walk(Process& process, Instant now) {
   auto& state = process.state<RecallState>();
   const Pages left = process.pages.slots() + process.pages.remote();
   if (WorkQueue::size(process, WorkQueue::Action::recall) > 0) state.last_walk = now;
@@ -46,7 +46,7 @@ void stop_fetching(Process& process) {
 
 /// The kernel keeps these marks when the userfaultfd closes. Returns whether all are in place.
 bool poison_far_pages(Process& process) {
-  bool is_done = process.fence.may_serve() && !process.fence.has_displaced();
+  bool is_done = process.fence.may_serve() && !process.fence.has_parked();
   process.pages.for_each_slot(kUserSpace, [&](PageNumber page, const PageEntry&) {
     is_done = is_done && process.fence.poison(page).code != EAGAIN;
   });
@@ -126,7 +126,7 @@ void Recall::tend(Process& process) const {
   const bool is_alone = has_evictor ? tend_crash(process) : tend_unheld(process);
   // A page that came during a core dump could miss the file, and lose its slot too.
   const bool is_dumping = has_evictor && process.fence.is_coming_home() && !is_alone;
-  if (!is_dumping && (is_alone || process.job.record.recalled)) return keep_walking(process, now_);
+  if (!is_dumping && (is_alone || process.job.record.recalled)) return queue_walk(process, now_);
   if (process.fence.is_coming_home()) WorkQueue::cancel(process, WorkQueue::Action::recall);
 }
 
@@ -180,8 +180,10 @@ bool Recall::tend_crash(Process& process) const {
 
 bool Recall::is_home(const Process& process) {
   const bool evicts =
-      Residency::has_victims(process) || !EvictorLink::task_of(process).lines.empty();
-  return process.pages.slots() == Pages{} && !(evicts && process.fence.may_evict());
+      Residency::has_victims(process) || EvictorLink::task_of(process).pages > Pages{};
+  // One that has yet to come back after a restart may bring a task with it.
+  return process.space && process.pages.slots() == Pages{} &&
+         !(evicts && process.fence.may_evict());
 }
 
 }  // namespace far

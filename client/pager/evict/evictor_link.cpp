@@ -23,14 +23,23 @@ bool may_join(PageRange run, PageRange next) {
          run.size() + next.size() < kChunkPages;
 }
 
+bool needs_slots(const Process& process) {
+  return process.job.is_paging() || (process.fence.may_evict() && Residency::has_victims(process));
+}
+
 }  // namespace
 
+Instant EvictorLink::advance(Process& process) {
+  const bool has_asked = needs_slots(process) && slots_.add_need(process.job);
+  update_bill(process);
+  if (process.fence.may_post_task()) post(process);
+  return has_asked ? now_ : kNever;
+}
+
 void EvictorLink::post(Process& process) {
-  if (!process.fence.may_post_task()) return;
   shim::Task& posted = process.channel()->task;
   Task& task = process.state<State>().task;
   if (process.survey.settle(*process.channel(), now_)) process.space->nudge();
-  settle_bill(process);
   if (!process.job.quota.meets_table_limit()) {
     process.survey.take_runs(process.regions, now_, task.runs);
   }
@@ -41,7 +50,7 @@ void EvictorLink::post(Process& process) {
   task.since = now_;
   slots_.promise(task.pages);
   process.fence.on_task_posted(false);
-  settle_bill(process);
+  update_bill(process);
 
   posted.kind = task.kind;
   posted.run_count = static_cast<std::uint32_t>(task.runs.size());
@@ -126,7 +135,7 @@ void EvictorLink::end_task(Process& process) {
   task.runs.clear();
   task.lines.clear();
   process.fence.on_task_ended();
-  settle_bill(process);
+  update_bill(process);
 }
 
 void EvictorLink::abandon(Process& process) {
@@ -138,17 +147,35 @@ void EvictorLink::abandon(Process& process) {
   end_task(process);
 }
 
-void EvictorLink::tend(Process& process) {
-  if (process.fence.has_task() && !has_result(process) &&
-      now_ - task_of(process).since > kPatience) {
-    process.fence.on_evictor_late(now_);
+bool EvictorLink::tend(Process& process, SlotBudget::Need& need) {
+  EventFence& fence = process.fence;
+  const Task& task = task_of(process);
+  // A task inherited at a restart needs slots, though nothing counts against a budget yet.
+  const bool is_in_need = needs_slots(process) || task.pages > Pages{};
+  if (is_in_need) need.priority = std::max(need.priority, std::optional(process.job.priority));
+  if (fence.has_task() && !has_result(process) && now_ - task.since > kPatience) {
+    fence.on_evictor_late(now_);
     // The evictor may itself be in a fault, which nobody reads while a task is posted.
     if (revoke(process.channel()->task)) abandon(process);
   }
-  if (process.fence.may_evict()) return residency_.retry_stuck(process);
+  if (fence.late_since()) need.tied_up += task.pages;
+  if (fence.may_evict()) return residency_.retry_stuck(process), is_in_need;
   // So that it holds up no other process.
-  residency_.write_off(process, task_of(process).lines);
+  residency_.write_off(process, task.lines);
   huge_pages_.write_off(process);
+  return is_in_need;
+}
+
+void EvictorLink::on_nudge(Process& process) {
+  if (!process.fence.has_task()) process.fence.on_evictor_heard();
+  process.activate();
+}
+
+void EvictorLink::on_disconnect(Process& process) {
+  process.fence.on_evictor_heard();
+  // It has probably ended; the next check finds out.
+  process.fence.interrupt();
+  process.activate();
 }
 
 void EvictorLink::inherit(Process& process) {

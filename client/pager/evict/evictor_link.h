@@ -34,13 +34,17 @@ class EvictorLink {
               const Instant& now)
       : store_(store), slots_(slots), residency_(residency), huge_pages_(huge_pages), now_(now) {}
 
-  /// Posts a survey, or else victims and huge pages, if there are any and the fence allows.
-  void post(Process& process);
+  /// Posts a survey, or else victims and huge pages, if there are any and the fence allows. Returns
+  /// when the next round is due.
+  Instant advance(Process& process);
   static bool has_result(const Process& process);
   /// Takes that result in. Returns false if it has to wait for the store.
   bool commit(Process& process);
-  /// The slow part: lateness, and pages that were stuck.
-  void tend(Process& process);
+  /// The slow part: lateness, and pages that were stuck. Adds to `need`, and returns whether it
+  /// did.
+  bool tend(Process& process, SlotBudget::Need& need);
+  static void on_nudge(Process& process);
+  static void on_disconnect(Process& process);
   /// Picks up the task, if any, that an earlier daemon left in the process's Channel.
   void inherit(Process& process);
   /// Undoes a task that never ran, or whose process has ended.
@@ -51,8 +55,8 @@ class EvictorLink {
     return process.fence.has_task() ||
            (process.fence.may_evict() && Residency::has_victims(process));
   }
-  static void settle_bill(Process& process) {
-    process.settle_bill(Residency::tally_of(process).lines, task_of(process).pages);
+  static void update_bill(Process& process) {
+    process.update_bill(Residency::tally_of(process).lines, task_of(process).pages);
   }
 
  private:
@@ -60,6 +64,7 @@ class EvictorLink {
     Task task;
   };
 
+  void post(Process& process);
   void add_victims(Process& process, Task& task);
   void adopt_surveyed(Process& process, const Task& task);
   void end_task(Process& process);

@@ -63,9 +63,12 @@ void Residency::adopt(Process& process, PageRange range) {
 
 void Residency::keep_marked(Process& process, PageRange range) {
   using enum Line::State;
-  for (const Region& part : process.regions.within(range)) {
-    if (part.traits.kept_local)
-      regroup(process, part, {cached, cold, leaving, surplus}, kept_local);
+  while (!range.empty()) {
+    const std::optional<Region> part = process.regions.first_within(range);
+    if (!part) return;
+    if (part->traits.kept_local)
+      regroup(process, *part, {cached, cold, leaving, surplus}, kept_local);
+    range.first = part->range.end;
   }
 }
 

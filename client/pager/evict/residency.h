@@ -23,6 +23,7 @@ struct Line {
     pinned,
     locked,
     read_only,
+    undecidable,
   };
 
   PageRange range() const { return PageRange::of(first, Pages{span}); }
@@ -81,7 +82,7 @@ class Residency {
                Line::State to);
 
   // victims.cpp has the rest.
-  /// Queues enough victims to keep room ahead of need. Returns when the next round is due.
+  /// Queues enough victims to keep room ahead of need. Returns when more lines are due to leave.
   Instant choose_victims(Job& job);
   static bool has_victims(const Process& process) {
     return !process.state<State>().victims.empty();

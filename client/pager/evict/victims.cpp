@@ -17,12 +17,6 @@ constexpr Pages kMostStuckRetried{2048};
 
 Instant Residency::choose_victims(Job& job) {
   if (job.record.recalled) return kNever;
-  const auto room = [&] {
-    Pages total;
-    for (const Share& share : job.shares) total += share.room() + Pages{share.exhausted_ ? 1U : 0U};
-    return total;
-  };
-  const Pages room_before = room();
   Instant due = kNever;
   for (const Section& section : job.sections) {
     while (const std::optional<Victim> victim = section.cache_->take_displaced(now_))
@@ -30,8 +24,7 @@ Instant Residency::choose_victims(Job& job) {
     if (section.cache_->has_displaced()) due = now_ + kDisplacedRetry;
   }
   for (Share& share : job.shares) make_room(job, share);
-  // Whatever waits for room can then go on, though no page has left.
-  return room() > room_before ? now_ : due;
+  return due;
 }
 
 void Residency::make_room(Job& job, Share& share) {
@@ -106,7 +99,7 @@ std::optional<LineId> Residency::take_victim(Process& process, Pages most) {
     victims.pop_front();
     if (free_if_empty(id)) continue;
     if (!must_stay) return id;
-    set_stuck(id, Line::State::pinned);
+    set_stuck(id, Line::State::undecidable);
   }
   return {};
 }

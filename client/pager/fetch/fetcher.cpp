@@ -28,7 +28,7 @@ std::optional<TransferId> Fetcher::start(Process& process, PageRange range, std:
   const std::span<PageEntry> entries = process.pages.entries(range);
   std::size_t remote = 0;
   for (const PageEntry& entry : entries) {
-    if (entry.slot != Slot::none) slots_[remote++] = entry.slot;
+    if (entry.slot != Slot::none) asked_[remote++] = entry.slot;
   }
   const Pages buffer_size = remote == 0 ? Pages{1} : range.size();
   const std::optional<TransferId> id = transfers_.take(buffer_size, urgency, &job);
@@ -53,7 +53,7 @@ std::optional<TransferId> Fetcher::start(Process& process, PageRange range, std:
   scheduler_.on_start(job.seat, range.size());
   if (transfer.zeros) return id;
   scheduler_.on_fetch(job.seat, *id, range.size());
-  store_.fetch(*id, {slots_.data(), remote}, transfer.buffer, urgency);
+  store_.fetch(*id, {asked_.data(), remote}, transfer.buffer, urgency);
   return id;
 }
 
@@ -120,27 +120,25 @@ void Fetcher::on_lost(TransferId id) {
   if (again.zeros) installer_.add(*retry);
 }
 
-template <typename Wanted>
-bool Fetcher::release(Wanted wanted) {
-  bool found = false;
-  for (TransferId id = 0; id < transfers_.all().size(); ++id) {
-    if (transfers_[id].state != Transfer::State::held || !wanted(transfers_[id])) continue;
-    installer_.add(id);
-    found = true;
-  }
-  return found;
-}
-
 void Fetcher::release_stale() {
-  release([&](const Transfer& held) {
-    return now_ - held.held_since > kLongestHold || held.process->fence.is_coming_home() ||
-           held.process->job.record.recalled;
-  });
+  for (TransferId id = 0; id < transfers_.all().size(); ++id) {
+    if (transfers_[id].state != Transfer::State::held) continue;
+    const Process& process = *transfers_[id].process;
+    const bool is_awaited = process.fence.is_coming_home() || process.job.record.recalled;
+    if (is_awaited || now_ - transfers_[id].held_since > kLongestHold) installer_.add(id);
+  }
 }
 
 bool Fetcher::release_markers(const Share& share) {
-  return share.incoming() > Pages{} &&
-         release([&](const Transfer& held) { return &held.home().share == &share; });
+  bool found = false;
+  for (TransferId id = 0; share.incoming() > Pages{} && id < transfers_.all().size(); ++id) {
+    const Transfer& transfer = transfers_[id];
+    if (!transfer.marker || transfer.state == Transfer::State::fetching) continue;
+    if (&transfer.home().share != &share || !transfer.process->fence.may_copy_in()) continue;
+    if (transfer.state == Transfer::State::held) installer_.add(id);
+    found = true;
+  }
+  return found;
 }
 
 }  // namespace far

@@ -35,22 +35,20 @@ class Fetcher {
   void on_fetched(FetchResult result);
   /// Lets markers go in that have been held so long that their stream must have stopped.
   void release_stale();
-  /// Lets all of this share go in. Returns whether it had any.
+  /// Lets all of this share go in. Returns whether any is about to.
   bool release_markers(const Share& share);
 
  private:
   std::optional<TransferId> start(Process& process, PageRange range, std::uint8_t section,
                                   Urgency urgency);
   void on_lost(TransferId id);
-  template <typename Wanted>
-  bool release(Wanted wanted);
 
   PageStore& store_;
   Scheduler& scheduler_;
   Transfers& transfers_;
   Installer& installer_;
   const Instant& now_;
-  std::array<Slot, kChunkPages.count> slots_{};
+  std::array<Slot, kChunkPages.count> asked_{};
 };
 
 }  // namespace far

@@ -32,7 +32,12 @@ void Installer::add(TransferId id) {
 }
 
 bool Installer::has_work(const Process& process) {
-  return !process.state<Arrivals>().small.empty() || !process.state<Arrivals>().huge.empty();
+  const auto& arrivals = process.state<Arrivals>();
+  return !arrivals.small.empty() || !arrivals.huge.empty();
+}
+
+Instant Installer::next_deadline(const Process& process) const {
+  return !process.state<Arrivals>().small.empty() && process.fence.may_copy_in() ? now_ : kNever;
 }
 
 bool Installer::install(Process& process) {

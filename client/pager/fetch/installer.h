@@ -26,6 +26,7 @@ class Installer final : public HugePageSource {
   /// Copies in what has arrived, as long as the fence allows. Returns whether it finished any.
   bool install(Process& process);
   static bool has_work(const Process& process);
+  Instant next_deadline(const Process& process) const;
 
   /// Drops a transfer, and has any thread that waits for it fault again.
   void cancel(TransferId id);

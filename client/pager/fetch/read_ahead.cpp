@@ -67,7 +67,8 @@ void read_ahead(Residency& residency, Process& process, const Fault& fault, std:
   const Pattern pattern = region == nullptr ? Pattern::unknown : region->traits.pattern;
   if (pattern == Pattern::random) return;
   std::unique_ptr<Prefetcher>& prefetcher = process.state<Prefetchers>()[section];
-  if (!prefetcher) prefetcher = make_prefetcher(home.config.prefetch, line);
+  if (!prefetcher && pattern == Pattern::unknown)
+    prefetcher = make_prefetcher(home.config.prefetch, line);
 
   const Access access{static_cast<std::int64_t>(fault.page.index / line.count), fault.thread, kind};
   const Pages room = prefetch_room(home.share.replaceable());

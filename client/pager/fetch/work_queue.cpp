@@ -156,9 +156,10 @@ bool WorkQueue::step(Process& process, Item& item, const Region& part) {
   using enum Line::State;
   switch (item.action) {
     case Action::recall:
-      // An evictor that was stopped in a task holds up only the pages of that task.
-      if (process.fence.has_task() && !process.fence.late_since()) return false;
-      process.release_slots(part.range, &PageEntry::local);
+      // The next walk frees those that it skips. A stopped evictor holds up only its own task.
+      if (!process.fence.has_task() || process.fence.late_since()) {
+        process.release_slots(part.range, &PageEntry::local);
+      }
       [[fallthrough]];
     case Action::prefetch:
       return fetch_runs(process, item, part.range, part.traits.section);

@@ -129,6 +129,11 @@ Pages Job::keep_limit() const {
   return sum_over(shares, [&](const Share& share) { return keep_limit(share); });
 }
 
+Pages Job::room() const {
+  return sum_over(shares,
+                  [](const Share& any) { return any.room() + Pages{any.exhausted() ? 1U : 0U}; });
+}
+
 Pages Job::used() const { return sum_over(shares, &Share::used); }
 
 Pages Job::resident() const { return used() - sum_over(shares, &Share::incoming); }

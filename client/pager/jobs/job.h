@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "client/pager/jobs/private_states.h"
 #include "client/pager/jobs/quota.h"
-#include "client/pager/jobs/room_states.h"
 #include "client/pager/jobs/scheduler.h"
 #include "client/pager/jobs/section.h"
 #include "client/pager/jobs/trace_log.h"
@@ -16,7 +16,7 @@
 namespace far {
 
 /// The processes of one user that share a budget, and how that budget is divided.
-class Job : public RoomStates {
+class Job : public PrivateStates {
  public:
   /// Throws Error if the config does not fit the record's budget.
   Job(std::uint32_t record_index, JobRecord& its_record, ConfigFile file, Account& account,
@@ -45,6 +45,8 @@ class Job : public RoomStates {
   Pages used() const;
   /// What is used, less what has yet to arrive.
   Pages resident() const;
+  /// It grows whenever something that waits for room may go on.
+  Pages room() const;
   /// Whether it is near enough to its budget to evict soon.
   bool is_paging() const { return std::ranges::any_of(shares, &Share::nearly_full); }
   /// The most of a share that may be kept local. The rest is enough for its faults to go on.
@@ -63,8 +65,8 @@ class Job : public RoomStates {
   /// Copies the counters to the record, for the next daemon.
   void save_figures();
 
-  /// Connections that keep it open.
-  std::size_t holders() const { return holders_; }
+  /// Those that keep it open.
+  std::size_t connections() const { return connections_; }
   std::size_t processes() const { return processes_; }
   std::size_t processes_ever() const { return processes_ever_; }
   Owner owner() const { return {user, pod}; }
@@ -104,7 +106,7 @@ class Job : public RoomStates {
 
   // The registry's.
   Bill bill_{quota.account};
-  std::size_t holders_ = 0;
+  std::size_t connections_ = 0;
   std::size_t processes_ = 0;
   std::size_t processes_ever_ = record.figures.processes_ended;
 };

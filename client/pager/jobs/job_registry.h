@@ -24,8 +24,8 @@ class JobRegistry {
 
   /// Finds or makes the job, and holds it. Throws Error for a wrong config, or past a limit.
   Job& open(const Owner& owner, const shim::Hello& hello, Bytes default_budget);
-  static Job& hold(Job& job) { return ++job.holders_, job; }
-  void release(Job& job) { --job.holders_, close_if_unused(job); }
+  static Job& hold(Job& job) { return ++job.connections_, job; }
+  void release(Job& job) { --job.connections_, close_if_unused(job); }
   static void add_process(Job& job) { ++job.processes_, ++job.processes_ever_; }
   void remove_process(Job& job) { --job.processes_, close_if_unused(job); }
   void close_if_unused(Job& job);

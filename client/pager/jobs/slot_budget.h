@@ -19,6 +19,14 @@ class SlotBudget {
            (store_.full(job.priority) && spare(job) < kChunkPages);
   }
 
+  /// Warns the job if that keeps it beyond its budget.
+  void note_shortage(Job& job) const {
+    if (job.is_paging() && job.quota.slots_left() < kChunkPages)
+      job.quota.report(Resource::remote_pages);
+    if (!job.record.recalled && job.resident() > job.budget() && is_full(job))
+      job.symptoms.lacked_room = true;
+  }
+
   Pages promised() const { return promised_; }
   void promise(Pages slots) { promised_ += slots; }
   void end_promise(Pages slots) { promised_ -= slots; }

@@ -22,11 +22,11 @@ class EventFence {
 
   bool may_read_events() const { return !has_task_; }
   /// The tables show every event that was read, and the order of none is in question.
-  bool is_settled() const {
+  bool is_current() const {
     return space_ && !has_ended_ && !is_behind() && record_.changes.empty();
   }
   /// Faults and hints are acted on only when the tables can be trusted, and a new child's cannot.
-  bool may_serve() const { return is_settled() && !record_.unchecked; }
+  bool may_serve() const { return is_current() && !record_.unchecked; }
   /// Until an earlier daemon's task is committed, the slots of its pages are out of date.
   bool may_fetch() const { return !inherited_victims_; }
   bool may_copy_in() const { return may_serve() && !was_refused_; }
@@ -69,8 +69,8 @@ class EventFence {
   void set_backlog(Backlog backlog) { backlog_ = backlog; }
   bool is_behind() const { return backlog_.next < backlog_.end; }
   /// Old mappings are kept aside, since an event about them may come late.
-  bool has_displaced() const { return has_displaced_; }
-  void set_displaced(bool has_displaced) { has_displaced_ = has_displaced; }
+  bool has_parked() const { return has_parked_; }
+  void set_parked(bool has_parked) { has_parked_ = has_parked; }
 
   /// While it has one, any local page may be in the evictor's hands.
   bool has_task() const { return has_task_; }
@@ -100,7 +100,7 @@ class EventFence {
   std::optional<Instant> late_since_;
   bool was_refused_ = false;
   bool has_ended_ = false;
-  bool has_displaced_ = false;
+  bool has_parked_ = false;
   bool has_task_ = false;
   bool inherited_victims_ = false;
   bool coming_home_ = false;

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "client/pager/layout/quirks/race_notes.h"
 #include "client/pager/layout/quirks/remap_length.h"
+#include "client/pager/layout/race_check.h"
 
 namespace far {
 namespace {
@@ -44,7 +45,7 @@ bool EventReader::has_work(const Process& process) {
   const shim::Channel* channel = process.channel();
   const EventFence& fence = process.fence;
   return (channel != nullptr && channel->asked != channel->answered) || fence.is_behind() ||
-         fence.is_interrupted() || fence.has_displaced() || is_readable(process);
+         fence.is_interrupted() || fence.has_parked() || is_readable(process);
 }
 
 bool EventReader::catch_up(Process& process) {
@@ -69,16 +70,31 @@ bool EventReader::catch_up(Process& process) {
   return (!process.fence.is_behind() && answer_request(process)) || news;
 }
 
-Instant EventReader::settle(Process& process) {
+Instant EventReader::recheck(Process& process) {
   EventFence& fence = process.fence;
   if (fence.is_behind()) return kNever;
   // A request that an event held back may have no further event to bring the pager here.
   Instant due = fence.is_interrupted() && !fence.has_task() ? now_ + EventFence::kRetry : kNever;
   if (std::exchange(process.state<ReaderState>().was_cut_short, false)) due = now_;
-  if (!fence.is_interrupted() && !fence.has_displaced()) return due;
+  if (!fence.is_interrupted() && !fence.has_parked()) return due;
   if (!fence.reopen() || fence.has_task()) return due;
-  if (fence.has_displaced()) mappings_.drop_displaced(process);
-  return !process.record.changes.empty() && races_.settle(process) ? now_ : due;
+  if (fence.has_parked()) mappings_.drop_parked(process);
+  return !process.record.changes.empty() && resolve_races(process, mappings_, processes_) ? now_
+                                                                                          : due;
+}
+
+Instant EventReader::publish(const Process& process) const {
+  const EventFence& fence = process.fence;
+  shim::Channel* channel = process.channel();
+  // The shim then pauses before it raises its next event, so that pages can go in.
+  if (channel != nullptr && fence.may_serve() && (fence.is_interrupted() || !fence.has_task())) {
+    channel->congested.store(fence.is_interrupted() ? 1 : 0, std::memory_order_relaxed);
+  }
+  // By this the next daemon knows an old copy of the tables.
+  if (channel != nullptr && channel->age_of_tables != process.mirror.age()) {
+    channel->age_of_tables.store(process.mirror.age(), std::memory_order_relaxed);
+  }
+  return fence.is_interrupted() && !fence.late_since() ? now_ + EventFence::kRetry : kNever;
 }
 
 void EventReader::replay(Process& process, const KeptByNumber& kept) {
@@ -109,7 +125,7 @@ void EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
   while (fence.is_behind()) {
     const std::size_t index = fence.backlog().next;
     const UserfaultMessage& message = process.mirror.journal()[index];
-    if (message.kind == Kind::remap && !settle_remap(process, kept != nullptr)) return;
+    if (message.kind == Kind::remap && !measure_remap(process, kept != nullptr)) return;
     if (!apply(process, message, kept)) return;
     process.state<ReaderState>().retries_event = false;
     if (process.record.remap_prepared) {
@@ -124,7 +140,7 @@ void EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
 }
 
 /// Gives the journal's next message its true length, or returns false if that has yet to show.
-bool EventReader::settle_remap(Process& process, bool replaying) {
+bool EventReader::measure_remap(Process& process, bool replaying) {
   const std::span journal = process.mirror.journal();
   const std::size_t index = process.fence.backlog().next;
   const UserfaultMessage& remap = journal[index];
@@ -142,7 +158,7 @@ bool EventReader::settle_remap(Process& process, bool replaying) {
     }
     reads_on = process.fence.check_quiet().code == EAGAIN;
     if (!reads_on) length = {remap.remap_source().size(), true};
-    if (reads_on && !read_ahead(process)) return false;
+    if (reads_on && !read_next_event(process)) return false;
   }
   const PageRange longest = PageRange::of(
       remap.remap_target(), std::min(remap.remap_source().size(), longest_possible(remap)));
@@ -156,7 +172,7 @@ bool EventReader::settle_remap(Process& process, bool replaying) {
 }
 
 /// Adds the next event to the journal, if there is one.
-bool EventReader::read_ahead(Process& process) {
+bool EventReader::read_next_event(Process& process) {
   const auto [next, end] = process.fence.backlog();
   const UserfaultMessage& message = process.mirror.journal()[end];
   for (std::size_t faults = 0; faults < kMostRead; ++faults) {
@@ -192,7 +208,7 @@ bool EventReader::apply(Process& process, const UserfaultMessage& message,
 }
 
 void EventReader::note_race(Process& process, const UserfaultMessage& event) const {
-  Circumstances when{.has_displaced = process.fence.has_displaced(),
+  Circumstances when{.has_parked = process.fence.has_parked(),
                      .is_retry = process.state<ReaderState>().retries_event};
   if (!process.space || process.space->is_forking()) {
     const bool is_copied = !processes_.children_awaiting(process).empty();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "client/pager/layout/fork_check.h"
-#include "client/pager/layout/race_check.h"
 
 namespace far {
 
@@ -26,15 +25,17 @@ class EventReader {
   /// Reads and applies them, if the fence allows. Returns whether there was anything new.
   bool catch_up(Process& process);
   /// Opens the fence again once no event is under way. Returns when the next round is due.
-  Instant settle(Process& process);
+  Instant recheck(Process& process);
+  /// Tells the shim how things stand, and returns when to look for the end of an event.
+  Instant publish(const Process& process) const;
   static bool has_work(const Process& process);
   /// Finishes what the last daemon read, but for a remap whose length is yet to show.
   void replay(Process& process, const KeptByNumber& kept);
 
  private:
   void apply_journal(Process& process, const KeptByNumber* kept);
-  bool settle_remap(Process& process, bool replaying);
-  bool read_ahead(Process& process);
+  bool measure_remap(Process& process, bool replaying);
+  bool read_next_event(Process& process);
   /// Returns false if the message has to wait.
   bool apply(Process& process, const UserfaultMessage& message, const KeptByNumber* kept);
   void note_race(Process& process, const UserfaultMessage& event) const;
@@ -45,7 +46,6 @@ class EventReader {
   Mappings& mappings_;
   ForkCheck& forks_;
   ProcessRegistry& processes_;
-  RaceCheck races_{mappings_, processes_};
   KernelQuirks quirks_;
   const Instant& now_;
 };

@@ -121,12 +121,12 @@ Process& ForkCheck::add_child(const Process& parent, std::unique_ptr<AddressSpac
   copy_tables(parent, child);
   child.survey.inherit(parent.survey, now_ + kChildGrace);
   child.save();
-  child.settle_bill();
+  child.update_bill(0, {});
   return child;
 }
 
 Instant ForkCheck::check(Process& child) {
-  if (!child.record.unchecked || !child.fence.is_settled()) return kNever;
+  if (!child.record.unchecked || !child.fence.is_current()) return kNever;
   if (child.record.awaits_parent) {
     const Process* parent = processes_.find_by_identity(child.record.parent_identity);
     if (parent != nullptr && parent->fence.has_ended()) parent = nullptr;
@@ -156,7 +156,7 @@ std::optional<Instant> ForkCheck::wait_for(const Process* parent, Process& child
     if (!wipes.valid()) return kNever;
     if (wipes.wait_for(Duration{}) != std::future_status::ready) return now_ + EventFence::kRetry;
   }
-  if (parent->fence.is_settled() && parent->space->check_quiet().code != EAGAIN) return {};
+  if (parent->fence.is_current() && parent->space->check_quiet().code != EAGAIN) return {};
   return now_ + EventFence::kRetry;
 }
 

@@ -8,18 +8,18 @@ using RequestKind = shim::Request::Kind;
 /// Four times the kernel's default limit on mappings. Further ones stay local.
 constexpr std::size_t kMostRegionsEach = 262144;
 
-PageRange displaced(PageRange range) {
-  return {range.first + kDisplacement, range.end + kDisplacement};
+PageRange parked(PageRange range) {
+  return {range.first + kParkingOffset, range.end + kParkingOffset};
 }
 
-/// Calls `visit(source, offset)` for each part of `range`, naming the displaced mapping where there
+/// Calls `visit(source, offset)` for each part of `range`, naming the parked mapping where there
 /// is one.
 template <typename Visit>
 void for_each_occupant(const Process& process, PageRange range, Visit visit) {
   PageNumber next = range.first;
-  if (process.fence.has_displaced()) {
-    for (const Region& region : process.regions.within(displaced(range))) {
-      const PageNumber first = region.range.first - kDisplacement;
+  if (process.fence.has_parked()) {
+    for (const Region& region : process.regions.within(parked(range))) {
+      const PageNumber first = region.range.first - kParkingOffset;
       if (next < first) visit(PageRange{next, first}, next - range.first);
       visit(region.range, first - range.first);
       next = first + region.range.size();
@@ -74,13 +74,14 @@ void Mappings::on_remove(Process& process, PageRange range) {
 }
 
 void Mappings::on_unmap(Process& process, PageRange range) {
-  if (process.fence.has_displaced()) {
+  if (process.fence.has_parked()) {
     for_each_occupant(process, range, [&](PageRange part, Pages) { discard(process, part); });
   }
   for_each_occupant(process, range, [&](PageRange part, Pages) {
     // Until the event has left the journal: a replay would take the new mapping for the old.
-    if (kDisplacedSpace.overlaps(part)) process.mirror.edit()->torn = true;
-    for (const Region& region : process.regions.within(part)) {
+    if (kParkedSpace.overlaps(part)) process.mirror.edit()->torn = true;
+    for (const Region& region :
+         process.regions.within(process.job.has_plan() ? part : PageRange{})) {
       ++process.job.sections[region.traits.section].unmappings;
     }
     erase(process, part);
@@ -90,7 +91,7 @@ void Mappings::on_unmap(Process& process, PageRange range) {
 
 void Mappings::on_remap(Process& process, PageRange source, PageNumber target) {
   if (!process.record.remap_prepared) {
-    displace(process, PageRange::of(target, source.size()));
+    park(process, PageRange::of(target, source.size()));
     process.mirror.edit()->remap_prepared = true;
   }
   // The source keeps its regions: an unmap follows, unless MREMAP_DONTUNMAP keeps it for good.
@@ -109,7 +110,7 @@ bool Mappings::on_request(Process& process, const shim::Request& request) {
   const bool overruns = !range.empty() && process.regions.first_within(range);
   // A late unmap may also span the gap that this fills, and only a fault brings a region back.
   const bool never_faults = request.kind == RequestKind::track_populated;
-  if ((overruns || never_faults || process.fence.has_displaced()) &&
+  if ((overruns || never_faults || process.fence.has_parked()) &&
       process.fence.check_quiet().code == EAGAIN) {
     return false;
   }
@@ -129,7 +130,7 @@ void Mappings::track(Process& process, const shim::Request& request) {
   }
   // Pages of a grown part may have been faulted in already, for example by mlock.
   if (request.kind != RequestKind::extend) {
-    displace(process, range);
+    park(process, range);
     Quota& quota = process.job.quota;
     if (quota.meets_limit(Resource::regions) || quota.meets_table_limit()) return;
     if (process.regions.size() >= kMostRegionsEach || !process.space->watch(range).ok()) return;
@@ -152,13 +153,13 @@ void Mappings::give_up_on(Process& process) {
   discard(process, kUserSpace);
 }
 
-void Mappings::drop_displaced(Process& process) {
-  erase(process, kDisplacedSpace);
-  process.fence.set_displaced(false);
+void Mappings::drop_parked(Process& process) {
+  erase(process, kParkedSpace);
+  process.fence.set_parked(false);
 }
 
 void Mappings::drop_all(Process& process) {
-  erase(process, {PageNumber{}, kDisplacedSpace.end});
+  erase(process, {PageNumber{}, kParkedSpace.end});
   process.trace(now_, Traced::unmapped, kUserSpace);
 }
 
@@ -196,21 +197,21 @@ void Mappings::move(Process& process, PageRange source, PageNumber target) {
   process.pages.trim(source);
 
   const bool was_unknown = process.survey.remove(source);
-  if (kDisplacedSpace.contains(target)) return;
-  if (was_unknown || kDisplacedSpace.overlaps(source)) process.survey.doubt(moved(source));
+  if (kParkedSpace.contains(target)) return;
+  if (was_unknown || kParkedSpace.overlaps(source)) process.survey.doubt(moved(source));
   for (; !local.empty(); local.remove(local.front())) {
     for_each_piece(local.front(), kChunkPages,
                    [&](PageRange run) { listener_.on_present(process, run); });
   }
 }
 
-void Mappings::displace(Process& process, PageRange range) {
+void Mappings::park(Process& process, PageRange range) {
   for (const Region& region : process.regions.within(range)) {
-    process.fence.set_displaced(true);
-    discard(process, displaced(region.range));
+    process.fence.set_parked(true);
+    discard(process, parked(region.range));
     const bool was_torn = process.record.torn;
     process.mirror.edit()->torn = true;
-    move(process, region.range, displaced(region.range).first);
+    move(process, region.range, parked(region.range).first);
     process.regions.erase(region.range);
     process.mirror.edit()->torn = was_torn;
   }

@@ -8,8 +8,8 @@ namespace far {
 /// interrupted it.
 ///
 /// Two threads' events can arrive in the wrong order: an address is reused before the unmap or
-/// remap that freed it is reported. A mapping that seems to be overrun is therefore only displaced,
-/// and later events apply to it first, until the kernel has no event under way.
+/// remap that freed it is reported. A mapping that seems to be overrun is therefore only parked at
+/// another address, and later events apply to it first, until the kernel has no event under way.
 class Mappings {
  public:
   Mappings(LayoutListener& listener, const Instant& now) : listener_(listener), now_(now) {}
@@ -29,13 +29,13 @@ class Mappings {
   void give_up_on(Process& process, PageRange range);
   void give_up_on(Process& process);
 
-  void drop_displaced(Process& process);
+  void drop_parked(Process& process);
   void drop_all(Process& process);
 
  private:
   void erase(Process& process, PageRange range);
   void move(Process& process, PageRange source, PageNumber target);
-  void displace(Process& process, PageRange range);
+  void park(Process& process, PageRange range);
   void track(Process& process, const shim::Request& request);
 
   LayoutListener& listener_;

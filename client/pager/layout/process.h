@@ -10,7 +10,7 @@ namespace far {
 using Traced = shim::TraceEvent::Kind;
 
 /// One address space of a job. What is fetched, evicted or advised there is those rooms' own state.
-class Process : public ProcessTables, public RoomStates {
+class Process : public ProcessTables, public PrivateStates {
  public:
   /// A chunk's table, in fard's memory and in the state directory.
   static constexpr std::size_t kChunkTableSize =
@@ -43,7 +43,7 @@ class Process : public ProcessTables, public RoomStates {
 
   /// Brings the user's account up to date with its tables, its lines, and the pages that are
   /// leaving.
-  void settle_bill(std::size_t lines = 0, Pages leaving = {}) {
+  void update_bill(std::size_t lines, Pages leaving) {
     // A line with its place in a cache, or a region or a range with its node in a tree.
     constexpr std::size_t kSmallRecordSize = 96;
     const std::size_t small_records = lines + regions.size() + survey.range_count();

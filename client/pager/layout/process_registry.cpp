@@ -9,7 +9,12 @@ namespace {
 
 constexpr Duration kSaveRetry = std::chrono::seconds(1);
 
-Process* first_of(const std::vector<Process*>& found) { return found.empty() ? nullptr : found[0]; }
+template <typename Wanted>
+Process* first_of(const std::vector<std::unique_ptr<Process>>& processes, Wanted wanted) {
+  const auto found =
+      std::ranges::find_if(processes, [&](const auto& any) { return any && wanted(*any); });
+  return found == processes.end() ? nullptr : found->get();
+}
 
 }  // namespace
 
@@ -17,11 +22,11 @@ ProcessRegistry::ProcessRegistry(Tables& tables, PageStore& store, JobRegistry& 
                                  TokenSource tokens)
     : tables_(tables), store_(store), jobs_(jobs), tokens_(std::move(tokens)) {
   const auto sections_of = [&](std::uint32_t job) { return jobs.find(job)->sections.size(); };
-  for (auto& [id, records] : keep_sound_copies(tables, store, sections_of)) {
+  for (auto& [id, records] : select_sound_copies(tables, store, sections_of)) {
     Process& process = insert(id, *jobs.find(tables.processes[records.process].record().job));
     process.recover(tables, records);
-    process.fence.set_displaced(process.regions.first_within(kDisplacedSpace).has_value());
-    process.settle_bill();
+    process.fence.set_parked(process.regions.first_within(kParkedSpace).has_value());
+    process.update_bill(0, {});
   }
   for (ProcessId id = 1; id <= Tables::kMostProcesses; ++id) {
     if (tables.stubs[id - 1].owner != 0 && find(id) == nullptr) recover_stub(id);
@@ -110,7 +115,7 @@ void ProcessRegistry::save_the_rest(std::optional<Instant> now) {
     lacking[&process->job] =
         Mirror::bytes_for(process->regions.size(), process->pages.chunk_count());
   }
-  for (Job* job : jobs_.all()) job->quota.report_unsaved(lacking[job]);
+  for (Job* job : jobs_.all()) job->quota.report_unsaved(lacking.contains(job) ? lacking[job] : 0);
 }
 
 Process* ProcessRegistry::find(ProcessId id) const {
@@ -118,12 +123,13 @@ Process* ProcessRegistry::find(ProcessId id) const {
 }
 
 Process* ProcessRegistry::find(const shim::Token& token) const {
-  return first_of(
-      all([&](const Process& any) { return shim::is_same_secret(any.record.token, token); }));
+  return first_of(processes_, [&](const Process& any) {
+    return shim::is_same_secret(any.record.token, token);
+  });
 }
 
 Process* ProcessRegistry::find_by_identity(std::uint64_t identity) const {
-  return first_of(all([&](const Process& any) { return any.record.identity == identity; }));
+  return first_of(processes_, [&](const Process& any) { return any.record.identity == identity; });
 }
 
 std::optional<std::string_view> ProcessRegistry::why_lost(const shim::Token& token) const {

@@ -14,86 +14,99 @@ bool is_expected(const Process& process, PageNumber page) {
   return region != nullptr && !region->traits.undecidable;
 }
 
+/// One round of the check.
+struct RaceCheck {
+  /// Those whose tables are wrong because `page` is mapped, in one piece with so many pages `below`
+  /// it. Gives nothing while an event is under way.
+  std::optional<std::vector<Process*>> find_misled(PageNumber page, Pages below) const {
+    std::vector<Process*> misled;
+    for (Process* member : family) {
+      if (is_expected(*member, page)) continue;
+      const Status status = member->space->check_registered({page - below, page + Pages{1}});
+      if (status.code == EAGAIN) return std::nullopt;
+      if (!status.ok()) continue;
+      // A child has its parent's mistakes, even where fork advice has left the evidence behind.
+      if (member == family.back()) return family;
+      misled.push_back(member);
+    }
+    return misled;
+  }
+
+  bool resolve_suspect(Process& process, std::size_t index) {
+    const Change note = process.record.changes.notes[index];
+    PageRange rest = note.range;
+    for (; !rest.empty() && probes_left > 0; ++rest.first, --probes_left) {
+      const PageRange page = only(rest.first);
+      const auto misled = find_misled(page.first, Pages{});
+      if (!misled) break;
+      for (Process* member : *misled) {
+        if (!note.target_of(page).empty()) mappings.give_up_on(*member, note.target_of(page));
+        mappings.give_up_on(*member, page);
+      }
+    }
+    process.mirror.edit()->changes.notes[index] = {
+        .kind = Kind::suspect, .range = rest, .target = note.target_of(rest).first};
+    return rest.empty();
+  }
+
+  bool resolve_child(Process& child, const ChangeLog& log) {
+    if (!child.space) return false;
+    if (log.overflowed) mappings.give_up_on(child);
+    probes_left = kMostProbes;
+    return std::ranges::all_of(log.all(), [&](const Change& note) {
+      // If the child has what the call freed, the fork came first, whatever the events' order.
+      if (note.kind != Kind::tangled && note.fork == Change::Fork::none) return true;
+      return give_up_on_mapped(child, note.range) &&
+             (note.fork != Change::Fork::copied || give_up_on_mapped(child, note.target_range()));
+    });
+  }
+
+  bool give_up_on_mapped(Process& process, PageRange range) {
+    RangeSet mapped;
+    for (range = range.within(kUserSpace); !range.empty() && probes_left > 0; ++range.first) {
+      --probes_left;
+      const PageRange page = only(range.first);
+      const Status status = process.space->check_registered(page);
+      if (status.code == EAGAIN) return false;
+      if (status.ok()) mapped.add(page);
+    }
+    mapped.add(range);
+    for (; !mapped.empty(); mapped.remove(mapped.front()))
+      mappings.give_up_on(process, mapped.front());
+    return true;
+  }
+
+  Mappings& mappings;
+  /// The children whose forks wait for this check, and then the process itself.
+  std::vector<Process*> family;
+  std::size_t probes_left = 0;
+};
+
 }  // namespace
 
-bool RaceCheck::settle(Process& process) {
+bool resolve_races(Process& process, Mappings& mappings, const ProcessRegistry& processes) {
   const ChangeLog& log = process.record.changes;
-  family_ = processes_.children_awaiting(process);
-  if (!std::ranges::all_of(family_, [&](Process* child) { return settle_child(*child, log); })) {
+  RaceCheck check{mappings, processes.children_awaiting(process)};
+  if (!std::ranges::all_of(check.family,
+                           [&](Process* child) { return check.resolve_child(*child, log); })) {
     return false;
   }
-  family_.push_back(&process);
-  probes_left_ = kMostProbes;
+  check.family.push_back(&process);
+  check.probes_left = kMostProbes;
   for (std::size_t index = 0; index < log.all().size(); ++index) {
     const Change& note = log.notes[index];
-    if (note.kind == Kind::suspect && !settle_suspect(process, index)) return false;
-    if (note.kind == Kind::tangled && !give_up_on_mapped(process, note.range)) return false;
+    if (note.kind == Kind::suspect && !check.resolve_suspect(process, index)) return false;
+    if (note.kind == Kind::tangled && !check.give_up_on_mapped(process, note.range)) return false;
     if (note.kind != Kind::cut_off && note.kind != Kind::regrown) continue;
-    const auto misled = note.kind == Kind::cut_off ? find_misled(note.range.first, Pages{1})
-                                                   : find_misled(note.target, Pages{});
-    const auto give_up = [&](Process* member) { return give_up_on_mapped(*member, note.range); };
+    const auto misled = note.kind == Kind::cut_off ? check.find_misled(note.range.first, Pages{1})
+                                                   : check.find_misled(note.target, Pages{});
+    const auto give_up = [&](Process* member) {
+      return check.give_up_on_mapped(*member, note.range);
+    };
     if (!misled || !std::ranges::all_of(*misled, give_up)) return false;
   }
-  if (log.overflowed && log.has_remap) mappings_.give_up_on(process);
+  if (log.overflowed && log.has_remap) mappings.give_up_on(process);
   process.mirror.edit()->changes = {};
-  return true;
-}
-
-std::optional<std::vector<Process*>> RaceCheck::find_misled(PageNumber page, Pages below) const {
-  std::vector<Process*> misled;
-  for (Process* member : family_) {
-    if (is_expected(*member, page)) continue;
-    const Status status = member->space->check_registered({page - below, page + Pages{1}});
-    if (status.code == EAGAIN) return std::nullopt;
-    if (!status.ok()) continue;
-    // A child has its parent's mistakes, even where fork advice has left the evidence behind.
-    if (member == family_.back()) return family_;
-    misled.push_back(member);
-  }
-  return misled;
-}
-
-bool RaceCheck::settle_suspect(Process& process, std::size_t index) {
-  const Change note = process.record.changes.notes[index];
-  PageRange rest = note.range;
-  for (; !rest.empty() && probes_left_ > 0; ++rest.first, --probes_left_) {
-    const PageRange page = only(rest.first);
-    const auto misled = find_misled(page.first, Pages{});
-    if (!misled) break;
-    for (Process* member : *misled) {
-      if (!note.target_of(page).empty()) mappings_.give_up_on(*member, note.target_of(page));
-      mappings_.give_up_on(*member, page);
-    }
-  }
-  process.mirror.edit()->changes.notes[index] = {
-      .kind = Kind::suspect, .range = rest, .target = note.target_of(rest).first};
-  return rest.empty();
-}
-
-bool RaceCheck::settle_child(Process& child, const ChangeLog& log) {
-  if (!child.space) return false;
-  if (log.overflowed) mappings_.give_up_on(child);
-  probes_left_ = kMostProbes;
-  return std::ranges::all_of(log.all(), [&](const Change& note) {
-    // If the child has what the call freed, the fork came first, whatever the events' order.
-    if (note.kind != Kind::tangled && note.fork == Change::Fork::none) return true;
-    return give_up_on_mapped(child, note.range) &&
-           (note.fork != Change::Fork::copied || give_up_on_mapped(child, note.target_range()));
-  });
-}
-
-bool RaceCheck::give_up_on_mapped(Process& process, PageRange range) {
-  RangeSet mapped;
-  for (range = range.within(kUserSpace); !range.empty() && probes_left_ > 0; ++range.first) {
-    --probes_left_;
-    const PageRange page = only(range.first);
-    const Status status = process.space->check_registered(page);
-    if (status.code == EAGAIN) return false;
-    if (status.ok()) mapped.add(page);
-  }
-  mapped.add(range);
-  for (; !mapped.empty(); mapped.remove(mapped.front()))
-    mappings_.give_up_on(process, mapped.front());
   return true;
 }
 

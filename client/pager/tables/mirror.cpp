@@ -120,7 +120,7 @@ void Mirror::save(std::size_t regions, std::size_t chunks, const std::function<v
     sum_ += hash_of(index, journal_[index]);
   }
   write_record();
-  settle_bill();
+  update_bill();
   fill();
   if (!is_saved()) return;
   store_whole(saved_->owner, id_);
@@ -145,7 +145,7 @@ void Mirror::adopt(const SavedRecords& records) {
   for (const std::uint32_t number : records.chunks) {
     chunks_[tables_.chunks[number].first.index] = number;
   }
-  settle_bill();
+  update_bill();
   write_stub(false);
 }
 
@@ -171,7 +171,7 @@ bool Mirror::count_change() {
   return is_saved();
 }
 
-void Mirror::settle_bill() {
+void Mirror::update_bill() {
   bill_.set(Resource::state_bytes, bytes_for(regions_.size(), chunks_.size()));
 }
 
@@ -185,7 +185,7 @@ Record* Mirror::allocate(RecordFile<Record>& file, Numbers& numbers, PageNumber 
     return nullptr;
   }
   const std::uint32_t number = numbers[first.index] = file.allocate();
-  settle_bill();
+  update_bill();
   return &file[number];
 }
 
@@ -269,7 +269,7 @@ void Mirror::remove_region(const Region& region) {
   const std::uint32_t number = regions_.extract(region.range.first.index).mapped();
   commit(tables_.regions[number].owner, 0, -hash_of(region));
   tables_.regions.release(number);
-  settle_bill();
+  update_bill();
 }
 
 void Mirror::add_chunk(PageNumber first) {
@@ -289,7 +289,7 @@ void Mirror::change_slot(PageNumber page, Slot before, Slot after) {
 void Mirror::remove_chunk(PageNumber first) {
   if (!is_saved()) return;
   tables_.chunks.release(chunks_.extract(first.index).mapped());
-  settle_bill();
+  update_bill();
 }
 
 }  // namespace far

@@ -102,7 +102,7 @@ class Mirror {
   void write_stub(bool lacks_room);
   std::span<UserfaultMessage> open_journal(std::size_t first, std::size_t most);
   void close_journal(std::size_t first, std::size_t count);
-  void settle_bill();
+  void update_bill();
 
   Tables& tables_;
   ProcessId id_;

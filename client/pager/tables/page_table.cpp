@@ -19,7 +19,7 @@ void PageTable::recover(const ChunkRecord& record) {
 
 void PageTable::save() const {
   for (const auto& [first, chunk] : ordered_) mirror_.add_chunk(first);
-  for_each_slot({PageNumber{}, kDisplacedSpace.end}, [&](PageNumber page, const PageEntry& entry) {
+  for_each_slot({PageNumber{}, kParkedSpace.end}, [&](PageNumber page, const PageEntry& entry) {
     mirror_.change_slot(page, Slot::none, entry.slot);
   });
 }

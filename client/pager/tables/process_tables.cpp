@@ -16,7 +16,7 @@ void ProcessTables::recover(const Tables& tables, SavedRecords& records) {
   for (const std::uint32_t number : records.regions)
     regions.recover(tables.regions[number].region());
   for (const std::uint32_t number : records.chunks) pages.recover(tables.chunks[number]);
-  pages.for_each_slot({PageNumber{}, kDisplacedSpace.end},
+  pages.for_each_slot({PageNumber{}, kParkedSpace.end},
                       [&](PageNumber, const PageEntry& entry) { store_.retain(entry.slot); });
 }
 

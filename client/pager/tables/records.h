@@ -79,7 +79,7 @@ struct ProcessRecord {
   bool has_undecidable_regions;
   /// It is undecidable because its copy, or an ancestor's, did not outlive a daemon.
   bool tables_lost;
-  /// A displaced mapping is being changed, which a replay could neither repeat nor finish.
+  /// A parked mapping is being changed, which a replay could neither repeat nor finish.
   bool torn;
   /// Some region of it may be kept local.
   bool has_kept_local;
@@ -213,8 +213,8 @@ struct Tables {
 
 /// Every address that a program can have.
 inline constexpr PageRange kUserSpace{PageNumber{1}, PageNumber{1ULL << 44U}};
-/// Where displaced mappings are kept, above every real address; see Mappings.
-inline constexpr Pages kDisplacement{kUserSpace.end.index};
-inline constexpr PageRange kDisplacedSpace{kUserSpace.end, kUserSpace.end + kDisplacement};
+/// Where parked mappings are kept, above every real address; see Mappings.
+inline constexpr Pages kParkingOffset{kUserSpace.end.index};
+inline constexpr PageRange kParkedSpace{kUserSpace.end, kUserSpace.end + kParkingOffset};
 
 }  // namespace far

@@ -32,17 +32,17 @@ bool makes_sense(const Tables& tables, const PageStore& store, const SavedRecord
   const ProcessRecord& record = saved.record();
   const auto is_region = [&](std::uint32_t number) {
     const Region region = tables.regions[number].region();
-    return !region.range.empty() && region.range.end <= kDisplacedSpace.end &&
+    return !region.range.empty() && region.range.end <= kParkedSpace.end &&
            region.traits.section < sections &&
            are_flags(region.traits.undecidable, region.traits.kept_local);
   };
   std::set<PageNumber> firsts;
   const auto is_chunk = [&](std::uint32_t number) {
     const ChunkRecord& chunk = tables.chunks[number];
-    return chunk.first == chunk.first.rounded_down(kChunkPages) &&
-           chunk.first < kDisplacedSpace.end && firsts.insert(chunk.first).second &&
-           std::ranges::all_of(
-               chunk.slots, [&](Slot slot) { return slot == Slot::none || store.is_valid(slot); });
+    return chunk.first == chunk.first.rounded_down(kChunkPages) && chunk.first < kParkedSpace.end &&
+           firsts.insert(chunk.first).second && std::ranges::all_of(chunk.slots, [&](Slot slot) {
+             return slot == Slot::none || store.is_valid(slot);
+           });
   };
   return saved.owner <= Tables::kMostProcesses && record.job_id == tables.jobs[record.job].id &&
          are_flags(record.has_channel, record.remap_prepared, record.undecidable,
@@ -73,7 +73,7 @@ void check_job_records(const Tables& tables) {
   }
 }
 
-std::map<ProcessId, SavedRecords> keep_sound_copies(
+std::map<ProcessId, SavedRecords> select_sound_copies(
     Tables& tables, const PageStore& store,
     const std::function<std::size_t(std::uint32_t job)>& sections_of) {
   std::map<ProcessId, SavedRecords> copies = find_saved(tables);

@@ -28,14 +28,14 @@ void add(ChangeLog& log, const Change& note) {
 }
 
 /// The least range that has every page of `range` which must not read as zeros if it is absent. It
-/// leaves out those under a displaced mapping, which an event takes first.
+/// leaves out those under a parked mapping, which an event takes first.
 PageRange exposed_part_of(const ProcessTables& process, PageRange range) {
   PageRange exposed;
   const bool is_covered =
-      process.regions.first_within({range.first + kDisplacement, range.end + kDisplacement})
+      process.regions.first_within({range.first + kParkingOffset, range.end + kParkingOffset})
           .has_value();
   process.pages.for_each_slot(range, [&](PageNumber page, const PageEntry&) {
-    if (is_covered && process.regions.find(page + kDisplacement) != nullptr) return;
+    if (is_covered && process.regions.find(page + kParkingOffset) != nullptr) return;
     exposed = hull_of(exposed, only(page));
   });
   if (!process.record.has_undecidable_regions) return exposed;
@@ -146,7 +146,7 @@ void note_change(ProcessTables& process, const UserfaultMessage& event, Circumst
   const auto is_near = [&](const Change& note) {
     return note.range.overlaps(change.range) || note.target_range().overlaps(change.range);
   };
-  if (change.fork != Change::Fork::none || change.overran != 0 || when.has_displaced ||
+  if (change.fork != Change::Fork::none || change.overran != 0 || when.has_parked ||
       std::ranges::any_of(earlier, is_near) || !exposed_part_of(process, change.range).empty()) {
     add(log, change);
   }

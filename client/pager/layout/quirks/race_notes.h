@@ -9,7 +9,7 @@ namespace far {
 
 struct Circumstances {
   Change::Fork fork{};
-  bool has_displaced = false;
+  bool has_parked = false;
   /// The event may have been noted already.
   bool is_retry = false;
 };

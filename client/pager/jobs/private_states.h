@@ -7,7 +7,7 @@ namespace far {
 
 /// Lets each part of the pager keep state of its own with a job or a process, and end with it.
 /// A part names its state by a private type, so no other code can reach it.
-class RoomStates {
+class PrivateStates {
  public:
   /// Made on first use.
   template <typename State>
