@@ -246,7 +246,9 @@ class Conversation {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace far;
-  static const auto server = transport::make_server(transport::Kind::tcp, {.host = "127.0.0.1"});
+  // Never destroyed: its thread would end after OpenSSL has, and leak that library's state.
+  static auto* const server =
+      transport::make_server(transport::Kind::tcp, {.host = "127.0.0.1"}).release();
   const auto raw = std::as_bytes(std::span(data, size));
   const auto hello = frames::parse_hello(raw);
   fuzz::insist(
