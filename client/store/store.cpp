@@ -181,7 +181,7 @@ void Store::put(std::span<const std::byte* const> pages, std::span<Slot> slots, 
   for (std::size_t position = 0; position < pages.size(); ++position) {
     writer_.add(buffer_.add(slots[position], pages[position]));
   }
-  context_.served_programs = true;
+  rebuilder_.note_programs_served();
 }
 
 void Store::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
@@ -189,7 +189,7 @@ void Store::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* tar
   reader_.fetch(tag, slots, target,
                 urgency == Urgency::demand ? transport::Operation::demand_read
                                            : transport::Operation::prefetch_read);
-  context_.served_programs = true;
+  rebuilder_.note_programs_served();
 }
 
 std::size_t Store::poll(Instant now, std::span<FetchResult> results) {
@@ -223,7 +223,7 @@ void Store::complete(const transport::Completion& completion) {
 }
 
 bool Store::needs_tick() const {
-  return context_.changed || control_->has_replies() ||
+  return context_.nodes.has_changed() || control_->has_replies() ||
          std::ranges::any_of(nodes_.all(), &Node::needs_tick) ||
          (!recovering_ &&
           (slabs_.any_touched() || supply_.needs_tick() || reserved_supply_.needs_tick()));
@@ -244,7 +244,7 @@ void Store::tick() {
   if (control_->has_replies()) take_replies();
   next_tick_ = nodes_.tick();
   const auto due = [&](Instant when) { next_tick_ = std::min(next_tick_, when); };
-  const bool nodes_changed = std::exchange(context_.changed, false);
+  const bool nodes_changed = context_.nodes.take_change();
   if (!recovering_) {
     warn_of_exposed_pages();
     leases_.mark_overdue();

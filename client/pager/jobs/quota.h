@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "client/pager/tables/accounts.h"
 
 namespace far {

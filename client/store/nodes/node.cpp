@@ -15,7 +15,7 @@ Node::Node(NodeContext& context, NodeIndex index, NodeRecord& record)
       index_(index),
       record_(record),
       address_(record.address.data()),
-      attempt_(++context.attempts),
+      attempt_(context.nodes.next_attempt()),
       due_(context.now),
       down_since_(context.now) {}
 
@@ -124,7 +124,7 @@ void Node::send_releases() {
 
 void Node::set_drained(bool drained) {
   record_.drained = drained ? facts_.incarnation : 0;
-  context_.changed = true;
+  context_.nodes.note_change();
 }
 
 void Node::close() {
@@ -135,7 +135,7 @@ void Node::close() {
 void Node::take_report(const NodeReport& report) {
   if (report.draining != report_.draining) {
     if (report.draining) log::info("node {} asks to be drained", address_);
-    context_.changed = true;
+    context_.nodes.note_change();
   }
   const Bytes slab = context_.slabs.slab_size();
   const auto at_limit = [&](const NodeReport& of) { return of.host_limited && of.free < slab; };
@@ -184,7 +184,7 @@ void Node::tick_up() {
 
   // Giving a link up early only pays where a read can go elsewhere. The timeout doubles each
   // time, so that a node that is merely slow gets its work done in the end.
-  const bool can_fail_over = context_.options.replicas != 1 && context_.usable_nodes > 1;
+  const bool can_fail_over = context_.options.replicas != 1 && context_.nodes.usable() > 1;
   const Duration timeout = can_fail_over ? 750ms : 10s;
   const Duration late_for = watchdog_.check(now);
   if (late_for >= timeout * (1U << timeouts_) || late_for >= context_.options.outage_limit) {

@@ -25,19 +25,33 @@ struct RequestTag {
   std::uint32_t detail = 0;
 };
 
-/// What all of a store's nodes share.
+/// What the store's parts know of all its nodes together. Each Node reports to it.
+class NodeTally {
+ public:
+  std::size_t usable() const { return usable_; }
+  void add_usable() { ++usable_; }
+  void remove_usable() { --usable_; }
+  /// Some node has become fit or unfit to hold copies.
+  void note_change() { changed_ = true; }
+  bool has_changed() const { return changed_; }
+  bool take_change() { return std::exchange(changed_, false); }
+  /// A number that no other attempt to connect has had.
+  std::uint64_t next_attempt() { return ++attempts_; }
+
+ private:
+  std::size_t usable_ = 0;
+  bool changed_ = false;
+  std::uint64_t attempts_ = 0;
+};
+
+/// What a store lends to its parts. It sets the time at each poll.
 struct NodeContext {
   const StoreOptions& options;
   ControlPlane& control;
   Drivers& drivers;
   SlabTable& slabs;
   Instant now;
-  /// Some node has become fit or unfit to hold copies.
-  bool changed = false;
-  /// A page has been put or fetched since the rebuilder last looked.
-  bool served_programs = false;
-  std::uint64_t attempts = 0;
-  std::size_t usable_nodes = 0;
+  NodeTally nodes;
 };
 
 /// The session with one node, and its link, which comes back with backoff whenever it breaks.

@@ -43,7 +43,7 @@ Instant Node::tick() {
   }
   if (usable()) return due_;
 
-  if (!absent_ && outage() >= kGrace) absent_ = context_.changed = true;
+  if (outage() >= kGrace && !std::exchange(absent_, true)) context_.nodes.note_change();
   const bool timed = state_ == LinkState::waiting || state_ == LinkState::connecting;
   return std::min(timed ? due_ : Instant::max(), absent_ ? Instant::max() : down_since_ + kGrace);
 }
@@ -149,7 +149,7 @@ void Node::request_keys() {
 void Node::on_key(const Reply& reply) {
   if (reply.outcome == Reply::Outcome::refused && context_.drivers.get(Kind::tcp) != nullptr) {
     why_not_rdma_ = reply.problem;
-    attempt_ = ++context_.attempts;
+    attempt_ = context_.nodes.next_attempt();
     return connect(Kind::tcp);
   }
   if (!reply.ok()) return fail(reply.problem);
@@ -177,8 +177,8 @@ void Node::come_up() {
   problem_.clear();
   absent_ = renewing_ = mute_ = refused_ = false;
   due_ = up_since_ = context_.now;
-  ++context_.usable_nodes;
-  context_.changed = true;
+  context_.nodes.add_usable();
+  context_.nodes.note_change();
 }
 
 void Node::fail(const std::string& cause) {
@@ -189,12 +189,12 @@ void Node::fail(const std::string& cause) {
     if (now - up_since_ > 1s) backoff_ = {};
     down_since_ = now;
     ++counters_.link_failures;
-    --context_.usable_nodes;
-    context_.changed = true;
+    context_.nodes.remove_usable();
+    context_.nodes.note_change();
   }
   if (link_) link_->abandon(problem_);
   state_ = LinkState::closing;
-  attempt_ = ++context_.attempts;
+  attempt_ = context_.nodes.next_attempt();
   due_ = now + backoff_;
   backoff_ = std::clamp<Duration>(backoff_ * 2, 20ms, 1s);
 }

@@ -76,7 +76,7 @@ void NodeSet::count_replicas() {
     const std::size_t count = replicas_without(pool, {});
     const std::size_t before = std::exchange(replicas_.at(static_cast<std::size_t>(pool)), count);
     if (before == count || before == 0) continue;
-    context_.changed = true;
+    context_.nodes.note_change();
     if (pool == Pool::common && context_.slabs.used() > Pages{}) {
       log::info("pages now get {}", count == 1 ? "one copy: only one node is left" : "two copies");
     }
@@ -91,7 +91,7 @@ bool NodeSet::all_tried() const {
 }
 
 std::optional<std::string> NodeSet::why_none_usable() const {
-  if (context_.usable_nodes > 0) return std::nullopt;
+  if (context_.nodes.usable() > 0) return std::nullopt;
   std::string reasons;
   const auto add_reason = [&](const std::string& subject, const std::string& problem) {
     reasons += fmt::format("{}{}: {}", reasons.empty() ? "" : "; ", subject,
@@ -172,7 +172,7 @@ void NodeSet::forget_unlisted() {
       return false;
     }
     log::info("node {} is no longer listed and holds nothing; forgetting it", node->address());
-    if (node->usable()) --context_.usable_nodes;
+    if (node->usable()) context_.nodes.remove_usable();
     node->close();
     nodes_[index].reset();
     records_[index].check = 0;

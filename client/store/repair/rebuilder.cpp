@@ -132,7 +132,7 @@ void Rebuilder::end_step() {
   for (const Slot slot : slots_) slabs_.release(slot);
   slots_.clear();
   // Programs come first, but cannot hold a rebuild up for ever.
-  const bool programs_active = std::exchange(context_.served_programs, false);
+  const bool programs_active = std::exchange(served_programs_, false);
   next_step_ = context_.now + (programs_active ? 2ms : 0ms);
 }
 

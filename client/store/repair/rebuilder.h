@@ -31,6 +31,8 @@ class Rebuilder {
   /// When advance() has something to do.
   Instant due() const;
   void advance();
+  /// A page has been put or fetched, so the next step waits a little.
+  void note_programs_served() { served_programs_ = true; }
   void on_completion(RequestTag request_tag, bool ok);
   Pages copied() const { return copied_; }
 
@@ -68,6 +70,7 @@ class Rebuilder {
   std::vector<transport::Extent> extents_;
   std::size_t writes_ = 0;
   Instant next_step_;
+  bool served_programs_ = false;
   Pages copied_;
 };
 

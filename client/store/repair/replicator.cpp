@@ -171,7 +171,7 @@ void Replicator::report_health() {
   if (degraded) {
     log::warning("degraded: {} is short of replicas or zones ({} asked for); nodes connected: {}",
                  format_size(to_bytes(status.short_of_replicas)), nodes_.replicas(Pool::reserved),
-                 context_.usable_nodes);
+                 context_.nodes.usable());
   } else {
     log::info("no longer degraded: every page has its replicas");
   }
