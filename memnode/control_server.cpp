@@ -28,9 +28,21 @@ constexpr int kIdleMs = 60'000;
 constexpr unsigned kReloadSeconds = 1;
 constexpr auto kShutdownGrace = std::chrono::milliseconds(100);
 
-/// By Refusal::Cause.
-constexpr std::array kCodes{grpc::INVALID_ARGUMENT, grpc::NOT_FOUND, grpc::PERMISSION_DENIED,
-                            grpc::RESOURCE_EXHAUSTED, grpc::FAILED_PRECONDITION};
+grpc::StatusCode code_of(Refusal::Cause cause) {
+  switch (cause) {
+    case Refusal::Cause::malformed:
+      return grpc::INVALID_ARGUMENT;
+    case Refusal::Cause::unknown_session:
+      return grpc::NOT_FOUND;
+    case Refusal::Cause::not_allowed:
+      return grpc::PERMISSION_DENIED;
+    case Refusal::Cause::no_room:
+      return grpc::RESOURCE_EXHAUSTED;
+    case Refusal::Cause::no_rdma:
+      return grpc::FAILED_PRECONDITION;
+  }
+  return grpc::INTERNAL;
+}
 
 /// gRPC writes a peer as "ipv4:10.0.0.1:7000" or "ipv6:%5B::1%5D:7000".
 std::string address_of(std::string peer) {
@@ -155,7 +167,7 @@ class NodeService final : public v1::Node::Service {
       work(credentials_of(context, session, with_tls_));
     } catch (const Refusal& refusal) {
       context.AddTrailingMetadata(kRefusalTrailer, "1");
-      return {kCodes.at(static_cast<std::size_t>(refusal.cause())), refusal.what()};
+      return {code_of(refusal.cause()), refusal.what()};
     }
     const LeaseTable::Offer offer = leases_.offer_to(session.id());
     reply.set_capacity_bytes(offer.capacity.count);

@@ -79,7 +79,8 @@ def test_far_memory_agrees_with_the_model_on_debians_kernel(current):
 
 
 def test_children_outlive_the_daemon_and_a_full_state_directory_on_debians_kernel(current):
-    assert "2 passed" in current["faults"].stdout, current["faults"].stdout
+    run = current["faults"]
+    assert run.returncode == 0 and "2 passed" in run.stdout, run.stdout
 
 
 def test_the_scripts_choose_the_guest_on_an_old_kernel_only(current, old):

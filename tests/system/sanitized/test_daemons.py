@@ -33,8 +33,10 @@ def stop_cleanly(daemon):
 
 
 @pytest.mark.parametrize("flags", [["--no-encrypt"], ["--encrypt"]], ids=" ".join)
-def test_paging_forks_a_restart_and_a_stop_draw_no_report(far, flags):
-    nodes = [far.node(), far.node()]
+def test_paging_forks_a_restart_and_a_stop_draw_no_report(far, flags, monkeypatch):
+    nodes = [far.node()]
+    monkeypatch.setattr(harness, "QUIET", [])
+    nodes.append(far.node())
     flags = [*flags, *METRICS, "--transport", "tcp", "--replicas", 2]
     first = far.fard(nodes, flags, "host")
     for daemon in first, *nodes:
