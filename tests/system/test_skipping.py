@@ -64,6 +64,24 @@ def test_a_changed_input_runs_the_suite_again(checkout, name):
     assert checkout.status_in_ci() == 0
 
 
+def test_a_test_program_runs_again_only_if_it_or_a_program_that_it_runs_changes(checkout):
+    program, server = checkout.root / "build/unit_test", checkout.root / "build/server"
+    program.write_text(f"#!/bin/sh\n# {server}\n")
+    program.chmod(0o755)
+    server.write_text("one")
+
+    def status():
+        digest = checkout.run("suite", "--digest").stdout.strip()
+        return checkout.run("suite", "unit", program, FAR_DIGEST=digest).returncode
+
+    assert status() == 0
+    checkout.write("unrelated.cpp", "")
+    assert status() == 77
+    for name in "build/server", "build/unit_test", "scripts/in-guest":
+        checkout.write(name, "#!/bin/sh\n")
+        assert [status(), status()] == [0, 77]
+
+
 @pytest.mark.parametrize(
     ("text", "status"),
     [("exit(77)", 1), ("'docs'", 0), ("open('product.h', 'w')", 0)],
