@@ -94,12 +94,6 @@ struct Flags::Parts {
   std::vector<std::unique_ptr<Flags>> subcommands;
   Words* command = nullptr;
 
-  void add(Flag flag, Reader reader, bool is_list = false) {
-    CLI::Option* option = app->add_option(flag.name, CLI::callback_t{}, help_for(flag));
-    option->type_name(flag.value)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-    settings.push_back({std::move(flag), std::move(reader), option, is_list});
-  }
-
   void add_switch(Flag flag, Reader reader) {
     CLI::Option* option = app->add_flag(flag.name)->description(help_for(flag));
     settings.push_back({std::move(flag), std::move(reader), option});
@@ -111,12 +105,6 @@ struct Flags::Parts {
     for (const Setting& setting : settings) names.emplace_back(setting.flag.name);
     const std::string name = word.substr(0, word.find('='));
     throw Error("unknown flag {}{}", name, guess(name, names, ""));
-  }
-
-  Names subcommand_names() const {
-    Names names;
-    for (const auto& child : subcommands) names.emplace_back(child->parts_->app->get_name());
-    return names;
   }
 
   /// `tail` is "--" and all that follows it, or nothing.
@@ -134,13 +122,14 @@ struct Flags::Parts {
   }
 
   void finish_subcommand(const Words& rest, const Words& tail) const {
-    const Names names = subcommand_names();
+    Names names;
+    for (const auto& child : subcommands) names.emplace_back(child->parts_->app->get_name());
     if (!rest.empty()) {
       throw Error(R"(unknown command "{}"{})", rest[0], guess(rest[0], names));
     }
     for (const Setting& setting : settings) settle(setting);
     for (const auto& child : subcommands) {
-      if (child->was_chosen()) return child->parts_->finish(tail);
+      if (child->parts_->app->parsed()) return child->parts_->finish(tail);
     }
     throw Error("a command is required: {}", fmt::join(names, ", "));
   }
@@ -173,12 +162,12 @@ void Flags::text(Flag flag, std::string& target) {
 void Flags::size(Flag flag, Bytes& target) {
   flag.value = "SIZE";
   if (target.count > 0) flag.help += fmt::format(" (default {})", format_size(target));
-  custom(std::move(flag), [&target](const std::string& text) { target = read_size(text); });
+  custom(std::move(flag), target, read_size);
 }
 
 void Flags::size(Flag flag, std::optional<Bytes>& target) {
   flag.value = "SIZE";
-  custom(std::move(flag), [&target](const std::string& text) { target = read_size(text); });
+  custom(std::move(flag), target, read_size);
 }
 
 void Flags::integer(Flag flag, int& target, int least, int most) {
@@ -211,10 +200,15 @@ void Flags::trigger(Flag flag, std::function<void()> action) {
   });
 }
 
-void Flags::custom(Flag flag, Reader reader) { parts_->add(std::move(flag), std::move(reader)); }
+void Flags::custom(Flag flag, Reader reader) {
+  CLI::Option* option = parts_->app->add_option(flag.name, CLI::callback_t{}, help_for(flag));
+  option->type_name(flag.value)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  parts_->settings.push_back({std::move(flag), std::move(reader), option});
+}
 
 void Flags::list(Flag flag, Reader reader) {
-  parts_->add(std::move(flag), std::move(reader), true);
+  custom(std::move(flag), std::move(reader));
+  parts_->settings.back().is_list = true;
 }
 
 void Flags::log_level(log::Level& target) {
@@ -237,8 +231,6 @@ Flags& Flags::subcommand(const std::string& name, const std::string& description
   parts->app = parts_->app->add_subcommand(name, description);
   return *parts_->subcommands.emplace_back(new Flags(std::move(parts)));
 }
-
-bool Flags::was_chosen() const { return parts_->app->parsed(); }
 
 std::string Flags::chosen_subcommand() const {
   return parts_->app->get_subcommands().at(0)->get_name();

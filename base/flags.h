@@ -49,8 +49,16 @@ class Flags {
   /// A boolean that calls `action` if it is true. That may throw Error to refuse it.
   void trigger(Flag flag, std::function<void()> action);
   void custom(Flag flag, Reader reader);
+  template <typename Value, typename Read>
+  void custom(Flag flag, Value& target, Read read) {
+    custom(std::move(flag), [&target, read](const std::string& text) { target = read(text); });
+  }
   /// May be repeated, and each value may hold several with commas between.
   void list(Flag flag, Reader reader);
+  template <typename Value, typename Read>
+  void list(Flag flag, std::vector<Value>& target, Read read) {
+    list(std::move(flag), [&target, read](const auto& text) { target.push_back(read(text)); });
+  }
   /// --log-level, which every daemon has.
   void log_level(log::Level& target);
   /// Takes all from the first word that is not a flag, or from after "--". It must not be empty.
@@ -58,7 +66,6 @@ class Flags {
 
   /// A program that has subcommands must be given one.
   Flags& subcommand(const std::string& name, const std::string& description);
-  bool was_chosen() const;
   std::string chosen_subcommand() const;
 
   /// Exits with 0 after --help or --version, and with kUsageStatus after explaining a mistake.

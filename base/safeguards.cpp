@@ -38,7 +38,7 @@ void declare_replicas(Flags& flags, std::size_t& target, EnvironmentUse variable
   flags.custom({"--replicas", "auto|1|2|3|4",
                 "How many nodes hold each page (default auto: two, if two are known)",
                 named("FAR_REPLICAS", variables)},
-               [&target](const std::string& text) { target = read_replicas(text); });
+               target, read_replicas);
 }
 
 std::string replicas_text(std::size_t replicas) {

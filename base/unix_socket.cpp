@@ -26,13 +26,6 @@ int code_of(UnixSocket::Type type) {
   return type == UnixSocket::Type::stream ? SOCK_STREAM : SOCK_SEQPACKET;
 }
 
-template <typename Call>
-long uninterrupted(Call call) {
-  long returned = call();
-  while (returned < 0 && errno == EINTR) returned = call();
-  return returned;
-}
-
 }  // namespace
 
 Result<UnixSocket> UnixSocket::connect(std::string_view path, int timeout_s, Type type) {
@@ -45,7 +38,7 @@ Result<UnixSocket> UnixSocket::connect(std::string_view path, int timeout_s, Typ
     ::setsockopt(fd->get(), SOL_SOCKET, option, &timeout, sizeof timeout);
   }
   const auto* target = reinterpret_cast<const sockaddr*>(&*address);
-  if (uninterrupted([&] { return ::connect(fd->get(), target, sizeof *address); }) < 0) {
+  if (TEMP_FAILURE_RETRY(::connect(fd->get(), target, sizeof *address)) < 0) {
     return Status::from_errno();
   }
   return UnixSocket(std::move(*fd));
@@ -83,8 +76,7 @@ Status UnixSocket::send(std::span<const std::byte> message,
     rights->cmsg_type = SCM_RIGHTS;
     std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
   }
-  return Status::of_call(
-      uninterrupted([&] { return ::sendmsg(fd_.get(), &header, MSG_NOSIGNAL); }));
+  return Status::of_call(TEMP_FAILURE_RETRY(::sendmsg(fd_.get(), &header, MSG_NOSIGNAL)));
 }
 
 Result<UnixSocket::Received> UnixSocket::receive(std::span<std::byte> buffer) const {
@@ -94,7 +86,7 @@ Result<UnixSocket::Received> UnixSocket::receive(std::span<std::byte> buffer) co
                 .msg_iovlen = 1,
                 .msg_control = control.bytes.data(),
                 .msg_controllen = control.bytes.size()};
-  const long size = uninterrupted([&] { return ::recvmsg(fd_.get(), &header, MSG_CMSG_CLOEXEC); });
+  const long size = TEMP_FAILURE_RETRY(::recvmsg(fd_.get(), &header, MSG_CMSG_CLOEXEC));
   if (size < 0) return Status::from_errno();
 
   Received received{.size = static_cast<std::size_t>(size)};

@@ -47,22 +47,11 @@ int become_command(const Command::Launch& launch, const SignalTrap& signals) {
   return failure.code == ENOENT ? kNotFoundStatus : kCannotExecuteStatus;
 }
 
-/// Collects all that has ended, and returns the status of `command` if it is among them.
-std::optional<int> collect(const SignalTrap& signals, pid_t command) {
-  while (signals.take()) {
-  }
-  std::optional<int> status;
-  while (const auto ended = process::reap()) {
-    if (ended->pid == command) status = ended->status;
-  }
-  return status;
-}
-
 int await_command(pid_t command, const UnixSocket& link, const SignalTrap& signals) {
   int listening = link.fd().get();
   for (;;) {
     if (process::wait_readable({signals.descriptor(), listening}) == signals.descriptor()) {
-      if (const auto status = collect(signals, command)) return *status;
+      if (const auto status = signals.collect(command)) return *status;
     } else if (const auto signal = hear<SignalTrap::Caught>(link)) {
       // What the command sends to its own process group has reached it already.
       if (signal->sender != command) ::kill(command, signal->number);
@@ -88,7 +77,7 @@ int become_reaper(const Command::Launch& launch, const UnixSocket& link,
                               {kib(usage.ru_maxrss), static_cast<std::uint64_t>(usage.ru_minflt)}});
   while (process::has_children()) {
     process::wait_readable({signals.descriptor()});
-    collect(signals, command);
+    signals.collect(command);
   }
   return 0;
 }

@@ -6,16 +6,14 @@
 namespace far::cli {
 
 void CertsOptions::declare(Flags& flags) {
-  const auto into = [](std::vector<std::string>& names) {
-    return [&names](const std::string& text) { names.push_back(parse_label(text)); };
-  };
   flags.text({.name = "DIR",
               .value = "(folder)",
               .help = "Where the cluster's authority is kept; a new one is made if none is",
               .required = true},
              folder);
-  flags.list({"--node", "NAME", "A machine that runs far-memnode; may be repeated"}, into(nodes));
-  flags.list({"--host", "NAME", "A machine that runs fard; may be repeated"}, into(hosts));
+  flags.list({"--node", "NAME", "A machine that runs far-memnode; may be repeated"}, nodes,
+             parse_label);
+  flags.list({"--host", "NAME", "A machine that runs fard; may be repeated"}, hosts, parse_label);
   flags.integer({"--days", "", "How long each certificate lasts"}, days, 1, 3650);
   flags.boolean({"--renew", "", "Replace certificates that exist, keeping their keys"}, renew);
 }
@@ -71,7 +69,7 @@ void ControlOptions::declare(Flags& far) {
        "FAR_MEMNODE"},
       [this](const std::string& text) { memnodes.push_back(HostPort::parse(text).text()); });
   doctor.list({"--pool", "NAME", "A pool that such a fard uses; may be repeated", "FAR_POOL"},
-              [this](const std::string& text) { pools.push_back(parse_label(text)); });
+              pools, parse_label);
   declare_replicas(doctor, replicas, EnvironmentUse::read);
 }
 

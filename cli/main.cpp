@@ -9,27 +9,26 @@
 #include "cli/tune_options.h"
 
 int main(int argc, char** argv) {
+  using namespace far::cli;
   far::Flags flags("far", "Runs unmodified programs with part of their memory on other machines.");
-  far::cli::RunOptions run_options;
-  far::Flags& run = flags.subcommand("run", "Run a command in far memory");
-  run_options.declare(run);
-  far::cli::TuneOptions tune_options;
+  RunOptions run_options;
+  run_options.declare(flags.subcommand("run", "Run a command in far memory"));
+  TuneOptions tune_options;
   tune_options.declare(flags);
-  far::cli::ControlOptions control_options;
+  ControlOptions control_options;
   control_options.declare(flags);
   flags.parse(argc, argv);
 
   far::log::start("far", far::log::Level::info);
   try {
-    if (run.was_chosen()) return far::cli::run(run_options);
-    // The other commands need gRPC or a solver, which are too slow to load for every `far run`.
     const std::string name = flags.chosen_subcommand();
+    if (name == "run") return run(run_options);
+    // The other commands need gRPC or a solver, which are too slow to load for every `far run`.
     std::vector<std::string> command(argv, argv + argc);
-    command.front() =
-        far::cli::daemon_path(name == "tune" || name == "profile" ? "far-tune" : "far-control");
+    command.front() = daemon_path(name == "tune" || name == "profile" ? "far-tune" : "far-control");
     far::require(far::process::execute(command), "run " + command.front());
   } catch (const std::exception& error) {
     far::log::error("{}", error.what());
   }
-  return far::cli::kOwnFailureStatus;
+  return kOwnFailureStatus;
 }

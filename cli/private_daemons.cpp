@@ -1,5 +1,6 @@
 #include "cli/private_daemons.h"
 
+#include <fmt/format.h>
 #include <sys/wait.h>
 #include <array>
 #include <climits>
@@ -33,17 +34,17 @@ constexpr Bytes kLeastCapacity = mib(64);
 /// The private daemons to start.
 struct DaemonPlan {
   /// Each lacks the flags that only the supervisor can know. With no fard, only nodes start.
-  std::vector<std::string> fard_command;
-  std::vector<std::string> node_command;
+  Words fard_command;
+  Words node_command;
   int nodes = 0;
   /// Empty where the nodes keep pages in RAM.
-  std::filesystem::path spill_dir;
+  fs::path spill_dir;
   /// Where `far run` would have looked for the host's fard.
-  std::filesystem::path host_socket;
-
-  static DaemonPlan from(const RunOptions& options);
+  fs::path host_socket;
 };
 
+/// Starts the daemons, sends the path of fard's socket over `lifeline`, restarts fard if it is
+/// killed, and removes everything once `lifeline` closes.
 class DaemonSupervisor {
  public:
   DaemonSupervisor(const DaemonPlan& plan, const UnixSocket& lifeline)
@@ -52,17 +53,12 @@ class DaemonSupervisor {
 
   void start() {
     process::adopt_orphans();
-    if (fard_command_.empty()) return start_nodes_alone();
-    fard_command_.insert(fard_command_.end(),
-                         {"--socket", directory_.socket(), "--state-dir", directory_.state()});
-    for (int node = 0; node < plan_.nodes; ++node) {
-      const std::string address = start_node();
-      fard_command_.insert(fard_command_.end(), {"--memnode", address, "--no-tls-for", address});
-    }
-    const std::string socket = start_fard();
-    directory_.announce(plan_.host_socket);
+    Words nodes(plan_.nodes);
+    for (std::string& address : nodes) address = start_node();
+    const std::string answer =
+        fard_command_.empty() ? fmt::to_string(fmt::join(nodes, ",")) : serve_on(nodes);
     // If far has gone by now, watch() sees that at once.
-    std::ignore = lifeline_.send(std::as_bytes(std::span(socket)));
+    std::ignore = lifeline_.send(std::as_bytes(std::span(answer)));
   }
 
   void watch() {
@@ -78,10 +74,15 @@ class DaemonSupervisor {
  private:
   int lifeline() const { return lifeline_.fd().get(); }
 
-  void start_nodes_alone() {
-    std::string addresses = start_node();
-    for (int node = 1; node < plan_.nodes; ++node) addresses += "," + start_node();
-    std::ignore = lifeline_.send(std::as_bytes(std::span(addresses)));
+  std::string serve_on(const Words& nodes) {
+    fard_command_.insert(fard_command_.end(),
+                         {"--socket", directory_.socket(), "--state-dir", directory_.state()});
+    for (const std::string& node : nodes) {
+      fard_command_.insert(fard_command_.end(), {"--memnode", node, "--no-tls-for", node});
+    }
+    std::string socket = start_fard();
+    directory_.announce(plan_.host_socket);
+    return socket;
   }
 
   /// Starts a daemon in a process group of its own, and returns the line that it announces.
@@ -136,14 +137,8 @@ class DaemonSupervisor {
 
   /// Collects all that has ended, and returns fard's status if it is among them.
   std::optional<int> collect() {
-    while (signals_.take()) {
-    }
-    std::optional<int> status;
-    while (const auto ended = process::reap()) {
-      if (ended->pid != fard_) continue;
-      status = ended->status;
-      fard_ = 0;
-    }
+    const std::optional<int> status = signals_.collect(fard_);
+    if (status) fard_ = 0;
     // The number of a group that has emptied may be given to a stranger.
     std::erase_if(groups_, [](pid_t group) { return ::kill(-group, 0) < 0; });
     return status;
@@ -176,7 +171,7 @@ class DaemonSupervisor {
   pid_t fard_ = 0;
 };
 
-DaemonPlan DaemonPlan::from(const RunOptions& options) {
+DaemonPlan plan_for(const RunOptions& options) {
   const std::string level(log_level_name(options.log_level));
   DaemonPlan plan;
   plan.host_socket = fs::absolute(options.socket_or_default());
@@ -184,22 +179,21 @@ DaemonPlan DaemonPlan::from(const RunOptions& options) {
   const bool on_disk_alone = options.memnodes.empty() && !options.spill_dir.empty();
   const std::string transport =
       on_disk_alone && options.transport == "auto" ? "tcp" : options.transport;
-  plan.fard_command = {daemon_path("fard"), "--log-level", level, "--transport", transport};
-  plan.fard_command.push_back("--replicas=" + replicas_text(options.replicas));
+  Words& fard = plan.fard_command;
+  fard = {daemon_path("fard"), "--log-level", level, "--transport", transport};
+  fard.push_back("--replicas=" + replicas_text(options.replicas));
   if (options.outage_limit_s > 0) {
-    plan.fard_command.push_back(fmt::format("--outage-limit={}", options.outage_limit_s));
+    fard.push_back(fmt::format("--outage-limit={}", options.outage_limit_s));
   }
   // A job is served by one worker.
-  plan.fard_command.emplace_back("--workers=1");
+  fard.emplace_back("--workers=1");
   // The job may change its user.
-  plan.fard_command.push_back(fmt::format("--user-priority={}", shim::kHighestPriority));
-  for (const std::string& node : options.memnodes) plan.fard_command.push_back("--memnode=" + node);
-  for (const std::string& pool : options.pools) plan.fard_command.push_back("--pool=" + pool);
-  if (!options.tls.empty())
-    plan.fard_command.push_back("--tls=" + fs::absolute(options.tls).string());
-  if (options.encryption == Encryption::always) plan.fard_command.emplace_back("--encrypt");
-  if (options.encryption == Encryption::never) plan.fard_command.emplace_back("--no-encrypt");
-
+  fard.push_back(fmt::format("--user-priority={}", shim::kHighestPriority));
+  for (const std::string& node : options.memnodes) fard.push_back("--memnode=" + node);
+  for (const std::string& pool : options.pools) fard.push_back("--pool=" + pool);
+  if (!options.tls.empty()) fard.push_back("--tls=" + fs::absolute(options.tls).string());
+  if (options.encryption == Encryption::always) fard.emplace_back("--encrypt");
+  if (options.encryption == Encryption::never) fard.emplace_back("--no-encrypt");
   if (!options.spill_dir.empty()) plan.spill_dir = fs::absolute(options.spill_dir);
   if (options.memnodes.empty()) {
     plan.nodes = options.replicas == kAutoReplicas ? 1 : static_cast<int>(options.replicas);
@@ -218,28 +212,21 @@ DaemonPlan DaemonPlan::from(const RunOptions& options) {
   return plan;
 }
 
-/// The supervisor process. Starts the daemons, sends the path of fard's socket over `lifeline`,
-/// restarts fard if it is killed, and removes everything once `lifeline` closes. Returns an exit
-/// status.
-int supervise_daemons(const DaemonPlan& plan, const UnixSocket& lifeline) {
-  // Under another `far run`, the daemons must not be paged themselves.
-  ::unsetenv("LD_PRELOAD");
-  PrivateDirectory::remove_abandoned();
-  DaemonSupervisor supervisor(plan, lifeline);
-  supervisor.start();
-  supervisor.watch();
-  return 0;
-}
-
 }  // namespace
 
 PrivateDaemons::PrivateDaemons(const RunOptions& options, Which which) {
-  DaemonPlan plan = DaemonPlan::from(options);
+  DaemonPlan plan = plan_for(options);
   if (which == Which::nodes) plan.fard_command.clear();
   auto link = process::SocketPair::open();
   supervisor_ = process::fork_child([&] {
     process::detach({link.child.fd().get()}, log_.writer);
-    return supervise_daemons(plan, link.child);
+    // Under another `far run`, the daemons must not be paged themselves.
+    ::unsetenv("LD_PRELOAD");
+    PrivateDirectory::remove_abandoned();
+    DaemonSupervisor supervisor(plan, link.child);
+    supervisor.start();
+    supervisor.watch();
+    return 0;
   });
   lifeline_ = std::move(link.parent);
 }

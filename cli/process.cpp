@@ -56,7 +56,6 @@ pid_t fork_child(const std::function<int()>& body) {
 
 Status execute(const std::vector<std::string>& command) {
   std::vector<char*> words;
-  words.reserve(command.size() + 1);
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   return Status::of_call(::execvp(command.front().c_str(), words.data()));
@@ -94,12 +93,6 @@ void reserve_standard_streams() {
     if (!lowest.valid() || lowest.get() > STDERR_FILENO) return;
     lowest.release();
   }
-}
-
-std::optional<Ended> reap() {
-  Ended ended;
-  ended.pid = ::waitpid(-1, &ended.status, WNOHANG | __WALL);
-  return ended.pid > 0 ? std::optional(ended) : std::nullopt;
 }
 
 bool has_children() {
@@ -159,6 +152,17 @@ std::optional<SignalTrap::Caught> SignalTrap::take() const {
   // A sender outside this PID namespace has no number here, and must not pass for the kernel.
   const pid_t sender = received.ssi_pid == 0 ? -1 : static_cast<pid_t>(received.ssi_pid);
   return Caught{static_cast<int>(received.ssi_signo), received.ssi_code == SI_KERNEL ? 0 : sender};
+}
+
+std::optional<int> SignalTrap::collect(pid_t child) const {
+  while (take()) {
+  }
+  std::optional<int> found;
+  int status = 0;
+  for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+    if (ended == child) found = status;
+  }
+  return found;
 }
 
 void SignalTrap::suffer(int number) {

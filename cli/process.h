@@ -48,13 +48,6 @@ void release_input_and_output();
 /// Keeps new descriptors off the numbers of closed standard streams, which children find closed.
 void reserve_standard_streams();
 
-struct Ended {
-  pid_t pid = 0;
-  /// As wait() gives it.
-  int status = 0;
-};
-/// Collects one child that has ended, if there is one.
-std::optional<Ended> reap();
 bool has_children();
 void wait_for(pid_t child);
 /// Ends this process as the one with `status` ended: by the same signal or with the same code.
@@ -78,6 +71,9 @@ class SignalTrap {
 
   SignalTrap();
   std::optional<Caught> take() const;
+  /// Drops the signals that wait, and collects every child that has ended. If `child` is among
+  /// them, it returns its status as wait() gives it.
+  std::optional<int> collect(pid_t child) const;
   /// Gives one signal its usual effect, now.
   static void suffer(int number);
   /// In a child: brings back the handling that this process was started with.

@@ -67,7 +67,7 @@ Report::Report(std::string stats_path) : path_(std::move(stats_path)) {
 }
 
 void Report::deliver(const std::string& stats_json, const shim::Concerns& printed) const {
-  if (has_file()) {
+  if (file_.valid()) {
     const Status status = Status::of_call(::dprintf(file_.get(), "%s\n", stats_json.c_str()));
     require(status, "write the stats to " + path_);
   }

@@ -17,7 +17,6 @@ class Report {
   /// Writes the stats file, prints the warnings that are not among `printed` and, on a terminal, a
   /// summary. Throws Error.
   void deliver(const std::string& stats_json, const shim::Concerns& printed) const;
-  bool has_file() const { return file_.valid(); }
 
  private:
   std::string path_;

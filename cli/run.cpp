@@ -54,7 +54,7 @@ std::optional<std::string> find_host_for_own_nodes(const RunOptions& options) {
     throw Error("--transport rdma, --tls and --pool need a private fard, and that needs root");
   }
   if (options.outage_limit_s > 0) log::warning("the fard at {} has its own --outage-limit", socket);
-  return std::filesystem::absolute(socket);
+  return fs::absolute(socket);
 }
 
 /// `started` lists the nodes that keep pages in --spill-dir, with commas between. Throws Error.

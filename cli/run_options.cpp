@@ -43,16 +43,14 @@ void RunOptions::declare(Flags& flags) {
                  }
                  name = text;
                });
-  flags.size({"--local", "", "The most heap to keep in this machine's memory", "FAR_LOCAL"}, local);
+  flags.size(kLocalFlag, local);
   flags.size({"--reserve", "", "Lease this much far memory first, or fail", "FAR_RESERVE"},
              reserve);
   flags.integer({"--priority", "", "From 0 to 7, each served twice the one below (default 3)",
                  "FAR_PRIORITY"},
                 priority, 0, shim::kHighestPriority);
   flags.text({"--config", "FILE", "The job's sections, in TOML", "FAR_CONFIG"}, config);
-  flags.size({"--min-heap", "", "Leave a process with a smaller heap alone (default 16 MiB)",
-              "FAR_MIN_HEAP"},
-             min_heap);
+  flags.size(kMinHeapFlag, min_heap);
   flags.integer(
       {"--wait", "SECONDS", "How long to wait for fard to come back (default 300)", "FAR_WAIT"},
       wait_s, 0, INT32_MAX);
@@ -89,7 +87,7 @@ void RunOptions::declare_daemons(Flags& flags) {
   flags.text({"--tls", "DIR", "This host's certificate, for a private fard", "FAR_TLS"}, tls);
   flags.list(
       {"--pool", "NAME", "A pool whose nodes a private fard uses; may be repeated", "FAR_POOL"},
-      [this](const std::string& text) { pools.push_back(parse_label(text)); });
+      pools, parse_label);
   declare_encryption(flags, encryption, EnvironmentUse::read);
   flags.log_level(log_level);
 }

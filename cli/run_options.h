@@ -10,6 +10,11 @@
 
 namespace far::cli {
 
+inline const Flag kLocalFlag{"--local", "", "The most heap to keep in this machine's memory",
+                             "FAR_LOCAL"};
+inline const Flag kMinHeapFlag{
+    "--min-heap", "", "Leave a process with a smaller heap alone (default 16 MiB)", "FAR_MIN_HEAP"};
+
 struct RunOptions {
   std::optional<Bytes> local;
   std::optional<Bytes> reserve;

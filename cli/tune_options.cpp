@@ -7,14 +7,11 @@ void TuneOptions::declare(Flags& far) {
   const auto command = [&](const char* name, const char* description, const char* output_help,
                            const char* report_help) -> Flags& {
     Flags& flags = far.subcommand(name, description);
-    flags.size({"--local", "", "The most heap to keep in this machine's memory", "FAR_LOCAL"},
-               run.local);
+    flags.size(kLocalFlag, run.local);
     flags.text({.name = "--output", .value = "FILE", .help = output_help, .required = true},
                output);
     flags.text({"--report", "FILE", report_help}, report);
-    flags.size({"--min-heap", "", "Leave a process with a smaller heap alone (default 16 MiB)",
-                "FAR_MIN_HEAP"},
-               run.min_heap);
+    flags.size(kMinHeapFlag, run.min_heap);
     run.declare_daemons(flags);
     flags.trailing_command(run.command);
     return flags;

@@ -58,8 +58,7 @@ std::vector<Userfault> unclaimed(const Inheritance& inherited, const WorkerPool&
   Workers& workers = pool.workers();
   std::optional<LostProcesses> lost;
   try {
-    Listener listener(options.socket, 0660,
-                      [&](Caller caller) { pool.deliver(std::move(caller)); });
+    Listener listener(options.socket, [&](Caller caller) { pool.deliver(std::move(caller)); });
     pool.open(keeper.inherited(), device);
     DaemonStatus status(workers, options.host_local);
     std::optional<StatusServer> status_server;

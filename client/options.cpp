@@ -31,17 +31,16 @@ void declare_sharing_flags(Flags& flags, StoreOptions& store) {
                  TlsIdentity::load(text, TlsIdentity::Role::host);
                  store.tls = std::filesystem::absolute(text);
                });
-  flags.list(
-      {"--no-tls-for", "HOST:PORT", "A --memnode on loopback that has no TLS"},
-      [&](const std::string& text) { store.plain_memnodes.push_back(read_plain_node(text)); });
+  flags.list({"--no-tls-for", "HOST:PORT", "A --memnode on loopback that has no TLS"},
+             store.plain_memnodes, read_plain_node);
   declare_encryption(flags, store.encryption, EnvironmentUse::ignored);
   flags.list({"--pool", "NAME", "Use the nodes of this pool; may be repeated (default common)"},
-             [&](const std::string& text) { store.pools.push_back(parse_label(text)); });
+             store.pools, parse_label);
   flags.custom({"--reserved-pool", "NAME", "Keep the nodes of this pool for high-priority jobs"},
-               [&](const std::string& text) { store.reserved_pool = parse_label(text); });
+               store.reserved_pool, parse_label);
   flags.custom(
       {"--reserved-priority", "N", "The lowest priority that uses the reserved pool (default 6)"},
-      [&](const std::string& text) { store.reserved_priority = read_reserved_priority(text); });
+      store.reserved_priority, read_reserved_priority);
 }
 
 Bytes read_size(const std::string& text, Bytes least, Bytes most = to_bytes(kUserSpace.size())) {
@@ -68,7 +67,7 @@ void declare_limits(Flags& flags, Limits& user, Limits& host) {
                          std::uint64_t usual) {
     user[resource] = usual;
     flags.custom({name, "N", fmt::format("The most {} for each user (default {})", what, usual)},
-                 [&limit = user[resource]](const std::string& text) { limit = read_count(text); });
+                 user[resource], read_count);
   };
   count("--user-connections", "processes and connections", Resource::connections, 2048);
   count("--user-jobs", "jobs", Resource::jobs, 1024);
@@ -93,16 +92,14 @@ void declare_limits(Flags& flags, Limits& user, Limits& host) {
 void declare_user_flags(Flags& flags, DaemonOptions& options) {
   flags.custom(
       {"--idle-stall", "PERCENT", "Send idle pages away while a job stalls less than this"},
-      [&options](const std::string& text) { options.idle_stall_share = read_stall_share(text); });
+      options.idle_stall_share, read_stall_share);
   flags.boolean({"--no-fairness", "", "Serve jobs as they ask, whatever their priority"},
                 options.no_fairness);
   flags.integer({"--user-priority", "", "The highest priority for a user who is not root"},
                 options.users.highest_priority, 0, shim::kHighestPriority);
   flags.list(
       {"--user-nodes", "NETWORK", "Where users may have nodes of their own; may be repeated"},
-      [&options](const std::string& text) {
-        options.users.node_networks.push_back(Network::parse(text));
-      });
+      options.users.node_networks, Network::parse);
   flags.integer({"--user-workers", "", "How many sets of users' own nodes to serve at once"},
                 options.tenant_workers, 1, Worker::kMost - Worker::kFirstTenant);
   declare_limits(flags, options.user_limits, options.host_limits);

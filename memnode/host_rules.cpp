@@ -50,8 +50,8 @@ void HostRules::declare(Flags& flags) {
              rule_reader(limits_, read_limit));
   flags.list({"--deny-host", "HOST", "Refuse this host, whatever it proves; may be repeated"},
              [this](const std::string& text) { denied_.insert(read_host(text)); });
-  flags.integer({.name = "--max-host-sessions", .help = "The most sessions for one host"},
-                most_sessions_, 1, 1 << 16);
+  flags.integer({"--max-host-sessions", "", "The most sessions for one host"}, most_sessions_, 1,
+                1 << 16);
 }
 
 std::optional<std::string> HostRules::any_name() const {

@@ -164,7 +164,6 @@ void LeaseTable::grant_requests() {
     const std::uint32_t grant = std::max(by_demand[place], by_weight[place]);
     ++place;
     std::vector<RequestDemand> own;
-    own.reserve(sessions.size());
     for (const Session* session : sessions) own.push_back({.requests = session->requests_wanted});
     const std::vector<std::uint32_t> shares = far::grant_requests(grant, own);
     for (std::size_t index = 0; index < shares.size(); ++index) {

@@ -62,26 +62,23 @@ Options read_options(int argc, char** argv) {
                  TlsIdentity::load(text, TlsIdentity::Role::node);
                  options.tls = text;
                });
-  flags.boolean({.name = "--insecure", .help = "Listen beyond loopback without --tls"},
-                options.insecure);
+  flags.boolean({"--insecure", "", "Listen beyond loopback without --tls"}, options.insecure);
   flags.text({"--backing", "FILE", "Keep slabs in this file, not in RAM"}, options.backing);
   flags.text({"--zone", "NAME", "Hosts put a page's replicas in different zones"}, options.zone);
   flags.custom({"--pool", "NAME", "Only hosts that name this pool use the node (default common)"},
-               [&](const std::string& text) { options.pool = parse_label(text); });
+               options.pool, parse_label);
   options.hosts.declare(flags);
-  flags.integer(
-      {.name = "--rdma-requests", .help = "How many may be in flight while hosts compete"},
-      options.rdma_requests, 1, 4096);
+  flags.integer({"--rdma-requests", "", "How many may be in flight while hosts compete"},
+                options.rdma_requests, 1, 4096);
   flags.integer({"--lease", "SECONDS", "Take back the slabs of a host that is silent for so long"},
                 options.lease_s, 1, 365 * kDaySeconds);
   flags.integer({"--drain-limit", "SECONDS", "After SIGTERM, wait so long for hosts to leave"},
                 options.drain_limit_s, 0, kDaySeconds);
-  flags.integer(
-      {.name = "--max-sessions", .help = "The most sessions; a host has one for each worker"},
-      options.most_sessions, 1, 1 << 16);
-  flags.integer({.name = "--spin-us", .help = "Poll for so many microseconds before sleeping"},
-                options.spin_us, 0, 1'000'000);
-  flags.integer({.name = "--ready-fd", .help = "Write HOST:PORT to this descriptor once serving"},
+  flags.integer({"--max-sessions", "", "The most sessions; a host has one for each worker"},
+                options.most_sessions, 1, 1 << 16);
+  flags.integer({"--spin-us", "", "Poll for so many microseconds before sleeping"}, options.spin_us,
+                0, 1'000'000);
+  flags.integer({"--ready-fd", "", "Write HOST:PORT to this descriptor once serving"},
                 options.ready_fd, 0, INT_MAX);
   flags.log_level(options.log_level);
   flags.parse(argc, argv);

@@ -140,7 +140,6 @@ std::vector<PhaseConfig> read_phases(std::string_view file, const Setting& root,
   SectionSet planned = 0;
   for (const Setting& table : tables) planned |= readers.emplace_back(file, table, job).read(names);
   std::vector<PhaseConfig> phases;
-  phases.reserve(readers.size());
   for (PhaseReader& reader : readers) phases.push_back(reader.finish(planned));
   return phases;
 }

@@ -1,6 +1,5 @@
 #include "cli/control/authority.h"
 
-#include <fcntl.h>
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
 

@@ -101,10 +101,20 @@ Remainder left_to_drain(const v1::HostStatus& host, const std::string& name, Ins
   return left;
 }
 
+/// gRPC would refuse it in words that name nothing.
+const std::string& checked_name(const std::string& name) {
+  if (name.size() <= shim::kLongestName) return name;
+  throw Error("a name may be up to {} bytes; far status lists them", shim::kLongestName);
+}
+
 }  // namespace
 
 int set(const ControlOptions& options) {
-  const v1::JobStatus job = daemon_of_job(options).set_budget(options.job, options.local);
+  const DaemonClient daemon = daemon_of_job(options);
+  v1::SetBudgetRequest request;
+  request.set_job(checked_name(options.job));
+  request.set_local_bytes(options.local.count);
+  const v1::JobStatus job = daemon.call(&Api::SetBudget, request);
   fmt::print("job {} may keep {} local\n", shown(title_of(job)),
              size_text(job.local_budget_bytes()));
   for (const v1::SectionStatus& section : job.sections()) {
@@ -116,7 +126,9 @@ int set(const ControlOptions& options) {
 
 int recall(const ControlOptions& options) {
   const DaemonClient daemon = daemon_of_job(options);
-  const v1::JobStatus job = daemon.recall(options.job);
+  v1::RecallRequest request;
+  request.set_job(checked_name(options.job));
+  const v1::JobStatus job = daemon.call(&Api::Recall, request);
   Bytes held_up;
   follow(daemon, "recalling " + title_of(job),
          [&](const v1::HostStatus& host) { return left_to_recall(host, job.id(), held_up); });
@@ -133,12 +145,13 @@ int recall(const ControlOptions& options) {
 
 int drain(const ControlOptions& options) {
   const DaemonClient daemon(options.socket_or_default());
+  v1::DrainRequest request;
+  request.set_node(checked_name(options.node));
+  daemon.call(options.undo ? &Api::UndoDrain : &Api::Drain, request);
   if (options.undo) {
-    daemon.undo_drain(options.node);
     fmt::print("{} may take pages of this host again\n", shown(options.node));
     return 0;
   }
-  daemon.drain(options.node);
   Instant had_room = Clock::now();
   follow(daemon, "draining " + options.node,
          [&](const v1::HostStatus& host) { return left_to_drain(host, options.node, had_room); });

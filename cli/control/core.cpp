@@ -36,7 +36,7 @@ class CoreFiller {
     const shim::CoreMark mark = mark_in(file.read(mark_page_of(core)));
     request_.set_worker(core.worker());
     request_.set_mark(&mark, sizeof mark);
-    last_move_ = daemon.open_core(request_);
+    last_move_ = daemon.call(&Api::OpenCore, request_);
   }
 
   void fill(PageNumber page, std::span<const std::byte, kPageSize> content) {
@@ -66,7 +66,7 @@ class CoreFiller {
       throw Error("{} still lacks {} that no node could give; see far status, and try again",
                   file_.path(), size_text(to_bytes(lost_).count));
     }
-    daemon_.close_core(request_);
+    daemon_.call(&Api::CloseCore, request_);
   }
 
   void announce() const {
@@ -79,7 +79,7 @@ class CoreFiller {
   v1::CoreChunk read_chunk() const {
     for (const Instant deadline = Clock::now() + kLongestWait;; ::sleep(1)) {
       try {
-        return daemon_.read_core(request_);
+        return daemon_.call(&Api::ReadCore, request_);
       } catch (const Unreachable&) {
         if (Clock::now() > deadline) throw;
       }
@@ -120,7 +120,7 @@ CoreFile find_file_of(const v1::CoreStatus& core, const ControlOptions& options)
 }
 
 void complete_dump(const DaemonClient& daemon, const ControlOptions& options) {
-  const v1::CoreList list = daemon.list_cores();
+  const v1::CoreList list = daemon.call(&Api::ListCores);
   const auto core = std::ranges::find_if(list.cores(), [&](const v1::CoreStatus& known) {
     return !known.running() && known.id() == options.core;
   });
@@ -155,7 +155,7 @@ void complete_dump(const DaemonClient& daemon, const ControlOptions& options) {
 }
 
 v1::CoreStatus find_running(const DaemonClient& daemon, const StoppedProcess& process, int pid) {
-  const v1::CoreList list = daemon.list_cores();
+  const v1::CoreList list = daemon.call(&Api::ListCores);
   for (const v1::CoreStatus& core : list.cores()) {
     const std::optional<PageBytes> page = process.read(mark_page_of(core));
     if (core.running() && page && id_of(mark_in(*page)) == core.id()) return core;
@@ -191,7 +191,7 @@ void complete_snapshot(const DaemonClient& daemon, const ControlOptions& options
 
 void list_kept(const DaemonClient& daemon) {
   Table table({{"ID"}, {"JOB"}, {"PID", kRight}, {"FAR", kRight}, {"LEFT", kRight}, {"COMMAND"}});
-  const v1::CoreList list = daemon.list_cores();
+  const v1::CoreList list = daemon.call(&Api::ListCores);
   for (const v1::CoreStatus& core : list.cores()) {
     if (core.running()) continue;
     table.add({core.id(), core.job(), std::to_string(core.pid()), size_text(core.remote_bytes()),

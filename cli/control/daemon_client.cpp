@@ -6,13 +6,10 @@
 #include "base/unix_socket.h"
 #include "cli/control/table.h"
 #include "cli/installation.h"
-#include "proto/daemon.grpc.pb.h"
 #include "proto/shim_messages.h"
 
 namespace far::cli {
 namespace {
-
-using Stub = v1::Daemon::Stub;
 
 /// Longer than fard waits for a worker, so that its own explanation arrives.
 constexpr int kTimeoutSeconds = 8;
@@ -29,83 +26,29 @@ Fd connect_to_api(const std::string& socket) {
       socket, describe(failure));
 }
 
-template <typename Request, typename Reply>
-Reply call(const std::string& socket,
-           grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
-           const Request& request) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  Stub stub(
-      grpc::CreateCustomInsecureChannelFromFd("fard", connect_to_api(socket).release(), arguments));
-  grpc::ClientContext context;
-  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(kTimeoutSeconds));
-  Reply reply;
-  const grpc::Status status = (stub.*method)(&context, request, &reply);
-  if (status.ok()) return reply;
-  if (status.error_code() == grpc::DEADLINE_EXCEEDED) {
-    throw Unreachable("fard at {} gave no answer in {} s; is it stopped?", socket, kTimeoutSeconds);
-  }
-  if (status.error_code() == grpc::UNAVAILABLE) {
-    throw Unreachable("fard at {} did not answer ({}); try again", socket, status.error_message());
-  }
-  throw Error("{}", status.error_message());
-}
-
-/// gRPC would refuse it in words that name nothing.
-const std::string& checked_name(const std::string& name) {
-  if (name.size() <= shim::kLongestName) return name;
-  throw Error("a name may be up to {} bytes; far status lists them", shim::kLongestName);
-}
-
 }  // namespace
 
 void silence_grpc() {
   gpr_set_log_function([](gpr_log_func_args*) {});
 }
 
-v1::HostStatus DaemonClient::status() const {
-  return call(socket_, &Stub::GetStatus, v1::GetStatusRequest{});
+Api DaemonClient::connect(grpc::ClientContext& context) const {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  const int connection = connect_to_api(socket_).release();
+  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(kTimeoutSeconds));
+  return Api(grpc::CreateCustomInsecureChannelFromFd("fard", connection, arguments));
 }
 
-v1::JobStatus DaemonClient::set_budget(const std::string& job, Bytes size) const {
-  v1::SetBudgetRequest request;
-  request.set_job(checked_name(job));
-  request.set_local_bytes(size.count);
-  return call(socket_, &Stub::SetBudget, request);
-}
-
-v1::JobStatus DaemonClient::recall(const std::string& job) const {
-  v1::RecallRequest request;
-  request.set_job(checked_name(job));
-  return call(socket_, &Stub::Recall, request);
-}
-
-void DaemonClient::drain(const std::string& node) const {
-  v1::DrainRequest request;
-  request.set_node(checked_name(node));
-  call(socket_, &Stub::Drain, request);
-}
-
-void DaemonClient::undo_drain(const std::string& node) const {
-  v1::DrainRequest request;
-  request.set_node(checked_name(node));
-  call(socket_, &Stub::UndoDrain, request);
-}
-
-v1::CoreList DaemonClient::list_cores() const {
-  return call(socket_, &Stub::ListCores, v1::ListCoresRequest{});
-}
-
-v1::CoreMove DaemonClient::open_core(const v1::CoreRequest& request) const {
-  return call(socket_, &Stub::OpenCore, request);
-}
-
-v1::CoreChunk DaemonClient::read_core(const v1::CoreRequest& request) const {
-  return call(socket_, &Stub::ReadCore, request);
-}
-
-void DaemonClient::close_core(const v1::CoreRequest& request) const {
-  call(socket_, &Stub::CloseCore, request);
+void DaemonClient::check(const grpc::Status& status) const {
+  if (status.error_code() == grpc::DEADLINE_EXCEEDED) {
+    throw Unreachable("fard at {} gave no answer in {} s; is it stopped?", socket_,
+                      kTimeoutSeconds);
+  }
+  if (status.error_code() == grpc::UNAVAILABLE) {
+    throw Unreachable("fard at {} did not answer ({}); try again", socket_, status.error_message());
+  }
+  if (!status.ok()) throw Error("{}", status.error_message());
 }
 
 std::string state_of(const v1::MemoryNodeStatus& node) {

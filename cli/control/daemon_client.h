@@ -3,8 +3,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/units.h"
-#include "proto/daemon.pb.h"
+#include "proto/daemon.grpc.pb.h"
 
 namespace far::cli {
 
@@ -12,6 +11,8 @@ namespace far::cli {
 struct Unreachable : Error {
   using Error::Error;
 };
+
+using Api = v1::Daemon::Stub;
 
 /// gRPC would write lines of its own to standard error.
 void silence_grpc();
@@ -22,17 +23,22 @@ class DaemonClient {
   /// `socket` is fard's main one.
   explicit DaemonClient(std::string socket) : socket_(std::move(socket)) {}
 
-  v1::HostStatus status() const;
-  v1::JobStatus set_budget(const std::string& job, Bytes size) const;
-  v1::JobStatus recall(const std::string& job) const;
-  void drain(const std::string& node) const;
-  void undo_drain(const std::string& node) const;
-  v1::CoreList list_cores() const;
-  v1::CoreMove open_core(const v1::CoreRequest& request) const;
-  v1::CoreChunk read_core(const v1::CoreRequest& request) const;
-  void close_core(const v1::CoreRequest& request) const;
+  template <typename Request, typename Reply>
+  Reply call(grpc::Status (Api::*method)(grpc::ClientContext*, const Request&, Reply*),
+             const Request& request = {}) const {
+    grpc::ClientContext context;
+    Api api = connect(context);
+    Reply reply;
+    check((api.*method)(&context, request, &reply));
+    return reply;
+  }
+  v1::HostStatus status() const { return call(&Api::GetStatus); }
 
  private:
+  /// Also sets the call's deadline.
+  Api connect(grpc::ClientContext& context) const;
+  void check(const grpc::Status& status) const;
+
   std::string socket_;
 };
 

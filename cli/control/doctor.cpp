@@ -161,7 +161,6 @@ class Checks {
   template <typename Nodes, typename Check>
   std::size_t report_nodes(const Nodes& nodes, Check check, const Identity& identity) {
     std::vector<std::future<Finding>> findings;
-    findings.reserve(static_cast<std::size_t>(nodes.size()));
     for (const auto& node : nodes) {
       findings.push_back(std::async(std::launch::async, check, node, identity));
     }

@@ -16,6 +16,10 @@ namespace {
 constexpr std::chrono::seconds kTimeout{3};
 constexpr std::size_t kSecretSize = 16;
 
+struct TimedContext : grpc::ClientContext {
+  TimedContext() { set_deadline(std::chrono::system_clock::now() + kTimeout); }
+};
+
 grpc::Status visit(v1::Node::Stub node, v1::OpenReply& reply) {
   std::random_device source;
   v1::OpenRequest request;
@@ -25,15 +29,13 @@ grpc::Status visit(v1::Node::Stub node, v1::OpenReply& reply) {
   session.mutable_secret()->resize(kSecretSize);
   for (char& letter : *session.mutable_secret()) letter = static_cast<char>(source());
 
-  grpc::ClientContext opening;
-  opening.set_deadline(std::chrono::system_clock::now() + kTimeout);
+  TimedContext opening;
   grpc::Status status = node.Open(&opening, request, &reply);
   if (!status.ok()) return status;
   v1::CloseRequest farewell;
   *farewell.mutable_session() = session;
   v1::NodeState state;
-  grpc::ClientContext closing;
-  closing.set_deadline(std::chrono::system_clock::now() + kTimeout);
+  TimedContext closing;
   return node.Close(&closing, farewell, &state);
 }
 
@@ -55,8 +57,7 @@ Duration measure_round_trip(const std::string& address,
   v1::Node::Stub node(open_node_channel("dns:///" + address, identity));
   Duration shortest = Duration::max();
   for (int call = 0; call < kCalls; ++call) {
-    grpc::ClientContext context;
-    context.set_deadline(std::chrono::system_clock::now() + kTimeout);
+    TimedContext context;
     v1::NodeState state;
     const Instant start = Clock::now();
     // A node refuses a call that names no session, which is answer enough.

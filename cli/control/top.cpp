@@ -78,15 +78,13 @@ std::string headline(const v1::HostStatus& host) {
 /// The jobs that stall most come first.
 Lines render(const Sample& earlier, const Sample& latest, std::size_t widest_name) {
   const double seconds = std::chrono::duration<double>(latest.taken - earlier.taken).count();
-  std::map<std::string, const v1::JobStatus*> known;
-  for (const v1::JobStatus& job : earlier.host.jobs()) known[job.id()] = &job;
-  const auto before = [&](const v1::JobStatus* job) -> const v1::JobStatus& {
-    const auto found = known.find(job->id());
-    return found == known.end() ? v1::JobStatus::default_instance() : *found->second;
-  };
+  // A job that is new counts from zero.
+  std::map<std::string, v1::JobStatus> before;
+  for (const v1::JobStatus& job : earlier.host.jobs()) before[job.id()] = job;
   std::multimap<double, const v1::JobStatus*, std::greater<>> by_stall;
   for (const v1::JobStatus& job : latest.host.jobs()) {
-    by_stall.emplace(rates_between(before(&job).counters(), job.counters(), seconds).stall, &job);
+    by_stall.emplace(rates_between(before[job.id()].counters(), job.counters(), seconds).stall,
+                     &job);
   }
 
   Table table({{.title = "JOB/SECTION", .widest = widest_name},
@@ -97,7 +95,7 @@ Lines render(const Sample& earlier, const Sample& latest, std::size_t widest_nam
                {"IN/s", kRight},
                {"OUT/s", kRight},
                {"STALL", kRight}});
-  for (const auto& [stall, job] : by_stall) add_job(table, before(job), *job, seconds);
+  for (const auto& [stall, job] : by_stall) add_job(table, before[job->id()], *job, seconds);
   Lines lines = table.lines();
   lines.insert(lines.begin(), {headline(latest.host), degradation_of(latest.host)});
   return lines;

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "base/error.h"
-#include "base/fd.h"
 #include "base/files.h"
 #include "base/text.h"
 

@@ -1,6 +1,5 @@
 #include "client/api/control.h"
 
-#include <fmt/format.h>
 #include <strings.h>
 
 #include "base/log.h"
@@ -21,9 +20,9 @@ template <typename Answer>
 Answer await(std::future<Answer> answer) {
   if (answer.wait_for(kTimeout) == std::future_status::ready) return answer.get();
   throw Refusal(Kind::unavailable,
-                fmt::format("a worker of fard gave no answer in {} s, and may yet do what was "
-                            "asked; see fard's log",
-                            kTimeout.count()));
+                "a worker of fard gave no answer in {} s, and may yet do what was "
+                "asked; see fard's log",
+                kTimeout.count());
 }
 
 Worker& responsive(Worker& worker) {
@@ -42,8 +41,8 @@ bool is_marked(const Process& process) {
 
 void check_length(const std::string& text, std::string_view what) {
   if (!text.empty() && text.size() <= shim::kLongestName) return;
-  throw Refusal(Kind::invalid, fmt::format("name a {} in 1 to {} bytes; far status lists them",
-                                           what, shim::kLongestName));
+  throw Refusal(Kind::invalid, "name a {} in 1 to {} bytes; far status lists them", what,
+                shim::kLongestName);
 }
 
 /// Each worker has checked its own slabs against all the free space, which they have to share.
@@ -70,14 +69,14 @@ void check_room_for_all(const std::vector<WorkerSnapshot>& workers, const std::s
   }
   if (movers < 2 || needed <= room) return;
   throw Refusal(Kind::impossible,
-                fmt::format("cannot drain {}: the other nodes lack room for {} of its slabs; add a "
-                            "node or free some memory",
-                            leaving, format_size(needed - room)));
+                "cannot drain {}: the other nodes lack room for {} of its slabs; add a "
+                "node or free some memory",
+                leaving, format_size(needed - room));
 }
 
 void refuse_if_any(const std::vector<std::optional<std::string>>& objections) {
   for (const std::optional<std::string>& why : objections) {
-    if (why) throw Refusal(Kind::impossible, *why);
+    if (why) throw Refusal(Kind::impossible, "{}", *why);
   }
 }
 
@@ -89,18 +88,15 @@ template <typename Work>
 auto Control::ask_all(const Work& work) const {
   using Answer = std::invoke_result_t<Work, Worker::Parts&>;
   std::vector<std::future<Answer>> pending;
-  pending.reserve(workers_.shared.size());
   for (Worker& worker : workers_.shared) pending.push_back(responsive(worker).call(work));
   std::vector<Answer> answers;
-  answers.reserve(pending.size());
   for (std::future<Answer>& answer : pending) answers.push_back(await(std::move(answer)));
   return answers;
 }
 
 std::vector<WorkerSnapshot> Control::snapshots() const {
-  std::vector<WorkerSnapshot> workers =
-      ask_all([](Worker::Parts& parts) { return take_snapshot(parts.pager, *parts.store); });
-  std::ranges::move(tenant_snapshots(workers_.tenants), std::back_inserter(workers));
+  std::vector<WorkerSnapshot> workers = ask_all(&snapshot_of);
+  std::ranges::move(tenant_snapshots(workers_), std::back_inserter(workers));
   for (WorkerSnapshot& worker : workers) {
     std::erase_if(worker.jobs, [&](const JobSnapshot& job) {
       return !caller_.reaches({job.user, job.pod});
@@ -137,18 +133,11 @@ Control::JobLocation Control::find(const std::string& job) const {
   const std::vector<JobLocation>& found = by_id.empty() ? by_name : by_id;
   if (found.size() == 1) return found.front();
   if (found.empty()) {
-    throw Refusal(Kind::not_found,
-                  fmt::format(R"({} no job "{}"; far status lists them)",
-                              caller_.is_operator() ? "there is" : "you have", printable(job)));
+    throw Refusal(Kind::not_found, R"({} no job "{}"; far status lists them)",
+                  caller_.is_operator() ? "there is" : "you have", printable(job));
   }
-  throw Refusal(Kind::invalid,
-                fmt::format(R"({} users or pods have a job "{}"; give its id, from far status)",
-                            found.size(), printable(job)));
-}
-
-Worker& Control::worker_at(std::size_t index) const {
-  const std::size_t shared = workers_.shared.size();
-  return index < shared ? workers_.shared[index] : workers_.tenants[index - shared];
+  throw Refusal(Kind::invalid, R"({} users or pods have a job "{}"; give its id, from far status)",
+                found.size(), printable(job));
 }
 
 JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, Job&)> apply) const {
@@ -163,9 +152,9 @@ JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, J
     return std::nullopt;
   };
   const std::optional<JobSnapshot> changed =
-      await(responsive(worker_at(location.worker)).call(work));
+      await(responsive(workers_[location.worker]).call(work));
   if (changed) return *changed;
-  throw Refusal(Kind::not_found, fmt::format("job {} has ended", format_job_id(location.id)));
+  throw Refusal(Kind::not_found, "job {} has ended", format_job_id(location.id));
 }
 
 JobSnapshot Control::set_budget(const std::string& job, Bytes size) const {
@@ -176,7 +165,7 @@ JobSnapshot Control::set_budget(const std::string& job, Bytes size) const {
               format_size(size));
     return changed;
   } catch (const Error& error) {
-    throw Refusal(Kind::impossible, fmt::format("the budget stays as it was: {}", error.what()));
+    throw Refusal(Kind::impossible, "the budget stays as it was: {}", error.what());
   }
 }
 
@@ -195,9 +184,9 @@ JobSnapshot Control::recall(const std::string& job) const {
     }
   } catch (const Error& shortage) {
     throw Refusal(Kind::impossible,
-                  fmt::format("job {} stays as it is: {}. Free some memory, or raise the limit; a "
-                              "debugger can do without, by `far core pid:PID FILE`",
-                              printable(job), shortage.what()));
+                  "job {} stays as it is: {}. Free some memory, or raise the limit; a "
+                  "debugger can do without, by `far core pid:PID FILE`",
+                  printable(job), shortage.what());
   }
 }
 
@@ -236,18 +225,11 @@ std::vector<LocatedCore> Control::cores() const {
     }
     return all;
   };
-  std::vector<std::future<std::vector<CoreFacts>>> answers;
-  for (std::size_t index = 0; index < workers_.shared.size() + workers_.tenants.size(); ++index) {
-    answers.emplace_back();
-    if (!worker_at(index).is_swamped()) answers.back() = worker_at(index).call(all_of);
-  }
+  // A tenant that waits for its own nodes must not hide everyone else's cores.
+  std::vector<std::vector<CoreFacts>> answers = workers_.ask_from(0, all_of, kTimeout);
   std::vector<LocatedCore> found;
-  const Instant deadline = Clock::now() + kTimeout;
   for (std::size_t index = 0; index < answers.size(); ++index) {
-    // A tenant that waits for its own nodes must not hide everyone else's cores.
-    auto& answer = answers[index];
-    if (!answer.valid() || answer.wait_until(deadline) != std::future_status::ready) continue;
-    for (CoreFacts& core : answer.get()) {
+    for (CoreFacts& core : answers[index]) {
       if (may_read(core)) found.push_back({index, std::move(core)});
     }
   }
@@ -256,21 +238,21 @@ std::vector<LocatedCore> Control::cores() const {
 
 template <typename Work>
 auto Control::with_core(const CoreKey& key, Work work) const {
-  if (key.worker >= workers_.shared.size() + workers_.tenants.size()) refuse_unknown_core();
+  if (key.worker >= workers_.size()) refuse_unknown_core();
   using Answer = std::invoke_result_t<Work, KeptCores&, const CoreFacts&>;
   const auto if_allowed = [*this, key, work](Worker::Parts& parts) -> std::optional<Answer> {
     const CoreFacts* core = parts.pager.cores().open(key.mark);
     if (core == nullptr || !may_read(*core)) return {};
     return work(parts.pager.cores(), *core);
   };
-  std::optional<Answer> answer = await(responsive(worker_at(key.worker)).call(if_allowed));
+  std::optional<Answer> answer = await(responsive(workers_[key.worker]).call(if_allowed));
   if (!answer) refuse_unknown_core();
   return std::move(*answer);
 }
 
 shim::LastMove Control::open_core(const CoreKey& key) const {
-  if (key.worker >= workers_.shared.size() + workers_.tenants.size()) refuse_unknown_core();
-  await(responsive(worker_at(key.worker)).call([*this, key](Worker::Parts& parts) {
+  if (key.worker >= workers_.size()) refuse_unknown_core();
+  await(responsive(workers_[key.worker]).call([*this, key](Worker::Parts& parts) {
     for (Process* process : parts.pager.processes().all()) {
       if (is_marked(*process) && process->channel()->crash.mark.matches(key.mark) &&
           may_read(CoreFacts::of(*process))) {
@@ -287,7 +269,7 @@ CoreChunk Control::read_core(const CoreKey& key, PageNumber from) const {
       return cores.read(key.mark, from);
     }));
   } catch (const Error& error) {
-    throw Refusal(Kind::impossible, error.what());
+    throw Refusal(Kind::impossible, "{}", error.what());
   }
 }
 

@@ -9,7 +9,9 @@ namespace far::api {
 struct Refusal : std::runtime_error {
   enum class Kind : std::uint8_t { not_found, invalid, forbidden, impossible, unavailable };
 
-  Refusal(Kind its_kind, const std::string& reason) : std::runtime_error(reason), kind(its_kind) {}
+  template <typename... Args>
+  Refusal(Kind its_kind, fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)), kind(its_kind) {}
 
   Kind kind;
 };
@@ -53,7 +55,6 @@ class Control {
 
  private:
   struct JobLocation {
-    /// The tenants come after the shared workers.
     std::size_t worker = 0;
     std::uint32_t id = 0;
     Owner owner;
@@ -63,7 +64,6 @@ class Control {
   std::vector<WorkerSnapshot> snapshots() const;
   void check_may_drain(const std::string& node) const;
   JobLocation find(const std::string& job) const;
-  Worker& worker_at(std::size_t index) const;
   bool may_read(const CoreFacts& core) const;
   /// Runs `work(KeptCores&, const CoreFacts&)` on the worker that keeps its pages.
   template <typename Work>

@@ -8,7 +8,6 @@
 #include <cstring>
 
 #include "proto/daemon.grpc.pb.h"
-#include "proto/daemon.pb.h"
 
 namespace far::api {
 namespace {

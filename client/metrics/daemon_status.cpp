@@ -12,7 +12,6 @@ std::map<std::size_t, Answer> ask_all(std::deque<Worker>& workers,
                                       std::vector<SharedQuery<Answer>>& queries,
                                       Question question) {
   std::vector<std::shared_future<Answer>> awaited;
-  awaited.reserve(workers.size());
   for (std::size_t number = 0; number < workers.size(); ++number) {
     awaited.push_back(queries[number].ask([&] { return workers[number].call(question); }));
   }
@@ -64,15 +63,11 @@ void count_since_start(const WorkerSnapshot& at_start, WorkerSnapshot& now) {
   }
 }
 
-WorkerSnapshot snapshot_of(Worker::Parts& parts) {
-  return take_snapshot(parts.pager, *parts.store);
-}
-
 }  // namespace
 
 DaemonStatus::DaemonStatus(Workers& workers, Bytes host_budget)
     : workers_(workers.shared),
-      tenants_(workers.tenants),
+      with_tenants_(workers),
       host_budget_(host_budget),
       snapshots_(workers_.size()),
       node_problems_(workers_.size()) {
@@ -96,7 +91,7 @@ void DaemonStatus::collect(Metrics& metrics) {
   metrics.add({"far_healthy", "Whether every worker answers"}, {}, complete ? 1 : 0);
   metrics.add({"far_host_budget_bytes", "What jobs with no budget and no cgroup limit share"}, {},
               host_budget_);
-  std::vector<WorkerSnapshot> with_tenants = tenant_snapshots(tenants_);
+  std::vector<WorkerSnapshot> with_tenants = tenant_snapshots(with_tenants_);
   with_tenants.insert(with_tenants.end(), answers.begin(), answers.end());
   add_job_metrics(metrics, with_tenants);
   // A sum that lacked a worker would look like a counter's reset.

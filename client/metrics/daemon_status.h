@@ -5,7 +5,6 @@
 
 #include "base/shared_query.h"
 #include "base/status_server.h"
-#include "client/daemon/reports/snapshot.h"
 #include "client/daemon/workers/worker.h"
 
 namespace far {
@@ -29,8 +28,8 @@ class DaemonStatus final : public StatusSource {
   Problem why_incomplete(std::size_t answers) const;
 
   std::deque<Worker>& workers_;
-  /// They show only in the series by job: a user's nodes say nothing of the host's health.
-  std::deque<Worker>& tenants_;
+  /// Tenants show only in the series by job: a user's nodes say nothing of the host's health.
+  Workers& with_tenants_;
   Bytes host_budget_;
   std::vector<WorkerSnapshot> at_start_;
   std::vector<SharedQuery<WorkerSnapshot>> snapshots_;

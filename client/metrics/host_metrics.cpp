@@ -10,10 +10,14 @@ using Labels = Metrics::Labels;
 constexpr std::size_t kMostJobs = 64;
 constexpr std::size_t kMostSections = 256;
 
-void add_section(Metrics& metrics, const Labels& labels, const SectionSnapshot& section) {
-  const auto add = [&](std::string_view name, std::string_view help, auto value) {
+auto adder(Metrics& metrics, const Labels& labels = {}) {
+  return [&metrics, labels](std::string_view name, std::string_view help, auto value) {
     metrics.add({name, help}, labels, value);
   };
+}
+
+void add_section(Metrics& metrics, const Labels& labels, const SectionSnapshot& section) {
+  const auto add = adder(metrics, labels);
   const SectionCounters& counters = section.counters;
   add("far_section_local_bytes", "Heap in local memory", section.local);
   add("far_section_remote_bytes", "Heap that is only on the nodes", section.remote);
@@ -38,9 +42,7 @@ void add_job(Metrics& metrics, const JobSnapshot& job) {
   const Labels labels{{"user", std::to_string(job.user)},
                       {"name", job.name.empty() ? job.command : job.name},
                       {"id", has_id ? api::format_job_id(job.id) : ""}};
-  const auto add = [&](std::string_view name, std::string_view help, auto value) {
-    metrics.add({name, help}, labels, value);
-  };
+  const auto add = adder(metrics, labels);
   add("far_job_budget_bytes", "The job's budget", job.budget);
   add("far_job_peak_resident_bytes", "The most memory of its processes, as the kernel counts it",
       job.peak_resident);
@@ -64,9 +66,7 @@ void add_job(Metrics& metrics, const JobSnapshot& job) {
 
 void add_node(Metrics& metrics, const NodeStatus& node) {
   const Labels labels{{"node", node.address.empty() ? node.name : node.address}};
-  const auto add = [&](std::string_view name, std::string_view help, auto value) {
-    metrics.add({name, help}, labels, value);
-  };
+  const auto add = adder(metrics, labels);
   add("far_node_up", "Whether the node is connected and answers in time",
       node.health == NodeHealth::up ? 1 : 0);
   add("far_node_draining", "Whether pages are being moved off the node",
@@ -82,9 +82,7 @@ void add_node(Metrics& metrics, const NodeStatus& node) {
 }
 
 void add_store(Metrics& metrics, const StoreStatus& store) {
-  const auto add = [&](std::string_view name, std::string_view help, auto value) {
-    metrics.add({name, help}, {}, value);
-  };
+  const auto add = adder(metrics);
   add("far_pages_short_of_replicas", "Pages with too few reachable copies, or in too few zones",
       store.short_of_replicas.count);
   add("far_pages_unreachable", "Pages with no reachable copy", store.unreachable.count);
@@ -134,9 +132,7 @@ void add_host_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& worke
       all.processes += job.processes;
     }
   }
-  const auto add = [&](std::string_view name, std::string_view help, auto value) {
-    metrics.add({name, help}, {}, value);
-  };
+  const auto add = adder(metrics);
   add("far_jobs", "Jobs that are open", jobs);
   add("far_processes", "Processes that are attached", all.processes);
   add("far_local_bytes", "Heap in local memory", all.local);

@@ -4,7 +4,6 @@
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <fstream>

@@ -1,7 +1,6 @@
 #include "client/system/untrusted_fd.h"
 
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include <deque>
 #include <map>

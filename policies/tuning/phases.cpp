@@ -67,7 +67,6 @@ void merge_most_similar(const std::vector<Phase>& phases, std::vector<SectionUse
 
 std::vector<Phase> find_phases(const Profile& profile, const std::vector<Group>& groups) {
   std::vector<SectionUse> stretches;
-  stretches.reserve(profile.stretches.size());
   for (const Stretch& stretch : profile.stretches) stretches.push_back(sets_of(stretch, groups));
   for (;;) {
     std::vector<Phase> phases = follow(stretches);

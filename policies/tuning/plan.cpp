@@ -85,13 +85,12 @@ Sizes with_spare(const Profile& profile, const Plan& plan, const Phase& phase, S
   return sizes;
 }
 
-/// The sizes for each of `phases`. Records in `plan` what they predict.
+/// The sizes for each of `phases`. Records in `plan` whether they are exact.
 std::vector<Sizes> solve(const Profile& profile, Plan& plan, const std::vector<Phase>& phases) {
   const SizingProblem problem = pose(profile, plan.groups, phases);
   const std::optional<Sizing> exact = size_by_integer_program(problem);
   const Sizing sizing = exact ? *exact : size_greedily(problem);
   plan.exact = plan.exact && exact.has_value();
-  plan.predicted_stall = predicted_stall(problem, sizing);
   std::vector<Sizes> sizes;
   for (std::size_t phase = 0; phase < phases.size(); ++phase) {
     Sizes taken;

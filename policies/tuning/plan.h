@@ -22,7 +22,6 @@ struct Plan {
   JobConfig config;
   std::vector<Group> groups;
   std::vector<Phase> phases;
-  double predicted_stall = 0;
   /// Whether the integer program chose every size.
   bool exact = true;
 

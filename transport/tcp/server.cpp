@@ -1,5 +1,4 @@
 #include <pthread.h>
-#include <sys/eventfd.h>
 
 #include <csignal>
 #include <functional>

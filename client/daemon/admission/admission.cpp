@@ -30,6 +30,10 @@ std::unique_ptr<shim::Welcome> welcome_to(const Job& job) {
   return welcome;
 }
 
+void reply(const UntrustedSocket& socket, const auto& message) {
+  static_cast<void>(socket.send(shim::encode(message)));
+}
+
 shim::Refusal refusal_for(std::string_view reason) {
   shim::Refusal refusal;
   refusal.reason.assign(reason);
@@ -164,14 +168,14 @@ bool Admission::answer(JobHolder& holder, std::span<const std::byte> packet) {
   if (shim::AskStats stats; shim::decode(packet, stats)) {
     send_stats(holder);
   } else if (shim::AskHealth question; shim::decode(packet, question)) {
-    static_cast<void>(holder.socket.send(shim::encode(*health_.answer(*holder.job, question))));
+    reply(holder.socket, *health_.answer(*holder.job, question));
   } else if (shim::Reserve request; shim::decode(packet, request)) {
     reserve(holder, request.size);
   } else if (shim::AskTrace trace; shim::decode(packet, trace)) {
     send_trace(holder, trace);
   } else if (shim::AskCores cores; shim::decode(packet, cores)) {
     pager_.drop_ended(holder.job);
-    static_cast<void>(holder.socket.send(shim::encode(pager_.cores().of_job(*holder.job))));
+    reply(holder.socket, pager_.cores().of_job(*holder.job));
   } else {
     return false;
   }
@@ -196,15 +200,13 @@ void Admission::send_stats(const JobHolder& holder) {
   auto stats = std::make_unique<shim::Stats>();
   stats->processes = static_cast<std::uint32_t>(holder.job->processes());
   stats->json.assign(stats_json(take_snapshot(*holder.job, pager_), store_));
-  static_cast<void>(holder.socket.send(shim::encode(*stats)));
+  reply(holder.socket, *stats);
 }
 
 void Admission::send_trace(JobHolder& holder, const shim::AskTrace& ask) {
   Job& job = *holder.job;
   if (!holder.traces && job.trace) {
-    static_cast<void>(
-        holder.socket.send(shim::encode(refusal_for("it is being profiled already"))));
-    return;
+    return reply(holder.socket, refusal_for("it is being profiled already"));
   }
   if (!std::exchange(holder.traces, true)) job.trace = std::make_unique<TraceLog>();
   for (const auto& probe :
@@ -214,7 +216,7 @@ void Admission::send_trace(JobHolder& holder, const shim::AskTrace& ask) {
   const auto answer = std::make_unique<shim::Trace>();
   answer->nanoseconds = std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
   job.trace->take(*answer);
-  static_cast<void>(holder.socket.send(shim::encode(*answer)));
+  reply(holder.socket, *answer);
 }
 
 void Admission::reserve(JobHolder& holder, Bytes size) {
@@ -228,15 +230,14 @@ void Admission::reserve(JobHolder& holder, Bytes size) {
     holder.reserving = {};
     update_reservations();
     const std::string reason = fmt::format("cannot reserve {}: {}", format_size(size), *why);
-    static_cast<void>(holder.socket.send(shim::encode(refusal_for(reason))));
-    return;
+    return reply(holder.socket, refusal_for(reason));
   }
   const shim::Reserved answer{.missing = to_bytes(reservations_.missing())};
   if (answer.missing == Bytes{}) {
     Pages& reserved = holder.job->record.reserved;
     reserved = std::max(reserved, std::exchange(holder.reserving, {}));
   }
-  static_cast<void>(holder.socket.send(shim::encode(answer)));
+  reply(holder.socket, answer);
 }
 
 void Admission::on_evictor(ProcessId id) {

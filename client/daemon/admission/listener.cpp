@@ -32,10 +32,10 @@ UnixSocket listen_at(const std::filesystem::path& path, mode_t mode) {
 
 }  // namespace
 
-Listener::Listener(std::filesystem::path path, mode_t mode, Deliver deliver)
+Listener::Listener(std::filesystem::path path, Deliver deliver)
     : path_(std::move(path)),
       deliver_(std::move(deliver)),
-      main_(listen_at(path_, mode)),
+      main_(listen_at(path_, 0660)),
       resume_(listen_at(resume_path(), 0666)),
       next_number_(kFirstPending),
       packet_(shim::kLongestMessage) {

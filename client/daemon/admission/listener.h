@@ -19,7 +19,7 @@ class Listener {
   using Deliver = std::function<void(Caller)>;
 
   /// Throws Error, also if another daemon listens there.
-  Listener(std::filesystem::path path, mode_t mode, Deliver deliver);
+  Listener(std::filesystem::path path, Deliver deliver);
 
   /// Returns when `stop` is readable.
   void serve(const Fd& stop);

@@ -250,23 +250,15 @@ void remove_state(const std::filesystem::path& directory) {
   std::filesystem::remove_all(doomed, ignored);
 }
 
-std::vector<WorkerSnapshot> tenant_snapshots(std::deque<Worker>& tenants) {
+WorkerSnapshot snapshot_of(Worker::Parts& parts) {
+  return take_snapshot(parts.pager, *parts.store);
+}
+
+std::vector<WorkerSnapshot> tenant_snapshots(Workers& workers) {
   const auto jobs_of = [](Worker::Parts& parts) {
-    return take_snapshot(parts.pager, *parts.store).jobs;
+    return WorkerSnapshot{.jobs = snapshot_of(parts).jobs};
   };
-  std::vector<std::future<std::vector<JobSnapshot>>> answers(tenants.size());
-  for (std::size_t index = 0; index < tenants.size(); ++index) {
-    if (!tenants[index].is_swamped()) answers[index] = tenants[index].call(jobs_of);
-  }
-  const Instant deadline = Clock::now() + std::chrono::seconds(1);
-  std::vector<WorkerSnapshot> snapshots(tenants.size());
-  for (std::size_t index = 0; index < tenants.size(); ++index) {
-    auto& answer = answers[index];
-    if (answer.valid() && answer.wait_until(deadline) == std::future_status::ready) {
-      snapshots[index].jobs = answer.get();
-    }
-  }
-  return snapshots;
+  return workers.ask_from(workers.shared.size(), jobs_of, std::chrono::seconds(1));
 }
 
 }  // namespace far

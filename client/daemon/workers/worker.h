@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <deque>
-#include <functional>
 #include <future>
 #include <thread>
 
@@ -112,12 +111,36 @@ struct Workers {
   /// On the host's nodes.
   std::deque<Worker> shared;
   std::deque<Worker> tenants;
+
+  std::size_t size() const { return shared.size() + tenants.size(); }
+  /// The tenants come after the shared workers.
+  Worker& operator[](std::size_t index) {
+    return index < shared.size() ? shared[index] : tenants[index - shared.size()];
+  }
+  /// Asks all from `first` on at once. One that is swamped or late gives an empty answer.
+  template <typename Work, typename Answer = std::invoke_result_t<Work, Worker::Parts&>>
+  std::vector<Answer> ask_from(std::size_t first, Work work, Duration limit) {
+    std::vector<std::future<Answer>> pending;
+    for (std::size_t index = first; index < size(); ++index) {
+      Worker& worker = (*this)[index];
+      pending.push_back(worker.is_swamped() ? std::future<Answer>() : worker.call(work));
+    }
+    const Instant deadline = Clock::now() + limit;
+    std::vector<Answer> answers;
+    for (std::future<Answer>& answer : pending) {
+      const bool came = answer.valid() && answer.wait_until(deadline) == std::future_status::ready;
+      answers.push_back(came ? answer.get() : Answer());
+    }
+    return answers;
+  }
 };
 
 /// Removes a worker's state in one step, so that a kill cannot leave a part of it.
 void remove_state(const std::filesystem::path& directory);
 
-/// One for each, with only its jobs. It is empty if the tenant is vacant, or waits for its nodes.
-std::vector<WorkerSnapshot> tenant_snapshots(std::deque<Worker>& tenants);
+WorkerSnapshot snapshot_of(Worker::Parts& parts);
+
+/// One for each tenant, with only its jobs. It is empty if that is vacant, or waits for its nodes.
+std::vector<WorkerSnapshot> tenant_snapshots(Workers& workers);
 
 }  // namespace far
