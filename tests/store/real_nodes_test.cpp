@@ -215,10 +215,12 @@ TEST_CASE("a real node that is told to end hands its pages over first") {
   user.start();
   const auto pages = user.write(to_pages(mib(8)));
   user.wait_until_healthy();
-  REQUIRE(user.node(0).used > Bytes{});
-  user.nodes[0].signal(SIGTERM);
-  user.wait_until([&] { return user.node(0).health == NodeHealth::down; });
-  CHECK(user.node(0).leased == Bytes{});
+  // Whichever connected first may have them all.
+  const std::size_t fuller = user.node(0).used > user.node(1).used ? 0 : 1;
+  REQUIRE(user.node(fuller).used > Bytes{});
+  user.nodes[fuller].signal(SIGTERM);
+  user.wait_until([&] { return user.node(fuller).health == NodeHealth::down; });
+  CHECK(user.node(fuller).leased == Bytes{});
   CHECK(user.read(pages));
 }
 
