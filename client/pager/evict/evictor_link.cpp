@@ -159,10 +159,13 @@ bool EvictorLink::tend(Process& process, SlotBudget::Need& need) {
     if (revoke(process.channel()->task)) abandon(process);
   }
   if (fence.late_since()) need.tied_up += task.pages;
-  if (fence.may_evict()) return residency_.retry_stuck(process), is_in_need;
-  // So that it holds up no other process.
-  residency_.write_off(process, task.lines);
-  huge_pages_.write_off(process);
+  if (fence.may_evict()) {
+    residency_.retry_stuck(process);
+  } else {
+    // So that it holds up no other process.
+    residency_.write_off(process, task.lines);
+    huge_pages_.write_off(process);
+  }
   return is_in_need;
 }
 
