@@ -5,6 +5,8 @@ import os
 import re
 import shlex
 import shutil
+import zlib
+from pathlib import Path
 
 import pytest
 from harness import BUILD, MIB, ROOT, Run, program, read_line
@@ -32,11 +34,14 @@ def unpacked(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def clone(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("clone") / "far"
+def clone():
+    """Always at one path for this checkout, since paths are in the keys of the compiler's cache."""
+    folder = Path.home() / f".cache/far/clone-{zlib.crc32(bytes(ROOT)):08x}"
+    shutil.rmtree(folder, ignore_errors=True)
     output_of("git", "clone", ROOT.as_uri(), folder)
     output_of(folder / "scripts/build")
-    return folder
+    yield folder
+    shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="module")
