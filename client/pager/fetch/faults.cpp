@@ -105,7 +105,10 @@ bool Faults::serve_miss(Process& process, const Fault& fault) {
   if (region == nullptr) {
     const Status status = Mappings::track_growth(process, fault.page);
     if (status.code == EAGAIN) return false;
-    if (!status.ok()) return process.space->wake(only(fault.page)), true;
+    if (!status.ok()) {
+      process.space->wake(only(fault.page));
+      return true;
+    }
     region = process.regions.find(fault.page);
   }
   const std::uint8_t section = region->traits.section;
