@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from .child import Child, Record
 from .cluster import Cluster
 from .job import Job
-from .setup import Setup
+from .setup import PAGE, Setup
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,11 @@ class Outcome:
     @property
     def result(self) -> Record:
         return self.parts[0]
+
+    @property
+    def gigabytes_per_second(self) -> float:
+        """Of a workload that takes a page in each step."""
+        return float(self.result["steps_per_second"] * PAGE / 1e9)
 
     def step_us(self, part: int = 0) -> float:
         return float(1e6 * self.parts[part]["seconds"] / self.parts[part]["steps"])

@@ -5,24 +5,23 @@ from dataclasses import replace
 from statistics import mean
 
 from ..figures import Figure, Target
-from ..setup import PAGE, BenchError, Setup
+from ..setup import BenchError, Setup
 from ..workload import Workload, run_far
-from .misses import remote_latency_us, remote_misses
+from .misses import daemon_cpu_us, remote_latency_us, wall_us
 
 NOISE = 1.05
 
 
 def measure(setup: Setup) -> dict[tuple[str, str], float]:
     random = run_far(setup, Workload("random", setup.size(), options=("--quantiles=1000",)))
-    misses = remote_misses(random)
     costs = {
         ("Miss, p50", "µs"): remote_latency_us(random, 0.5),
-        ("Wall time for each remote miss", "µs"): 1e6 * random.result["seconds"] / misses,
-        ("Daemons' CPU time for each miss", "µs"): 1e6 * random.daemon_cpu_seconds / misses,
+        ("Wall time for each remote miss", "µs"): wall_us(random),
+        ("Daemons' CPU time for each miss", "µs"): daemon_cpu_us(random),
     }
     for name, label in [("scan", "Scan"), ("rewrite", "Rewriting scan")]:
         scan = run_far(setup, Workload(name, setup.size(), 3))
-        costs[label, "s/GB"] = 1e9 / (scan.result["steps_per_second"] * PAGE)
+        costs[label, "s/GB"] = 1 / scan.gigabytes_per_second
     return costs
 
 

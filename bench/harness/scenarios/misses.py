@@ -27,6 +27,14 @@ def remote_misses(outcome: Outcome) -> float:
     return float(outcome.result["misses"] * remote_share(outcome))
 
 
+def wall_us(outcome: Outcome) -> float:
+    return float(1e6 * outcome.result["seconds"] / remote_misses(outcome))
+
+
+def daemon_cpu_us(outcome: Outcome) -> float:
+    return 1e6 * outcome.daemon_cpu_seconds / remote_misses(outcome)
+
+
 def one_thread(setup: Setup) -> Iterator[Figure]:
     floor = run_floor(setup, "random")
     far = run_far(setup, Workload("random", setup.size(), options=("--quantiles=1000",)))
@@ -34,14 +42,13 @@ def one_thread(setup: Setup) -> Iterator[Figure]:
     for label, value, bound in [
         ("Miss, p50", remote_latency_us(far, 0.5), 1.15),
         ("Miss, p99", p99, 5),
-        ("Wall time for each remote miss", 1e6 * far.result["seconds"] / remote_misses(far), 1.5),
+        ("Wall time for each remote miss", wall_us(far), 1.5),
     ]:
         yield Figure(label, "µs", value, floor["p50_us"], "floor's p50", Target("≤", bound))
     yield Figure("Miss, p99, against the floor's own", "µs", p99, floor["p99_us"], "floor's p99")
     fetched, missed = far.stats["fetched_bytes"], far.stats["remote_faults"] * PAGE
     yield Figure("Fetched", "MiB", fetched / MIB, missed / MIB, "pages missed", Target("≤", 1.2))
-    cpu_us = 1e6 * far.daemon_cpu_seconds / remote_misses(far)
-    yield Figure("Daemons' CPU time for each miss", "µs", cpu_us)
+    yield Figure("Daemons' CPU time for each miss", "µs", daemon_cpu_us(far))
 
 
 def eight_threads(setup: Setup) -> Iterator[Figure]:
@@ -49,8 +56,7 @@ def eight_threads(setup: Setup) -> Iterator[Figure]:
     far = run_far(setup, Workload("random", setup.size(), options=("--threads=8",)))
     rate = remote_misses(far) / far.result["seconds"]
     yield Figure("8 threads", "misses/s", rate, floor, "floor", Target("≥", 1.3))
-    cpu_us = 1e6 * far.daemon_cpu_seconds / remote_misses(far)
-    yield Figure("Daemons' CPU time for each miss", "µs", cpu_us)
+    yield Figure("Daemons' CPU time for each miss", "µs", daemon_cpu_us(far))
 
 
 def large_heap(setup: Setup) -> Iterator[Figure]:

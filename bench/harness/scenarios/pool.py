@@ -31,7 +31,7 @@ def encryption(setup: Setup) -> Iterator[Figure]:
         sealed = run_far(replace(setup, fard_options=("--encrypt",)), workload)
         if plain.stats["encrypted"] or not sealed.stats["encrypted"]:
             raise BenchError("fard did not encrypt as it was told")
-        rates = (run.result["steps_per_second"] * PAGE / 1e9 for run in (sealed, plain))
+        rates = (run.gigabytes_per_second for run in (sealed, plain))
         yield Figure(label, "GB/s", next(rates), next(rates), "unencrypted", target)
 
 

@@ -31,8 +31,7 @@ def scans(setup: Setup) -> Iterator[Figure]:
     floor = run_floor(setup, "scan")["bytes_per_second"] / 1e9
     for name, label, bound in [("scan", "Scan", 1.2), ("rewrite", "Rewriting scan", 0.5)]:
         far = run_far(setup, Workload(name, setup.size(), 3))
-        rate = far.result["steps_per_second"] * PAGE / 1e9
-        yield Figure(label, "GB/s", rate, floor, "floor", Target("≥", bound))
+        yield Figure(label, "GB/s", far.gigabytes_per_second, floor, "floor", Target("≥", bound))
         scanned = (far.result["steps"] + far.result["warm_up_steps"]) * PAGE
         percent = 100 * far.stats["fetched_bytes"] / scanned
         yield Figure(f"{label}, fetched", "% of the bytes read", percent)

@@ -80,6 +80,8 @@ class Residency {
   /// (as far as its limit allows), cold, leaving or cached. None may be in a posted task.
   void regroup(Process& process, const Region& part, std::initializer_list<Line::State> from,
                Line::State to);
+  /// The same for whatever the regions of `range` say is to be kept local.
+  void keep_marked(Process& process, PageRange range);
 
   // victims.cpp has the rest.
   /// Queues enough victims to keep room ahead of need. Returns when more lines are due to leave.
@@ -109,7 +111,6 @@ class Residency {
   };
 
   LineId make_line(Process& process, PageRange range, std::uint8_t section);
-  void keep_marked(Process& process, PageRange range);
   static Pages* counter_of(const Line& line);
   static LineQueue* list_of(const Line& line);
   static void count(const Line& line, Pages pages, bool adding);

@@ -153,7 +153,6 @@ Instant WorkQueue::advance(Process& process) {
 }
 
 bool WorkQueue::step(Process& process, Item& item, const Region& part) {
-  using enum Line::State;
   switch (item.action) {
     case Action::recall:
       // The next walk frees those that it skips. A stopped evictor holds up only its own task.
@@ -164,10 +163,12 @@ bool WorkQueue::step(Process& process, Item& item, const Region& part) {
     case Action::prefetch:
       return fetch_runs(process, item, part.range, part.traits.section);
     case Action::follow_keeps:
-      if (!part.traits.kept_local)
-        return residency_.regroup(process, part, {kept_local}, cached), true;
+      if (!part.traits.kept_local) {
+        residency_.regroup(process, part, {LineState::kept_local}, LineState::cached);
+        return true;
+      }
       if (process.fence.has_task()) return false;
-      residency_.regroup(process, part, {cached, cold, leaving, surplus}, kept_local);
+      residency_.keep_marked(process, part.range);
       if (std::ranges::any_of(process.pages.entries(part.range), &PageEntry::remote)) {
         add(process, Action::fetch_kept, part.range);
       }
