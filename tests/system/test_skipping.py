@@ -35,6 +35,10 @@ class Checkout:
         digest = self.run("suite", "--digest").stdout.strip()
         return self.status(FAR_DIGEST=digest)
 
+    def status_of_program(self, program):
+        digest = self.run("suite", "--digest").stdout.strip()
+        return self.run("suite", "unit", program, FAR_DIGEST=digest).returncode
+
     def status(self, **variables):
         command = [sys.executable, self.root / "tests/a/test_one.py"]
         return self.run("suite", "one", *command, **variables).returncode
@@ -69,17 +73,28 @@ def test_a_test_program_runs_again_only_if_it_or_a_program_that_it_runs_changes(
     program.write_text(f"#!/bin/sh\n# {server}\n")
     program.chmod(0o755)
     server.write_text("one")
-
-    def status():
-        digest = checkout.run("suite", "--digest").stdout.strip()
-        return checkout.run("suite", "unit", program, FAR_DIGEST=digest).returncode
-
-    assert status() == 0
+    assert checkout.status_of_program(program) == 0
     checkout.write("unrelated.cpp", "")
-    assert status() == 77
+    assert checkout.status_of_program(program) == 77
     for name in "build/server", "build/unit_test", "scripts/in-guest":
         checkout.write(name, "#!/bin/sh\n")
-        assert [status(), status()] == [0, 77]
+        assert [checkout.status_of_program(program) for _ in range(2)] == [0, 77]
+
+
+def test_a_test_program_runs_again_if_a_library_that_it_links_changes(far, checkout):
+    build = checkout.root / "build"
+    program = build / "unit_test"
+
+    def build_library(status):
+        checkout.write("build/part.c", f"int part(void) {{ return {status}; }}")
+        far.plain(["cc", "-shared", "-fPIC", "-o", "libpart.so", "part.c"], cwd=build)
+
+    build_library(0)
+    checkout.write("build/main.c", "int part(void); int main(void) { return part(); }")
+    far.plain(["cc", "-o", program, "main.c", "-L.", "-lpart", f"-Wl,-rpath,{build}"], cwd=build)
+    assert [checkout.status_of_program(program) for _ in range(2)] == [0, 77]
+    build_library(1)
+    assert checkout.status_of_program(program) == 1
 
 
 @pytest.mark.parametrize(
