@@ -15,3 +15,5 @@ far_program(bench-workload
   SOURCES workloads/main.cpp workloads/misses.cpp workloads/mixtures.cpp
           workloads/phases.cpp workloads/redis_client.cpp workloads/streams.cpp
   USES far_bench_kit)
+
+add_custom_target(bench DEPENDS bench-floor bench-hinted bench-workload)

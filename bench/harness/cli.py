@@ -55,7 +55,9 @@ def check_arguments(arguments: argparse.Namespace) -> None:
     if set(arguments.only) <= set(arguments.skip):
         raise BenchError("--skip leaves nothing to run")
     if not (arguments.build / "bin" / "bench-workload").exists():
-        raise BenchError(f"{arguments.build} holds no build; run scripts/build, or give --build")
+        raise BenchError(
+            f"{arguments.build} holds no benchmarks; run scripts/build bench, or give --build"
+        )
     if os.geteuid() != 0:
         raise BenchError("fard and the floor need root; run this with sudo")
 

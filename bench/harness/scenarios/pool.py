@@ -13,7 +13,7 @@ from ..child import Child
 from ..cluster import require_memory
 from ..figures import Figure, Target
 from ..job import check_stats
-from ..setup import MIB, PAGE, BenchError, Setup
+from ..setup import MIB, BenchError, Setup
 from ..workload import Workload, run_far
 
 HOST_HEAP = 24 * MIB
