@@ -33,11 +33,6 @@ std::optional<std::uint64_t> number_after(const char* path, std::string_view lab
   return std::nullopt;
 }
 
-std::optional<Bytes> available_memory() {
-  const std::optional<std::uint64_t> count = number_after("/proc/meminfo", "MemAvailable:", 10);
-  return count ? std::optional(kib(*count)) : std::nullopt;
-}
-
 std::string boot_id() {
   std::string id;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> id;

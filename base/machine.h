@@ -12,9 +12,6 @@ namespace far::machine {
 /// The number that follows `label` in a file of /proc.
 std::optional<std::uint64_t> number_after(const char* path, std::string_view label, int base);
 
-/// What the kernel could give to programs without swapping.
-std::optional<Bytes> available_memory();
-
 /// The same in every container of this machine, until it reboots. Empty if it cannot be read.
 std::string boot_id();
 

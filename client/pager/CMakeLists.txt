@@ -13,5 +13,5 @@ far_library(
           fetch/transfers.cpp fetch/work_queue.cpp
           advice/headroom.cpp advice/hints.cpp advice/kept_cores.cpp advice/phase_runner.cpp
           advice/recall.cpp
-  USES far_base far_policies far_shim_messages)
+  USES far_policies far_shim_messages far_state_file)
 target_link_libraries(far_pager PRIVATE PkgConfig::XXHASH)

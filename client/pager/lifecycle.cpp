@@ -35,8 +35,7 @@ Process& Pager::attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber
 }
 
 void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
-  process.space = std::move(space);
-  process.space->report_as(process);
+  ProcessRegistry::set_space(process, std::move(space));
   if (const shim::Channel* channel = process.channel()) {
     if (channel->age_of_tables > process.mirror.age()) {
       log::error(

@@ -1,3 +1,5 @@
+far_library(far_state_file SOURCES state_file.cpp USES far_base)
+
 # Runs on any Driver, ControlPlane and clock, so it links neither gRPC nor a transport.
 far_library(far_store_core
   SOURCES store.cpp io/reader.cpp io/write_buffer.cpp io/writer.cpp
@@ -6,7 +8,7 @@ far_library(far_store_core
           repair/rebuilder.cpp repair/replicator.cpp repair/tiering.cpp
           slots/digest.cpp slots/page_cipher.cpp slots/page_codec.cpp slots/slab_table.cpp
           slots/slot_allocator.cpp slots/state.cpp
-  USES far_fairness far_placement far_transport_interface)
+  USES far_fairness far_placement far_state_file far_transport_interface)
 target_link_libraries(far_store_core PRIVATE OpenSSL::Crypto PkgConfig::XXHASH)
 
 far_library(far_store SOURCES open_store.cpp nodes/grpc_control.cpp USES far_store_core)

@@ -212,12 +212,12 @@ void Store::poll_drivers() {
 void Store::complete(const transport::Completion& completion) {
   const auto request_tag = std::bit_cast<RequestTag>(completion.tag);
   nodes_[request_tag.node].on_completion(request_tag, completion.status);
-  switch (request_tag.owner) {
-    case RequestTag::Owner::reader:
+  switch (request_tag.sender) {
+    case RequestTag::Sender::reader:
       return reader_.on_completion(request_tag, completion.status.ok());
-    case RequestTag::Owner::writer:
+    case RequestTag::Sender::writer:
       return writer_.on_completion(request_tag, completion.status.ok());
-    case RequestTag::Owner::rebuilder:
+    case RequestTag::Sender::rebuilder:
       return rebuilder_.on_completion(request_tag, completion.status.ok());
   }
 }

@@ -36,7 +36,8 @@ def unpacked(tmp_path_factory):
 @pytest.fixture(scope="module")
 def clone():
     """Always at one path for this checkout, since paths are in the keys of the compiler's cache."""
-    folder = Path.home() / f".cache/far/clone-{zlib.crc32(bytes(ROOT)):08x}"
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = cache / f"far/clone-{zlib.crc32(bytes(ROOT)):08x}"
     shutil.rmtree(folder, ignore_errors=True)
     output_of("git", "clone", ROOT.as_uri(), folder)
     output_of(folder / "scripts/build")

@@ -212,7 +212,7 @@ class Session {
     insist(status.used == status.buffered, "slots come back");
     insist(status.failed_fetches == 0, "no page is spoilt");
     for (std::uint32_t index = 0; index < tables_.jobs.size(); ++index) {
-      insist(tables_.jobs[index].owner == 0, "no job is left for the next daemon");
+      insist(tables_.jobs[index].used_by == 0, "no job is left for the next daemon");
     }
   }
 

@@ -161,7 +161,7 @@ TEST_CASE("a copy is exact or absent, and comes back when there is room") {
 /// The words of the records that are in use, and of the first that is free.
 template <typename Record>
 void list_words(const RecordFile<Record>& file, std::vector<std::span<std::uint32_t>>& records) {
-  for (std::uint32_t place = 0; place == 0 || file[place - 1].owner != 0; ++place) {
+  for (std::uint32_t place = 0; place == 0 || file[place - 1].used_by != 0; ++place) {
     records.emplace_back(reinterpret_cast<std::uint32_t*>(&file[place]), sizeof(Record) / 4);
   }
 }

@@ -15,7 +15,7 @@ StoreOptions store_options(const std::filesystem::path& state) {
 template <typename Record>
 bool is_empty(const RecordFile<Record>& file) {
   for (std::uint32_t index = 0; index < file.size(); ++index) {
-    if (file[index].owner != 0) return false;
+    if (file[index].used_by != 0) return false;
   }
   return true;
 }

@@ -10,7 +10,7 @@ namespace far::testing {
 /// Thrown through the pager, which then gets no further than it would after SIGKILL.
 struct Killed {};
 
-/// One life of fard: the real pager and store, driven as its worker and reception drive them.
+/// One life of fard: the real pager and store, driven as its worker and admission drive them.
 class SimulatedDaemon {
  public:
   /// Called before and after whatever the pager asks of the kernel or the store. Other threads may

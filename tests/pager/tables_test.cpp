@@ -22,7 +22,7 @@ template <typename Record>
 std::vector<std::uint32_t> used_records(const RecordFile<Record>& file) {
   std::vector<std::uint32_t> used;
   for (std::uint32_t index = 0; index < file.size(); ++index) {
-    if (file[index].owner != 0) used.push_back(index);
+    if (file[index].used_by != 0) used.push_back(index);
   }
   return used;
 }
@@ -178,7 +178,7 @@ TEST_CASE("a PageTable keeps its entries, and records only the chunks in use") {
 }
 
 struct Note {
-  std::uint32_t owner;
+  std::uint32_t used_by;
   std::uint32_t value;
 };
 

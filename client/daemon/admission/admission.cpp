@@ -81,7 +81,7 @@ void Admission::update_reservations() {
 }
 
 void Admission::release(Job& job) {
-  job.record.held = job.connections() > 1;
+  job.set_held(job.connections() > 1);
   pager_.jobs().release(job);
 }
 
@@ -97,7 +97,7 @@ void Admission::admit(Caller caller) {
 void Admission::greet(Caller& caller) {
   Job& job = budgets_.open_job(caller.user, *caller.hello, caller.pod);
   keys_.list(job, worker_);
-  job.record.held = true;
+  job.set_held(true);
   const bool is_guest = caller.hello->entry == shim::Entry::by_key;
   if (!is_guest && std::erase(awaited_, &job) > 0) release(job);
   const std::uint32_t number = ++next_holder_;
@@ -233,10 +233,7 @@ void Admission::reserve(JobHolder& holder, Bytes size) {
     return reply(holder.socket, refusal_for(reason));
   }
   const shim::Reserved answer{.missing = to_bytes(reservations_.missing())};
-  if (answer.missing == Bytes{}) {
-    Pages& reserved = holder.job->record.reserved;
-    reserved = std::max(reserved, std::exchange(holder.reserving, {}));
-  }
+  if (answer.missing == Bytes{}) holder.job->reserve(std::exchange(holder.reserving, {}));
   reply(holder.socket, answer);
 }
 

@@ -33,7 +33,7 @@ Duration stall_of(const Job& job) {
 }
 
 void move_to(Claim& claim, Job& job, const shim::CgroupUse& use) {
-  job.record.hello.cgroup = use;
+  job.set_cgroup(use);
   if (std::exchange(claim.cgroup, use.id) == use.id) return;
   claim.room = {};
   claim.budget = {};
@@ -131,11 +131,8 @@ Job& JobBudgets::open_job(std::uint32_t user, const shim::Hello& hello, Pod pod)
   const Bytes most =
       hello.cgroup.id == 0 ? ledger_.host_total() : to_bytes(reported(hello.cgroup.limit));
   Job& job = jobs_.open({user, pod}, hello, std::max(most, kLeastShare));
-  if (jobs_.count() > jobs_before) {
-    job.record.follows = hello.local == Bytes{} && !job.config_file.sets_budget();
-    if (job.record.follows) start_claim(job);
-  }
   if (!job.record.follows) return job;
+  if (jobs_.count() > jobs_before) start_claim(job);
 
   // The process may grow quickly, and cannot report again before it has attached.
   Claim& claim = claims_.at(job.index);

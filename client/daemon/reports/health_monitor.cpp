@@ -94,8 +94,7 @@ void HealthMonitor::review(Instant now) {
     const Usage& usage = usages[job];
     // A sum of reports from different moments counts once it has been seen twice.
     const Bytes before = std::exchange(history_of(*job).last_resident, usage.resident());
-    Bytes& peak = job->record.peak_resident;
-    peak = std::max(peak, std::min(before, usage.resident()));
+    job->note_resident(std::min(before, usage.resident()));
     if (job->symptoms.lacked_room && job->record.concerns[Concern::no_room].empty()) {
       raise(*job, Concern::no_room,
             "pages stayed local, beyond the budget, because " + why_no_room(*job));
@@ -186,7 +185,7 @@ std::string HealthMonitor::why_waiting(const Job& job, const Usage& usage) const
 }
 
 void HealthMonitor::raise(Job& job, Concern concern, std::string_view text) {
-  if (!job.record.concerns.raise(concern, text)) return;
+  if (!job.raise(concern, text)) return;
   log::write(history_of(job).is_watched ? log::Level::info : log::Level::warning,
              fmt::format("{} of user {}: {}", job.label, job.user, text));
 }
@@ -194,8 +193,7 @@ void HealthMonitor::raise(Job& job, Concern concern, std::string_view text) {
 std::unique_ptr<shim::Health> HealthMonitor::answer(Job& job, const shim::AskHealth& ask) {
   History& history = history_of(job);
   history.is_watched = true;
-  Bytes& peak = job.record.peak_resident;
-  peak = std::max(peak, std::min(ask.peak_resident, to_bytes(kUserSpace.size())));
+  job.note_resident(std::min(ask.peak_resident, to_bytes(kUserSpace.size())));
   raise(job, Concern::never_attached, ask.never_attached.view());
 
   auto health = std::make_unique<shim::Health>();

@@ -118,14 +118,14 @@ bool Takeover::on_return(Process& process,
   return true;
 }
 
-void Takeover::take_held_by(const std::shared_ptr<ProcessFamily>& family, const Process& owner) {
+void Takeover::take_held_by(const std::shared_ptr<ProcessFamily>& family, const Process& parent) {
   std::map<std::uint64_t, Userfault> held;
-  for (UntrustedFd& file : family->holder.copy_all(owner.job.user)) {
+  for (UntrustedFd& file : family->holder.copy_all(parent.job.user)) {
     Userfault userfault(file.take_userfault());
     if (userfault.fd().valid()) held[userfault.identity()] = std::move(userfault);
   }
   for (Process* process : pager_.processes().all()) {
-    if (process->record.holder_identity != owner.record.holder_identity) continue;
+    if (process->record.holder_identity != parent.record.holder_identity) continue;
     const ProcessRecord& record = process->record;
     if (!process->space && held.contains(record.identity)) {
       if (record.has_channel) {

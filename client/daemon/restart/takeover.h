@@ -26,7 +26,7 @@ class Takeover {
  private:
   void take_back(Process& process, const Userfault* kept, const Inheritance& inherited);
   void finish_gate_event(Process& parent, const Inheritance& inherited);
-  void take_held_by(const std::shared_ptr<ProcessFamily>& family, const Process& owner);
+  void take_held_by(const std::shared_ptr<ProcessFamily>& family, const Process& parent);
   void resume(Process& process, Userfault userfault, SharedMemory channel = {});
 
   Poller& poller_;

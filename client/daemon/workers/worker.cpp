@@ -67,7 +67,7 @@ bool Worker::restore_tenant() {
     const Tables tables(directory);
     for (std::uint32_t index = 0; index < tables.jobs.size(); ++index) {
       const JobRecord& job = tables.jobs[index];
-      if (job.owner == 0) continue;
+      if (job.used_by == 0) continue;
       const OwnNodes nodes = OwnNodes::of(job.hello);
       // No worker starts before this one has opened.
       use_nodes(nodes, {});

@@ -4,7 +4,7 @@
 
 #include "base/machine.h"
 #include "client/daemon/kernel/quirk_probe.h"
-#include "client/store/state_format.h"
+#include "client/store/state_file.h"
 #include "client/system/peer_pod.h"
 
 namespace far {
@@ -62,7 +62,10 @@ void WorkerPool::open(const Inheritance& inherited, const Fd& device) {
   own.pager.quirks = probe_kernel_quirks(device);
   own.pager.fair = !options_.no_fairness;
   own.pager.accounts = &accounts_;
-  own.pager.available_memory = machine::available_memory;
+  own.pager.available_memory = [] {
+    const auto count = machine::number_after("/proc/meminfo", "MemAvailable:", 10);
+    return count ? std::optional(kib(*count)) : std::nullopt;
+  };
   std::vector<std::future<void>> opened;
   const auto add = [&](std::deque<Worker>& kind, std::size_t number) {
     own.store.state_dir = directory_of(number);

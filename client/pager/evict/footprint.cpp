@@ -35,8 +35,7 @@ void sample_footprint(Process& process) {
       .pinned = std::max(reported_size(footprint.pinned_bytes), to_bytes(stuck.pinned)),
       .read_only = to_bytes(stuck.read_only)};
 
-  Bytes& peak = process.job.record.peak_resident;
-  peak = std::max(peak, reported_size(footprint.peak_resident_bytes));
+  process.job.note_resident(reported_size(footprint.peak_resident_bytes));
   auto& job = process.job.state<JobSamples>();
   const Unreclaimable held{reported_size(footprint.anonymous_bytes), now.shared};
   if (!process.fence.is_coming_home() && held.total() > job.largest_process.total()) {

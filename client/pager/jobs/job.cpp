@@ -44,6 +44,7 @@ Job::Job(std::uint32_t record_index, JobRecord& its_record, ConfigFile file, Acc
       label(fmt::format("job \"{}\" ({})", name, command)),
       config_file(std::move(file)),
       quota(account, fmt::format("{} of user {}", label, user), on_host_nodes),
+      record_(its_record),
       config_(config_file.for_budget({.given = record.hello.local})),
       has_plan_(!phases().empty() || std::ranges::any_of(config_.sections, lends_room)) {
   Share& common = shares.front();
@@ -78,25 +79,25 @@ void Job::divide_budget() {
 
 void Job::resize(Bytes size) {
   config_ = config_file.for_budget({.given = size});
-  record.hello.local = to_bytes(budget());
+  record_.hello.local = to_bytes(budget());
   divide_budget();
 }
 
 void Job::set_budget(Bytes size) {
   resize(size);
-  record.follows = false;
+  record_.follows = false;
   end_recall();
 }
 
 void Job::recall(Pages ceiling) {
-  record.recalled = true;
+  record_.recalled = true;
   ceiling_ = ceiling;
   recall_failure_.clear();
   divide_budget();
 }
 
 void Job::end_recall(std::string failure) {
-  record.recalled = false;
+  record_.recalled = false;
   recall_failure_ = std::move(failure);
   divide_budget();
 }
@@ -107,7 +108,7 @@ void Job::enter_phase(std::optional<std::size_t> phase) {
 }
 
 void Job::save_figures() {
-  SavedFigures& saved = record.figures;
+  SavedFigures& saved = record_.figures;
   saved.peak = peak_;
   saved.lost = lost_;
   saved.processes_ended = processes_ever_ - processes_;

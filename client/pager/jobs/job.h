@@ -64,6 +64,14 @@ class Job : public PrivateStates {
   void note_lost_page() { lost_ += Pages{1}; }
   /// Copies the counters to the record, for the next daemon.
   void save_figures();
+  void note_resident(Bytes size) { record_.peak_resident = std::max(record.peak_resident, size); }
+  /// Returns whether it is new.
+  bool raise(shim::Concern concern, std::string_view text) {
+    return record_.concerns.raise(concern, text);
+  }
+  void set_cgroup(const shim::CgroupUse& use) { record_.hello.cgroup = use; }
+  void set_held(bool is_held) { record_.held = is_held; }
+  void reserve(Pages size) { record_.reserved = std::max(record.reserved, size); }
 
   /// Those that keep it open.
   std::size_t connections() const { return connections_; }
@@ -72,7 +80,7 @@ class Job : public PrivateStates {
   Owner owner() const { return {user, pod}; }
 
   const std::uint32_t index;
-  JobRecord& record;
+  const JobRecord& record;
   const std::uint32_t user = record.user;
   const Pod pod = record.pod;
   const Priority priority;
@@ -95,6 +103,7 @@ class Job : public PrivateStates {
 
   void divide_budget();
 
+  JobRecord& record_;
   JobConfig config_;
   bool has_plan_;
   std::optional<std::size_t> phase_;

@@ -30,7 +30,7 @@ JobRegistry::JobRegistry(Tables& tables, Scheduler& scheduler, TokenSource token
       on_host_nodes_(on_host_nodes) {
   check_job_records(tables);
   for (std::uint32_t index = 0; index < records_.size(); ++index) {
-    if (records_[index].owner != 0) add(index, config_of(records_[index].hello));
+    if (records_[index].used_by != 0) add(index, config_of(records_[index].hello));
   }
 }
 
@@ -60,11 +60,12 @@ Job& JobRegistry::open(const Owner& owner, const shim::Hello& hello, Bytes defau
   record.user = owner.user;
   record.pod = owner.pod;
   record.id = static_cast<std::uint32_t>(tokens_()[1]);
+  record.follows = !given && !config.sets_budget();
   record.hello = hello;
   record.hello.local = to_bytes(budget);
   if (hello.key == shim::Token{}) record.hello.key = tokens_();
   order_stores();
-  record.owner = 1;
+  record.used_by = 1;
   return hold(add(index, std::move(config)));
 }
 

@@ -56,13 +56,14 @@ class Process : public ProcessTables, public PrivateStates {
 
   Job& job;
   /// Null after a restart, until the process comes back.
-  std::unique_ptr<AddressSpace> space;
+  const std::unique_ptr<AddressSpace>& space = space_;
   EventFence fence{space, record};
   Survey survey;
 
  private:
   friend class ProcessRegistry;
 
+  std::unique_ptr<AddressSpace> space_;
   std::vector<Process*>& active_;
   bool is_active_ = false;
   Bill bill_{job.quota.account};

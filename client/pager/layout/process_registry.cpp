@@ -29,7 +29,7 @@ ProcessRegistry::ProcessRegistry(Tables& tables, PageStore& store, JobRegistry& 
     process.update_bill(0, {});
   }
   for (ProcessId id = 1; id <= Tables::kMostProcesses; ++id) {
-    if (tables.stubs[id - 1].owner != 0 && find(id) == nullptr) recover_stub(id);
+    if (tables.stubs[id - 1].used_by != 0 && find(id) == nullptr) recover_stub(id);
   }
   for (Job* job : jobs.all()) {
     if (!job->record.held) jobs.close_if_unused(*job);
@@ -41,13 +41,13 @@ void ProcessRegistry::recover_stub(ProcessId id) {
   const std::string_view cause = stub.lacks_room != 0
                                      ? "the state directory was full when the last fard ended"
                                      : "its tables in the state directory were damaged";
-  Job* job = jobs_.find(stub.owner - 1);
+  Job* job = jobs_.find(stub.used_by - 1);
   log::error("job \"{}\": a process is stopped, since {}", job == nullptr ? "?" : job->name, cause);
   lost_.emplace_back(stub.token, cause);
   // One with an evictor is told when it calls.
   if (stub.has_channel != 0 || job == nullptr || find_by_identity(stub.identity) != nullptr ||
       !kUserSpace.contains(stub.identity_page)) {
-    tables_.stubs[id - 1].owner = 0;
+    tables_.stubs[id - 1].used_by = 0;
     return;
   }
   // Any other must be found and sent SIGBUS, or it would wait for good.
@@ -89,10 +89,14 @@ Process& ProcessRegistry::add(Job& job, std::unique_ptr<AddressSpace> space,
                             .identity = space->identity(),
                             .token = tokens_(),
                             .identity_page = identity_page};
-  process.space = std::move(space);
+  set_space(process, std::move(space));
+  return process;
+}
+
+void ProcessRegistry::set_space(Process& process, std::unique_ptr<AddressSpace> space) {
+  process.space_ = std::move(space);
   process.space->report_as(process);
   process.activate();
-  return process;
 }
 
 void ProcessRegistry::remove(Process& process) {

@@ -14,6 +14,7 @@ class ProcessRegistry {
   bool has_room();
   /// A restart forgets it until it is saved. Throws Error if there is no room for it.
   Process& add(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page);
+  static void set_space(Process& process, std::unique_ptr<AddressSpace> space);
   /// Its tables must be empty.
   void remove(Process& process);
   /// Tries again to save those that found no room in the state directory, and keeps their jobs

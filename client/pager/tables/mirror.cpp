@@ -45,7 +45,7 @@ std::uint64_t hash_of(PageNumber page, Slot slot) {
 
 std::uint64_t checksum_of(const Tables& tables, const SavedRecords& records) {
   const SavedProcess& saved = tables.processes[records.process];
-  std::uint64_t sum = hash_of(saved.owner, saved.record()) + hash_of(saved.window);
+  std::uint64_t sum = hash_of(saved.used_by, saved.record()) + hash_of(saved.window);
   for (std::size_t index = 0; index < saved.journal.size(); ++index) {
     if (!saved.window.contains(index)) sum += hash_of(index, saved.journal[index]);
   }
@@ -76,13 +76,13 @@ void store_whole(Word& word, std::type_identity_t<Word> value) {
 std::map<ProcessId, SavedRecords> find_saved(const Tables& tables) {
   std::map<ProcessId, SavedRecords> found;
   for (std::uint32_t number = 0; number < tables.processes.size(); ++number) {
-    const ProcessId owner = tables.processes[number].owner;
-    if (owner != 0) found.try_emplace(owner, SavedRecords{.process = number});
+    const ProcessId process = tables.processes[number].used_by;
+    if (process != 0) found.try_emplace(process, SavedRecords{.process = number});
   }
   const auto collect = [&](const auto& file, std::vector<std::uint32_t> SavedRecords::*numbers) {
     for (std::uint32_t number = 0; number < file.size(); ++number) {
-      const auto owner = found.find(file[number].owner);
-      if (owner != found.end()) (owner->second.*numbers).push_back(number);
+      const auto process = found.find(file[number].used_by);
+      if (process != found.end()) (process->second.*numbers).push_back(number);
     }
   };
   collect(tables.regions, &SavedRecords::regions);
@@ -123,7 +123,7 @@ void Mirror::save(std::size_t regions, std::size_t chunks, const std::function<v
   update_bill();
   fill();
   if (!is_saved()) return;
-  store_whole(saved_->owner, id_);
+  store_whole(saved_->used_by, id_);
   write_stub(false);
 }
 
@@ -151,7 +151,7 @@ void Mirror::adopt(const SavedRecords& records) {
 
 void Mirror::erase() {
   has_stub_ = false;
-  store_whole(tables_.stubs[id_ - 1].owner, 0);
+  store_whole(tables_.stubs[id_ - 1].used_by, 0);
   drop_copy();
 }
 
@@ -198,7 +198,7 @@ void Mirror::write_stub(bool lacks_room) {
   stub.holder_identity = record_.holder_identity;
   stub.token = record_.token;
   stub.identity_page = record_.identity_page;
-  store_whole(stub.owner, record_.job + 1);
+  store_whole(stub.used_by, record_.job + 1);
   has_stub_ = true;
 }
 
@@ -253,7 +253,7 @@ void Mirror::add_region(const Region& region) {
   if (record == nullptr) return;
   record->range = region.range;
   record->traits = pack(region.traits);
-  commit(record->owner, id_, hash_of(region));
+  commit(record->used_by, id_, hash_of(region));
 }
 
 void Mirror::change_region(const Region& before, const Region& after) {
@@ -267,7 +267,7 @@ void Mirror::change_region(const Region& before, const Region& after) {
 void Mirror::remove_region(const Region& region) {
   if (!count_change()) return;
   const std::uint32_t number = regions_.extract(region.range.first.index).mapped();
-  commit(tables_.regions[number].owner, 0, -hash_of(region));
+  commit(tables_.regions[number].used_by, 0, -hash_of(region));
   tables_.regions.release(number);
   update_bill();
 }
@@ -276,7 +276,7 @@ void Mirror::add_chunk(PageNumber first) {
   ChunkRecord* record = allocate(tables_.chunks, chunks_, first);
   if (record == nullptr) return;
   record->first = first;
-  store_whole(record->owner, id_);
+  store_whole(record->used_by, id_);
 }
 
 void Mirror::change_slot(PageNumber page, Slot before, Slot after) {

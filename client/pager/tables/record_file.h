@@ -2,21 +2,18 @@
 
 #include <cstdint>
 #include <cstring>
-#include <filesystem>
 #include <functional>
 #include <queue>
 #include <vector>
 
-#include "base/error.h"
-#include "base/mapping.h"
-#include "client/store/state_format.h"
+#include "client/store/state_file.h"
 
 namespace far {
 
 /// Whether a file may grow into the last of its file system.
 enum class Growth : std::uint8_t { leave_room, take_all };
 
-/// Fixed-size records in a file that outlives the daemon. A Record has an `owner`, which is zero
+/// Fixed-size records in a file that outlives the daemon. A Record's `used_by` is zero
 /// while it is free: write it last to publish a record, and a kill can leave none half made.
 template <typename Record>
 class RecordFile {
@@ -27,7 +24,7 @@ class RecordFile {
     require(file_.grow_to(Bytes{kHeaderSize}), "write " + path.string());
     check_header(path, must_exist);
     for (std::uint32_t index = 0; index < size(); ++index) {
-      if ((*this)[index].owner == 0) free_.push(index);
+      if ((*this)[index].used_by == 0) free_.push(index);
     }
   }
 
@@ -69,7 +66,7 @@ class RecordFile {
 
   void release(std::uint32_t index) {
     order_stores();
-    (*this)[index].owner = 0;
+    (*this)[index].used_by = 0;
     order_stores();
     free_.push(index);
   }

@@ -20,7 +20,7 @@ namespace far {
 using ProcessId = std::uint32_t;
 
 struct ChunkRecord {
-  ProcessId owner;
+  ProcessId used_by;
   PageNumber first;
   std::array<Slot, kChunkPages.count> slots;
 };
@@ -55,7 +55,7 @@ inline std::uint64_t pack(RegionTraits traits) {
 }
 
 struct RegionRecord {
-  ProcessId owner;
+  ProcessId used_by;
   std::uint64_t traits;
   PageRange range;
 
@@ -118,7 +118,7 @@ struct SavedProcess {
     bool contains(std::size_t index) const { return index - first < size; }
   };
 
-  ProcessId owner;
+  ProcessId used_by;
   /// Which of `records` holds. The other is where the next change is prepared.
   std::uint32_t current;
   Window window;
@@ -134,7 +134,7 @@ struct SavedProcess {
 /// What it takes to find a process and stop it, if its copy is lost. Each has one, by its id.
 struct StubRecord {
   /// The job's record number plus one.
-  std::uint32_t owner;
+  std::uint32_t used_by;
   std::uint8_t lacks_room;
   std::uint8_t has_channel;
   std::uint64_t identity;
@@ -164,7 +164,7 @@ struct SavedFigures {
 
 struct JobRecord {
   /// One while in use.
-  std::uint32_t owner;
+  std::uint32_t used_by;
   std::uint32_t user;
   Pod pod;
   /// Nobody gave it a budget, so it follows its cgroup's limit or shares the host's.

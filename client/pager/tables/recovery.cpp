@@ -44,7 +44,7 @@ bool makes_sense(const Tables& tables, const PageStore& store, const SavedRecord
              return slot == Slot::none || store.is_valid(slot);
            });
   };
-  return saved.owner <= Tables::kMostProcesses && record.job_id == tables.jobs[record.job].id &&
+  return saved.used_by <= Tables::kMostProcesses && record.job_id == tables.jobs[record.job].id &&
          are_flags(record.has_channel, record.remap_prepared, record.undecidable,
                    record.has_undecidable_regions, record.tables_lost, record.torn,
                    record.has_kept_local, record.unchecked, record.awaits_parent,
@@ -58,7 +58,8 @@ bool makes_sense(const Tables& tables, const PageStore& store, const SavedRecord
 template <typename Record, typename IsClaimed>
 void release_unclaimed(RecordFile<Record>& file, IsClaimed is_claimed) {
   for (std::uint32_t number = 0; number < file.size(); ++number) {
-    if (file[number].owner != 0 && !is_claimed(file[number].owner, number)) file.release(number);
+    if (file[number].used_by != 0 && !is_claimed(file[number].used_by, number))
+      file.release(number);
   }
 }
 
@@ -68,7 +69,7 @@ void check_job_records(const Tables& tables) {
   require_sound(tables.jobs.size() > 0 || tables.processes.size() == 0, "its jobs are missing");
   for (std::uint32_t number = 0; number < tables.jobs.size(); ++number) {
     const JobRecord& job = tables.jobs[number];
-    require_sound(job.owner == 0 || are_flags(job.follows, job.recalled, job.held),
+    require_sound(job.used_by == 0 || are_flags(job.follows, job.recalled, job.held),
                   "a job makes no sense");
   }
 }
@@ -80,7 +81,7 @@ std::map<ProcessId, SavedRecords> select_sound_copies(
   std::erase_if(copies, [&](const auto& copy) {
     const SavedRecords& records = copy.second;
     const std::uint32_t job = tables.processes[records.process].record().job;
-    return job >= tables.jobs.size() || tables.jobs[job].owner == 0 ||
+    return job >= tables.jobs.size() || tables.jobs[job].used_by == 0 ||
            !is_intact(tables, records) || !makes_sense(tables, store, records, sections_of(job));
   });
   release_unclaimed(tables.processes, [&](ProcessId id, std::uint32_t number) {

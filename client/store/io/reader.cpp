@@ -145,7 +145,8 @@ bool Reader::ask(std::uint32_t tag, std::size_t first) {
     append_page(extents_, slab.copy(page.copy).key, slabs_.offset_of(page.slot), local);
   });
   const bool sent = nodes_[node].submit(
-      {.owner = RequestTag::Owner::reader, .operation = fetch.operation, .detail = tag}, extents_);
+      {.sender = RequestTag::Sender::reader, .operation = fetch.operation, .detail = tag},
+      extents_);
   each_page([&](Page& page, Slab& slab, std::byte*) {
     page.step = sent ? Page::Step::asked : Page::Step::waiting;
     if (sent) ++slab.in_flight[page.copy];

@@ -121,7 +121,7 @@ void Writer::submit(std::uint32_t index, CopyIndex copy) {
     append_page(extents_, slab.copy(copy).key, slabs_.offset_of(buffer_.slot(buffer)),
                 staged_ == index ? &staging_[position++ * kPageSize] : buffer_.page(buffer));
   }
-  const RequestTag request_tag{.owner = RequestTag::Owner::writer,
+  const RequestTag request_tag{.sender = RequestTag::Sender::writer,
                                .operation = transport::Operation::write,
                                .detail = static_cast<std::uint32_t>(index * kMostCopies + copy)};
   if (!nodes_.holder(slab, copy).submit(request_tag, extents_)) return;

@@ -16,12 +16,12 @@ namespace far::store {
 
 /// Travels with a request as its tag.
 struct RequestTag {
-  enum class Owner : std::uint8_t { reader, writer, rebuilder };
+  enum class Sender : std::uint8_t { reader, writer, rebuilder };
 
-  Owner owner = Owner::reader;
+  Sender sender = Sender::reader;
   transport::Operation operation = transport::Operation::demand_read;
   NodeIndex node = 0;
-  /// Means something to the owner only.
+  /// Means something to the sender only.
   std::uint32_t detail = 0;
 };
 

@@ -104,7 +104,7 @@ void Rebuilder::write_step(Reader::Outcome outcome) {
                   &staging_[position * kPageSize]);
     }
     if (extents_.empty()) break;
-    const RequestTag request_tag{.owner = RequestTag::Owner::rebuilder,
+    const RequestTag request_tag{.sender = RequestTag::Sender::rebuilder,
                                  .operation = transport::Operation::write,
                                  .detail = copy};
     if (!slab_->leaving.has(copy) && nodes_.holder(*slab_, copy).submit(request_tag, extents_)) {

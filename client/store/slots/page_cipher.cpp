@@ -5,8 +5,8 @@
 
 #include <cstring>
 
-#include "base/mapping.h"
 #include "base/openssl.h"
+#include "client/store/state_file.h"
 
 namespace far::store {
 namespace {

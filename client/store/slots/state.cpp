@@ -7,7 +7,6 @@
 #include <fstream>
 
 #include "base/error.h"
-#include "client/store/state_format.h"
 
 namespace far::store {
 namespace {

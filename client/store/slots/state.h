@@ -7,10 +7,10 @@
 #include <span>
 #include <string_view>
 
-#include "base/mapping.h"
 #include "client/store/node_store.h"
 #include "client/store/slots/digest.h"
 #include "client/store/slots/page_cipher.h"
+#include "client/store/state_file.h"
 #include "transport/link.h"
 
 namespace far::store {
