@@ -202,6 +202,7 @@ TEST_CASE("an idle link breaks when its node goes, and cannot connect again") {
   Client client(node, 1);
   node.server.reset();
   client.run_until([&] { return client.link->state() == Link::State::broken; });
+  CAPTURE(node.address, client.link->failure());
   CHECK(mentions(client.link->failure(), "closed"));
   CHECK(mentions(client.connect(client.endpoint)->failure(), "cannot connect to " + node.address));
 }

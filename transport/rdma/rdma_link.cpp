@@ -48,7 +48,9 @@ void RdmaLink::handle(const Event& event) {
     case RDMA_CM_EVENT_ESTABLISHED:
       return lane_accepted();
     case RDMA_CM_EVENT_REJECTED:
-      return handle_rejection(event);
+      if (state() != State::up) return handle_rejection(event);
+      // A node that closes before the handshake's last message reaches it sends this instead.
+      [[fallthrough]];
     case RDMA_CM_EVENT_DISCONNECTED:
       collect();
       return fail({ECONNRESET}, "the node closed the connection");
