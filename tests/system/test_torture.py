@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness import BUILD, MIB, program, read_line, status_bytes, wait_until
+from harness import BUILD, MIB, program, read_line
 
 TORTURE = program("torture")
 SECTIONS = """
@@ -43,7 +43,8 @@ def test_a_wrong_byte_is_reported_with_its_history(far):
 def test_a_hang_is_a_failure(far):
     fard = far.fard()
     process = far.start([TORTURE, "--hang-seconds", 1], env=far.shim(fard, "16M", FAR_MIN_HEAP=0))
-    wait_until(lambda: status_bytes(process.pid, "RssAnon") > 8 * MIB, "it has started")
+    # Until this line, the thread that watches may need fard itself, to start the others.
+    assert "running" in read_line(process.stdout)
     fard.process.send_signal(signal.SIGSTOP)
     assert "HANG with seed 1" in read_line(process.stderr)
     fard.process.send_signal(signal.SIGCONT)

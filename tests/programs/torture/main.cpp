@@ -108,7 +108,7 @@ void fail_if_stuck(Runner& runner, seconds patience) {
 
 /// Touches no far memory, so that it still runs when faults are no longer answered.
 void watch(std::span<Runner> runners, seconds patience) {
-  auto next_line = Clock::now() + kProgressInterval;
+  auto next_line = Clock::now();
   for (bool running = true; running;) {
     usleep(100'000);
     running = false;
