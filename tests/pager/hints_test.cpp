@@ -56,7 +56,8 @@ TEST_CASE("a hint or a phase fetches nothing until the last daemon's task is com
 
   // As a restart finds it: the page came back, was written to, and is in the evictor's hands.
   process.channel()->task.state = shim::Task::State::running;
-  hinter.host.pager.resume(process, std::move(process.space));
+  hinter.host.pager.resume(process,
+                           std::make_unique<fuzz::ScriptedSpace>(std::move(space_of(process))));
   const SectionCounters& counters = process.job.sections.front().counters;
   if (const bool by_phase = GENERATE(false, true); by_phase) {
     WorkQueue::prefetch(process, page, 0);

@@ -102,7 +102,7 @@ TEST_CASE("markers that fill a share make way for a fault, within the budget") {
 TEST_CASE("a new budget resizes the sections without reading the config's text again") {
   testing::Host host;
   Job& job = host.start(0, mib(8), "[[section]]\nname = 'quarter'\nsize = '25%'\n").job;
-  job.record.hello.config.assign("this is no TOML");
+  host.tables.jobs[job.index].hello.config.assign("this is no TOML");
   host.pager.set_budget(job, mib(32));
   CHECK(job.sections[1].share.limit() == to_pages(mib(8)));
   job.resize(mib(16));

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/service.h"
+#include "client/store/state_file.h"
 #include "tests/store/real_store_user.h"
 
 namespace far::testing {
