@@ -1,14 +1,23 @@
 find_package(Catch2 REQUIRED)
 
 # So that no core is idle at the end. CTest orders the others by their last times.
-set(longest_first system_guest system_cgroup_guest system_faults_guest system_compat bench_harness
-                  system_budget rdma_guest_test system_real_programs system_cores system_sections)
+set(longest_first system_guest system_faults_guest rdma_guest_test system_cgroup_guest system_compat
+                  bench_harness system_budget system_real_programs system_cores system_sections)
+# An emulated CPU spins while the other waits for a core, which more than doubles a guest's work.
+# So these run one at a time, with priority.
+set(two_cpu_guests system_guest system_faults_guest rdma_guest_test)
 set(pytest /usr/bin/python3 -B -m pytest -q -ra -p no:cacheprovider)
 
 # far_suite(NAME COMMAND...) registers a command with CTest. One with "guest" in its name boots the
 # emulated guest itself.
 function(far_suite name)
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/suite ${name} ${ARGN})
+  set(suite ${PROJECT_SOURCE_DIR}/scripts/suite ${name} ${ARGN})
+  if(name IN_LIST two_cpu_guests)
+    add_test(NAME ${name} COMMAND nice -n -10 ${suite})
+    set_tests_properties(${name} PROPERTIES RESOURCE_LOCK two_cpu_guest)
+  else()
+    add_test(NAME ${name} COMMAND ${suite})
+  endif()
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
   list(FIND longest_first ${name} rank)
   if(rank GREATER -1)
