@@ -6,7 +6,6 @@
 #include "base/error.h"
 
 namespace far {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -18,8 +17,6 @@ Status write_all(const Fd& file, std::string_view text) {
   }
   return {};
 }
-
-}  // namespace
 
 Fd open_fd(const fs::path& path, int flags, std::string_view verb, mode_t mode) {
   Result<Fd> file = Fd::of_call(::open(path.c_str(), flags | O_CLOEXEC, mode));
@@ -36,10 +33,6 @@ std::string read_start(const fs::path& path, Bytes most, std::string_view verb) 
     require(Status::of_call(count), action);
   }
   return text;
-}
-
-void append_to_file(const fs::path& path, std::string_view text) {
-  require(write_all(open_fd(path, O_WRONLY | O_APPEND, "write"), text), "write " + path.string());
 }
 
 void replace_file(const fs::path& path, std::string_view text, std::optional<mode_t> mode) {

@@ -36,7 +36,10 @@ OutputFile::OutputFile(const fs::path& path) : is_stream_(names_stream(path)), p
 }
 
 void OutputFile::write(std::string_view text) const {
-  if (is_stream_) return append_to_file(path_, text);
+  if (is_stream_) {
+    const Fd stream = open_fd(path_, O_WRONLY | O_APPEND, "write");
+    return require(write_all(stream, text), "write " + path_.string());
+  }
   struct stat old {};
   const bool exists = ::stat(path_.c_str(), &old) == 0;
   replace_file(path_, text, exists ? std::optional(old.st_mode) : std::nullopt);

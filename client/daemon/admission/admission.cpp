@@ -72,11 +72,6 @@ void Admission::update_reservations() {
     if (holder.reserving == Pages{}) continue;
     wishes[holder.job] = std::max(wishes[holder.job], holder.reserving);
   }
-  for (Job* job : pager_.jobs().all()) {
-    const auto wish = wishes.find(job);
-    job->quota.bill_reserve(
-        std::max(job->record.reserved, wish == wishes.end() ? Pages{} : wish->second));
-  }
   reservations_.update(wishes);
 }
 

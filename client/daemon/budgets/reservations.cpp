@@ -12,7 +12,8 @@ void Reservations::update(const Wishes& wishes) {
   Pages reserved;
   // A local page may still have its slot, so this is the most that the other jobs can hold.
   Pages others;
-  for (const Job* job : pager_.jobs().all()) {
+  for (Job* job : pager_.jobs().all()) {
+    job->quota.bill_reserve(reserve_of(*job));
     reserved += reserve_of(*job);
     if (reserve_of(*job) == Pages{}) others += job->used();
   }

@@ -15,7 +15,7 @@ class Reservations {
   /// Reserves that are not yet in their jobs' records.
   using Wishes = std::map<const Job*, Pages>;
 
-  Reservations(const Pager& pager, NodeStore& store) : pager_(pager), store_(store) {}
+  Reservations(Pager& pager, NodeStore& store) : pager_(pager), store_(store) {}
 
   void update(const Wishes& wishes);
   Pages missing() const { return total_.beyond(store_.leased_slots()); }
@@ -23,7 +23,7 @@ class Reservations {
   std::optional<std::string> why_unmet() const;
 
  private:
-  const Pager& pager_;
+  Pager& pager_;
   NodeStore& store_;
   Pages total_;
 };
