@@ -31,13 +31,14 @@ class Checkout:
         command = [self.root / "scripts" / script, *words]
         return self._far.plain(command, cwd=self.root, env=variables, check=False)
 
+    def digest(self):
+        return self.run("suite", "--digest").stdout.strip()
+
     def status_in_ci(self):
-        digest = self.run("suite", "--digest").stdout.strip()
-        return self.status(FAR_DIGEST=digest)
+        return self.status(FAR_DIGEST=self.digest())
 
     def status_of_program(self, program):
-        digest = self.run("suite", "--digest").stdout.strip()
-        return self.run("suite", "unit", program, FAR_DIGEST=digest).returncode
+        return self.run("suite", "unit", program, FAR_DIGEST=self.digest()).returncode
 
     def status(self, **variables):
         command = [sys.executable, self.root / "tests/a/test_one.py"]

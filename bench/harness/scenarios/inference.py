@@ -6,7 +6,7 @@ from ..child import Child, Command, Record
 from ..cluster import Cluster
 from ..figures import Figure, Target
 from ..job import Job
-from ..setup import GIB, MIB, PAGE, PROGRAMS, BenchError, Setup
+from ..setup import GIB, MIB, PROGRAMS, BenchError, Setup
 from ..workload import Workload, run_far
 
 TASKS = ("batch", "all-cores", "decode")
@@ -80,12 +80,12 @@ def gpt2(setup: Setup) -> Iterator[Figure]:
         budgets["all-cores"] = budgets["batch"]
         native = {task: ask(program, task) for task in TASKS}
         program.finish()
-    scan = run_far(setup, Workload("scan", setup.size(), 3)).result["steps_per_second"] * PAGE
+    scan = run_far(setup, Workload("scan", setup.size(), 3)).gigabytes_per_second
 
     for sectioned, how in [(True, "with far.h"), (False, "unmodified")]:
         far = time_in_far(setup, budgets, native, sectioned=sectioned)
         for task, label in [("batch", "Batch"), ("all-cores", "Batch on every core")]:
             times = far[task], native[task]["seconds"]
             yield Figure(f"{label}, {how}", "s", *times, "native", Target("≤", 1.25))
-        rates = model["weight_bytes"] * model["tokens"] / far["decode"] / 1e9, scan / 1e9
+        rates = model["weight_bytes"] * model["tokens"] / far["decode"] / 1e9, scan
         yield Figure(f"Decoding, {how}", "GB/s", *rates, "scan", Target("≥", 0.7))
