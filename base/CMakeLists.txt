@@ -1,7 +1,7 @@
 find_package(spdlog REQUIRED)
 
 # The part that libfar.so may use: it allocates nothing, throws nothing and needs no libstdc++.
-far_library(far_system SOURCES size.cpp smaps.cpp unix_socket.cpp userfault.cpp)
+far_library(far_system SOURCES digest.cpp scheduling.cpp size.cpp smaps.cpp unix_socket.cpp userfault.cpp)
 add_dependencies(far_system far_layers)
 target_compile_options(far_system PRIVATE -fno-exceptions -fno-rtti -ffunction-sections)
 

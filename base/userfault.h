@@ -30,9 +30,10 @@ struct UserfaultMessage {
   PageNumber faulting_page() const { return PageNumber::containing(words[1]); }
   std::uint32_t faulting_thread() const { return static_cast<std::uint32_t>(words[2]); }
   int child_descriptor() const { return static_cast<int>(words[0]); }
+  /// Zero from the kernel. A daemon that inherits the descriptor under another number sets it.
+  std::uint64_t child_identity() const { return words[2]; }
   PageRange remap_source() const { return PageRange::covering(words[0], Bytes{words[2]}); }
   PageNumber remap_target() const { return PageNumber::containing(words[1]); }
-  void set_remap_length(Pages length) { words[2] = to_bytes(length).count; }
   /// Of a remove or an unmap.
   PageRange range() const { return PageRange::covering(words[0], Bytes{words[1] - words[0]}); }
 };

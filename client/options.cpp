@@ -111,8 +111,10 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   constexpr int kCoresForEachWorker = 4;
   constexpr int kDay = 86400;
   StoreOptions& store = worker.store;
-  workers =
-      std::clamp(static_cast<int>(std::thread::hardware_concurrency()) / kCoresForEachWorker, 1, 4);
+  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+  workers = std::clamp(cores / kCoresForEachWorker, 1, 4);
+  // With fewer cores, a mover would only take the program's.
+  int movers = cores < kCoresForEachWorker ? 0 : std::min(cores / workers / 2, 4);
   host_local = Bytes{static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * kPageSize} / 2;
   int spin_us = 200;
   int outage_seconds = 60;
@@ -150,6 +152,8 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
                [&](const std::string& text) { metrics = HostPort::parse(text).resolved(); });
   flags.integer({"--workers", "", "How many threads serve faults; each job has one"}, workers, 1,
                 Worker::kFirstTenant);
+  flags.integer({"--movers", "", "How many more threads move pages for each worker"}, movers, 0,
+                Movers::kMost);
   flags.integer({"--spin-us", "", "How long to poll for a node's answer before sleeping"}, spin_us,
                 0, 1'000'000);
   flags.integer({"--ready-fd", "", "Write the socket's path here once serving"}, ready_fd, 0,
@@ -161,7 +165,8 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   if (transport != "auto")
     store.transport = transport == "tcp" ? TransportChoice::tcp : TransportChoice::rdma;
   worker.pager.keep_cores = std::chrono::seconds(keep_cores_seconds);
-  worker.spin = std::chrono::microseconds(spin_us);
+  store.movers = static_cast<std::size_t>(movers);
+  worker.spin = store.mover_spin = std::chrono::microseconds(spin_us);
 }
 
 }  // namespace far

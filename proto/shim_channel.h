@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/digest.h"
 #include "base/units.h"
+#include "proto/move_lock.h"
 #include "proto/shim_cores.h"
 #include "proto/shim_hints.h"
 #include "proto/shim_messages.h"
@@ -41,7 +43,10 @@ inline constexpr std::size_t kTaskBytes = kTaskPages * kPageSize;
 enum class Outcome : std::uint8_t {
   /// An event was under way.
   untried = 0,
+  /// Its bytes are in the outbox.
   moved,
+  /// It has left too, but has the digest that it was posted with, and so was not copied.
+  unchanged,
   missing,
   /// Pinned, or shared by a fork. The evictor unshares it afterwards.
   busy,
@@ -49,12 +54,11 @@ enum class Outcome : std::uint8_t {
   read_only,
 };
 
-/// Work for the evictor thread. While it is posted or running fard reads no events, so the kernel
-/// refuses every move that an unread event could have made stale.
+/// Work for the evictor thread. An event that fard reads meanwhile ends it early, and waits for it.
 struct Task {
   enum class State : std::uint32_t { idle = 0, posted, running, done };
   enum class Kind : std::uint32_t {
-    /// Evict `runs` to the outbox, packed in order, and then make the `installs`.
+    /// Evict `runs` to the outbox, packed in order, and make the `installs`.
     exchange = 1,
     /// Write a byte to the outbox for each page of `runs`, whose low bit says that it is present.
     survey,
@@ -67,6 +71,7 @@ struct Task {
   };
 
   std::atomic<State> state;
+  MoveLock lock;
   Kind kind;
   /// Evict whole chunks as huge pages, and keep those for later installs.
   std::uint32_t recycle;
@@ -74,8 +79,11 @@ struct Task {
   std::uint32_t install_count;
   std::array<Install, kTaskChunks> installs;
   std::array<PageRange, kTaskPages> runs;
+  /// Of what the nodes hold for each page. Zeros if they hold nothing, or not under `key`.
+  std::array<Digest, kTaskPages> digests;
   std::array<Outcome, kTaskPages> outcomes;
   LastMove last_move;
+  DigestKey key;
 };
 
 /// The resident memory of the process, as the kernel counts it.

@@ -26,6 +26,8 @@ class Spinner {
   bool hand_over(Instant now);
   /// Like spin(), for a longer wait on a thread that is welcome to this core.
   bool stand_by(Instant now);
+  /// Whether it does not poll at all for now, as on a busy host.
+  bool is_resting(Instant now) const { return now < resume_ || limit_ == Duration{}; }
 
  private:
   bool may_spin(Instant now) const { return now < until_ && now >= resume_; }

@@ -21,7 +21,7 @@ Pager::Pager(Tables& tables, PageStore& store, const TokenSource& tokens,
   store.add_memory(transfers_.memory());
 }
 
-void Pager::replay_journals(const EventReader::KeptByNumber& kept, Instant now) {
+void Pager::replay_journals(const EventReader::KeptChild& kept, Instant now) {
   now_ = now;
   for (Process* process : processes_.all()) events_.replay(*process, kept);
 }
@@ -45,8 +45,8 @@ void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
       process.mirror.edit()->tables_lost = true;
       mappings_.give_up_on(process);
     }
-    evictors_.inherit(process);
   }
+  evictors_.inherit(process);
   outdate_discards(process);
   process.pages.for_each(kUserSpace,
                          [&](PageRange part, std::span<PageEntry>) { process.survey.doubt(part); });
@@ -71,7 +71,7 @@ void Pager::drop(Process& process) {
 
 void Pager::drop_ended(const Job* only) {
   for (Process* process : only == nullptr ? processes_.all() : processes_.of(*only)) {
-    if (!process->space || process->fence.is_behind()) continue;
+    if (!process->space || !process->fence.may_be_dropped()) continue;
     if (process->space->check_quiet().code == ESRCH) drop(*process);
   }
 }

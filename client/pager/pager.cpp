@@ -43,7 +43,7 @@ bool Pager::poll_store() {
   for (const FetchResult result : std::span(results_).first(count)) {
     if (!cores_.on_fetched(result)) fetcher_.on_fetched(result);
   }
-  return count > 0;
+  return installer_.take_news() || count > 0;
 }
 
 void Pager::begin_round() {
@@ -85,6 +85,7 @@ Instant Pager::serve(Process& process) {
   take_hints(process);
   progressed_ |= faults_.serve(process);
   progressed_ |= installer_.install(process);
+  installer_.post_copies(process);
   return has_hints(process) ? now_ : due;
 }
 
@@ -123,7 +124,7 @@ Instant Pager::end_round() {
   const std::size_t before = processes_.count();
   for (std::size_t index = processes_.active().size(); index-- > 0;) {
     Process& process = *processes_.active()[index];
-    if (process.fence.has_ended() && !process.fence.is_behind()) drop(process);
+    if (process.fence.has_ended() && process.fence.may_be_dropped()) drop(process);
   }
   processes_.retire(std::not_fn(has_work));
   // The process that is served first gets the room that came free, so they take turns.

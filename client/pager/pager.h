@@ -41,7 +41,7 @@ class Pager : private LayoutListener {
   Instant next_deadline() const { return std::min(deadline_, next_tick_); }
 
   /// Applies the events that the last daemon read and did not finish. Call once, before the rest.
-  void replay_journals(const EventReader::KeptByNumber& kept, Instant now);
+  void replay_journals(const EventReader::KeptChild& kept, Instant now);
   /// Throws Error if there is no room for it.
   Process& attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber identity_page);
   /// Goes on with a process from before a restart. If its record has a channel, so must `space`.
@@ -124,7 +124,7 @@ class Pager : private LayoutListener {
 
   Residency residency_{now_};
   Transfers transfers_;
-  Installer installer_{transfers_, residency_, slots_, now_};
+  Installer installer_{store_.movers(), transfers_, residency_, slots_, now_};
   EvictorLink evictors_{store_, slots_, residency_, installer_, now_};
   Fetcher fetcher_{store_, scheduler_, transfers_, installer_, now_};
   Faults faults_{fetcher_, residency_, slots_, now_};

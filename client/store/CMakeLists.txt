@@ -4,12 +4,13 @@ far_library(far_state_file SOURCES state_file.cpp USES far_base)
 far_library(far_store_core
   SOURCES store.cpp io/reader.cpp io/write_buffer.cpp io/writer.cpp
           nodes/drivers.cpp nodes/leases.cpp nodes/node.cpp nodes/node_connection.cpp
-          nodes/node_set.cpp nodes/slot_supply.cpp
+          nodes/node_set.cpp nodes/slot_supply.cpp nodes/spread_driver.cpp
           repair/rebuilder.cpp repair/replicator.cpp repair/tiering.cpp
-          slots/digest.cpp slots/page_cipher.cpp slots/page_codec.cpp slots/slab_table.cpp
+          slots/digest_keys.cpp slots/page_cipher.cpp slots/page_codec.cpp slots/slab_table.cpp
           slots/slot_allocator.cpp slots/state.cpp
   USES far_fairness far_placement far_state_file far_transport_interface)
 target_link_libraries(far_store_core PRIVATE OpenSSL::Crypto PkgConfig::XXHASH)
 
-far_library(far_store SOURCES open_store.cpp nodes/grpc_control.cpp USES far_store_core)
+far_library(far_store SOURCES mover_threads.cpp open_store.cpp nodes/grpc_control.cpp
+            USES far_store_core)
 target_link_libraries(far_store PRIVATE far_node_channel far_transport Threads::Threads)

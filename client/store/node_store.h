@@ -40,6 +40,9 @@ struct StoreOptions {
   Duration outage_limit = std::chrono::seconds(60);
   /// "round-robin", "free-space" or "two-choices".
   std::string placement = "round-robin";
+  /// How many Movers to start, and how long each polls before it sleeps.
+  std::size_t movers = 0;
+  Duration mover_spin{};
   /// How long opening waits for nodes. It waits for none where the state holds slabs already.
   Duration open_timeout = std::chrono::seconds(5);
   /// Powers of two, from a chunk to kLargestPart. Existing state keeps the sizes that it has.

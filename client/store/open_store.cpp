@@ -1,6 +1,7 @@
 #include <random>
 
 #include "base/mailbox.h"
+#include "client/store/mover_threads.h"
 #include "client/store/nodes/grpc_control.h"
 #include "client/store/store.h"
 
@@ -13,6 +14,7 @@ std::unique_ptr<NodeStore> open_store(const StoreOptions& options) {
   auto opened = std::make_unique<store::Store>(
       options, store::Environment{.control = store::make_grpc_control(options),
                                   .make_driver = transport::make_driver,
+                                  .movers = store::start_movers(options.movers, options.mover_spin),
                                   .random = random,
                                   .now = Clock::now()});
   const Instant limit = Clock::now() + options.open_timeout;

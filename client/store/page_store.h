@@ -1,12 +1,13 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/units.h"
+#include "client/store/movers.h"
 #include "policies/fairness.h"
 
 namespace far {
@@ -14,15 +15,14 @@ namespace far {
 /// One page's place on the nodes. Its content never changes while anyone holds a reference.
 enum class Slot : std::uint32_t { none = 0 };
 
-/// A keyed 128-bit hash of one page.
-using Digest = std::array<std::uint64_t, 2>;
-
 enum class Urgency : std::uint8_t { demand, prefetch };
 
 struct FetchResult {
   std::uint32_t tag = 0;
   /// False if some page has no good copy left. The store has logged the cause.
   bool ok = false;
+  /// The one that last had its pages in hand.
+  Mover mover = Mover::none;
 };
 
 /// Where evicted pages live. One worker owns each instance, so no call locks, and none blocks.
@@ -45,14 +45,19 @@ class PageStore {
   /// True while no node will lease more, so that waiting for slots would not help.
   virtual bool full(Priority priority = {}) const = 0;
 
-  virtual Digest digest(const std::byte* page) = 0;
-  /// Whether `slot` has the content with this digest, and a good copy of it is known to exist.
-  virtual bool holds(Slot slot, const Digest& digest) const = 0;
+  /// One that was never given out before, or KeyId::secret if none is left.
+  virtual KeyId new_key() = 0;
+  /// Valid until the next call.
+  virtual const DigestKey& key(KeyId id) = 0;
+  /// Of the slot's content, if a good copy of it is known to exist. Otherwise zeros.
+  virtual Digest digest(Slot slot) const = 0;
+  /// Whether the page has that digest.
+  virtual bool holds(Slot slot, const std::byte* page) = 0;
   /// Copies the pages and gives each a new slot with one reference, adjacent where it can. From
   /// here on they can be fetched, and survive the daemon's death. Needs free slots and buffers.
   /// Each page is read once, so a program that writes to it meanwhile harms only itself.
   virtual void put(std::span<const std::byte* const> pages, std::span<Slot> slots,
-                   Priority priority = {}) = 0;
+                   Priority priority = {}, KeyId key = KeyId::secret) = 0;
   /// Whether retain() may be given this number, which recovery read from a table.
   virtual bool is_valid(Slot slot) const = 0;
   virtual void retain(Slot slot) = 0;
@@ -68,6 +73,9 @@ class PageStore {
                      Urgency urgency) = 0;
   /// Sends what is queued, makes progress, and returns how many `results` it filled.
   virtual std::size_t poll(Instant now, std::span<FetchResult> results) = 0;
+
+  /// Others may post to them too. poll() finishes their chores.
+  virtual Movers& movers() = 0;
 
   /// "tcp", "rdma", or "rdma+tcp" where nodes differ.
   virtual std::string_view transport() const = 0;

@@ -63,29 +63,38 @@ std::string no_such(std::string_view node) {
 Store::Store(const StoreOptions& options, Environment environment)
     : options_(checked(options)),
       control_(std::move(environment.control)),
+      movers_(std::move(environment.movers)),
       state_(options_, environment.random),
-      codec_(state_, environment.random),
+      codec_(state_, environment.random, movers_->count()),
       slabs_(state_, codec_),
       buffer_(state_, slabs_),
       staging_(Mapping::anonymous(kRebuildStaging + to_bytes(Pages{Writer::kLargestBatch}))),
-      drivers_(options_.transport, environment.make_driver, buffer_.memory(), staging_.bytes()),
+      drivers_(options_.transport, environment.make_driver, *movers_, buffer_.memory(),
+               staging_.bytes()),
       context_{options_, *control_, drivers_, slabs_, environment.now},
       nodes_(context_, state_, environment.random),
-      reader_(context_, nodes_, buffer_),
-      writer_(slabs_, nodes_, buffer_, staging_.bytes().subspan(kRebuildStaging.count)),
+      reader_(context_, nodes_, buffer_, *movers_),
+      writer_(slabs_, nodes_, buffer_, *movers_, staging_.bytes().subspan(kRebuildStaging.count)),
       rebuilder_(context_, nodes_, reader_, staging_.bytes().first(kRebuildStaging.count)),
       leases_(context_, state_, nodes_, environment.random()),
       supply_(context_, nodes_, leases_, Pool::common),
       reserved_supply_(context_, nodes_, leases_, Pool::reserved),
       replicator_(context_, nodes_, leases_, supply_, rebuilder_),
       tiering_(context_, nodes_, leases_),
-      descriptors_{control_->descriptor()},
+      descriptors_{control_->descriptor(), movers_->descriptor()},
       next_tick_(environment.now),
       had_slabs_(std::ranges::any_of(slabs_.all(), &Slab::live)) {
   for (const transport::Driver* driver : drivers_.all())
     descriptors_.push_back(driver->descriptor());
   drop_damaged_buffers();
   if (options_.encryption == Encryption::always) codec_.start_sealing();
+}
+
+Store::~Store() {
+  // What they have been given still uses the parts.
+  for (std::size_t index = 0; index < movers_->count(); ++index) {
+    movers_->call(movers_->pick(index), [] {});
+  }
 }
 
 void Store::drop_damaged_buffers() {
@@ -157,15 +166,22 @@ bool Store::full(Priority priority) const {
          (!is_privileged(priority) || reserved_supply_.full() || is_jammed(priority));
 }
 
-bool Store::holds(Slot slot, const Digest& digest) const {
-  if (slabs_.digest(slot) != digest) return false;
+Digest Store::digest(Slot slot) const {
   // Writing it afresh is how its plain copies come to be freed.
-  if (codec_.is_sealing() && codec_.was_stored_plain(slot)) return false;
+  if (codec_.is_sealing() && codec_.was_stored_plain(slot)) return {};
   const Slab& slab = slabs_.slab_of(slot);
-  return !(slab.complete & nodes_.usable_copies(slab)).empty() || buffer_.find(slot) != nullptr;
+  const bool has_copy =
+      !(slab.complete & nodes_.usable_copies(slab)).empty() || buffer_.find(slot) != nullptr;
+  return has_copy ? slabs_.digest(slot) : Digest{};
 }
 
-void Store::put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority) {
+bool Store::holds(Slot slot, const std::byte* page) {
+  const Digest held = digest(slot);
+  return held != Digest{} && codec_.keys().digest_of(page, held.key) == held;
+}
+
+void Store::put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
+                KeyId key) {
   if (recovering_ || Pages{pages.size()} > free_buffers(Priority::highest())) {
     throw Error("the store was given {} pages that it had not offered to take", pages.size());
   }
@@ -179,7 +195,7 @@ void Store::put(std::span<const std::byte* const> pages, std::span<Slot> slots, 
   reserved_supply_.take(slots.first(reserved));
   supply_.take(slots.subspan(reserved, pages.size() - reserved));
   for (std::size_t position = 0; position < pages.size(); ++position) {
-    writer_.add(buffer_.add(slots[position], pages[position]));
+    writer_.add(buffer_.add(slots[position], pages[position], key));
   }
   rebuilder_.note_programs_served();
 }
@@ -196,6 +212,7 @@ std::size_t Store::poll(Instant now, std::span<FetchResult> results) {
   context_.now = now;
   writer_.send();
   if (now >= rebuilder_.due()) rebuilder_.advance();
+  movers_->poll();
   poll_drivers();
   if (now >= next_tick_ || needs_tick()) tick();
   if (busy()) next_tick_ = std::min(next_tick_, now + Watchdog::kCheckInterval);
@@ -261,10 +278,13 @@ void Store::tick() {
 
 bool Store::prepare_to_sleep() {
   if (reader_.has_results() || writer_.can_send() || needs_tick()) return false;
-  return std::ranges::all_of(drivers_.all(), &transport::Driver::prepare_to_sleep);
+  return std::ranges::all_of(drivers_.all(), &transport::Driver::prepare_to_sleep) &&
+         movers_->prepare_to_sleep();
 }
 
-bool Store::busy() const { return std::ranges::any_of(nodes_.all(), &Node::busy); }
+bool Store::busy() const {
+  return movers_->busy() || std::ranges::any_of(nodes_.all(), &Node::busy);
+}
 
 void Store::close() {
   for (Node* node : nodes_.all()) node->close();

@@ -13,6 +13,7 @@ namespace far::store {
 struct Environment {
   std::unique_ptr<ControlPlane> control;
   DriverFactory make_driver;
+  std::unique_ptr<Movers> movers;
   /// Makes keys and secrets.
   Random random;
   Instant now;
@@ -23,6 +24,7 @@ class Store final : public NodeStore {
  public:
   /// Throws Error.
   Store(const StoreOptions& options, Environment environment);
+  ~Store() override;
 
   /// Whether opening should wait on: the state holds no slabs, and some node has yet to be tried.
   bool is_starting() const { return !had_slabs_ && !nodes_.all_tried(); }
@@ -31,10 +33,12 @@ class Store final : public NodeStore {
   Pages free_buffers(Priority priority) const override;
   void want_free_slots(Pages slots, Priority priority) override;
   bool full(Priority priority) const override;
-  Digest digest(const std::byte* page) override { return codec_.digest_of(page); }
-  bool holds(Slot slot, const Digest& digest) const override;
-  void put(std::span<const std::byte* const> pages, std::span<Slot> slots,
-           Priority priority) override;
+  KeyId new_key() override { return state_.new_key(); }
+  const DigestKey& key(KeyId id) override { return codec_.keys()[id]; }
+  Digest digest(Slot slot) const override;
+  bool holds(Slot slot, const std::byte* page) override;
+  void put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
+           KeyId key) override;
   bool is_valid(Slot slot) const override { return slabs_.is_valid(slot); }
   void retain(Slot slot) override { slabs_.retain(slot); }
   void release(Slot slot) override { slabs_.release(slot); }
@@ -43,6 +47,7 @@ class Store final : public NodeStore {
   void fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
              Urgency urgency) override;
   std::size_t poll(Instant now, std::span<FetchResult> results) override;
+  Movers& movers() override { return *movers_; }
   std::string_view transport() const override { return nodes_.transport(); }
 
   std::span<const int> descriptors() const override { return descriptors_; }
@@ -76,6 +81,7 @@ class Store final : public NodeStore {
 
   StoreOptions options_;
   std::unique_ptr<ControlPlane> control_;
+  std::unique_ptr<Movers> movers_;
   State state_;
   PageCodec codec_;
   SlabTable slabs_;

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/scheduling.h"
 #include "preload/attach/cgroup.h"
 #include "preload/attach/connection.h"
 #include "preload/attach/crash.h"
@@ -104,8 +105,7 @@ bool Evictor::attach() {
     launch.result.problem.add({connection_.problem()});
     return false;
   }
-  const Status opened =
-      staging_.open(launch.staging_area, connection_.heap(), connection_.device());
+  const Status opened = staging_.open(launch.staging_area, connection_);
   if (!opened.ok()) return fail("register the staging area", opened.code);
 
   Channel& channel = connection_.channel();
@@ -202,6 +202,8 @@ void* thread_main(void*) {
   role = Role::evictor;
   kernel::set_signal_mask(~0ULL);
   ::prctl(PR_SET_NAME, "far-evictor");
+  if (getenv("PROMPT") && has_default_policy())
+    static_cast<void>(set_scheduling(Scheduling::prompt));
   Evictor evictor;
   const bool attached = evictor.attach();
   // The process must end, and flush its streams, with the last of the program's own threads.

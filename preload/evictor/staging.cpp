@@ -1,5 +1,6 @@
 #include "preload/evictor/staging.h"
 
+#include <sched.h>
 #include <sys/mman.h>
 
 #include <cstring>
@@ -11,6 +12,8 @@ namespace far::shim {
 namespace {
 
 constexpr int kCollapse = 25;  // MADV_COLLAPSE, which Debian 12's libc lacks.
+/// A fard that keeps the evictor waiting for longer may have died.
+constexpr std::int64_t kLongestWaitMs = 10;
 
 using kernel::is_locked;
 using kernel::pointer_to;
@@ -34,16 +37,10 @@ void note_move(LastMove& note, PageRange source, PageNumber target) {
   note.source.end = source.end;
 }
 
-/// Only once their bytes are in the outbox, for the same reason.
-void mark_moved(std::span<Outcome> outcomes) {
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  std::ranges::fill(outcomes, Outcome::moved);
-}
-
 }  // namespace
 
-Status Staging::open(PageNumber area, const Userfault& heap, const Fd& device) {
-  heap_ = &heap;
+Status Staging::open(PageNumber area, const Connection& connection) {
+  connection_ = &connection;
   bin_ = PageRange::of(area, Pages{kTaskPages});
   huge_bin_ = PageRange::of(bin_.end, kChunkPages);
   spares_ = PageRange::of(huge_bin_.end, kChunkPages * kSpares);
@@ -55,12 +52,13 @@ Status Staging::open(PageNumber area, const Userfault& heap, const Fd& device) {
   kernel::madvise(whole, MADV_NOHUGEPAGE);
   kernel::madvise({huge_bin_.first, spares_.end}, MADV_HUGEPAGE);
 
-  Result<Userfault> second = Userfault::create(device);
+  Result<Userfault> second = Userfault::create(connection.device());
   if (!second.ok()) return second.status();
   eventless_ = std::move(*second);
   Status status = eventless_.handshake(Userfault::Events::none);
   if (status.ok()) status = eventless_.watch({bin_.first, huge_bin_.end}, Userfault::Mode::marked);
-  if (status.ok()) status = heap.watch({spares_.first, whole.end}, Userfault::Mode::marked);
+  if (status.ok())
+    status = connection.heap().watch({spares_.first, whole.end}, Userfault::Mode::marked);
   return status;
 }
 
@@ -72,19 +70,47 @@ void Staging::run(Channel& channel) {
   untidy_ = untidy_ || is_locked(landing_.first);
   interrupted_ = untidy_;
   std::size_t position = 0;
+  std::size_t installed = 0;
   for (const PageRange run : std::span(task.runs).first(task.run_count)) {
-    const auto outcomes = std::span(task.outcomes).subspan(position, run.size().count);
+    // A thread may be waiting for these, so each goes in as soon as there is a page for it.
+    while (installed < task.install_count && (spare_filled_[0] || spare_filled_[1])) {
+      install(installed++, channel);
+    }
     const bool huge = task.recycle != 0 && run.size() == kChunkPages && !interrupted_ &&
                       exit_words::movable_start_of(run) == run;
     const Pages done = huge ? evict_huge(run, position, channel) : Pages{};
-    std::ranges::fill(outcomes, Outcome::untried);
-    mark_moved(outcomes.first(done.count));
     evict({run.first + done, run.end}, position + done.count, channel);
     note_move(task.last_move, {}, {});
-    position += outcomes.size();
+    position += run.size().count;
   }
-  for (std::size_t index = 0; index < task.install_count; ++index) {
-    install(task.installs[index], &channel.inbox[index * kChunkSize]);
+  while (installed < task.install_count) install(installed++, channel);
+}
+
+Progress Staging::move(PageRange source, PageNumber target, Task& task) const {
+  using Answer = MoveLock::Answer;
+  Answer answer = task.lock.begin_move();
+  if (answer == Answer::wait) {
+    const std::int64_t limit_ms = kernel::now_ms() + kLongestWaitMs;
+    while ((answer = task.lock.begin_move()) == Answer::wait && kernel::now_ms() < limit_ms) {
+      ::sched_yield();
+    }
+  }
+  if (answer != Answer::move) return {{}, {EAGAIN}};
+  const Progress progress = connection_->heap().move(source, target);
+  if (task.lock.end_move()) connection_->nudge();
+  return progress;
+}
+
+void Staging::judge(PageRange landed, std::size_t position, Channel& channel) const {
+  Task& task = channel.task;
+  for (PageNumber page = landed.first; page < landed.end; ++page, ++position) {
+    const auto* content = static_cast<const std::byte*>(pointer_to(page));
+    const Digest& held = task.digests[position];
+    const bool is_same = held != Digest{} && digest_(task.key, content) == held;
+    if (!is_same) std::memcpy(&channel.outbox[position * kPageSize], content, kPageSize);
+    // Only once its bytes are in the outbox, as `far core` may read this at any moment.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    task.outcomes[position] = is_same ? Outcome::unchanged : Outcome::moved;
   }
 }
 
@@ -111,15 +137,14 @@ void Staging::evict(PageRange run, std::size_t position, Channel& channel) {
     const PageNumber target = landing_.first + landed_;
     warm(part.first);
     note_move(channel.task.last_move, part, target);
-    const Progress progress = heap_->move(part, target);
+    const Progress progress = move(part, target, channel.task);
     const int code = progress.status.code;
     Pages done = progress.done;
     // Were a page ever moved without being counted, it would otherwise be thrown away.
     if (code == EEXIST && !kernel::is_resident(run.first)) done = Pages{1};
 
     if (done > Pages{}) {
-      std::memcpy(&channel.outbox[position * kPageSize], pointer_to(target), to_bytes(done).count);
-      mark_moved(std::span(channel.task.outcomes).subspan(position, done.count));
+      judge(PageRange::of(target, done), position, channel);
       landed_ += done;
       reach = std::min(reach * 2, kChunkPages);
     } else if (code == EINVAL && part.size() > Pages{1}) {
@@ -166,25 +191,25 @@ Pages Staging::evict_huge(PageRange run, std::size_t position, Channel& channel)
   // A chunk that is huge already passes at once. Another sheds its page table, once, for good.
   if (!empty_spare(index) || kernel::madvise(run, kCollapse) != 0) return {};
   note_move(channel.task.last_move, run, spare(index).first);
-  const Progress progress = heap_->move(run, spare(index).first);
-  const std::size_t moved = to_bytes(progress.done).count;
+  const Progress progress = move(run, spare(index).first, channel.task);
   if (progress.status.code == EEXIST) untidy_ = true;
-  spare_filled_[index] = moved > 0;
-  std::memcpy(&channel.outbox[position * kPageSize], pointer_to(spare(index).first), moved);
+  spare_filled_[index] = progress.done > Pages{};
+  judge(PageRange::of(spare(index).first, progress.done), position, channel);
   return progress.done;
 }
 
-void Staging::install(Task::Install& order, const std::byte* source) {
+void Staging::install(std::size_t number, Channel& channel) {
   if (interrupted_) return;
+  Task::Install& order = channel.task.installs[number];
   const std::size_t index = spare_filled_[1] ? 1 : 0;
   const PageRange page = spare(index);
   if (order.zeros == 0) {
-    std::memcpy(pointer_to(page.first), source, kChunkSize);
+    std::memcpy(pointer_to(page.first), &channel.inbox[number * kChunkSize], kChunkSize);
   } else if (spare_filled_[index] || kernel::madvise(page, MADV_POPULATE_WRITE) != 0) {
     std::memset(pointer_to(page.first), 0, kChunkSize);
   }
   kernel::madvise(page, kCollapse);
-  const Progress progress = heap_->move(page, order.first);
+  const Progress progress = move(page, order.first, channel.task);
   order.pages_done = static_cast<std::uint32_t>(progress.done.count);
   spare_filled_[index] = progress.done != kChunkPages;
   interrupted_ = progress.status.code == EAGAIN;

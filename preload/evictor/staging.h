@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/userfault.h"
+#include "preload/attach/connection.h"
 #include "proto/shim_channel.h"
 
 namespace far::shim {
@@ -19,7 +20,7 @@ class Staging {
   static constexpr Pages kSize = Pages{kTaskPages} * 2 + kChunkPages * (kSpares + 1) + Pages{1};
 
   /// `area` is kSize pages of local memory, aligned to a chunk.
-  Status open(PageNumber area, const Userfault& heap, const Fd& device);
+  Status open(PageNumber area, const Connection& connection);
   PageNumber doorbell() const { return doorbell_; }
 
   /// Runs the task. Touches no heap page, since nobody would serve the fault.
@@ -33,13 +34,17 @@ class Staging {
   void survey(Channel& channel);
   Pages evict_huge(PageRange run, std::size_t position, Channel& channel);
   void evict(PageRange run, std::size_t position, Channel& channel);
+  /// Between the heap and this area. Gives EAGAIN if an event has ended the task.
+  Progress move(PageRange source, PageNumber target, Task& task) const;
+  void judge(PageRange landed, std::size_t position, Channel& channel) const;
   void note_refusal(PageNumber page, int code, Outcome& outcome);
-  void install(Task::Install& order, const std::byte* source);
+  void install(std::size_t number, Channel& channel);
   PageRange spare(std::size_t index) const;
   bool empty_spare(std::size_t index);
   void reset();
 
-  const Userfault* heap_ = nullptr;
+  const Connection* connection_ = nullptr;
+  DigestFunction digest_ = digest_functions().front();
   Userfault eventless_;
   PageRange landing_;
   PageRange spares_;

@@ -39,7 +39,8 @@ struct Life {
                 return shim::Token{1, 1};
               }),
         budgets(0, ledger, pager.jobs(), pager.processes()) {
-    pager.replay_journals([](int) { return std::make_unique<ScriptedSpace>(); }, cluster.now());
+    pager.replay_journals([](const UserfaultMessage&) { return std::make_unique<ScriptedSpace>(); },
+                          cluster.now());
     store->finish_recovery();
   }
 

@@ -31,26 +31,45 @@ struct Paging {
   std::vector<PageRange> remote;
 };
 
-TEST_CASE("no event is read during a task, and no page moves while the tables are in question") {
+TEST_CASE(
+    "nothing is read while a page moves, and no page moves while the tables are in question") {
   const std::unique_ptr<AddressSpace> space = std::make_unique<fuzz::ScriptedSpace>();
   auto& kernel = static_cast<fuzz::ScriptedSpace&>(*space);
   kernel.connect();
   ProcessRecord record{};
   EventFence fence(space, record);
-  REQUIRE((fence.may_read_events() && fence.may_copy_in() && fence.may_post_task()));
+  const auto may_read = [&] { return fence.begin_read() && (fence.end_read(false), true); };
+  REQUIRE((may_read() && fence.may_copy_in() && fence.may_post_task()));
 
   SECTION("a task") {
     const bool is_inherited = GENERATE(false, true);
-    fence.on_task_posted(is_inherited);
-    CHECK((!fence.may_read_events() && !fence.may_post_task() && fence.may_copy_in()));
+    using Answer = shim::MoveLock::Answer;
+    shim::MoveLock& evictor = kernel.channel()->task.lock;
+    record.has_task = true;
+    fence.set_inherited_victims(is_inherited);
+    CHECK((may_read() && !fence.may_post_task() && fence.may_copy_in()));
     CHECK(fence.may_fetch() == !is_inherited);
-    fence.on_task_ended();
+    REQUIRE(evictor.begin_move() == Answer::move);
+    CHECK_FALSE(fence.begin_read());
+    CHECK(evictor.end_move());
+    CHECK(evictor.begin_move() == Answer::wait);
+    REQUIRE(fence.begin_read());
+    const bool found_event = GENERATE(false, true);
+    fence.end_read(found_event);
+    CHECK(evictor.begin_move() == (found_event ? Answer::give_up : Answer::move));
+    record.has_task = false;
+    fence.set_inherited_victims(false);
+  }
+  SECTION("a mover's copy") {
+    fence.on_copy_posted();
+    CHECK((!may_read() && fence.may_copy_in() && fence.may_post_task()));
+    fence.on_copy_ended();
   }
   SECTION("an event under way") {
     kernel.answer = {EAGAIN};
     CHECK_FALSE(fence.poison(PageNumber{1}).ok());
     CHECK_FALSE(fence.reopen());
-    CHECK((fence.may_read_events() && !fence.may_copy_in() && !fence.may_post_task()));
+    CHECK((may_read() && !fence.may_copy_in() && !fence.may_post_task()));
     kernel.answer = {};
     CHECK(fence.reopen());
   }
@@ -63,7 +82,22 @@ TEST_CASE("no event is read during a task, and no page moves while the tables ar
     fence.set_backlog({});
     record = {};
   }
-  CHECK((fence.may_read_events() && fence.may_fetch() && fence.may_post_task()));
+  CHECK((may_read() && fence.may_fetch() && fence.may_post_task()));
+}
+
+TEST_CASE("a miss is served while the evictor is in the middle of a task") {
+  Paging paging;
+  Process& process = paging.process;
+  WorkQueue::add(process, WorkQueue::Action::evict, only(paging.host.next));
+  paging.host.poll(process);
+  REQUIRE(process.fence.has_task());
+  process.channel()->task.state = shim::Task::State::running;
+
+  const PageNumber page = paging.remote.front().first;
+  space_of(process).fault(page);
+  for (int round = 0; round < 20; ++round) paging.host.poll(process);
+  CHECK(process.pages.find(page)->local());
+  CHECK(process.fence.has_task());
 }
 
 TEST_CASE("what a stream needs is fetched before what a hint asked for earlier") {

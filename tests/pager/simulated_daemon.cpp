@@ -3,11 +3,13 @@
 namespace far::testing {
 namespace {
 
-StoreOptions store_options(const std::filesystem::path& state) {
+StoreOptions store_options(const Scenario& scenario, const std::filesystem::path& state) {
   return {.state_dir = state,
           .memnodes = {SimulatedCluster::kName},
+          .encryption = scenario.encrypts ? Encryption::always : Encryption::automatic,
           .replicas = 1,
           .outage_limit = std::chrono::seconds(5),
+          .movers = scenario.movers,
           .slab_size = mib(2),
           .write_buffer = mib(4)};
 }
@@ -30,7 +32,17 @@ class SimulatedDaemon::Space final : public AddressSpace {
   std::uint64_t identity() const override { return kernel_.identity; }
   void report_as(Process&) override { kernel_.gate_became_readable = true; }
   Result<std::size_t> read(std::span<UserfaultMessage> messages) override {
-    return call([&] { return kernel_.read(messages); });
+    return call([&] {
+      const std::size_t count = kernel_.read(messages);
+      const bool is_evicting =
+          program.evictor && channel()->task.state == shim::Task::State::running;
+      for (const UserfaultMessage& message : messages.first(is_evicting ? count : 0)) {
+        const bool is_fault = message.kind == UserfaultMessage::Kind::fault;
+        daemon_.world_.saw(is_fault ? "a fault is read in mid-task"
+                                    : "an event is read in mid-task");
+      }
+      return count;
+    });
   }
   Status watch(PageRange range) override {
     return call([&] { return kernel_.watch(range); });
@@ -112,14 +124,17 @@ class SimulatedDaemon::WatchedStore final : public PageStore {
     store_.want_free_slots(slots, priority);
   }
   bool full(Priority priority) const override { return store_.full(priority); }
-  Digest digest(const std::byte* page) override { return store_.digest(page); }
-  bool holds(Slot slot, const Digest& digest) const override {
-    return store_.holds(held(slot), digest);
+  KeyId new_key() override { return store_.new_key(); }
+  const DigestKey& key(KeyId id) override {
+    if (id == KeyId::secret) throw Error("the pager asked for the key that no program may know");
+    return store_.key(id);
   }
-  void put(std::span<const std::byte* const> pages, std::span<Slot> slots,
-           Priority priority) override {
+  Digest digest(Slot slot) const override { return store_.digest(held(slot)); }
+  bool holds(Slot slot, const std::byte* page) override { return store_.holds(held(slot), page); }
+  void put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
+           KeyId key) override {
     interlude_();
-    store_.put(pages, slots, priority);
+    store_.put(pages, slots, priority, key);
     for (const Slot slot : slots) {
       if (++references[slot] != 1) throw Error("the store gave out a slot that is in use");
     }
@@ -146,6 +161,7 @@ class SimulatedDaemon::WatchedStore final : public PageStore {
   std::size_t poll(Instant now, std::span<FetchResult> results) override {
     return store_.poll(now, results);
   }
+  Movers& movers() override { return store_.movers(); }
   std::string_view transport() const override { return store_.transport(); }
 
   std::unordered_map<Slot, std::size_t> references;
@@ -168,7 +184,7 @@ SimulatedDaemon::SimulatedDaemon(World& world, Programs& programs,
     : world_(world),
       programs_(programs),
       interlude_(std::move(interlude)),
-      store_(world.cluster.open_store(store_options(state))),
+      store_(world.cluster.open_store(store_options(world.scenario, state))),
       watched_store_(std::make_unique<WatchedStore>(*store_, interlude_)),
       tables_(state),
       pager_(tables_, *watched_store_, [&world] { return shim::Token{world.unique_number()}; },
@@ -182,7 +198,14 @@ SimulatedDaemon::SimulatedDaemon(World& world, Programs& programs,
   store_->finish_recovery();
 }
 
-SimulatedDaemon::~SimulatedDaemon() = default;
+SimulatedDaemon::~SimulatedDaemon() {
+  static_cast<SimulatedMovers&>(store_->movers()).forget_chores();
+}
+
+bool SimulatedDaemon::has_events_waiting(const SimulatedProgram& program) {
+  const Process* process = pager_.processes().find_by_identity(program.kernel.identity);
+  return process != nullptr && process->fence.is_behind();
+}
 
 std::unique_ptr<SimulatedDaemon::Space> SimulatedDaemon::space_of(std::uint64_t identity) {
   for (const auto& program : programs_) {
@@ -202,14 +225,22 @@ void SimulatedDaemon::recover() {
   for (Process* process : pager_.processes().all()) {
     for (const UserfaultMessage& message : process->mirror.journal()) {
       world_.saw("a fork is replayed", message.kind == UserfaultMessage::Kind::fork);
+      world_.saw("a replayed fork waits for a task",
+                 message.kind == UserfaultMessage::Kind::fork && process->fence.has_task());
       world_.saw("a remap is replayed", message.kind == UserfaultMessage::Kind::remap);
       world_.saw("an unmap is replayed", message.kind == UserfaultMessage::Kind::unmap);
     }
   }
-  pager_.replay_journals([&](int number) { return space_of(static_cast<std::uint64_t>(number)); },
-                         world_.now());
+  pager_.replay_journals(
+      [&](const UserfaultMessage& fork) {
+        return space_of(static_cast<std::uint64_t>(fork.child_descriptor()));
+      },
+      world_.now());
   for (Process* process : pager_.processes().all()) {
-    world_.saw("a replayed remap waits for its length", process->fence.is_behind());
+    world_.saw("a replayed remap waits for its length",
+               process->fence.is_behind() && !process->fence.has_task());
+    world_.saw("a replayed event waits for a task",
+               process->fence.is_behind() && process->fence.has_task());
     std::unique_ptr<Space> space = space_of(process->record.identity);
     if (world_.saw("a process cannot be recovered", process->fence.has_ended()))
       space->program.kill();
@@ -313,6 +344,7 @@ void SimulatedDaemon::note_sightings() {
                section.share.kept_local() == job_->keep_limit(section.share));
   }
   for (Process* process : pager_.processes().all()) {
+    world_.saw("a read waits for a mover's copy", EventReader::awaits_copies(*process));
     world_.saw("an evictor is late", process->fence.late_since().has_value());
     world_.saw("a hint meets a victim", WorkQueue::size(*process, WorkQueue::Action::refetch) > 0);
     world_.saw("a hint waits", WorkQueue::size(*process, WorkQueue::Action::fetch) > 0);

@@ -24,6 +24,7 @@ class SimulatedDaemon {
 
   /// Polls only if a worker would have woken. Returns whether anything happened.
   bool step();
+  bool has_events_waiting(const SimulatedProgram& program);
   /// Throws Error unless everything is free, as it must be once every process has ended.
   void check_nothing_is_held();
   /// Adds what only the daemon can see to the world's sightings.

@@ -42,6 +42,7 @@ std::unique_lock<std::mutex> SimulatedEvictor::enter_kernel() {
 bool SimulatedEvictor::step() {
   const bool real = world_.scenario.real_evictor_threads;
   if (in_task_) {
+    nudged_daemon = owes_nudge_.exchange(false) || nudged_daemon;
     if (real && real_thread_is_busy()) return false;
     in_task_ = !real && advance_task();
     while (in_task_ && !world_.one_in(16)) in_task_ = advance_task();
@@ -73,7 +74,7 @@ bool SimulatedEvictor::advance_task() {
     cursor_->rest = task.runs.at(cursor_->next_run++);
     cursor_->reach = kChunkPages;
   } else if (cursor_->next_install < task.install_count) {
-    install(cursor_->next_install++);
+    install();
   } else {
     cursor_.reset();
     task.state = Task::State::done;
@@ -99,15 +100,40 @@ void SimulatedEvictor::survey() {
   cursor_->position += presence.size();
 }
 
+std::optional<Progress> SimulatedEvictor::try_move(const std::function<Progress()>& move) {
+  using Answer = shim::MoveLock::Answer;
+  Cursor& cursor = *cursor_;
+  shim::MoveLock& move_lock = channel().task.lock;
+  if (!cursor.has_lock) {
+    const Answer answer = move_lock.begin_move();
+    cursor.has_lock = answer == Answer::move;
+    if (cursor.has_lock) return {};
+    const auto lock = enter_kernel();
+    if (answer == Answer::wait && !world_.one_in(64)) return {};
+    world_.saw("an event cancels a move", answer == Answer::give_up);
+    return Progress{{}, {EAGAIN}};
+  }
+  if (!cursor.moved) {
+    const auto lock = enter_kernel();
+    cursor.moved = move();
+    return {};
+  }
+  cursor.has_lock = false;
+  if (move_lock.end_move()) owes_nudge_ = true;
+  return std::exchange(cursor.moved, {});
+}
+
 void SimulatedEvictor::evict_part() {
   Cursor& cursor = *cursor_;
   const PageRange part = cursor.rest.within(PageRange::of(cursor.rest.first, cursor.reach));
-  std::vector<std::uint64_t> contents(part.size().count);
+  cursor.contents.resize(part.size().count);
   Pages done = part.size();
   Outcome outcome = Outcome::untried;
   if (!cursor.interrupted) {
+    const auto moved = try_move([&] { return kernel_.move_out(part, cursor.contents); });
+    if (!moved) return;
+    const Progress progress = *moved;
     const auto lock = enter_kernel();
-    const Progress progress = kernel_.move_out(part, contents);
     if (progress.status.code == EINVAL && part.size() > Pages{1}) {
       cursor.reach = part.size() / 2;
       return;
@@ -118,9 +144,18 @@ void SimulatedEvictor::evict_part() {
     cursor.reach = std::min(cursor.reach * 2, kChunkPages);
   }
   for (std::size_t index = 0; index < done.count; ++index, ++cursor.position) {
-    channel().task.outcomes.at(cursor.position) = outcome;
+    Task& task = channel().task;
+    task.outcomes.at(cursor.position) = outcome;
     if (outcome != Outcome::moved) continue;
-    write_content(&channel().outbox.at(cursor.position * kPageSize), contents[index]);
+    std::byte* page = &channel().outbox.at(cursor.position * kPageSize);
+    write_content(page, cursor.contents[index]);
+    const Digest& held = task.digests.at(cursor.position);
+    if (held == Digest{} || digest_functions().front()(task.key, page) != held) continue;
+    task.outcomes.at(cursor.position) = Outcome::unchanged;
+    // The real one would not have copied it.
+    write_content(page, ~cursor.contents[index]);
+    const auto lock = enter_kernel();
+    world_.saw("the evictor finds a page unchanged");
   }
   cursor.rest.first = cursor.rest.first + done;
 }
@@ -138,21 +173,25 @@ Outcome SimulatedEvictor::refusal_of(PageNumber page, int code) {
   return Outcome::read_only;
 }
 
-void SimulatedEvictor::install(std::size_t index) {
-  if (cursor_->interrupted) return;
+void SimulatedEvictor::install() {
+  const std::size_t index = cursor_->next_install;
   Task::Install& order = channel().task.installs.at(index);
-  std::vector<std::uint64_t> contents(kChunkPages.count);
-  for (std::size_t page = 0; order.zeros == 0 && page < contents.size(); ++page) {
-    contents[page] = read_content(&channel().inbox.at(index * kChunkSize + page * kPageSize));
-  }
-  Progress progress;
-  {
-    const auto lock = enter_kernel();
-    progress = kernel_.move_in(PageRange::of(order.first, kChunkPages), contents);
+  const auto move_in = [&] {
+    std::vector<std::uint64_t> contents(kChunkPages.count);
+    for (std::size_t page = 0; order.zeros == 0 && page < contents.size(); ++page) {
+      contents[page] = read_content(&channel().inbox.at(index * kChunkSize + page * kPageSize));
+    }
+    const Progress progress = kernel_.move_in(PageRange::of(order.first, kChunkPages), contents);
     world_.saw(progress.done == kChunkPages ? "a huge page moves in" : "a huge page is refused");
+    return progress;
+  };
+  if (!cursor_->interrupted) {
+    const std::optional<Progress> progress = try_move(move_in);
+    if (!progress) return;
+    order.pages_done = static_cast<std::uint32_t>(progress->done.count);
+    cursor_->interrupted = progress->status.code == EAGAIN;
   }
-  order.pages_done = static_cast<std::uint32_t>(progress.done.count);
-  cursor_->interrupted = progress.status.code == EAGAIN;
+  ++cursor_->next_install;
 }
 
 bool SimulatedEvictor::unshare() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <set>
 #include <thread>
@@ -38,9 +39,11 @@ class SimulatedEvictor {
   /// Returns false once there is no task to go on with.
   bool advance_task();
   void survey();
+  /// One step of a move, which takes three. Gives its result after the last.
+  std::optional<Progress> try_move(const std::function<Progress()>& move);
   void evict_part();
   shim::Outcome refusal_of(PageNumber page, int code);
-  void install(std::size_t index);
+  void install();
   bool unshare();
   bool follow_settling();
 
@@ -49,6 +52,8 @@ class SimulatedEvictor {
   const std::set<std::uint64_t>& discards_;
   Mapping memory_ = Mapping::anonymous(Bytes{sizeof(shim::Channel)});
   bool in_task_ = false;
+  /// Set by whichever thread runs the task.
+  std::atomic<bool> owes_nudge_ = false;
   std::deque<PageNumber> busy_;
   std::optional<std::uint32_t> settling_round_;
   std::set<std::uint64_t> suspects_;
@@ -61,6 +66,9 @@ class SimulatedEvictor {
     PageRange rest;
     Pages reach = kChunkPages;
     bool interrupted = false;
+    bool has_lock = false;
+    std::optional<Progress> moved;
+    std::vector<std::uint64_t> contents;
   };
   std::optional<Cursor> cursor_;
 

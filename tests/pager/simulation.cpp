@@ -151,7 +151,9 @@ bool Simulation::reopen_a_committed_task() {
     return world_.saw("a task is committed twice");
   }
   for (const auto& program : programs_) {
-    if (is(*program, State::done)) done_.push_back(program.get());
+    // Events that waited for the task are applied before the next interlude.
+    if (is(*program, State::done) && daemon_ && !daemon_->has_events_waiting(*program))
+      done_.push_back(program.get());
   }
   return false;
 }

@@ -94,6 +94,10 @@ TEST_CASE("every read is right, whatever races with the pager") {
           {"pages are prefetched",
            "a fault is read before an event",
            "events are read out of order",
+           "a fault is read in mid-task",
+           "an event is read in mid-task",
+           "an event cancels a move",
+           "the evictor finds a page unchanged",
            "a signal ends a fault",
            "COPY stops part-way",
            "COPY meets an event",
@@ -179,7 +183,17 @@ TEST_CASE("the daemon may be killed at any instant") {
   explore({.stops = true, .kills_daemon = true}, 4,
           {"the daemon dies between polls", "the daemon dies in mid-poll",
            "the daemon dies while it recovers", "a task is inherited", "a fork is replayed",
-           "a remap is replayed", "an unmap is replayed"});
+           "a remap is replayed", "an unmap is replayed", "a replayed event waits for a task",
+           "a replayed fork waits for a task"});
+}
+
+TEST_CASE("several movers lose nothing, whatever races with them") {
+  explore({.movers = 3}, 3,
+          {"a read waits for a mover's copy", "COPY meets an event", "COPY stops part-way"});
+  explore({.stops = true, .kills_daemon = true, .loses_node = true, .movers = 4, .encrypts = true},
+          3,
+          {"a read waits for a mover's copy", "the daemon dies in mid-poll",
+           "a lost page gives SIGBUS"});
 }
 
 TEST_CASE("the daemon may be killed while the nodes are full") {

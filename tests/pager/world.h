@@ -30,6 +30,8 @@ struct Scenario {
   bool kills_daemon = false;
   bool loses_node = false;
   bool huge_pages = false;
+  std::size_t movers = 0;
+  bool encrypts = false;
   KernelQuirks quirks;
   /// Such a run cannot be replayed.
   bool real_evictor_threads = false;

@@ -8,7 +8,7 @@ add_dependencies(store_real_test far-memnode store_churn)
 
 # The real store on simulated nodes, for any test that needs a PageStore.
 far_library(far_store_simulation
-  SOURCES simulated_cluster.cpp simulated_control.cpp simulated_driver.cpp
+  SOURCES simulated_cluster.cpp simulated_control.cpp simulated_driver.cpp simulated_movers.cpp
   USES far_store_core)
 
 far_test(store_test

@@ -160,7 +160,7 @@ TEST_CASE("encryption can be turned on and off under pages that have left") {
     CHECK(user.is_exposed(pages.back()) == !encrypt);
     CHECK(user.read(pages));
     // So that it is written again, encrypted, when it next leaves.
-    CHECK(user.store->holds(pages[0].slot, user.store->digest(content.data())) == !encrypt);
+    CHECK(user.store->holds(pages[0].slot, content.data()) == !encrypt);
   }
 }
 

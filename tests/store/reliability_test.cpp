@@ -121,7 +121,7 @@ TEST_CASE("a damaged only copy fails its own fetch, and no other") {
   CHECK(user.read(std::span(pages).subspan(1)));
   user.start(pages);
   user.wait_until_healthy();
-  CHECK_FALSE(user.store->holds(pages[0].slot, user.store->digest(first.data())));
+  CHECK_FALSE(user.store->holds(pages[0].slot, first.data()));
 }
 
 TEST_CASE("one damaged page does not keep its slab's others from being rebuilt") {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <random>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,9 @@ struct SimulatedNode {
   struct Session {
     transport::Secret secret{};
     std::uint64_t epoch = 0;
+    /// The drivers that have connected in that epoch.
+    std::set<std::uint64_t> drivers;
+    std::uint64_t store = 0;
     std::map<std::uint64_t, Mapping> slabs;
   };
 
@@ -50,6 +54,42 @@ struct SimulatedNode {
   std::vector<std::function<void()>> held_back;
 
   Bytes leased() const;
+};
+
+class SimulatedCluster;
+
+/// Runs each mover's chores in order, at random polls, and hands them back at later ones.
+class SimulatedMovers final : public Movers {
+ public:
+  SimulatedMovers(SimulatedCluster& cluster, std::size_t count)
+      : cluster_(cluster), movers_(count) {}
+
+  std::size_t count() const override { return movers_.size(); }
+  void post(Mover mover, Chore& chore) override;
+  void call(Mover mover, const std::function<void()>& action) override;
+  void report(Chore& chore) override { reports_.push_back(&chore); }
+  void tend(Mover mover, Sockets* sockets) override { at(mover).sockets = sockets; }
+  void poll() override;
+  bool busy() const override { return unfinished_ > 0; }
+  bool prepare_to_sleep() override;
+  int descriptor() const override { return -1; }
+
+  /// As when the daemon is killed.
+  void forget_chores();
+
+ private:
+  struct Thread {
+    std::deque<Chore*> chores;
+    Sockets* sockets = nullptr;
+  };
+
+  Thread& at(Mover mover) { return movers_.at(static_cast<std::size_t>(mover) - 1); }
+  void run_next(Thread& thread);
+
+  SimulatedCluster& cluster_;
+  std::vector<Thread> movers_;
+  std::deque<Chore*> reports_;
+  std::size_t unfinished_ = 0;
 };
 
 /// Nodes, a network, DNS and a clock for the real store to run on, all decided by one seed.
@@ -93,6 +133,9 @@ class SimulatedCluster {
   bool host_has_rdma = false;
   std::uint64_t requests = 0;
   std::uint64_t extents = 0;
+  std::uint64_t stores_opened = 0;
+  std::uint64_t drivers_made = 0;
+  std::uint64_t chores_run = 0;
 
  private:
   std::mt19937_64 random_;

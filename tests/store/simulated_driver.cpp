@@ -50,8 +50,13 @@ struct Wire : std::enable_shared_from_this<Wire> {
   void greet() {
     SimulatedNode::Session* found = kind == Kind::rdma && node.rdma_broken ? nullptr : session();
     if (found == nullptr) return fail("connection refused");
-    if (found->epoch == endpoint.epoch) throw Error("an epoch was used twice");
-    found->epoch = endpoint.epoch;
+    if (std::exchange(found->epoch, endpoint.epoch) != endpoint.epoch) {
+      found->drivers.clear();
+      found->store = store;
+    }
+    // Each of a store's movers may connect once too.
+    if (found->store != store || !found->drivers.insert(driver).second)
+      throw Error("an epoch was used twice");
     if (state == Link::State::connecting) state = Link::State::up;
     cluster.wake();
   }
@@ -107,6 +112,8 @@ struct Wire : std::enable_shared_from_this<Wire> {
   Endpoint endpoint;
   Kind kind;
   std::deque<Completion>* completions;
+  std::uint64_t store = 0;
+  std::uint64_t driver = 0;
   std::uint64_t era = node.link_era;
   Link::State state = Link::State::connecting;
   std::string failure;
@@ -183,6 +190,8 @@ class SimulatedDriver final : public transport::Driver {
   std::unique_ptr<Link> connect(const Endpoint& endpoint) override {
     SimulatedNode& node = *cluster_.find(endpoint.host + ":7000");
     wires_.push_back(std::make_shared<Wire>(cluster_, node, endpoint, kind_, completions_));
+    wires_.back()->store = store_;
+    wires_.back()->driver = number_;
     return std::make_unique<SimulatedLink>(wires_.back(), regions_);
   }
 
@@ -204,6 +213,8 @@ class SimulatedDriver final : public transport::Driver {
  private:
   SimulatedCluster& cluster_;
   Kind kind_;
+  std::uint64_t store_ = cluster_.stores_opened;
+  std::uint64_t number_ = ++cluster_.drivers_made;
   Regions regions_;
   std::vector<std::shared_ptr<Wire>> wires_;
   std::deque<Completion> completions_;

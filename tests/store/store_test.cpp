@@ -3,8 +3,8 @@
 #include <fstream>
 #include <set>
 
+#include "base/digest.h"
 #include "base/error.h"
-#include "client/store/slots/digest.h"
 #include "tests/store/simulated_user.h"
 #include "tests/support/catch.h"
 
@@ -20,10 +20,10 @@ DigestKey key_from(std::uint32_t seed) {
   return key;
 }
 
-Digest digest_of(NodeStore& store, std::uint64_t content) {
+bool holds(NodeStore& store, Slot slot, std::uint64_t content) {
   PageBytes page{};
   fill_page(page.data(), content);
-  return store.digest(page.data());
+  return store.holds(slot, page.data());
 }
 
 /// Empty if it starts.
@@ -121,8 +121,8 @@ TEST_CASE("a slot is held by its content, for as long as anyone refers to it") {
   SimulatedUser user(1);
   const auto pages = user.start_with(kib(4));
   const Slot slot = pages[0].slot;
-  CHECK(user.store->holds(slot, digest_of(*user.store, pages[0].content)));
-  CHECK_FALSE(user.store->holds(slot, digest_of(*user.store, pages[0].content + 1)));
+  CHECK(holds(*user.store, slot, pages[0].content));
+  CHECK_FALSE(holds(*user.store, slot, pages[0].content + 1));
   CHECK_FALSE(user.store->is_valid(Slot::none));
   CHECK_FALSE(user.store->is_valid(Slot{~0U}));
 

@@ -8,6 +8,7 @@
 #include "base/mailbox.h"
 #include "base/service.h"
 #include "transport/kinds.h"
+#include "transport/precedence.h"
 #include "transport/spinner.h"
 #include "transport/tcp/service.h"
 
@@ -66,9 +67,11 @@ class TcpServer final : public Server {
     ::pthread_setname_np(::pthread_self(), "far-tcp");
     // splice has no MSG_NOSIGNAL.
     mask_signals(SIG_BLOCK, {SIGPIPE});
+    Precedence precedence;
     while (!stopping_) {
       bool worked = ring_.turn();
       const Instant now = Clock::now();
+      precedence.follow(spinner.is_resting(now), now);
       worked = service_->scheduler().serve(now) || worked;
       if (now >= service_->next_deadline()) service_->expire(now);
       if (calls_.has_messages()) {

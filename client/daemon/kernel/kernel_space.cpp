@@ -38,7 +38,7 @@ KernelSpace::~KernelSpace() {
 void KernelSpace::report_as(Process& process) {
   process_ = &process;
   hold();
-  // By edges, since messages stay unread while a task is posted.
+  // By edges, since messages stay unread while pages are moved.
   const Status status =
       poller_.add(userfault_.fd().get(), PollKey{PollKey::Kind::userfault, process.id}.packed(),
                   Poller::Trigger::edge);
@@ -214,10 +214,13 @@ void KernelSpace::nudge() {
 }
 
 std::unique_ptr<AddressSpace> KernelSpace::adopt_child(int descriptor) {
-  auto child = std::make_unique<KernelSpace>(poller_, Userfault(Fd(descriptor)));
-  child->share_ban(ban_);
-  child->family_ = family_;
-  return child;
+  return std::make_unique<KernelSpace>(poller_, Userfault(Fd(descriptor)));
+}
+
+void KernelSpace::hand_down_to(AddressSpace& child) {
+  auto& heir = static_cast<KernelSpace&>(child);
+  heir.share_ban(ban_);
+  heir.family_ = family_;
 }
 
 }  // namespace far

@@ -82,6 +82,7 @@ class KernelSpace final : public AddressSpace {
   Status check_quiet() override { return userfault_.check_quiet(); }
   Status check_registered(PageRange range) override { return userfault_.check_registered(range); }
   std::unique_ptr<AddressSpace> adopt_child(int descriptor) override;
+  void hand_down_to(AddressSpace& child) override;
   bool is_forking() override { return !has_gate() || gate_.check_quiet().code == EAGAIN; }
   std::future<Wipes> find_wipes() override;
   Result<bool> let_fork_pass(std::span<Process* const> unborn) override;

@@ -17,18 +17,20 @@ Userfault copy_of(const Userfault& kept) {
 
 void Takeover::start(const Inheritance& inherited) {
   started_at_ = Clock::now();
-  pager_.replay_journals(
-      [&](int number) -> std::unique_ptr<AddressSpace> {
-        const auto found = inherited.userfaults.find(number);
-        if (found == inherited.userfaults.end()) return nullptr;
-        return std::make_unique<KernelSpace>(poller_, copy_of(found->second));
-      },
-      started_at_);
-
   std::map<std::uint64_t, const Userfault*> by_identity;
   for (const auto& [number, userfault] : inherited.userfaults) {
     by_identity[userfault.identity()] = &userfault;
   }
+  pager_.replay_journals(
+      [&](const UserfaultMessage& fork) -> std::unique_ptr<AddressSpace> {
+        const auto by_number = inherited.userfaults.find(fork.child_descriptor());
+        const Userfault* kept =
+            by_number == inherited.userfaults.end() ? nullptr : &by_number->second;
+        if (fork.child_identity() != 0) kept = by_identity[fork.child_identity()];
+        return kept == nullptr ? nullptr : std::make_unique<KernelSpace>(poller_, copy_of(*kept));
+      },
+      started_at_);
+
   for (Process* process : pager_.processes().all()) {
     if (!process->space) take_back(*process, by_identity[process->record.identity], inherited);
   }

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/log.h"
+#include "transport/precedence.h"
 #include "transport/spinner.h"
 
 namespace far {
@@ -181,10 +182,12 @@ void Worker::serve() {
   Pager& pager = parts_->pager;
   NodeStore& store = *parts_->store;
   transport::Spinner spinner(options_.spin, transport::Spinner::Role::worker);
+  transport::Precedence precedence;
   const MissRhythm& rhythm = pager.rhythm();
   Instant next_look;
   while (!stopping_) {
     const Instant now = Clock::now();
+    precedence.follow(spinner.is_resting(now), now);
     if (pager.poll(now)) spinner.worked(now);
     if (tenant_has_left()) return;
     if (now >= next_housekeeping_) housekeep(now);

@@ -86,7 +86,7 @@ void drop_remote_pages(Process& process, PageRange range, std::int64_t& steps) {
   steps -= kStepsOfRegion;
   EventFence& fence = process.fence;
   if (process.state<RingState>().outdated > 0 || fence.is_behind() || fence.has_parked() ||
-      !fence.check_quiet().ok()) {
+      !fence.may_fetch() || !fence.check_quiet().ok()) {
     return;
   }
   process.pages.for_each(range.within(kUserSpace), [&](PageRange part, std::span<PageEntry>) {

@@ -29,6 +29,20 @@ bool has_started_evicting(const Process& process) {
          process.channel()->task.state != shim::Task::State::posted;
 }
 
+/// Calls `visit(PageNumber, const std::byte* outbox)` for each page of its task with this outcome.
+template <typename Visit>
+void for_each_evicted(const Process& process, shim::Outcome outcome, Visit visit) {
+  if (!has_started_evicting(process)) return;
+  const shim::Channel& channel = *process.channel();
+  std::size_t position = 0;
+  for (const PageRange run : EvictorLink::task_of(process).runs) {
+    for (PageNumber page = run.first; page < run.end; ++page, ++position) {
+      if (channel.task.outcomes[position] == outcome)
+        visit(page, &channel.outbox[position * kPageSize]);
+    }
+  }
+}
+
 void append(CoreChunk& chunk, CoreChunk::Page page, const std::byte* content) {
   chunk.pages.push_back(page);
   chunk.bytes.append(reinterpret_cast<const char*>(content), kPageSize);
@@ -80,25 +94,21 @@ KeptCores::Core& KeptCores::keep(Process& process, Duration time) {
   core.mark = mark;
   core.facts = CoreFacts::of(process);
   core.facts.kept_until = now_ + time;
-  if (has_started_evicting(process)) copy_outbox(process, core);
+  for_each_evicted(process, shim::Outcome::moved, [&](PageNumber page, const std::byte* content) {
+    append(core.chunks[page.rounded_down(kChunkPages)].unstored, {page, Presence::missing},
+           content);
+    core.facts.size += Pages{1};
+  });
   copy_table(process, core);
+  for_each_evicted(process, shim::Outcome::unchanged, [&](PageNumber page, const std::byte*) {
+    core.chunks[page.rounded_down(kChunkPages)].presence[page.index % kChunkPages.count] =
+        Presence::missing;
+    core.facts.size += Pages{1};
+  });
   core.bill.set(Resource::table_bytes, core.chunks.size() * sizeof(Chunk));
   if (process.job.quota.on_host_nodes)
     core.bill.set(Resource::remote_pages, process.pages.slots().count);
   return core;
-}
-
-void KeptCores::copy_outbox(const Process& process, Core& core) {
-  const shim::Channel& channel = *process.channel();
-  std::size_t position = 0;
-  for (const PageRange run : EvictorLink::task_of(process).runs) {
-    for (PageNumber page = run.first; page < run.end; ++page, ++position) {
-      if (channel.task.outcomes[position] != shim::Outcome::moved) continue;
-      append(core.chunks[page.rounded_down(kChunkPages)].unstored, {page, Presence::missing},
-             &channel.outbox[position * kPageSize]);
-      core.facts.size += Pages{1};
-    }
-  }
 }
 
 void KeptCores::copy_table(const Process& process, Core& core) {

@@ -109,7 +109,6 @@ class KeptCores {
 
   CoreIterator find(const shim::CoreMark& mark);
   Core& keep(Process& process, Duration time);
-  static void copy_outbox(const Process& process, Core& core);
   void copy_table(const Process& process, Core& core);
   void let_go(CoreIterator core, std::string_view why);
   /// Returns whether the reading is over.

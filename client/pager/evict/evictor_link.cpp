@@ -7,7 +7,7 @@ using Kind = shim::Task::Kind;
 using Stage = shim::Task::State;
 
 constexpr Duration kPatience = std::chrono::milliseconds(100);
-/// Scattered pages move one call at a time, and the process's faults wait meanwhile.
+/// Scattered pages move one call at a time, and their room comes free only when all have.
 constexpr std::size_t kMostLines = 384;
 
 /// Takes a task back, unless the evictor has started it.
@@ -32,8 +32,12 @@ bool needs_slots(const Process& process) {
 Instant EvictorLink::advance(Process& process) {
   const bool has_asked = needs_slots(process) && slots_.add_need(process.job);
   update_bill(process);
+  // An event has cancelled it, and need not wait for the evictor to find that out.
+  const bool is_revoked =
+      process.fence.has_task() && process.fence.is_behind() && revoke(process.channel()->task);
+  if (is_revoked) abandon(process);
   if (process.fence.may_post_task()) post(process);
-  return has_asked ? now_ : kNever;
+  return has_asked || is_revoked ? now_ : kNever;
 }
 
 void EvictorLink::post(Process& process) {
@@ -49,9 +53,12 @@ void EvictorLink::post(Process& process) {
   if (task.runs.empty() && installs == 0) return;
   task.since = now_;
   slots_.promise(task.pages);
-  process.fence.on_task_posted(false);
+  if (process.record.key == KeyId::secret) process.mirror.edit()->key = store_.new_key();
+  process.mirror.edit()->has_task = true;
   update_bill(process);
 
+  if (task.kind == Kind::exchange) write_back_.prepare(process, task.runs);
+  posted.lock.reset();
   posted.kind = task.kind;
   posted.run_count = static_cast<std::uint32_t>(task.runs.size());
   posted.install_count = static_cast<std::uint32_t>(installs);
@@ -104,14 +111,16 @@ bool EvictorLink::commit(Process& process) {
     if (awaits_slots || store_.free_buffers(priority) < task.pages) return false;
     write_back_.commit(process, task.runs, task.pages);
   }
-  end_task(process);
+  // First, or the next daemon could commit it again after the events that follow.
   process.channel()->task.state.store(Stage::idle);
+  order_stores();
+  end_task(process);
   return true;
 }
 
 void EvictorLink::adopt_surveyed(Process& process, const Task& task) {
   // If not, the evictor may have looked at mappings that the tables do not show yet.
-  const bool is_quiet = process.fence.check_quiet().ok();
+  const bool is_quiet = !process.fence.is_behind() && process.fence.check_quiet().ok();
   std::span<const std::byte> presence = process.channel()->outbox;
   const auto is_present = [](std::byte flags) { return (flags & std::byte{1}) != std::byte{}; };
   const auto adopt = [&](PageRange present) {
@@ -134,7 +143,8 @@ void EvictorLink::end_task(Process& process) {
   slots_.end_promise(std::exchange(task.pages, {}));
   task.runs.clear();
   task.lines.clear();
-  process.fence.on_task_ended();
+  process.mirror.edit()->has_task = false;
+  process.fence.set_inherited_victims(false);
   update_bill(process);
 }
 
@@ -155,7 +165,7 @@ bool EvictorLink::tend(Process& process, SlotBudget::Need& need) {
   if (is_in_need) need.priority = std::max(need.priority, std::optional(process.job.priority));
   if (fence.has_task() && !has_result(process) && now_ - task.since > kPatience) {
     fence.on_evictor_late(now_);
-    // The evictor may itself be in a fault, which nobody reads while a task is posted.
+    // The evictor may itself be in a fault, which waits for the task if it is on a local page.
     if (revoke(process.channel()->task)) abandon(process);
   }
   if (fence.late_since()) need.tied_up += task.pages;
@@ -182,8 +192,10 @@ void EvictorLink::on_disconnect(Process& process) {
 }
 
 void EvictorLink::inherit(Process& process) {
-  shim::Task& posted = process.channel()->task;
-  if (revoke(posted)) return;
+  const bool has_begun = process.channel() != nullptr && !revoke(process.channel()->task);
+  process.mirror.edit()->has_task = has_begun;
+  if (!has_begun) return;
+  const shim::Task& posted = process.channel()->task;
   Task& task = process.state<State>().task;
   task.since = now_;
   task.kind = posted.kind == Kind::survey ? Kind::survey : Kind::exchange;
@@ -195,7 +207,7 @@ void EvictorLink::inherit(Process& process) {
     task.pages += run.size();
   }
   slots_.promise(task.pages);
-  process.fence.on_task_posted(!task.runs.empty());
+  process.fence.set_inherited_victims(!task.runs.empty());
 }
 
 }  // namespace far

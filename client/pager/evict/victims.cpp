@@ -9,6 +9,11 @@ using namespace std::chrono_literals;
 using shim::Outcome;
 
 constexpr std::uint64_t kDemandMemory = 16384;
+/// Room kept free, for the misses that come while the evictor is at work.
+constexpr Pages kMostSlack{256};
+/// The evictor may take a core that a miss needs, so it is given little at a time. When it falls
+/// behind, its tasks grow.
+const Pages kSmallestBatch{getenv("BATCH") ? std::stoul(getenv("BATCH")) : 32};
 constexpr Duration kDisplacedRetry = 500us;
 constexpr Duration kStuckRetry = 500ms;
 constexpr Pages kMostStuckRetried{2048};
@@ -32,8 +37,7 @@ void Residency::make_room(Job& job, Share& share) {
   while (share.kept_local_ > Pages{} && share.kept_local_ > job.keep_limit(share)) {
     set_state(share.kept_lines_.oldest, Line::State::cold);
   }
-  // Room kept free. Evicting this much at once spreads the cost of waking the evictor thinly.
-  const Pages slack = std::min(share.limit_ / 16, Pages{384});
+  const Pages slack = std::min(share.limit_ / 16, kMostSlack);
   const Pages wanted = std::min(share.wanted_, std::max(share.limit_ / 2, kChunkPages));
   // Room that is withheld for another share's fetches may be long in coming.
   const bool is_held_up =
@@ -44,7 +48,7 @@ void Residency::make_room(Job& job, Share& share) {
     return share.used() - share.leaving_ + wanted + spare > usable;
   };
   share.exhausted_ = false;
-  if (!short_of(slack / 8)) return;
+  if (!short_of(slack - std::min(slack * 7 / 8, kSmallestBatch))) return;
   if (std::ranges::max_element(job.sections, {}, &Section::demand_)->demand_ >= kDemandMemory) {
     for (Section& section : job.sections) section.demand_ /= 2;
   }

@@ -98,7 +98,10 @@ void Fetcher::on_fetched(FetchResult result) {
   if (transfer.prefetched) home.counters.prefetched += transfer.fetched;
   if (transfer.fetched < transfer.range.size()) spread_fetched_pages(transfer);
   transfer.held_since = now_;
-  if (!transfer.marker || transfer.waiters > 0) installer_.add(result.tag);
+  if (!transfer.marker || transfer.waiters > 0) {
+    transfer.mover = result.mover;
+    installer_.add(result.tag);
+  }
 }
 
 void Fetcher::on_lost(TransferId id) {

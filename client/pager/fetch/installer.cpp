@@ -9,14 +9,21 @@ namespace far {
 namespace {
 
 struct Arrivals {
-  /// Ready to be copied in.
+  /// Ready to be copied in, by the worker or by movers.
   std::vector<TransferId> small;
+  std::vector<TransferId> for_movers;
   /// For the evictor to move in, and in its task.
   std::deque<TransferId> huge;
   std::vector<TransferId> loaded;
 };
 
 }  // namespace
+
+Installer::Installer(Movers& movers, Transfers& transfers, Residency& residency,
+                     const SlotBudget& slots, const Instant& now)
+    : movers_(movers), transfers_(transfers), residency_(residency), slots_(slots), now_(now) {
+  for (TransferId id = 0; id < transfers.all().size(); ++id) copies_.emplace_back(*this, id);
+}
 
 void Installer::add(TransferId id) {
   Transfer& transfer = transfers_[id];
@@ -27,17 +34,20 @@ void Installer::add(TransferId id) {
                        process.uses_huge_pages(transfer.home().share) &&
                        !process.pages.is_split(transfer.range.first);
   auto& arrivals = process.state<Arrivals>();
-  is_huge ? arrivals.huge.push_back(id) : arrivals.small.push_back(id);
+  auto& copied = transfer.mover == Mover::none ? arrivals.small : arrivals.for_movers;
+  is_huge ? arrivals.huge.push_back(id) : copied.push_back(id);
   process.activate();
 }
 
 bool Installer::has_work(const Process& process) {
   const auto& arrivals = process.state<Arrivals>();
-  return !arrivals.small.empty() || !arrivals.huge.empty();
+  return !arrivals.small.empty() || !arrivals.for_movers.empty() || !arrivals.huge.empty();
 }
 
 Instant Installer::next_deadline(const Process& process) const {
-  return !process.state<Arrivals>().small.empty() && process.fence.may_copy_in() ? now_ : kNever;
+  const auto& arrivals = process.state<Arrivals>();
+  const bool may_post = !arrivals.for_movers.empty() && !EventReader::awaits_copies(process);
+  return (may_post || !arrivals.small.empty()) && process.fence.may_copy_in() ? now_ : kNever;
 }
 
 bool Installer::install(Process& process) {
@@ -56,6 +66,40 @@ bool Installer::install(Process& process) {
   return finished_any;
 }
 
+void Installer::post_copies(Process& process) {
+  std::vector<TransferId>& ready = process.state<Arrivals>().for_movers;
+  if (ready.empty() || !process.fence.may_copy_in() || EventReader::awaits_copies(process)) return;
+  for (const TransferId id : ready) {
+    Transfer& transfer = transfers_[id];
+    transfer.state = Transfer::State::copying;
+    Copy& copy = copies_[id];
+    copy.space = process.space.get();
+    copy.range = transfer.range;
+    copy.source = transfer.buffer;
+    process.fence.on_copy_posted();
+    movers_.post(transfer.mover, copy);
+  }
+  ready.clear();
+}
+
+void Installer::on_copied(TransferId id, Pages done) {
+  has_news_ = true;
+  Transfer& transfer = transfers_[id];
+  if (transfer.process == nullptr) return transfers_.give_back(id);
+  Process& process = *transfer.process;
+  process.fence.on_copy_ended();
+  process.activate();
+  if (done > Pages{}) advance_copy(transfer, done);
+  if (transfer.range.empty()) return finish(id);
+  transfer.state = Transfer::State::arrived;
+  process.state<Arrivals>().small.push_back(id);
+}
+
+void Installer::advance_copy(Transfer& transfer, Pages pages) {
+  transfer.process->pages.set_split(transfer.range.first, true);
+  advance(transfer, pages, true);
+}
+
 bool Installer::copy_in(Transfer& transfer) {
   Process& process = *transfer.process;
   Pages reach = kChunkPages;
@@ -65,8 +109,7 @@ bool Installer::copy_in(Transfer& transfer) {
         transfer.zeros ? zero_pages() : transfer.buffer + to_bytes(transfer.done).count;
     const auto [done, status] = process.fence.copy(part, source);
     if (done > Pages{}) {
-      process.pages.set_split(part.first, true);
-      advance(transfer, done, true);
+      advance_copy(transfer, done);
       reach = std::min(reach * 2, kChunkPages);
     } else if (EventFence::is_refusal(status)) {
       return false;
@@ -143,12 +186,19 @@ void Installer::finish(TransferId id) {
 
 void Installer::cancel(TransferId id) {
   Transfer& transfer = transfers_[id];
+  const bool is_copying = transfer.state == Transfer::State::copying;
+  if (is_copying) {
+    // Only the end of a process does this, and its address space is about to go.
+    movers_.call(transfer.mover, [] {});
+    transfer.process->fence.on_copy_ended();
+  }
   advance(transfer, transfer.range.size(), false);
-  if (transfer.state == Transfer::State::fetching) {
+  if (is_copying || transfer.state == Transfer::State::fetching) {
     transfer.process = nullptr;
     return;
   }
   std::erase(transfer.process->state<Arrivals>().small, id);
+  std::erase(transfer.process->state<Arrivals>().for_movers, id);
   std::erase(transfer.process->state<Arrivals>().huge, id);
   finish(id);
 }
@@ -162,7 +212,7 @@ void Installer::cancel(Process& process, PageRange range) {
 }
 
 std::size_t Installer::load(Process& process) {
-  auto& [small, huge, loaded] = process.state<Arrivals>();
+  auto& [small, for_movers, huge, loaded] = process.state<Arrivals>();
   shim::Channel& channel = *process.channel();
   for (; !huge.empty() && loaded.size() < shim::kTaskChunks; huge.pop_front()) {
     const Transfer& transfer = transfers_[huge.front()];
@@ -176,7 +226,7 @@ std::size_t Installer::load(Process& process) {
 }
 
 void Installer::unload(Process& process, bool has_run) {
-  auto& [small, huge, loaded] = process.state<Arrivals>();
+  auto& [small, for_movers, huge, loaded] = process.state<Arrivals>();
   for (std::size_t index = 0; index < loaded.size(); ++index) {
     Transfer& transfer = transfers_[loaded[index]];
     const Pages moved{has_run ? process.channel()->task.installs[index].pages_done : 0};
@@ -188,7 +238,7 @@ void Installer::unload(Process& process, bool has_run) {
 }
 
 void Installer::write_off(Process& process) {
-  auto& [small, huge, loaded] = process.state<Arrivals>();
+  auto& [small, for_movers, huge, loaded] = process.state<Arrivals>();
   // The evictor has its own copy of these, and may yet move them in.
   for (const TransferId id : std::exchange(loaded, {})) {
     process.survey.doubt(transfers_[id].range);
@@ -196,10 +246,10 @@ void Installer::write_off(Process& process) {
   }
   small.insert(small.end(), huge.begin(), huge.end());
   huge.clear();
-  // These would hold their buffers until the event is read, and that waits for the task.
-  while (process.fence.has_task() && process.fence.is_interrupted() && !small.empty()) {
-    cancel(small.back());
-  }
+  if (!process.fence.has_task() || process.fence.may_copy_in()) return;
+  // These would hold their buffers until an event is applied, and that waits for the task.
+  while (!small.empty()) cancel(small.back());
+  while (!for_movers.empty()) cancel(for_movers.back());
 }
 
 }  // namespace far

@@ -18,13 +18,17 @@ struct MissRhythm {
 /// Puts pages that have arrived into their process, which wakes the threads that wait for them.
 class Installer final : public HugePageSource {
  public:
-  Installer(Transfers& transfers, Residency& residency, const SlotBudget& slots, const Instant& now)
-      : transfers_(transfers), residency_(residency), slots_(slots), now_(now) {}
+  Installer(Movers& movers, Transfers& transfers, Residency& residency, const SlotBudget& slots,
+            const Instant& now);
 
   /// Takes over a transfer whose buffer is ready.
   void add(TransferId id);
   /// Copies in what has arrived, as long as the fence allows. Returns whether it finished any.
   bool install(Process& process);
+  /// Gives the movers their part of it, unless faults or events wait to be read.
+  void post_copies(Process& process);
+  /// Whether a mover has finished any since the last call.
+  bool take_news() { return std::exchange(has_news_, false); }
   static bool has_work(const Process& process);
   Instant next_deadline(const Process& process) const;
 
@@ -46,15 +50,35 @@ class Installer final : public HugePageSource {
   void write_off(Process& process) override;
 
  private:
+  /// One call to the kernel, on a mover. Whatever that leaves is the worker's.
+  struct Copy final : Movers::Chore {
+    Copy(Installer& its_installer, TransferId its_id) : installer(its_installer), id(its_id) {}
+    bool run() override { return done = space->copy(range, source).done, true; }
+    void finish() override { installer.on_copied(id, done); }
+
+    Installer& installer;
+    TransferId id;
+    AddressSpace* space = nullptr;
+    PageRange range;
+    const std::byte* source = nullptr;
+    Pages done;
+  };
+
+  void on_copied(TransferId id, Pages done);
   bool copy_in(Transfer& transfer);
+  void advance_copy(Transfer& transfer, Pages pages);
   void advance(Transfer& transfer, Pages pages, bool landed);
   void finish(TransferId id);
 
+  Movers& movers_;
   Transfers& transfers_;
   Residency& residency_;
   const SlotBudget& slots_;
   const Instant& now_;
   MissRhythm rhythm_;
+  /// For each transfer.
+  std::deque<Copy> copies_;
+  bool has_news_ = false;
 };
 
 }  // namespace far

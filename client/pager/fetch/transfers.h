@@ -19,11 +19,13 @@ struct Transfer {
     held,
     /// In one of its process's queues, or in a task.
     arrived,
+    /// A mover is putting it in.
+    copying,
   };
 
   Section& home() const { return process->job.sections[section]; }
 
-  /// Null once an event has cancelled a fetch that is still in flight.
+  /// Null once it is cancelled while the store or a mover still has it.
   Process* process = nullptr;
   /// What is still to be installed, and how much came before it.
   PageRange range;
@@ -39,6 +41,8 @@ struct Transfer {
   bool zeros = false;
   /// The page has no good copy, and is to be poisoned.
   bool lost = false;
+  /// The one that has had its pages in hand, and so had best put them in.
+  Mover mover = Mover::none;
   Ghost ghost = Ghost::none;
   Pages fetched;
   Instant held_since;

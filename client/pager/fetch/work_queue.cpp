@@ -155,10 +155,13 @@ Instant WorkQueue::advance(Process& process) {
 bool WorkQueue::step(Process& process, Item& item, const Region& part) {
   switch (item.action) {
     case Action::recall:
-      // The next walk frees those that it skips. A stopped evictor holds up only its own task.
-      if (!process.fence.has_task() || process.fence.late_since()) {
-        process.release_slots(part.range, &PageEntry::local);
-      }
+      process.pages.for_each_slot(part.range, [&](PageNumber page, const PageEntry& entry) {
+        // The next walk frees those that may be in a task.
+        if (entry.local() &&
+            (!process.fence.has_task() || residency_[entry.line()].state < LineState::leaving)) {
+          process.release_slot(page);
+        }
+      });
       [[fallthrough]];
     case Action::prefetch:
       return fetch_runs(process, item, part.range, part.traits.section);

@@ -34,6 +34,7 @@ class AddressSpace {
   virtual void report_as(Process& process) = 0;
   virtual Result<std::size_t> read(std::span<UserfaultMessage> messages) = 0;
   virtual Status watch(PageRange range) = 0;
+  /// The only call that a mover may make.
   virtual Progress copy(PageRange target, const std::byte* source) = 0;
   virtual Status poison(PageNumber page) = 0;
   virtual void wake(PageRange range) = 0;
@@ -41,6 +42,8 @@ class AddressSpace {
   virtual Status check_registered(PageRange range) = 0;
   /// Takes over the child that a fork event announced.
   virtual std::unique_ptr<AddressSpace> adopt_child(int descriptor) = 0;
+  /// Gives a child what it inherits, before the pager takes it on.
+  virtual void hand_down_to(AddressSpace& /*child*/) {}
   /// Whether a fork may have copied the address space, and has yet to start its child.
   virtual bool is_forking() = 0;
   /// Asks the kernel, while a fork waits at the gate. Invalid if it is to be asked again later.

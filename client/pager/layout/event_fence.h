@@ -10,8 +10,8 @@ inline constexpr Instant kNever = Instant::max();
 /// Says when one process's events may be read, and when its pages may go in or out.
 ///
 /// The kernel refuses to copy or move a page while an event is unread, but not once it has been
-/// read. So no event is read while the evictor has a task, and no page moves between the reading
-/// of an event and the moment that the tables show it.
+/// read. So nothing is read during a mover's copy or the evictor's move, and no page moves between
+/// the reading of an event and the moment that the tables show it.
 class EventFence {
  public:
   /// The kernel does not say when the thread behind an event has run, so that must be polled.
@@ -20,7 +20,11 @@ class EventFence {
   EventFence(const std::unique_ptr<AddressSpace>& space, const ProcessRecord& record)
       : space_(space), record_(record) {}
 
-  bool may_read_events() const { return !has_task_; }
+  /// Returns whether the userfaultfd may be read now. If so, end_read() must follow.
+  bool begin_read() { return !has_copies() && (!has_task() || move_lock().begin_read()); }
+  void end_read(bool found_event) {
+    if (has_task()) move_lock().end_read(found_event);
+  }
   /// The tables show every event that was read, and the order of none is in question.
   bool is_current() const {
     return space_ && !has_ended_ && !is_behind() && record_.changes.empty();
@@ -32,7 +36,7 @@ class EventFence {
   bool may_copy_in() const { return may_serve() && !was_refused_; }
   /// Whether pages can be expected to leave when they are chosen.
   bool may_evict() const { return space_ && space_->connected() && !late_since_ && !coming_home_; }
-  bool may_post_task() const { return may_copy_in() && may_evict() && !has_task_; }
+  bool may_post_task() const { return may_copy_in() && may_evict() && !has_task(); }
 
   // The calls that the kernel refuses while an event is under way. A refusal closes the fence.
   Status check_quiet() { return note(space_->check_quiet()); }
@@ -58,6 +62,9 @@ class EventFence {
     return status.ok();
   }
   bool has_ended() const { return has_ended_; }
+  /// Once it has ended. Its journal comes first, since a fork's child may live on. But a task
+  /// would never end, and a fork that waits for one has not passed the gate.
+  bool may_be_dropped() const { return !is_behind() || has_task(); }
   void end() { has_ended_ = true; }
 
   /// The part of the journal that has been read, and that the tables do not show yet.
@@ -72,13 +79,14 @@ class EventFence {
   bool has_parked() const { return has_parked_; }
   void set_parked(bool has_parked) { has_parked_ = has_parked; }
 
-  /// While it has one, any local page may be in the evictor's hands.
-  bool has_task() const { return has_task_; }
-  void on_task_posted(bool inherited_victims) {
-    has_task_ = true;
-    inherited_victims_ = inherited_victims;
-  }
-  void on_task_ended() { has_task_ = inherited_victims_ = false; }
+  /// Whether movers are putting pages in.
+  bool has_copies() const { return copies_ > 0; }
+  void on_copy_posted() { ++copies_; }
+  void on_copy_ended() { --copies_; }
+
+  /// While it has one, any local page may be in the evictor's hands, so events wait in the journal.
+  bool has_task() const { return record_.has_task; }
+  void set_inherited_victims(bool has_any) { inherited_victims_ = has_any; }
   /// Set if its evictor did not answer in time, and has not been heard from since.
   std::optional<Instant> late_since() const { return late_since_; }
   void on_evictor_late(Instant now) { late_since_ = late_since_.value_or(now); }
@@ -89,6 +97,7 @@ class EventFence {
   void set_coming_home(bool coming_home) { coming_home_ = coming_home; }
 
  private:
+  shim::MoveLock& move_lock() { return space_->channel()->task.lock; }
   Status note(Status status) {
     if (is_refusal(status)) interrupt();
     return status;
@@ -98,10 +107,10 @@ class EventFence {
   const ProcessRecord& record_;
   Backlog backlog_;
   std::optional<Instant> late_since_;
+  std::size_t copies_ = 0;
   bool was_refused_ = false;
   bool has_ended_ = false;
   bool has_parked_ = false;
-  bool has_task_ = false;
   bool inherited_victims_ = false;
   bool coming_home_ = false;
 };

@@ -12,6 +12,7 @@ using Kind = UserfaultMessage::Kind;
 
 /// The rest of the journal is for the events that a remap waits for.
 constexpr std::size_t kMostRead = 32;
+constexpr std::uint64_t kNoIdentity = UINT64_MAX;
 
 struct ReaderState {
   bool is_readable = true;
@@ -19,11 +20,28 @@ struct ReaderState {
   bool was_cut_short = false;
   /// The first event of the backlog was begun before.
   bool retries_event = false;
+  /// Of the forks in the backlog, in order. Null where a restart lost one.
+  std::vector<std::unique_ptr<AddressSpace>> children;
 };
 
 Result<std::size_t> read_messages(Process& process, std::size_t first, std::size_t most) {
-  return process.mirror.receive(
+  Result<std::size_t> count = process.mirror.receive(
       first, most, [&](std::span<UserfaultMessage> into) { return process.space->read(into); });
+  for (const auto& message : process.mirror.journal().subspan(first, count.ok() ? *count : 0)) {
+    if (message.kind != Kind::fork) continue;
+    process.state<ReaderState>().children.push_back(
+        process.space->adopt_child(message.child_descriptor()));
+  }
+  return count;
+}
+
+bool is_event(const UserfaultMessage& message) {
+  return message.kind != Kind::fault && message.kind != Kind::none;
+}
+
+bool has_request(const Process& process) {
+  const shim::Channel* channel = process.channel();
+  return channel != nullptr && channel->asked != channel->answered;
 }
 
 bool moves_mappings(const UserfaultMessage& message) {
@@ -41,33 +59,38 @@ bool EventReader::is_readable(const Process& process) {
   return process.state<ReaderState>().is_readable;
 }
 
+bool EventReader::awaits_copies(const Process& process) {
+  return process.fence.has_copies() && (is_readable(process) || has_request(process));
+}
+
 bool EventReader::has_work(const Process& process) {
-  const shim::Channel* channel = process.channel();
   const EventFence& fence = process.fence;
-  return (channel != nullptr && channel->asked != channel->answered) || fence.is_behind() ||
-         fence.is_interrupted() || fence.has_parked() || is_readable(process);
+  return has_request(process) || fence.is_behind() || fence.is_interrupted() ||
+         fence.has_parked() || is_readable(process);
 }
 
 bool EventReader::catch_up(Process& process) {
-  if (!process.fence.may_read_events()) return false;
-  apply_journal(process, nullptr);
-  if (process.fence.is_behind() || process.job.quota.has_overdrawn_tables()) return false;
+  const EventFence& fence = process.fence;
+  apply_journal(process, false);
+  if (fence.is_behind() || process.job.quota.has_overdrawn_tables()) return false;
+  const bool news = is_readable(process) && read(process);
+  const bool may_answer = !fence.is_behind() && !fence.has_task() && !fence.has_copies();
+  return (may_answer && answer_request(process)) || news;
+}
+
+bool EventReader::read(Process& process) {
+  if (!process.fence.begin_read()) return false;
+  Result<std::size_t> count = read_messages(process, 0, kMostRead);
+  const std::span messages = process.mirror.journal().first(count.ok() ? *count : 0);
+  process.fence.end_read(std::ranges::any_of(messages, is_event));
+  // A fork's event stays queued while the daemon is out of descriptors.
+  if (!count.ok()) return false;
   auto& state = process.state<ReaderState>();
-  bool news = false;
-  if (state.is_readable) {
-    Result<std::size_t> count = read_messages(process, 0, kMostRead);
-    // A fork's event stays queued while the daemon is out of descriptors.
-    if (count.ok()) {
-      state.is_readable = state.was_cut_short = *count == kMostRead;
-      process.fence.set_backlog({0, *count});
-      news = *count > 0;
-      if (std::ranges::any_of(process.mirror.journal().first(*count), moves_mappings)) {
-        listener_.before_mappings_change(process);
-      }
-      apply_journal(process, nullptr);
-    }
-  }
-  return (!process.fence.is_behind() && answer_request(process)) || news;
+  state.is_readable = state.was_cut_short = *count == kMostRead;
+  process.fence.set_backlog({0, *count});
+  if (std::ranges::any_of(messages, moves_mappings)) listener_.before_mappings_change(process);
+  apply_journal(process, false);
+  return *count > 0;
 }
 
 Instant EventReader::recheck(Process& process) {
@@ -97,7 +120,7 @@ Instant EventReader::publish(const Process& process) const {
   return fence.is_interrupted() && !fence.late_since() ? now_ + EventFence::kRetry : kNever;
 }
 
-void EventReader::replay(Process& process, const KeptByNumber& kept) {
+void EventReader::replay(Process& process, const KeptChild& kept) {
   const std::span journal = process.mirror.journal();
   const auto is_pending = [](const UserfaultMessage& message) {
     return message.kind != Kind::none;
@@ -113,20 +136,28 @@ void EventReader::replay(Process& process, const KeptByNumber& kept) {
         process.job.name);
     process.fence.end();
   }
-  process.state<ReaderState>().retries_event = pending != journal.end();
+  auto& state = process.state<ReaderState>();
+  state.retries_event = pending != journal.end() && !process.fence.has_task();
+  for (std::size_t index = 0; index < journal.size(); ++index) {
+    if (journal[index].kind != Kind::fork) continue;
+    const auto& child = state.children.emplace_back(kept(journal[index]));
+    // The event may outlast this daemon too, whose descriptors have other numbers.
+    process.mirror.set_child_identity(index, child ? child->identity() : kNoIdentity);
+  }
   const auto last = std::find_if(journal.rbegin(), journal.rend(), is_pending);
   process.fence.set_backlog({static_cast<std::size_t>(pending - journal.begin()),
                              static_cast<std::size_t>(journal.rend() - last)});
-  apply_journal(process, &kept);
+  apply_journal(process, true);
 }
 
-void EventReader::apply_journal(Process& process, const KeptByNumber* kept) {
+void EventReader::apply_journal(Process& process, bool replaying) {
   EventFence& fence = process.fence;
   while (fence.is_behind()) {
     const std::size_t index = fence.backlog().next;
     const UserfaultMessage& message = process.mirror.journal()[index];
-    if (message.kind == Kind::remap && !measure_remap(process, kept != nullptr)) return;
-    if (!apply(process, message, kept)) return;
+    if (is_event(message) && fence.has_task()) return;
+    if (message.kind == Kind::remap && !measure_remap(process, replaying)) return;
+    if (!apply(process, message, replaying)) return;
     process.state<ReaderState>().retries_event = false;
     if (process.record.remap_prepared) {
       // A replay skips a fault, and does not take the flag for a following remap's.
@@ -152,7 +183,7 @@ bool EventReader::measure_remap(Process& process, bool replaying) {
     length = find_remap_length(remap.remap_source(), later, process.regions);
     if (length.certain || process.fence.has_ended() || end == journal.size()) break;
     if (replaying) {
-      // A fork's descriptor can be found only now.
+      // A fork's child must not wait for a parent that may never come back.
       if (std::ranges::count(later, Kind::fork, &UserfaultMessage::kind) == 0) return false;
       break;
     }
@@ -183,16 +214,15 @@ bool EventReader::read_next_event(Process& process) {
       if (moves_mappings(message)) listener_.before_mappings_change(process);
       return true;
     }
-    apply(process, message, nullptr);
+    apply(process, message, false);
     process.mirror.set_kind(end, Kind::none);
   }
   return false;
 }
 
-bool EventReader::apply(Process& process, const UserfaultMessage& message,
-                        const KeptByNumber* kept) {
-  if (message.kind == Kind::fork) return on_fork(process, message.child_descriptor(), kept);
-  if (message.kind == Kind::fault && kept == nullptr) {
+bool EventReader::apply(Process& process, const UserfaultMessage& message, bool replaying) {
+  if (message.kind == Kind::fork) return on_fork(process, replaying);
+  if (message.kind == Kind::fault && !replaying) {
     listener_.on_fault(process, message.faulting_page(), message.faulting_thread());
   } else if (message.kind == Kind::remove) {
     note_discard(process, message);
@@ -217,18 +247,19 @@ void EventReader::note_race(Process& process, const UserfaultMessage& event) con
   note_change(process, event, when);
 }
 
-bool EventReader::on_fork(Process& parent, int descriptor, const KeptByNumber* kept) {
+bool EventReader::on_fork(Process& parent, bool replaying) {
   // The child exists already, so it can only be kept waiting; and a dead parent must be let go.
   Quota& quota = parent.job.quota;
-  if (kept == nullptr && !parent.fence.has_ended() &&
+  if (!replaying && !parent.fence.has_ended() &&
       ((quota.meets_limit(Resource::connections) &&
         quota.account.is_overdrawn(Resource::connections)) ||
        quota.has_overdrawn_tables())) {
     return false;
   }
   if (!processes_.has_room()) return false;
-  std::unique_ptr<AddressSpace> space =
-      kept == nullptr ? parent.space->adopt_child(descriptor) : (*kept)(descriptor);
+  auto& children = parent.state<ReaderState>().children;
+  std::unique_ptr<AddressSpace> space = std::move(children.front());
+  children.erase(children.begin());
   if (!space) {
     // The fork still waits at its gate. Were it to go on, its child would read zeros.
     log::error(
@@ -238,9 +269,10 @@ bool EventReader::on_fork(Process& parent, int descriptor, const KeptByNumber* k
     parent.fence.end();
     return true;
   }
-  if (kept != nullptr && processes_.find_by_identity(space->identity()) != nullptr) return true;
+  if (replaying && processes_.find_by_identity(space->identity()) != nullptr) return true;
+  if (parent.space) parent.space->hand_down_to(*space);
   Process& child = forks_.add_child(parent, std::move(space));
-  if (kept != nullptr && parent.fence.has_ended()) child.fence.end();
+  if (replaying && parent.fence.has_ended()) child.fence.end();
   return true;
 }
 

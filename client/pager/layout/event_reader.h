@@ -7,8 +7,8 @@ namespace far {
 /// Reads a process's messages through its journal, passes its faults on and applies its events.
 class EventReader {
  public:
-  /// Gives the userfaultfd that had this descriptor number in the last daemon, if it was kept.
-  using KeptByNumber = std::function<std::unique_ptr<AddressSpace>(int descriptor)>;
+  /// Gives the child of a fork event that an earlier daemon read, if its userfaultfd was kept.
+  using KeptChild = std::function<std::unique_ptr<AddressSpace>(const UserfaultMessage& fork)>;
 
   EventReader(LayoutListener& listener, Mappings& mappings, ForkCheck& forks,
               ProcessRegistry& processes, KernelQuirks quirks, const Instant& now)
@@ -22,6 +22,8 @@ class EventReader {
   /// There may be unread messages.
   static void on_readable(Process& process);
   static bool is_readable(const Process& process);
+  /// Whether it has something to do that waits for the movers' copies.
+  static bool awaits_copies(const Process& process);
   /// Reads and applies them, if the fence allows. Returns whether there was anything new.
   bool catch_up(Process& process);
   /// Opens the fence again once no event is under way. Returns when the next round is due.
@@ -29,17 +31,18 @@ class EventReader {
   /// Tells the shim how things stand, and returns when to look for the end of an event.
   Instant publish(const Process& process) const;
   static bool has_work(const Process& process);
-  /// Finishes what the last daemon read, but for a remap whose length is yet to show.
-  void replay(Process& process, const KeptByNumber& kept);
+  /// Finishes what the last daemon read, but for what waits for a task or a remap's length.
+  void replay(Process& process, const KeptChild& kept);
 
  private:
-  void apply_journal(Process& process, const KeptByNumber* kept);
+  bool read(Process& process);
+  void apply_journal(Process& process, bool replaying);
   bool measure_remap(Process& process, bool replaying);
   bool read_next_event(Process& process);
   /// Returns false if the message has to wait.
-  bool apply(Process& process, const UserfaultMessage& message, const KeptByNumber* kept);
+  bool apply(Process& process, const UserfaultMessage& message, bool replaying);
   void note_race(Process& process, const UserfaultMessage& event) const;
-  bool on_fork(Process& parent, int descriptor, const KeptByNumber* kept);
+  bool on_fork(Process& parent, bool replaying);
   bool answer_request(Process& process);
 
   LayoutListener& listener_;

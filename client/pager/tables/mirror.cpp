@@ -240,11 +240,11 @@ void Mirror::set_kind(std::size_t index, UserfaultMessage::Kind kind) {
          hash_of(index, journal_[index]) - hash_of(index, before));
 }
 
-void Mirror::set_remap_length(std::size_t index, Pages length) {
+void Mirror::set_last_word(std::size_t index, std::uint64_t word) {
   const UserfaultMessage before = journal_[index];
-  journal_[index].set_remap_length(length);
+  journal_[index].words.back() = word;
   if (!is_saved()) return;
-  commit(saved_->journal[index].words.back(), journal_[index].words.back(),
+  commit(saved_->journal[index].words.back(), word,
          hash_of(index, journal_[index]) - hash_of(index, before));
 }
 

@@ -74,7 +74,12 @@ class Mirror {
     return count;
   }
   void set_kind(std::size_t index, UserfaultMessage::Kind kind);
-  void set_remap_length(std::size_t index, Pages length);
+  void set_remap_length(std::size_t index, Pages length) {
+    set_last_word(index, to_bytes(length).count);
+  }
+  void set_child_identity(std::size_t index, std::uint64_t identity) {
+    set_last_word(index, identity);
+  }
 
   void add_region(const Region& region);
   /// Only the end or the traits may differ, and not both.
@@ -99,6 +104,7 @@ class Mirror {
   Record* allocate(RecordFile<Record>& file, Numbers& numbers, PageNumber first);
   void drop_copy();
   void write_record();
+  void set_last_word(std::size_t index, std::uint64_t word);
   void write_stub(bool lacks_room);
   std::span<UserfaultMessage> open_journal(std::size_t first, std::size_t most);
   void close_journal(std::size_t first, std::size_t count);

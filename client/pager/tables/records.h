@@ -70,7 +70,7 @@ struct ProcessRecord {
   /// The number of the job's record, and the id in it.
   std::uint32_t job;
   std::uint32_t job_id;
-  /// Its shim holds its userfaultfd and a Channel, which may have a task under way.
+  /// Its shim holds its userfaultfd and a Channel.
   bool has_channel;
   /// The remap that is first in the journal has cleared its target.
   bool remap_prepared;
@@ -91,6 +91,10 @@ struct ProcessRecord {
   bool has_own_gate;
   /// A mapping keeps its holder open, and not only an evictor.
   bool holder_is_mapped;
+  /// Its Channel may hold a task, which comes before the events in its journal.
+  bool has_task;
+  /// For the pages that it writes. Its evictor knows it, unless it is the secret one.
+  KeyId key;
   std::uint64_t identity;
   std::uint64_t channel_identity;
   std::uint64_t gate_identity;

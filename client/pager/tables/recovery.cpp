@@ -48,8 +48,8 @@ bool makes_sense(const Tables& tables, const PageStore& store, const SavedRecord
          are_flags(record.has_channel, record.remap_prepared, record.undecidable,
                    record.has_undecidable_regions, record.tables_lost, record.torn,
                    record.has_kept_local, record.unchecked, record.awaits_parent,
-                   record.has_own_gate, record.holder_is_mapped, record.changes.has_remap,
-                   record.changes.overflowed) &&
+                   record.has_own_gate, record.holder_is_mapped, record.has_task,
+                   record.changes.has_remap, record.changes.overflowed) &&
          std::ranges::all_of(saved.journal, is_possible) &&
          std::ranges::all_of(records.regions, is_region) &&
          std::ranges::all_of(records.chunks, is_chunk);

@@ -12,16 +12,20 @@ using namespace std::chrono_literals;
 
 /// In pages. Choosing afresh shares out the load, and finds damage in every copy.
 static constexpr std::uint64_t kLongestStay = 512;
+/// So few threads that wait are served sooner than a mover would wake.
+static constexpr std::size_t kMostOwnDemands = 2;
 
-Reader::Reader(NodeContext& context, NodeSet& nodes, const WriteBuffer& buffer)
+Reader::Reader(NodeContext& context, NodeSet& nodes, const WriteBuffer& buffer, Movers& movers)
     : context_(context),
       slabs_(context.slabs),
       nodes_(nodes),
       buffer_(buffer),
+      movers_(movers),
       fetches_(Mapping::anonymous(Bytes{sizeof(Fetch) * (kRebuildTag + 1)})) {
   extents_.reserve(kChunkPages.count);
   parked_.reserve(PageStore::kMostFetches);
   results_.reserve(PageStore::kMostFetches);
+  for (std::uint32_t tag = 0; tag < kRebuildTag; ++tag) checks_.emplace_back(*this, tag);
 }
 
 void Reader::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
@@ -32,6 +36,9 @@ void Reader::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* ta
   fetch.count = fetch.unsettled = static_cast<std::uint32_t>(slots.size());
   fetch.operation = operation;
   fetch.outcome = Outcome::good;
+  const bool is_awaited =
+      operation == transport::Operation::demand_read && ++demands_in_flight_ <= kMostOwnDemands;
+  fetch.mover = is_awaited || tag == kRebuildTag ? Mover::none : movers_.pick(tag);
   for (std::size_t position = 0; position < slots.size(); ++position) {
     const Slot slot = slots[position];
     fetch.pages[position] = {.slot = slot};
@@ -144,9 +151,11 @@ bool Reader::ask(std::uint32_t tag, std::size_t first) {
   each_page([&](const Page& page, const Slab& slab, std::byte* local) {
     append_page(extents_, slab.copy(page.copy).key, slabs_.offset_of(page.slot), local);
   });
-  const bool sent = nodes_[node].submit(
-      {.sender = RequestTag::Sender::reader, .operation = fetch.operation, .detail = tag},
-      extents_);
+  const bool sent = nodes_[node].submit({.sender = RequestTag::Sender::reader,
+                                         .operation = fetch.operation,
+                                         .mover = fetch.mover,
+                                         .detail = tag},
+                                        extents_);
   each_page([&](Page& page, Slab& slab, std::byte*) {
     page.step = sent ? Page::Step::asked : Page::Step::waiting;
     if (sent) ++slab.in_flight[page.copy];
@@ -161,26 +170,60 @@ void Reader::on_completion(RequestTag request_tag, bool ok) {
   for (std::size_t position = 0; position < fetch.count; ++position) {
     Page& page = fetch.pages[position];
     if (page.step != Page::Step::asked || page.node != request_tag.node) continue;
-    page.step = Page::Step::waiting;
-    slabs_.end_request(slabs_.slab_of(page.slot), page.copy);
-    if (ok) check(request_tag.detail, position);
+    page.step = ok ? Page::Step::arrived : Page::Step::waiting;
+    if (!ok) slabs_.end_request(slabs_.slab_of(page.slot), page.copy);
   }
-  if (--fetch.requests > 0) return;
-  if (fetch.unsettled == 0) return finish(request_tag.detail);
-  advance(request_tag.detail);
+  if (--fetch.requests == 0) check(request_tag.detail);
 }
 
 bool Reader::accept(std::uint32_t tag, std::size_t position) {
   const Slot slot = at(tag).pages[position].slot;
   std::byte* bytes = at(tag).target + position * kPageSize;
   PageCodec& codec = slabs_.codec();
-  return tag == kRebuildTag ? codec.is_intact(slot, bytes) : codec.decode(slot, bytes);
+  return tag == kRebuildTag ? codec.is_intact(slot, bytes)
+                            : codec.decode(codec.proof_of(slot), bytes);
 }
 
-void Reader::check(std::uint32_t tag, std::size_t position) {
+void Reader::check(std::uint32_t tag) {
   Fetch& fetch = at(tag);
-  Page& page = fetch.pages[position];
-  if (accept(tag, position)) {
+  const std::span pages = std::span(fetch.pages).first(fetch.count);
+  if (fetch.mover != Mover::none) {
+    Check& check = checks_[tag];
+    check.proofs.clear();
+    for (const Page& page : pages) check.proofs.push_back(slabs_.codec().proof_of(page.slot));
+    return movers_.post(fetch.mover, check);
+  }
+  for (std::size_t position = 0; position < pages.size(); ++position) {
+    if (pages[position].step == Page::Step::arrived)
+      pages[position].is_good = accept(tag, position);
+  }
+  on_checked(tag);
+}
+
+bool Reader::Check::run() {
+  Fetch& fetch = reader.at(tag);
+  for (std::size_t position = 0; position < fetch.count; ++position) {
+    Page& page = fetch.pages[position];
+    if (page.step != Page::Step::arrived) continue;
+    std::byte* bytes = fetch.target + position * kPageSize;
+    page.is_good = reader.slabs_.codec().decode(proofs[position], bytes, fetch.mover);
+  }
+  return true;
+}
+
+void Reader::on_checked(std::uint32_t tag) {
+  Fetch& fetch = at(tag);
+  for (Page& page : std::span(fetch.pages).first(fetch.count)) {
+    if (page.step == Page::Step::arrived) take_verdict(fetch, page);
+  }
+  fetch.unsettled == 0 ? finish(tag) : advance(tag);
+}
+
+void Reader::take_verdict(Fetch& fetch, Page& page) {
+  page.step = Page::Step::waiting;
+  // Only now, so that the copy which gets the blame is still the one that was asked.
+  slabs_.end_request(slabs_.slab_of(page.slot), page.copy);
+  if (page.is_good) {
     if (page.met_damage) repaired_ += Pages{1};
     return settle(fetch, page, Outcome::good);
   }
@@ -205,12 +248,13 @@ void Reader::settle(Fetch& fetch, Page& page, Outcome outcome) {
 void Reader::finish(std::uint32_t tag) {
   const Fetch& fetch = at(tag);
   for (const Page& page : std::span(fetch.pages).first(fetch.count)) slabs_.release(page.slot);
+  if (fetch.operation == transport::Operation::demand_read) --demands_in_flight_;
   if (tag == kRebuildTag) {
     rebuild_outcome_ = fetch.outcome;
     return;
   }
   if (fetch.outcome != Outcome::good) ++failed_;
-  results_.push_back({.tag = tag, .ok = fetch.outcome == Outcome::good});
+  results_.push_back({.tag = tag, .ok = fetch.outcome == Outcome::good, .mover = fetch.mover});
 }
 
 Instant Reader::tick() {

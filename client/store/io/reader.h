@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -18,7 +19,7 @@ class Reader {
   /// From best to worst. A fetch has the worst outcome of its pages.
   enum class Outcome : std::uint8_t { good, lost, unreachable };
 
-  Reader(NodeContext& context, NodeSet& nodes, const WriteBuffer& buffer);
+  Reader(NodeContext& context, NodeSet& nodes, const WriteBuffer& buffer, Movers& movers);
 
   void fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
              transport::Operation operation);
@@ -38,7 +39,7 @@ class Reader {
 
  private:
   struct Page {
-    enum class Step : std::uint8_t { waiting, routed, asked, settled };
+    enum class Step : std::uint8_t { waiting, routed, asked, arrived, settled };
 
     Slot slot;
     NodeIndex node;
@@ -52,6 +53,8 @@ class Reader {
     bool expected;
     bool met_damage;
     bool asked_twice;
+    /// What the check of its arrival found.
+    bool is_good;
     Outcome outcome;
   };
   struct Fetch {
@@ -62,7 +65,18 @@ class Reader {
     std::uint32_t requests;
     transport::Operation operation;
     Outcome outcome;
+    Mover mover;
     std::array<Page, kChunkPages.count> pages;
+  };
+  /// Has a fetch's mover check the pages that have arrived.
+  struct Check final : Movers::Chore {
+    Check(Reader& its_reader, std::uint32_t its_tag) : reader(its_reader), tag(its_tag) {}
+    bool run() override;
+    void finish() override { reader.on_checked(tag); }
+
+    Reader& reader;
+    std::uint32_t tag;
+    std::vector<Proof> proofs;
   };
 
   Fetch& at(std::uint32_t tag) const { return fetches_.as<Fetch>()[tag]; }
@@ -72,7 +86,9 @@ class Reader {
   bool worth_waiting(std::uint32_t tag, const Slab& slab, CopySet copies) const;
   bool ask(std::uint32_t tag, std::size_t first);
   bool accept(std::uint32_t tag, std::size_t position);
-  void check(std::uint32_t tag, std::size_t position);
+  void check(std::uint32_t tag);
+  void on_checked(std::uint32_t tag);
+  void take_verdict(Fetch& fetch, Page& page);
   static void settle(Fetch& fetch, Page& page, Outcome outcome);
   void finish(std::uint32_t tag);
   /// At most one line a second for each cause, since a node takes many pages with it.
@@ -82,7 +98,10 @@ class Reader {
   SlabTable& slabs_;
   NodeSet& nodes_;
   const WriteBuffer& buffer_;
+  Movers& movers_;
   Mapping fetches_;
+  std::deque<Check> checks_;
+  std::size_t demands_in_flight_ = 0;
   std::vector<transport::Extent> extents_;
   std::vector<std::uint32_t> parked_;
   std::vector<FetchResult> results_;

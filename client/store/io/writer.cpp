@@ -5,10 +5,12 @@
 
 namespace far::store {
 
-Writer::Writer(SlabTable& slabs, NodeSet& nodes, WriteBuffer& buffer, std::span<std::byte> staging)
+Writer::Writer(SlabTable& slabs, NodeSet& nodes, WriteBuffer& buffer, const Movers& movers,
+               std::span<std::byte> staging)
     : slabs_(slabs),
       nodes_(nodes),
       buffer_(buffer),
+      movers_(movers),
       staging_(staging),
       batches_(buffer.capacity().count),
       unused_(batches_.size()),
@@ -123,6 +125,7 @@ void Writer::submit(std::uint32_t index, CopyIndex copy) {
   }
   const RequestTag request_tag{.sender = RequestTag::Sender::writer,
                                .operation = transport::Operation::write,
+                               .mover = movers_.pick(requests_++),
                                .detail = static_cast<std::uint32_t>(index * kMostCopies + copy)};
   if (!nodes_.holder(slab, copy).submit(request_tag, extents_)) return;
   batch.in_flight.add(copy);

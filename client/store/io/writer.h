@@ -15,7 +15,8 @@ class Writer {
   static constexpr std::uint32_t kLargestBatch = 256;
 
   /// `staging` has a page for each of a batch's.
-  Writer(SlabTable& slabs, NodeSet& nodes, WriteBuffer& buffer, std::span<std::byte> staging);
+  Writer(SlabTable& slabs, NodeSet& nodes, WriteBuffer& buffer, const Movers& movers,
+         std::span<std::byte> staging);
 
   void add(BufferIndex buffer);
   bool can_send() const { return queue_.first != kNone && sending_ < kMostSending; }
@@ -63,6 +64,8 @@ class Writer {
   SlabTable& slabs_;
   NodeSet& nodes_;
   WriteBuffer& buffer_;
+  const Movers& movers_;
+  std::size_t requests_ = 0;
   /// Holds one batch that was buffered plain, sealed for a node that has turned out to need it.
   /// Sealing in the buffer would tear a page if the daemon died.
   std::span<std::byte> staging_;

@@ -1,20 +1,23 @@
 #include "client/store/nodes/drivers.h"
 
 #include "base/error.h"
+#include "client/store/nodes/spread_driver.h"
 
 namespace far::store {
 
 using transport::Driver;
 using transport::Kind;
 
-Drivers::Drivers(TransportChoice choice, const DriverFactory& make, std::span<std::byte> source,
-                 std::span<std::byte> target) {
+Drivers::Drivers(TransportChoice choice, const DriverFactory& make, Movers& movers,
+                 std::span<std::byte> source, std::span<std::byte> target) {
   const auto start = [&](Kind kind, TransportChoice only) -> Entry {
     if (choice != only && choice != TransportChoice::automatic) {
       return {.why_not = "--transport rules it out"};
     }
     try {
-      auto driver = make(kind);
+      // An RDMA device moves the bytes itself, so a mover would have nothing to do.
+      auto driver =
+          kind == Kind::rdma ? make(kind) : spread_over(movers, [&] { return make(kind); });
       driver->add_memory(source, Driver::Access::source);
       driver->add_memory(target, Driver::Access::target);
       all_.push_back(driver.get());

@@ -16,8 +16,8 @@ using DriverFactory = std::function<std::unique_ptr<transport::Driver>(transport
 class Drivers {
  public:
   /// Registers the store's own memory with each. Throws Error if none is left.
-  Drivers(TransportChoice choice, const DriverFactory& make, std::span<std::byte> source,
-          std::span<std::byte> target);
+  Drivers(TransportChoice choice, const DriverFactory& make, Movers& movers,
+          std::span<std::byte> source, std::span<std::byte> target);
 
   const std::vector<transport::Driver*>& all() const { return all_; }
   /// Null where why_not() says why.

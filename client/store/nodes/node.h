@@ -8,22 +8,12 @@
 
 #include "client/store/nodes/control_plane.h"
 #include "client/store/nodes/drivers.h"
+#include "client/store/nodes/request_tag.h"
 #include "client/store/nodes/watchdog.h"
 #include "client/store/slots/slab_table.h"
 #include "policies/placement.h"
 
 namespace far::store {
-
-/// Travels with a request as its tag.
-struct RequestTag {
-  enum class Sender : std::uint8_t { reader, writer, rebuilder };
-
-  Sender sender = Sender::reader;
-  transport::Operation operation = transport::Operation::demand_read;
-  NodeIndex node = 0;
-  /// Means something to the sender only.
-  std::uint32_t detail = 0;
-};
 
 /// What the store's parts know of all its nodes together. Each Node reports to it.
 class NodeTally {

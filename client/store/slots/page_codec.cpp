@@ -4,38 +4,41 @@
 
 namespace far::store {
 
-PageCodec::PageCodec(State& state, Random random) : state_(state), random_(std::move(random)) {
-  if (state.has_seals()) open_cipher();
+PageCodec::PageCodec(State& state, Random random, std::size_t movers)
+    : state_(state), random_(std::move(random)) {
+  while (tools_.size() <= movers) tools_.push_back({DigestKeys(state.key_secret())});
+  if (state.has_seals()) open_ciphers();
 }
 
-void PageCodec::open_cipher() {
+void PageCodec::open_ciphers() {
   state_.open_seals(random_);
-  cipher_ = std::make_unique<PageCipher>(state_.keyring(), random_);
+  for (Tools& tools : tools_)
+    tools.cipher = std::make_unique<PageCipher>(state_.keyring(), random_);
   scratch_.resize(kPageSize);
 }
 
 void PageCodec::start_sealing() {
-  if (!cipher_) open_cipher();
+  if (!tools_.back().cipher) open_ciphers();
   sealing_ = true;
 }
 
-void PageCodec::encode(Slot slot, const std::byte* page, std::byte* stored) {
+void PageCodec::encode(Slot slot, const std::byte* page, std::byte* stored, KeyId key) {
   // The page's program can still write to it, and a check that failed would be blamed on a node.
   std::byte* copy = sealing_ ? scratch_.data() : stored;
   std::memcpy(copy, page, kPageSize);
-  state_.digest(slot) = digest_of(copy);
-  if (cipher_) state_.seal(slot) = sealing_ ? cipher_->seal(copy, stored) : Seal{};
+  state_.digest(slot) = keys().digest_of(copy, key);
+  if (state_.has_seals()) state_.seal(slot) = sealing_ ? own().cipher->seal(copy, stored) : Seal{};
 }
 
 void PageCodec::conceal(Slot slot, std::byte* stored) {
   if (!was_stored_plain(slot)) return;
-  if (digest_of(stored) != state_.digest(slot)) {
+  if (!own().matches(state_.digest(slot), stored)) {
     if (!is_intact(slot, stored)) std::memset(stored, 0, kPageSize);
     return;
   }
   Seal& kept = state_.seal(slot);
-  if (is_sealed(slot)) return cipher_->seal_again(kept, stored);
-  const Seal fresh = cipher_->seal(stored, stored, true);
+  if (is_sealed(slot)) return own().cipher->seal_again(kept, stored);
+  const Seal fresh = own().cipher->seal(stored, stored, true);
   kept.nonce = fresh.nonce;
   kept.tag = fresh.tag;
   order_stores();

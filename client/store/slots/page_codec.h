@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <vector>
 
@@ -7,45 +8,69 @@
 
 namespace far::store {
 
+/// What one slot's bytes are checked against. It is a copy, so a mover can use it.
+struct Proof {
+  bool is_sealed() const { return seal.key_id != 0; }
+  bool was_stored_plain() const { return !is_sealed() || seal.is_late(); }
+
+  Digest digest;
+  Seal seal;
+};
+
 /// Turns a page into what the write buffer and the nodes hold for its slot, and back. That is the
 /// page itself, or its ciphertext. A page that is sealed as it is stored is the same bytes in
 /// every copy. One that was stored plain is sealed late, when a copy goes where it must not be
 /// read.
 class PageCodec {
  public:
-  PageCodec(State& state, Random random);
+  PageCodec(State& state, Random random, std::size_t movers);
 
   /// From now on, pages are sealed as they are stored. Throws Error if the state cannot grow.
   void start_sealing();
   bool is_sealing() const { return sealing_; }
 
-  Digest digest_of(const std::byte* page) const { return digest_function_(state_.key(), page); }
-  bool is_sealed(Slot slot) const { return cipher_ && state_.seal(slot).key_id != 0; }
-  bool was_stored_plain(Slot slot) const { return !is_sealed(slot) || state_.seal(slot).is_late(); }
+  DigestKeys& keys() { return own().keys; }
+  Proof proof_of(Slot slot) const { return {state_.digest(slot), seal_of(slot)}; }
+  bool is_sealed(Slot slot) const { return Proof{.seal = seal_of(slot)}.is_sealed(); }
+  bool was_stored_plain(Slot slot) const { return Proof{.seal = seal_of(slot)}.was_stored_plain(); }
 
   /// Also records the slot's digest and seal.
-  void encode(Slot slot, const std::byte* page, std::byte* stored);
+  void encode(Slot slot, const std::byte* page, std::byte* stored, KeyId key);
   /// In place. Leaves the slot's ciphertext, whichever form `stored` has; zeros if it is damaged.
   void conceal(Slot slot, std::byte* stored);
-  /// In place. Returns whether these are the slot's bytes; if not, they may be garbled.
-  [[nodiscard]] bool decode(Slot slot, std::byte* stored) { return check(slot, stored, stored); }
+  /// In place. Returns whether these are the slot's bytes; if not, they may be garbled. This is the
+  /// only call that a mover may make.
+  [[nodiscard]] bool decode(const Proof& proof, std::byte* stored, Mover caller = Mover::none) {
+    return tools_[static_cast<std::size_t>(caller)].check(proof, stored, stored);
+  }
   [[nodiscard]] bool is_intact(Slot slot, const std::byte* stored) {
-    return check(slot, stored, scratch_.data());
+    return own().check(proof_of(slot), stored, scratch_.data());
   }
 
  private:
-  void open_cipher();
-  bool check(Slot slot, const std::byte* stored, std::byte* plain) {
-    if (was_stored_plain(slot) && digest_of(stored) == state_.digest(slot)) return true;
-    return is_sealed(slot) && cipher_->open(state_.seal(slot), stored, plain);
-  }
+  /// One thread's.
+  struct Tools {
+    bool matches(const Digest& digest, const std::byte* page) {
+      return keys.digest_of(page, digest.key) == digest;
+    }
+    bool check(const Proof& proof, const std::byte* stored, std::byte* plain) {
+      if (proof.was_stored_plain() && matches(proof.digest, stored)) return true;
+      return proof.is_sealed() && cipher->open(proof.seal, stored, plain);
+    }
+
+    DigestKeys keys;
+    /// Only where the state has seals.
+    std::unique_ptr<PageCipher> cipher;
+  };
+
+  Tools& own() { return tools_.front(); }
+  Seal seal_of(Slot slot) const { return state_.has_seals() ? state_.seal(slot) : Seal{}; }
+  void open_ciphers();
 
   State& state_;
   Random random_;
-  DigestFunction digest_function_ = digest_functions().front();
   bool sealing_ = false;
-  /// Only where the state has seals.
-  std::unique_ptr<PageCipher> cipher_;
+  std::deque<Tools> tools_;
   std::vector<std::byte> scratch_;
 };
 

@@ -90,7 +90,7 @@ void State::create(const StoreOptions& options, const Random& random) {
   prepare(buffers_, to_bytes(buffer_pages).count, kMagic);
 
   std::memset(root_, 0, sizeof(Root));
-  for (std::uint32_t& word : root_->fixed.key.words) word = static_cast<std::uint32_t>(random());
+  std::ranges::generate(root_->fixed.key_secret, random);
   root_->fixed.slab_pages = to_pages(options.slab_size).count;
   root_->fixed.buffer_pages = buffer_pages.count;
   root_->check = XXH3_64bits(&root_->fixed, sizeof(Fixed));
@@ -161,6 +161,13 @@ void State::publish_node(NodeRecord& record, std::string_view address, const Ran
   order_stores();
   record.check = check_of(record);
   order_stores();
+}
+
+KeyId State::new_key() {
+  if (root_->last_key >= UINT32_MAX) return KeyId::secret;
+  const auto key = static_cast<KeyId>(++root_->last_key);
+  order_stores();
+  return key;
 }
 
 Status State::add_slab() {

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "client/store/node_store.h"
-#include "client/store/slots/digest.h"
+#include "client/store/slots/digest_keys.h"
 #include "client/store/slots/page_cipher.h"
 #include "client/store/state_file.h"
 #include "transport/link.h"
@@ -59,7 +59,8 @@ class State {
   State(const StoreOptions& options, const Random& random);
 
   Pages slab_pages() const { return Pages{root_->fixed.slab_pages}; }
-  const DigestKey& key() const { return root_->fixed.key; }
+  const KeySecret& key_secret() const { return root_->fixed.key_secret; }
+  KeyId new_key();
   std::uint64_t new_slab_id() { return ++root_->last_slab_id; }
 
   std::span<NodeRecord> nodes() const { return root_->nodes; }
@@ -95,7 +96,7 @@ class State {
     std::uint64_t store;
   };
   struct Fixed {
-    DigestKey key;
+    KeySecret key_secret;
     std::uint64_t slab_pages;
     std::uint64_t buffer_pages;
   };
@@ -104,6 +105,7 @@ class State {
     std::uint64_t check;
     std::uint64_t slab_count;
     std::uint64_t last_slab_id;
+    std::uint64_t last_key;
     std::array<NodeRecord, kMostNodes> nodes;
     Keyring keyring;
     /// Covers the keyring's secret. Zero until there are seals.

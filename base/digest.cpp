@@ -1,5 +1,7 @@
-#include "client/store/slots/digest.h"
+#include "base/digest.h"
 
+// libfar.so loads no library but libc.
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <cstring>
@@ -18,9 +20,11 @@ constexpr std::size_t kHalf = kBlock / 2;
 using Sums = std::array<std::uint64_t, kPasses>;
 
 /// The sums are secret and evenly spread, so a plain hash is enough to shorten them.
-Digest shorten(const Sums& sums) {
+Digest shorten(const Sums& sums, KeyId key) {
   const XXH128_hash_t hash = XXH3_128bits(sums.data(), sizeof(sums));
-  return {hash.low64, hash.high64};
+  Digest digest{.key = key};
+  std::memcpy(digest.hash.data(), &hash, sizeof digest.hash);
+  return digest;
 }
 
 Digest digest_portable(const DigestKey& key, const std::byte* page) {
@@ -37,20 +41,20 @@ Digest digest_portable(const DigestKey& key, const std::byte* page) {
       }
     }
   }
-  return shorten(sums);
+  return shorten(sums, key.id);
 }
 
 #ifdef __x86_64__
 
 template <typename Vector>
-Digest add_lanes(const Vector* passes) {
+Digest add_lanes(const Vector* passes, KeyId key) {
   Sums sums{};
   for (std::size_t pass = 0; pass < kPasses; ++pass) {
     std::array<std::uint64_t, sizeof(Vector) / sizeof(std::uint64_t)> lanes;
     std::memcpy(lanes.data(), &passes[pass], sizeof(lanes));
     sums[pass] = std::accumulate(lanes.begin(), lanes.end(), std::uint64_t{0});
   }
-  return shorten(sums);
+  return shorten(sums, key);
 }
 
 [[gnu::target("avx2")]] Digest digest_avx2(const DigestKey& key, const std::byte* page) {
@@ -72,7 +76,7 @@ Digest add_lanes(const Vector* passes) {
       }
     }
   }
-  return add_lanes(sums);
+  return add_lanes(sums, key.id);
 }
 
 [[gnu::target("avx512f")]] Digest digest_avx512(const DigestKey& key, const std::byte* page) {
@@ -94,21 +98,23 @@ Digest add_lanes(const Vector* passes) {
       sums[pass] = _mm512_add_epi64(sums[pass], _mm512_add_epi64(even, odd));
     }
   }
-  return add_lanes(sums);
+  return add_lanes(sums, key.id);
 }
 
 #endif
 
 }  // namespace
 
-std::vector<DigestFunction> digest_functions() {
-  std::vector<DigestFunction> functions;
+std::span<const DigestFunction> digest_functions() {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) functions.push_back(digest_avx512);
-  if (__builtin_cpu_supports("avx2")) functions.push_back(digest_avx2);
+  static constexpr std::array kAll{digest_avx512, digest_avx2, digest_portable};
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx512f")) return kAll;
+  return std::span(kAll).last(__builtin_cpu_supports("avx2") ? 2 : 1);
+#else
+  static constexpr std::array kAll{digest_portable};
+  return kAll;
 #endif
-  functions.push_back(digest_portable);
-  return functions;
 }
 
 }  // namespace far
