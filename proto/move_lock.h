@@ -7,7 +7,7 @@ namespace far::shim {
 
 /// Keeps the evictor's moves apart from fard's reads of the userfaultfd. The kernel refuses a move
 /// while an event is unread, but not afterwards, when its address may belong to another mapping. So
-/// a read that brings an event cancels the rest of the task. fard goes first, and never waits here.
+/// a read that brings an event cancels the rest of the task. fard goes first, and hardly waits.
 class MoveLock {
  public:
   enum class Answer : std::uint8_t { move, wait, give_up };
@@ -23,7 +23,13 @@ class MoveLock {
 
   // fard's calls.
   /// Returns false during a move. No other starts until end_read().
-  [[nodiscard]] bool begin_read() { return (bits_.fetch_or(kReading) & kMoving) == 0; }
+  [[nodiscard]] bool begin_read() {
+    // A move on another core is over sooner than fard could come back.
+    constexpr int kMostLooks = 4096;
+    std::uint32_t bits = bits_.fetch_or(kReading);
+    for (int look = 0; (bits & kMoving) != 0 && look < kMostLooks; ++look) bits = bits_;
+    return (bits & kMoving) == 0;
+  }
   void end_read(bool found_event) { bits_ = found_event ? kCancelled : 0; }
   /// For a new task.
   void reset() { bits_ = 0; }

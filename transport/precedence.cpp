@@ -10,8 +10,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kReviewPeriod = 1ms;
-/// So the others on its core wait for about twice this at most.
-constexpr Duration kMostCredit = 4ms;
+/// So the others on its core wait for about four times this at most.
+constexpr Duration kMostCredit = 2ms;
 
 Duration cpu_time_of_thread() {
   timespec used{};
@@ -26,7 +26,7 @@ void Precedence::review(bool is_wanted, Instant now) {
   const Duration used = cpu_time_of_thread();
   const Duration spent = used - std::exchange(used_then_, used);
   const bool was_raised = current_ == Scheduling::real_time;
-  credit_ += (now - std::exchange(reviewed_at_, now)) / 2 - (was_raised ? spent : Duration{});
+  credit_ += (now - std::exchange(reviewed_at_, now)) * 3 / 4 - (was_raised ? spent : Duration{});
   credit_ = std::min(credit_, kMostCredit);
 
   Scheduling next = is_wanted ? Scheduling::prompt : Scheduling::ordinary;

@@ -7,8 +7,8 @@ namespace far::transport {
 
 /// Lets a thread that has stopped polling, because its host is busy, run as soon as it wakes.
 ///
-/// It runs at real-time priority if it may, but for no more than half of the time: jobs decide how
-/// much work it has, and could otherwise starve all else on its core.
+/// It runs at real-time priority if it may, but for at most three quarters of the time: jobs decide
+/// how much work it has, and could otherwise starve all else on its core.
 class Precedence {
  public:
   Precedence() = default;

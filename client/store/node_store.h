@@ -121,8 +121,10 @@ class NodeStore : public PageStore {
   virtual bool prepare_to_sleep() = 0;
   /// When poll() is due even if no descriptor is readable; Instant::max() for never.
   virtual Instant next_deadline() const = 0;
-  /// Whether reads or writes are in flight, so that spinning on poll() may pay.
+  /// Whether reads or writes are in flight.
   virtual bool busy() const = 0;
+  /// Whether spinning on poll() may pay. It does not for writes, or for whole chunks.
+  virtual bool expects_answer_soon() const = 0;
 
   /// Call once after opening, when every slot in use has been retained. Frees the others, and sends
   /// the writes that the last daemon left unfinished.

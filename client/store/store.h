@@ -54,6 +54,7 @@ class Store final : public NodeStore {
   bool prepare_to_sleep() override;
   Instant next_deadline() const override { return std::min(next_tick_, rebuilder_.due()); }
   bool busy() const override;
+  bool expects_answer_soon() const override { return reader_.expects_answer_soon(); }
   void finish_recovery() override;
   void close() override;
   void reserve(Pages total) override;

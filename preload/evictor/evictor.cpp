@@ -10,7 +10,6 @@
 #include <csignal>
 #include <cstring>
 
-#include "base/scheduling.h"
 #include "preload/attach/cgroup.h"
 #include "preload/attach/connection.h"
 #include "preload/attach/crash.h"
@@ -202,8 +201,6 @@ void* thread_main(void*) {
   role = Role::evictor;
   kernel::set_signal_mask(~0ULL);
   ::prctl(PR_SET_NAME, "far-evictor");
-  if (getenv("PROMPT") && has_default_policy())
-    static_cast<void>(set_scheduling(Scheduling::prompt));
   Evictor evictor;
   const bool attached = evictor.attach();
   // The process must end, and flush its streams, with the last of the program's own threads.

@@ -107,7 +107,7 @@ void Connection::queue_pages(const frames::Request& request) {
     }
     total += to_bytes(range.size);
   }
-  (in_write_ ? owner_.traffic().written : owner_.traffic().read) += total;
+  owner_.note_request(in_write_, total);
   owner_.scheduler().note(*session_->host, total);
 }
 

@@ -33,8 +33,15 @@ class ConnectionOwner : public Ring::Task {
   virtual LendingPipe* lending_pipe() const = 0;
   Server::Traffic& traffic() { return traffic_; }
   HostScheduler& scheduler() { return scheduler_; }
+  void note_request(bool is_write, Bytes size) {
+    (is_write ? traffic_.written : traffic_.read) += size;
+    is_streaming_ = is_write ? is_streaming_ : size >= kib(512);
+  }
+  /// The last read was long, so no thread is likely to be waiting for the next.
+  bool is_streaming() const { return is_streaming_; }
 
  private:
+  bool is_streaming_ = true;
   Server::Traffic traffic_;
   HostScheduler scheduler_;
 };

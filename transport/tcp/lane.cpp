@@ -12,12 +12,13 @@ bool continues(const Extent& first, const Extent& second) {
 
 }  // namespace
 
-Lane::Lane(Ring& ring, LinkBase& link, Operation operation, Fd socket, const Address& node)
+Lane::Lane(Ring& ring, LinkBase& link, Operation operation, Fd socket, const Address& node,
+           LendingPipe* pipe)
     : Task(ring),
       link_(link),
       operation_(operation),
       node_(node),
-      stream_(*this, std::move(socket), node),
+      stream_(*this, std::move(socket), node, operation == Operation::write ? pipe : nullptr),
       connect_(*this) {
   set_urgent(operation == Operation::demand_read);
   connect_.start([&](io_uring_sqe* entry) {

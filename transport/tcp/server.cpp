@@ -78,7 +78,7 @@ class TcpServer final : public Server {
         for (ServiceCall& task : calls_.take()) task(*service_);
       } else if (worked) {
         spinner.worked(now);
-      } else if (!spinner.spin(now) && ring_.prepare_to_sleep()) {
+      } else if ((service_->is_streaming() || !spinner.spin(now)) && ring_.prepare_to_sleep()) {
         sleep_on(std::array{ring_.descriptor(), calls_.descriptor()}, service_->next_deadline());
       }
     }

@@ -201,9 +201,9 @@ void Worker::serve() {
         std::min({pager.next_deadline(), store.next_deadline(), next_housekeeping_});
     // Waking a sleeping CPU costs more than the network, so a node's answer is waited for awake,
     // and so are the next of a series of misses, and an eviction that holds one up.
-    const bool awake = due <= now || ((store.busy() || miss_expected) && spinner.spin(now)) ||
-                       (pager.awaits_evictor() && spinner.stand_by(now)) ||
-                       !store.prepare_to_sleep();
+    const bool awake =
+        due <= now || ((store.expects_answer_soon() || miss_expected) && spinner.spin(now)) ||
+        (pager.awaits_evictor() && spinner.stand_by(now)) || !store.prepare_to_sleep();
     if (awake && store.busy() && now < next_look) continue;
     dispatch(awake ? Duration{} : due - now);
     next_look = Clock::now() + kLookPeriod;

@@ -36,6 +36,7 @@ void Reader::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* ta
   fetch.count = fetch.unsettled = static_cast<std::uint32_t>(slots.size());
   fetch.operation = operation;
   fetch.outcome = Outcome::good;
+  in_flight_ += Pages{slots.size()};
   const bool is_awaited =
       operation == transport::Operation::demand_read && ++demands_in_flight_ <= kMostOwnDemands;
   fetch.mover = is_awaited || tag == kRebuildTag ? Mover::none : movers_.pick(tag);
@@ -248,6 +249,7 @@ void Reader::settle(Fetch& fetch, Page& page, Outcome outcome) {
 void Reader::finish(std::uint32_t tag) {
   const Fetch& fetch = at(tag);
   for (const Page& page : std::span(fetch.pages).first(fetch.count)) slabs_.release(page.slot);
+  in_flight_ -= Pages{fetch.count};
   if (fetch.operation == transport::Operation::demand_read) --demands_in_flight_;
   if (tag == kRebuildTag) {
     rebuild_outcome_ = fetch.outcome;

@@ -27,6 +27,9 @@ class Reader {
   /// Looks again at the fetches that wait for a node. Returns when it is next due.
   Instant tick();
 
+  bool expects_answer_soon() const {
+    return demands_in_flight_ > 0 || (in_flight_ > Pages{} && in_flight_ < kChunkPages);
+  }
   bool has_results() const { return !results_.empty(); }
   std::size_t take_results(std::span<FetchResult> results);
   std::optional<Outcome> take_rebuild_outcome() { return std::exchange(rebuild_outcome_, {}); }
@@ -101,6 +104,7 @@ class Reader {
   Movers& movers_;
   Mapping fetches_;
   std::deque<Check> checks_;
+  Pages in_flight_;
   std::size_t demands_in_flight_ = 0;
   std::vector<transport::Extent> extents_;
   std::vector<std::uint32_t> parked_;
