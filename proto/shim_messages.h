@@ -179,15 +179,18 @@ struct Nudge {
 /// Where a process's fork gate is registered. The kernel delivers fork events in the order of
 /// addresses, so the gate's comes after the heap's.
 struct GatePages {
-  static constexpr Pages kSize{4};
+  static constexpr Pages kWitnesses{32};
+  static constexpr Pages kSize = Pages{4} + kWitnesses;
 
   explicit constexpr GatePages(PageNumber identity)
-      : all(PageRange::of(identity + Pages{1}, kSize)) {}
+      : all(PageRange::of(identity + Pages{1}, kSize - kWitnesses)) {}
 
   PageRange all;
   /// fard lets go of these for a moment, to tell relatives apart.
   PageRange search = PageRange::of(all.first + Pages{1}, Pages{1});
   PageRange match = PageRange::of(all.end - Pages{1}, Pages{1});
+  /// Above the gate. fard registers them one by one, so that a child shows when it was copied.
+  PageRange witnesses = PageRange::of(all.end, kWitnesses);
 };
 
 /// Follows Attached. It carries a userfaultfd for the GatePages, which is new unless fard

@@ -42,6 +42,9 @@ class ScriptedSpace final : public AddressSpace {
     return std::make_unique<ScriptedSpace>();
   }
   bool is_forking() override { return answer.code == EAGAIN; }
+  void set_witness(std::size_t) override {}
+  Status check_witness(std::size_t) override { return answer; }
+  Status clear_witnesses() override { return answer; }
   std::future<Wipes> find_wipes() override {
     std::promise<Wipes> wipes;
     wipes.set_value(answer.ok() ? Wipes(std::in_place) : std::nullopt);

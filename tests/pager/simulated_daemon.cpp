@@ -58,6 +58,20 @@ class SimulatedDaemon::Space final : public AddressSpace {
   bool is_forking() override {
     return call([&] { return kernel_.forks_under_way > 0; });
   }
+  void set_witness(std::size_t number) override {
+    call([&] { return kernel_.witnesses.set(number).any(); });
+  }
+  Status check_witness(std::size_t number) override {
+    return call([&] {
+      const Status status = kernel_.check_quiet();
+      if (!status.ok()) return status;
+      const bool is_set = kernel_.witnesses.test(number);
+      return Status{daemon_.world_.saw("a witness clears a child", is_set) ? 0 : ENOENT};
+    });
+  }
+  Status clear_witnesses() override {
+    return call([&] { return kernel_.witnesses.reset(), Status{}; });
+  }
   std::future<Wipes> find_wipes() override {
     std::promise<Wipes> wipes;
     wipes.set_value(call([&] { return kernel_.wipes(); }));

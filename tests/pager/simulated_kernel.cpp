@@ -26,6 +26,7 @@ SimulatedKernel::SimulatedKernel(World& world)
 }
 
 void SimulatedKernel::copy_from_parent(SimulatedKernel& parent) {
+  witnesses = parent.witnesses;
   for (std::size_t index = 0; index < pages_.size(); ++index) {
     SimulatedPage& original = parent.pages_[index];
     SimulatedPage& page = pages_[index];

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <bitset>
 #include <deque>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "base/userfault.h"
+#include "proto/shim_messages.h"
 #include "tests/pager/world.h"
 
 namespace far::testing {
@@ -93,6 +95,7 @@ class SimulatedKernel {
   /// The identities of their children.
   std::deque<std::uint64_t> forks_at_gate;
   std::size_t forks_under_way = 0;
+  std::bitset<shim::GatePages::kWitnesses.count> witnesses;
 
  private:
   struct WaitingThread {

@@ -162,6 +162,22 @@ void KernelSpace::stop_holding() {
   static_cast<void>(family_->holder.commit());
 }
 
+PageRange KernelSpace::witnesses() const {
+  return shim::GatePages(process_->record.identity_page).witnesses;
+}
+
+// Registering is the one change to an address space that the kernel allows during an event.
+void KernelSpace::set_witness(std::size_t number) {
+  static_cast<void>(
+      userfault_.watch(only(witnesses().first + Pages{number}), Userfault::Mode::marked));
+}
+
+Status KernelSpace::check_witness(std::size_t number) {
+  return check_registered(only(witnesses().first + Pages{number}));
+}
+
+Status KernelSpace::clear_witnesses() { return userfault_.unwatch(witnesses()); }
+
 std::future<Wipes> KernelSpace::find_wipes() {
   // After a restart, its evictor is about to send the file again.
   if (process_->record.has_own_gate && !wipes_.has_heard_from_evictor()) return {};

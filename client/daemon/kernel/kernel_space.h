@@ -83,6 +83,9 @@ class KernelSpace final : public AddressSpace {
   Status check_registered(PageRange range) override { return userfault_.check_registered(range); }
   std::unique_ptr<AddressSpace> adopt_child(int descriptor) override;
   bool is_forking() override { return !has_gate() || gate_.check_quiet().code == EAGAIN; }
+  void set_witness(std::size_t number) override;
+  Status check_witness(std::size_t number) override;
+  Status clear_witnesses() override;
   std::future<Wipes> find_wipes() override;
   Result<bool> let_fork_pass(std::span<Process* const> unborn) override;
 
@@ -95,6 +98,7 @@ class KernelSpace final : public AddressSpace {
   Result<std::size_t> read_from(const Userfault& source, std::span<UserfaultMessage> messages);
   bool answer(const shim::ForkGate& request, std::span<UntrustedFd> descriptors);
   bool owns(const Userfault& gate) const;
+  PageRange witnesses() const;
   void hold();
   void stop_holding();
   void close_gate();

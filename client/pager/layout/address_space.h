@@ -43,6 +43,12 @@ class AddressSpace {
   virtual std::unique_ptr<AddressSpace> adopt_child(int descriptor) = 0;
   /// Whether a fork may have copied the address space, and has yet to start its child.
   virtual bool is_forking() = 0;
+  /// A witness is a flag in the address space, which a fork copies with the mappings. So a child
+  /// that has one was copied after it was set. There are GatePages::kWitnesses, numbered from zero.
+  virtual void set_witness(std::size_t number) = 0;
+  /// ENOENT if it is not set, and otherwise as check_registered().
+  virtual Status check_witness(std::size_t number) = 0;
+  virtual Status clear_witnesses() = 0;
   /// Asks the kernel, while a fork waits at the gate. Invalid if it is to be asked again later.
   virtual std::future<Wipes> find_wipes() = 0;
   /// Lets one fork through the gate, whose child is among `unborn`. Returns false if none waits

@@ -211,8 +211,8 @@ void EventReader::note_race(Process& process, const UserfaultMessage& event) con
   Circumstances when{.has_parked = process.fence.has_parked(),
                      .is_retry = process.state<ReaderState>().retries_event};
   if (!process.space || process.space->is_forking()) {
-    const bool is_copied = !processes_.children_awaiting(process).empty();
-    when.fork = is_copied ? Change::Fork::copied : Change::Fork::under_way;
+    when.met_fork = true;
+    when.witness = meet_forks(process, event, processes_);
   }
   note_change(process, event, when);
 }

@@ -84,6 +84,14 @@ PageRange Probes::hole_at_start_of(PageRange region) {
   return hole;
 }
 
+/// For a parent with no unchecked child. A fork that is still unreported may have the old ones.
+void reclaim_witnesses(Process& parent) {
+  if (parent.record.witnesses_used > 0 && parent.fence.is_current() &&
+      parent.space->clear_witnesses().ok() && parent.space->check_quiet().ok()) {
+    parent.mirror.edit()->witnesses_used = 0;
+  }
+}
+
 void copy_tables(const Process& parent, Process& child) {
   for (Region region : parent.regions.within(kUserSpace)) {
     region.traits.kept_local = false;
@@ -107,6 +115,7 @@ Process& ForkCheck::add_child(const Process& parent, std::unique_ptr<AddressSpac
     record->parent_identity = parents.identity;
     record->holder_identity = parents.holder_identity;
     record->holder_is_mapped = parents.holder_is_mapped;
+    record->witnesses_used = parents.witnesses_used;
     record->undecidable = parents.undecidable;
     record->tables_lost = parents.tables_lost;
     record->has_undecidable_regions = parents.has_undecidable_regions;
@@ -183,6 +192,7 @@ Instant ForkCheck::open_gate(Process& parent) {
   const std::vector<Process*> unborn = processes_.unborn_children_of(parent);
   const auto is_unchecked = [](const Process* child) { return child->record.unchecked; };
   if (std::ranges::any_of(unborn, is_unchecked)) return kNever;
+  reclaim_witnesses(parent);
   Result<bool> passed = parent.space->let_fork_pass(unborn);
   if (passed.ok()) waits = *passed;
   return passed.ok() && *passed ? now_ : kNever;

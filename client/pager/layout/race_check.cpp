@@ -1,5 +1,7 @@
 #include "client/pager/layout/race_check.h"
 
+#include "client/pager/layout/quirks/race_notes.h"
+
 namespace far {
 namespace {
 
@@ -53,12 +55,20 @@ struct RaceCheck {
     if (!child.space) return false;
     if (log.overflowed) mappings.give_up_on(child);
     probes_left = kMostProbes;
-    return std::ranges::all_of(log.all(), [&](const Change& note) {
+    // A witness shows that the fork followed its call, and so all that were noted before it.
+    bool followed = false;
+    for (std::size_t index = log.all().size(); index-- > 0;) {
+      const Change& note = log.notes[index];
+      if (!followed && note.witness != 0) {
+        const Status status = child.space->check_witness(note.witness - 1U);
+        if (status.code == EAGAIN) return false;
+        followed = status.ok();
+      }
       // If the child has what the call freed, the fork came first, whatever the events' order.
-      if (note.kind != Kind::tangled && note.fork == Change::Fork::none) return true;
-      return give_up_on_mapped(child, note.range) &&
-             (note.fork != Change::Fork::copied || give_up_on_mapped(child, note.target_range()));
-    });
+      const bool is_in_doubt = note.kind == Kind::tangled || (note.met_fork != 0 && !followed);
+      if (is_in_doubt && !give_up_on_mapped(child, note.range)) return false;
+    }
+    return true;
   }
 
   bool give_up_on_mapped(Process& process, PageRange range) {
@@ -83,6 +93,19 @@ struct RaceCheck {
 };
 
 }  // namespace
+
+std::uint8_t meet_forks(Process& process, const UserfaultMessage& event,
+                        const ProcessRegistry& processes) {
+  for (Process* child : processes.children_awaiting(process)) {
+    note_parents_change(*child, event);
+    if (child->space) child->activate();
+  }
+  const std::uint8_t number = process.record.witnesses_used;
+  if (!process.space || number >= shim::GatePages::kWitnesses.count) return 0;
+  ++process.mirror.edit()->witnesses_used;
+  process.space->set_witness(number);
+  return process.record.witnesses_used;
+}
 
 bool resolve_races(Process& process, Mappings& mappings, const ProcessRegistry& processes) {
   const ChangeLog& log = process.record.changes;

@@ -24,8 +24,6 @@ struct Change {
     /// The same, but only if the page at `target` turns out to be mapped.
     regrown,
   };
-  /// What a fork had got to when the event was read.
-  enum class Fork : std::uint8_t { none, under_way, copied };
 
   bool operator==(const Change&) const = default;
   /// Where the pages of `part` went, if anywhere.
@@ -37,7 +35,10 @@ struct Change {
   PageRange target_range() const { return target_of(range); }
 
   Kind kind{};
-  Fork fork{};
+  /// A fork was under way when the event was read.
+  std::uint8_t met_fork = 0;
+  /// One more than the number of the witness that was set after the call, or zero.
+  std::uint8_t witness = 0;
   /// The tables still had a mapping at the target, whose event must be late.
   std::uint8_t overran = 0;
   PageRange range;

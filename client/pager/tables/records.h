@@ -91,6 +91,9 @@ struct ProcessRecord {
   bool has_own_gate;
   /// A mapping keeps its holder open, and not only an evictor.
   bool holder_is_mapped;
+  /// Its witnesses from this number on are clear, in it and in every fork that has yet to be
+  /// checked.
+  std::uint8_t witnesses_used;
   std::uint64_t identity;
   std::uint64_t channel_identity;
   std::uint64_t gate_identity;

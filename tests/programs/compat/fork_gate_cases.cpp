@@ -71,6 +71,17 @@ CASE(forks_of_several_threads_each_wait_for_their_own_child) {
   for (int round = 0; round < 10; ++round) hole.grow_over_it_in_a_child(kRaw, kRaw);
 }
 
+CASE(child_follows_its_own_threads_raw_remap_while_another_thread_forks) {
+  Memory region = remote_region(kSize, kFirst);
+  const Meanwhile other([] { in_child([] {}, kRaw); });
+  // Enough to need the witnesses several times over.
+  for (std::size_t page = 0; page < 100; ++page) {
+    region = kRaw.remap(region, kSize, MREMAP_MAYMOVE | MREMAP_FIXED, map_far(kSize).data());
+    in_child([&] { check(region.subspan(page * kPage, kPage), kFirst.from(page * kPage)); }, kRaw);
+  }
+  check(region, kFirst);
+}
+
 CASE(grandchild_of_a_raw_fork_grows_over_a_hole_at_once) {
   const HoleAboveManyMappings hole;
   const Memory vacated = hole.region.subspan(kMiB, kMiB);

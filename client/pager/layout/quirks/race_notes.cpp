@@ -10,14 +10,18 @@ void drop_repeats(ChangeLog& log) {
   const std::span<Change> notes = std::span(log.notes).first(log.all().size());
   std::size_t kept = 0;
   for (auto note = notes.begin(); note != notes.end(); ++note) {
-    if (std::find(note + 1, notes.end(), *note) == notes.end()) notes[kept++] = *note;
+    const auto repeats = [&](Change later) {
+      later.witness = note->witness;
+      return later == *note;
+    };
+    if (std::none_of(note + 1, notes.end(), repeats)) notes[kept++] = *note;
   }
   log.count = kept;
 }
 
 void add(ChangeLog& log, const Change& note) {
   if (note.range.empty()) return;
-  if (note.kind == Kind::moved) log.has_remap = true;
+  if (note.kind == Kind::moved || note.kind == Kind::tangled) log.has_remap = true;
   if (log.count >= log.notes.size()) drop_repeats(log);
   if (log.count >= log.notes.size()) {
     log.overflowed = true;
@@ -135,7 +139,8 @@ void note_change(ProcessTables& process, const UserfaultMessage& event, Circumst
       log.all().back().range == change.range) {
     return;
   }
-  change.fork = when.fork;
+  change.met_fork = when.met_fork ? 1 : 0;
+  change.witness = when.witness;
   if (change.kind == Kind::moved && process.regions.first_within(change.target_range()))
     change.overran = 1;
   const std::vector<Change> earlier(log.all().begin(), log.all().end());
@@ -146,10 +151,16 @@ void note_change(ProcessTables& process, const UserfaultMessage& event, Circumst
   const auto is_near = [&](const Change& note) {
     return note.range.overlaps(change.range) || note.target_range().overlaps(change.range);
   };
-  if (change.fork != Change::Fork::none || change.overran != 0 || when.has_parked ||
+  if (when.met_fork || change.overran != 0 || when.has_parked ||
       std::ranges::any_of(earlier, is_near) || !exposed_part_of(process, change.range).empty()) {
     add(log, change);
   }
+}
+
+void note_parents_change(ProcessTables& child, const UserfaultMessage& event) {
+  // If a remap came before the fork after all, the child has pages there that its tables lack.
+  add(child.mirror.edit()->changes,
+      {.kind = Kind::tangled, .range = change_of(event).target_range()});
 }
 
 void note_possible_target(ProcessTables& process, PageRange range, bool has_pages_there) {

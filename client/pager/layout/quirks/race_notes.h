@@ -8,7 +8,9 @@
 namespace far {
 
 struct Circumstances {
-  Change::Fork fork{};
+  bool met_fork = false;
+  /// As in Change.
+  std::uint8_t witness = 0;
   bool has_parked = false;
   /// The event may have been noted already.
   bool is_retry = false;
@@ -17,6 +19,8 @@ struct Circumstances {
 void note_discard(ProcessTables& process, const UserfaultMessage& event);
 /// For an unmap or a remap.
 void note_change(ProcessTables& process, const UserfaultMessage& event, Circumstances when);
+/// For a fork's child, whose tables were copied before this event of its parent's.
+void note_parents_change(ProcessTables& child, const UserfaultMessage& event);
 /// A remap may have reached `range` too, on a kernel that does not report its true length.
 void note_possible_target(ProcessTables& process, PageRange range, bool has_pages_there);
 
