@@ -17,9 +17,10 @@ add_library(
   attach/cgroup.cpp attach/connection.cpp attach/crash.cpp attach/fork_guard.cpp
   attach/spare_stack.cpp
   evictor/evictor.cpp evictor/staging.cpp evictor/stuck_remap.cpp evictor/thread_watch.cpp
-  heap/arenas.cpp heap/bootstrap.cpp heap/chunk_map.cpp heap/early_mappings.cpp heap/exit_words.cpp
+  heap/arenas.cpp heap/bootstrap.cpp heap/chunk_map.cpp heap/dead_pages.cpp
+  heap/early_mappings.cpp heap/exit_words.cpp
   heap/heap.cpp heap/jemalloc_glue.cpp heap/large_blocks.cpp heap/memory_hooks.cpp
-  heap/next_allocator.cpp heap/profiling.cpp heap/remap.cpp heap/rules.cpp
+  heap/next_allocator.cpp heap/profiling.cpp heap/remap.cpp heap/rules.cpp heap/spare_blocks.cpp
   heap/thread_cache.cpp heap/tracker.cpp
   interpose/api.cpp interpose/dispositions.cpp interpose/lifecycle.cpp interpose/malloc_family.cpp
   interpose/mappings.cpp interpose/mmap_family.cpp interpose/pthread_family.cpp

@@ -15,6 +15,9 @@
 #include "preload/layout_lock.h"
 #include "proto/shim_profile.h"
 
+// jemalloc 5.3.0 has this option, but does not read it from malloc_conf.
+extern "C" bool far_je_cache_oblivious;
+
 namespace far::shim::arenas {
 namespace {
 
@@ -38,7 +41,9 @@ void* allocate_extent(extent_hooks_t* hooks, void* wanted, std::size_t size, std
       static_cast<std::uint32_t>(reinterpret_cast<SectionArenas*>(hooks) - sections.data());
   *zeroed = true;
   *committed = true;
-  return large_blocks::map(size, alignment, section);
+  std::byte* start = large_blocks::map(size, alignment, section);
+  if (start != nullptr) chunk_map::unmark(kernel::pages_of(start, size));
+  return start;
 }
 
 // As for every hook, false is success.
@@ -49,6 +54,7 @@ bool purge_extent(extent_hooks_t*, void* start, std::size_t, std::size_t offset,
   const kernel::ErrnoGuard keep_errno;
   const LayoutLock lock;
   exit_words::forget(range);
+  chunk_map::unmark(range);
   return tracker::discard(range, MADV_DONTNEED) != 0;
 }
 
@@ -63,6 +69,8 @@ bool merge_extents(extent_hooks_t*, void*, std::size_t, void*, std::size_t, bool
 std::optional<unsigned> create(SectionArenas& section) {
   // Once only: the section's other arenas are calling these, and assigning clears them first.
   if (section.hooks.alloc == nullptr) {
+    // Otherwise a block starts anywhere in a page, and its first and last cannot be discarded.
+    far_je_cache_oblivious = false;
     section.hooks = {.alloc = allocate_extent,
                      .purge_forced = purge_extent,
                      .split = split_extent,

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "preload/heap/chunk_map.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/next_function.h"
@@ -137,9 +138,9 @@ EvictionGuard::~EvictionGuard() { ++this_process().evictions; }
 
 PageRange movable_start_of(PageRange range) {
   if (keeps_all) return {range.first, range.first};
-  if (!keeps_some) return range;
-  PageNumber end = range.first;
+  PageNumber end = keeps_some ? range.first : range.end;
   while (end < range.end && !is_kept(end)) ++end;
+  chunk_map::mark({range.first, end});
   return {range.first, end};
 }
 

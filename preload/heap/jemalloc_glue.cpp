@@ -4,7 +4,9 @@
 #include <sys/types.h>
 
 #include <cstdlib>
+#include <cstring>
 
+#include "preload/heap/dead_pages.h"
 #include "preload/kernel.h"
 
 // What the private jemalloc calls instead of libc. Its own mappings are metadata, and stay local.
@@ -27,6 +29,13 @@ int far_je_munmap(void* address, std::size_t length) {
 
 int far_je_madvise(void* address, std::size_t length, int advice) {
   return far::kernel::madvise(address, length, advice);
+}
+
+// jemalloc clears a block for calloc only if it has been used before, so it may have gone far.
+void* far_je_memset(void* start, int value, std::size_t size) {
+  if (size < far::kPageSize || value != 0) return std::memset(start, value, size);
+  far::shim::dead_pages::clear(start, size);
+  return start;
 }
 
 int far_je_pthread_atfork(void (*before)(), void (*in_parent)(), void (*in_child)()) {

@@ -4,6 +4,8 @@
 
 #include "preload/heap/memory_hooks.h"
 #include "preload/heap/remap.h"
+#include "preload/heap/rules.h"
+#include "preload/heap/spare_blocks.h"
 #include "preload/heap/tracker.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
@@ -59,6 +61,15 @@ void* allocate(std::size_t size, std::size_t alignment, std::uint32_t section) {
   return size > kLargest ? nullptr : map_and_mark(whole_pages(size), alignment, section, true);
 }
 
+void* reuse(std::size_t size, std::size_t alignment, std::uint32_t section) {
+  if (size > kLargest || alignment > kChunkSize || section != 0) return nullptr;
+  const kernel::ErrnoGuard keep_errno;
+  const LayoutLock lock;
+  std::byte* block = spare_blocks::take(whole_pages(size));
+  if (block != nullptr) chunk_map::set(block, entry_for(whole_pages(size), section));
+  return block;
+}
+
 void* resize(void* block, std::size_t size) {
   if (size > kLargest) return nullptr;
   const chunk_map::Entry entry = chunk_map::find(block);
@@ -80,13 +91,16 @@ void* resize(void* block, std::size_t size) {
 }
 
 void release(void* block) {
-  const std::size_t length = chunk_map::find(block).block_length;
+  const chunk_map::Entry entry = chunk_map::find(block);
+  const std::size_t length = entry.block_length;
   memory_hooks::tell_all(block, length);
   const kernel::ErrnoGuard keep_errno;
   const LayoutLock lock;
   chunk_map::set(block, {});
-  kernel::munmap(block, length);
-  tracker::on_unmapped(kernel::pages_of(block, length));
+  // Phases and profiles go by mappings. And glibc too unmaps the largest blocks, so a program may
+  // count on that to undo its mprotect, mlock or madvise.
+  const bool may_keep = length < kAlwaysMapped && entry.section == 0 && !rules::exist();
+  spare_blocks::give(static_cast<std::byte*>(block), length, may_keep);
 }
 
 }  // namespace far::shim::large_blocks

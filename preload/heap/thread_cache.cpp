@@ -5,13 +5,17 @@
 #include <utility>
 
 #include "preload/heap/arenas.h"
+#include "preload/heap/dead_pages.h"
 #include "preload/heap/jemalloc.h"
+#include "preload/heap/spare_blocks.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 
 namespace far::shim {
 namespace {
 
+/// Twice what a thread that frees as much as it allocates can seem to have shrunk.
+constexpr auto kLeastToGiveBack = static_cast<std::int64_t>(kib(128).count);
 constexpr auto kWorthGivingBack = static_cast<std::int64_t>(mib(2).count);
 
 constinit pthread_key_t exit_key = 0;
@@ -78,14 +82,42 @@ void ThreadCache::on_thread_exit(void* cache) {
   }
 }
 
-void ThreadCache::give_back_if_shrunk() {
+void ThreadCache::give_back_if_shrunk(const void* block) {
   if (!allocation_flags(0) || !is_bound()) return;
-  const auto held = static_cast<std::int64_t>(*allocated_ - *freed_);
   const std::uint64_t freed_before = std::exchange(freed_at_check_, *freed_);
   high_water_ = std::max(high_water_, static_cast<std::int64_t>(*allocated_ - freed_before));
+  const std::int64_t shrunk = high_water_ - held();
+  if (shrunk < kLeastToGiveBack) return;
+  // Small objects are handed out with no look at their pages, so empty far ones must go now.
+  const bool is_small = *freed_ - freed_before < kCheckEvery + kPageSize;
+  if (is_small && dead_pages::is_far(block)) return give_back();
   const Channel* channel = this_process().channel.load(std::memory_order_relaxed);
-  if (channel == nullptr || channel->paging == 0 || high_water_ - held < kWorthGivingBack) return;
-  high_water_ = held;
+  if (channel == nullptr || channel->paging == 0 || shrunk < kWorthGivingBack) return;
+  // A loop that took back what it gave up last time will do so again.
+  const bool is_looping = allocated_at_purge_ != 0 &&
+                          std::cmp_greater_equal(*allocated_ - allocated_at_purge_, shrunk) &&
+                          std::cmp_less_equal(shrunk, dead_pages::most_to_keep()) &&
+                          dead_pages::is_recent(departures_at_purge_);
+  if (!is_looping) give_back();
+}
+
+void ThreadCache::give_back_if_old() {
+  if (LayoutLock::is_held_by_caller()) return;
+  departures_seen_ = chunk_map::departures();
+  spare_blocks::review();
+  if (is_bound() && high_water_ - held() >= kLeastToGiveBack &&
+      !dead_pages::is_recent(departures_at_purge_))
+    give_back();
+}
+
+void ThreadCache::before_growth() {
+  if (is_paged && is_bound() && high_water_ - held() >= kWorthGivingBack) give_back();
+}
+
+void ThreadCache::give_back() {
+  high_water_ = held();
+  allocated_at_purge_ = *allocated_;
+  departures_at_purge_ = chunk_map::departures();
   arenas::purge();
 }
 

@@ -6,6 +6,7 @@
 
 #include "preload/heap/bootstrap.h"
 #include "preload/heap/chunk_map.h"
+#include "preload/heap/dead_pages.h"
 #include "preload/heap/heap.h"
 #include "preload/heap/jemalloc.h"
 #include "preload/heap/large_blocks.h"
@@ -70,7 +71,7 @@ void release(void* block) {
   if (next_allocator.malloc != nullptr) return next_allocator.free(block);
   if (rules::exist() || large_blocks::size_of(block) > 0) return heap::release(block);
   far_je_free(block);
-  thread_cache.after_free();
+  thread_cache.after_free(block);
 }
 
 /// Null if the block has to be copied.
@@ -82,7 +83,10 @@ void* resize_in_place(void* block, std::size_t old_size, std::size_t size) {
   }
   if (size <= old_size && size > old_size / 2) return block;
   if (size <= kLargestSmall || heap::deserves_own_mapping(size)) return nullptr;
-  return far_je_xallocx(block, size, 0, 0) >= size ? block : nullptr;
+  const std::size_t new_size = far_je_xallocx(block, size, 0, 0);
+  if (new_size > old_size)
+    dead_pages::drop(static_cast<std::byte*>(block) + old_size, new_size - old_size);
+  return new_size >= size ? block : nullptr;
 }
 
 void* allocate_unaligned(std::size_t size) {
@@ -91,7 +95,9 @@ void* allocate_unaligned(std::size_t size) {
       next_allocator.malloc != nullptr) {
     return allocate(size, kNaturalAlignment, Content::any);
   }
+  thread_cache.before_allocation();
   void* block = far_je_malloc(std::max(size, kNaturalAlignment));
+  if (size >= kPageSize && block != nullptr) dead_pages::drop(block, far_je_sallocx(block, 0));
   attach_if_due();
   return block;
 }
