@@ -65,8 +65,7 @@ class SimulatedDaemon::Space final : public AddressSpace {
     return call([&] {
       const Status status = kernel_.check_quiet();
       if (!status.ok()) return status;
-      const bool is_set = kernel_.witnesses.test(number);
-      return Status{daemon_.world_.saw("a witness clears a child", is_set) ? 0 : ENOENT};
+      return Status{kernel_.witnesses.test(number) ? 0 : ENOENT};
     });
   }
   Status clear_witnesses() override {

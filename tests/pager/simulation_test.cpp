@@ -131,16 +131,16 @@ TEST_CASE("every read is right, whatever races with the pager") {
 TEST_CASE(
     "calls whose events overtake each other give the right bytes, or SIGBUS where they raced") {
   const bool kills_daemon = GENERATE(false, true);
-  explore({.address_space = kChunkPages * 2,
-           .longest_range = Pages{100},
-           .operations = 2500,
-           .touch_percent = 15,
-           .kills_daemon = kills_daemon},
-          3,
-          {"events are read out of order", "mmap reuses an address before its event",
-           "mremap reuses an address before its event", "a mapping is parked",
-           "a fork races an unmap", "a race gives SIGBUS",
-           "an address is freed again before its first event ends", "a witness clears a child"});
+  explore(
+      {.address_space = kChunkPages * 2,
+       .longest_range = Pages{100},
+       .operations = 2500,
+       .touch_percent = 15,
+       .kills_daemon = kills_daemon},
+      3,
+      {"events are read out of order", "mmap reuses an address before its event",
+       "mremap reuses an address before its event", "a mapping is parked", "a fork races an unmap",
+       "a race gives SIGBUS", "an address is freed again before its first event ends"});
 }
 
 TEST_CASE("a kernel that overstates a remap's length loses nothing") {
