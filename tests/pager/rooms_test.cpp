@@ -99,6 +99,23 @@ TEST_CASE("markers that fill a share make way for a fault, within the budget") {
   CHECK(job.peak() == job.budget());
 }
 
+TEST_CASE("a mapping that grows up to pages in doubt leaves them in doubt") {
+  testing::Host host;
+  Process& process = host.start(0);
+  const PageRange gap = PageRange::of(testing::kHeap.first + Pages{10}, Pages{10});
+  const PageRange doubted = PageRange::of(gap.end, Pages{10});
+  process.regions.erase(gap);
+  process.mirror.edit()->has_undecidable_regions = true;
+  process.regions.assign(doubted, {.undecidable = true});
+
+  // The kernel says that all three are one mapping.
+  space_of(process).fault(gap.first);
+  host.poll(process);
+  REQUIRE(process.regions.find(gap.end - Pages{1}) != nullptr);
+  CHECK_FALSE(process.is_undecidable(gap));
+  CHECK(process.is_undecidable(doubted));
+}
+
 TEST_CASE("a new budget resizes the sections without reading the config's text again") {
   testing::Host host;
   Job& job = host.start(0, mib(8), "[[section]]\nname = 'quarter'\nsize = '25%'\n").job;

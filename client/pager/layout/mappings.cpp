@@ -50,7 +50,9 @@ Status Mappings::track_growth(Process& process, PageNumber page) {
   const PageRange alone = only(page);
   if (const Region* below = process.regions.find_below(page)) {
     const PageNumber chunk_end = page.rounded_down(kChunkPages) + kChunkPages;
-    for (const PageNumber end : {chunk_end, alone.end}) {
+    // The kernel may have merged it with the next region, whose pages can be in doubt.
+    const std::optional<Region> above = process.regions.first_within({page, chunk_end});
+    for (const PageNumber end : {above ? above->range.first : chunk_end, alone.end}) {
       const PageRange grown{below->range.end, end};
       const Status status = process.fence.check_registered({grown.first - Pages{1}, end});
       if (status.ok()) process.regions.assign(grown, traits_of_growth(*below));
