@@ -93,6 +93,9 @@ struct ProcessRecord {
   bool holder_is_mapped;
   /// Its Channel may hold a task, which comes before the events in its journal.
   bool has_task;
+  /// Its witnesses from this number on are clear, in it and in every fork that has yet to be
+  /// checked.
+  std::uint8_t witnesses_used;
   /// For the pages that it writes. Its evictor knows it, unless it is the secret one.
   KeyId key;
   std::uint64_t identity;
