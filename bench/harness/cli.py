@@ -4,17 +4,16 @@ import argparse
 import os
 import signal
 import subprocess
-import sys
 from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from .figures import Scenario
 from .runner import run_all
 from .scenarios import SCENARIOS
 from .setup import REPOSITORY, BenchError, Setup
 
 NAMES = [scenario.name for scenario in SCENARIOS]
-USUAL = [scenario.name for scenario in SCENARIOS if not scenario.on_request]
 
 
 def scenario_names(text: str) -> list[str]:
@@ -34,7 +33,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--list", action="store_true", help="name the scenarios")
-    add("--only", type=scenario_names, default=USUAL, metavar="NAME,...", help="run only these")
+    add("--only", type=scenario_names, metavar="NAME,...", help="run only these")
     add("--skip", type=scenario_names, default=[], metavar="NAME,...", help="run all but these")
     add("--repeats", type=int, metavar="N", help="rounds of each scenario (3)")
     add("--smoke", action="store_true", help="one tiny round, to check that everything runs")
@@ -43,8 +42,14 @@ def make_parser() -> argparse.ArgumentParser:
     add("--output", type=Path, metavar="DIR", help="(bench-results, in the build)")
     add("--transport", choices=["tcp", "rdma"], default="tcp", help="(tcp)")
     add("--memnode", action="append", default=[], metavar="HOST:PORT", help="a running node to use")
-    add("--python", default=sys.executable, metavar="PATH", help="one with PyTorch, for gpt2")
+    add("--python", metavar="PATH", help="one with PyTorch, for GPT-2")
     return parser
+
+
+def chosen_scenarios(arguments: argparse.Namespace) -> list[Scenario]:
+    usual = [s.name for s in SCENARIOS if not (s.on_request or s.large and arguments.smoke)]
+    names = set(arguments.only or usual) - set(arguments.skip)
+    return [scenario for scenario in SCENARIOS if scenario.name in names]
 
 
 def check_arguments(arguments: argparse.Namespace) -> None:
@@ -52,7 +57,7 @@ def check_arguments(arguments: argparse.Namespace) -> None:
         raise BenchError("--repeats must be at least 1")
     if arguments.transport == "rdma" and not arguments.memnode:
         raise BenchError("--transport rdma needs --memnode, with the address of a node's RDMA card")
-    if set(arguments.only) <= set(arguments.skip):
+    if not chosen_scenarios(arguments):
         raise BenchError("--skip leaves nothing to run")
     if not (arguments.build / "bin" / "bench-workload").exists():
         raise BenchError(
@@ -86,7 +91,6 @@ def main() -> int:
         install_packages()
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
-    chosen = set(arguments.only) - set(arguments.skip)
     with TemporaryDirectory(prefix="far-bench-", dir="/dev/shm") as scratch:
         setup = Setup(
             build=arguments.build.resolve(),
@@ -99,4 +103,4 @@ def main() -> int:
             python=arguments.python,
             against=arguments.against and arguments.against.resolve(),
         )
-        return 0 if run_all(setup, [s for s in SCENARIOS if s.name in chosen], output) else 1
+        return 0 if run_all(setup, chosen_scenarios(arguments), output) else 1

@@ -1,12 +1,14 @@
 """A fresh fard and its nodes, so that no run inherits another's state."""
 
+import json
 import signal
+import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from .child import Child, kernel_figure
+from .child import Child, Record, kernel_figure
 from .setup import GIB, MIB, BenchError, Setup
 
 
@@ -41,6 +43,11 @@ class Cluster:
     def cpu_seconds(self) -> float:
         """Of the daemons on this machine."""
         return sum(daemon.cpu_seconds() for daemon in [self.fard, *self.nodes])
+
+    def status(self) -> Record:
+        command = [str(self.setup.program("far")), "status", "--json", f"--socket={self.socket}"]
+        status: Record = json.loads(subprocess.check_output(command, timeout=30))
+        return status
 
     def table_bytes(self) -> int:
         """Leaves out the buffers of pages in transit, whose size does not follow the heap's."""

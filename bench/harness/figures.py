@@ -84,7 +84,9 @@ class Scenario:
     once: bool = False
     """It needs one round only, or repeats by itself because starting is slow."""
     on_request: bool = False
-    """It needs a large download or a second build, so it runs only when --only names it."""
+    """It needs a second build, so it runs only when --only names it."""
+    large: bool = False
+    """It needs large packages or downloads, so a smoke run leaves it out unless it is named."""
 
 
 @dataclass

@@ -1,14 +1,26 @@
 """A program under `far run`, and the proof that it really used far memory."""
 
 import json
+import time
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
 from uuid import uuid4
 
-from .child import Child, Command, Record
+from .child import Child, Command, Record, kernel_figure
 from .cluster import Cluster
 from .setup import MIB, BenchError
 
 BUDGET_ALLOWANCE = 32 * MIB
+# fard publishes a job's counters at least every 0.2 s.
+COUNTERS_LAG = 0.25
+
+
+@dataclass(frozen=True)
+class Traffic:
+    fetched_bytes: int
+    written_bytes: int
+    remote_faults: int
 
 
 class Job(Child):
@@ -21,6 +33,8 @@ class Job(Child):
         flags: Sequence[str] = (),
     ) -> None:
         self._stats = cluster.folder / f"stats-{uuid4()}.json"
+        self._cluster = cluster
+        self._counted: Record = {}
         self._local = local
         self._transport = cluster.setup.transport
         options = [f"--local={local}", f"--stats={self._stats}", *flags]
@@ -33,6 +47,21 @@ class Job(Child):
             [cluster.setup.program("far"), "run", *options, "--", *command],
             {"FAR_SOCKET": str(cluster.socket)},
         )
+
+    def traffic(self) -> Traffic:
+        """Since the last call. The program must be waiting, and the cluster's only job."""
+        time.sleep(COUNTERS_LAG)
+        (now,) = self._cluster.status()["jobs"]
+        before, self._counted = self._counted, now
+        return Traffic(*(now[each.name] - before.get(each.name, 0) for each in fields(Traffic)))
+
+    def program_pid(self) -> int:
+        children = Path(f"/proc/{self.pid}/task").glob("*/children")
+        (pid,) = (word for path in children for word in path.read_text().split())
+        return int(pid)
+
+    def program_anonymous_bytes(self) -> int:
+        return kernel_figure(f"/proc/{self.program_pid()}/status", "RssAnon")
 
     def stats(self, *, paged: bool = True) -> Record:
         """Waits for the end. With `paged`, pages must have left and come back."""

@@ -1,6 +1,5 @@
 """What every scenario is given: where the programs are, and how large to run."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,8 +27,8 @@ class Setup:
     repeats: int = 1
     transport: str = "tcp"
     memnodes: tuple[str, ...] = ()
-    python: str = sys.executable
-    """For the scenarios that need packages which Debian lacks."""
+    python: str | None = None
+    """An interpreter with PyTorch, in place of the one that the benchmark would install."""
     against: Path | None = None
     """Another build, for the scenario that compares two."""
     prefix: tuple[str, ...] = ()

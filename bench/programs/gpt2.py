@@ -3,7 +3,8 @@
 TASK                runs it, and times it: batch, all-cores, decode or warm-up
 activations TASK    runs it, and gives the most bytes that its tensors took at once
 
-With the argument "sectioned", the matrices go into the section "weights", through far.h.
+The first argument is the model's folder. With "download NAME" after it, that is only filled. With
+"sectioned", the matrices go into the section "weights", through far.h.
 """
 
 import ctypes
@@ -18,19 +19,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from tasks import ALL_BUT_ONE, CORES
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-MODEL = "openai-community/gpt2"
 BATCH = 8
 BATCH_TOKENS = 256
 DECODED_TOKENS = 8
-CORES = len(os.sched_getaffinity(0))
-# The last is for fard, and for a node that would otherwise be on another machine.
-ALL_BUT_ONE = max(CORES - 1, 1)
 
 
-def load() -> Any:
-    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).eval()
+def download(name: str, folder: str) -> None:
+    for kind in (AutoTokenizer, AutoModelForCausalLM):
+        kind.from_pretrained(name).save_pretrained(folder)
+
+
+def load(folder: str) -> Any:
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
     # The loader may leave a tensor in the file's mapping, which is not heap.
     for weights in model.parameters():
         weights.data = weights.data.clone()
@@ -67,16 +70,12 @@ def decode(model: Any, tokens: Any, count: int) -> Any:
     return output.logits
 
 
-def anonymous_bytes() -> int:
-    return 1024 * int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0])
-
-
 def timed(task: Callable[[], Any]) -> dict[str, Any]:
     start = time.perf_counter()
     logits = task()
     seconds = time.perf_counter() - start
     digest = hashlib.sha256(logits.numpy().data).hexdigest()
-    return {"seconds": seconds, "digest": digest, "anonymous_bytes": anonymous_bytes()}
+    return {"seconds": seconds, "digest": digest}
 
 
 def activations(task: Callable[[], Any]) -> dict[str, Any]:
@@ -87,13 +86,15 @@ def activations(task: Callable[[], Any]) -> dict[str, Any]:
     return {"bytes": max(accumulate(change for _, change in changes))}
 
 
-def main() -> None:
+def main(folder: str, mode: str = "", name: str = "") -> None:
+    if mode == "download":
+        return download(name, folder)
     torch.set_grad_enabled(False)
     text = Path("/usr/share/common-licenses/GPL-3").read_text()
-    encoded = AutoTokenizer.from_pretrained(MODEL)(text, verbose=False).input_ids
+    encoded = AutoTokenizer.from_pretrained(folder)(text, verbose=False).input_ids
     tokens = torch.tensor(encoded[: BATCH * BATCH_TOKENS])
-    model = load()
-    if sys.argv[1:] == ["sectioned"]:
+    model = load(folder)
+    if mode == "sectioned":
         move_to_section(model)
     tasks = {
         "batch": lambda: run_batch(model, tokens, ALL_BUT_ONE),
@@ -102,14 +103,14 @@ def main() -> None:
         "warm-up": lambda: decode(model, tokens, 2),
     }
     weight_bytes = sum(weights.nbytes for weights in model.parameters())
-    print(json.dumps({"weight_bytes": weight_bytes, "tokens": DECODED_TOKENS}), flush=True)
+    facts = {"weight_bytes": weight_bytes, "passes": DECODED_TOKENS}
     for line in sys.stdin:
-        *how, name = line.split()
+        *how, task = line.split()
         measure = activations if how == ["activations"] else timed
-        print(json.dumps(measure(tasks[name])), flush=True)
+        print(json.dumps(measure(tasks[task]) | facts), flush=True)
     # Python's own exit would fetch every object, only to free it.
     os._exit(0)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

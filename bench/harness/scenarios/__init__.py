@@ -2,7 +2,9 @@
 
 from ..figures import Scenario
 from . import (
+    analytics,
     builds,
+    decoding,
     field,
     hints,
     host,
@@ -37,7 +39,12 @@ SCENARIOS = [
     Scenario("shell", "a shell loop of 1,000 small programs", programs.shell_loop),
     Scenario("sort", "GNU sort", programs.sort),
     Scenario("numpy", "a NumPy group-by and matrix product", programs.numpy),
-    Scenario("gpt2", "GPT-2 in PyTorch; only on request", inference.gpt2, on_request=True),
+    Scenario("pandas", "a join, group-bys and a sort in pandas", analytics.pandas, large=True),
+    Scenario("duckdb", "TPC-H in DuckDB", analytics.duckdb, large=True),
+    Scenario("postgres", "PostgreSQL's sort and hash join", analytics.postgres, large=True),
+    Scenario("onnxruntime", "GPT-2 in onnxruntime", decoding.onnxruntime, large=True),
+    Scenario("gpt2-decode", "GPT-2 decoding in PyTorch", decoding.gpt2, large=True),
+    Scenario("gpt2", "GPT-2 with a tenth of its weights local", inference.gpt2, large=True),
     Scenario("redis", "Redis with Zipf reads, pipelined and not", servers.redis),
     Scenario("jvm", "the longest G1 pause", servers.jvm),
     Scenario("idle", "the CPU time of idle daemons", host.idle, once=True),

@@ -1,18 +1,20 @@
 """GPT-2 in PyTorch, with room for its activations and a tenth of its weights."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
+from ..cache import cached, prepare, torch_python
 from ..child import Child, Command, Record
 from ..cluster import Cluster
 from ..figures import Figure, Target
-from ..job import Job
+from ..job import Job, Traffic
+from ..session import NOT_HEAP, ask, check_answer, traffic_figures
 from ..setup import GIB, MIB, PROGRAMS, BenchError, Setup
 from ..workload import Workload, run_far
 
 TASKS = ("batch", "all-cores", "decode")
-# Anonymous memory that is not heap: libraries' data, stacks, and the shim's own.
-NOT_HEAP = 16 * MIB
 JOB = "gpt2"
+MODEL = "openai-community/gpt2"
 PROGRAM = PROGRAMS / "gpt2.py"
 # Also the budget while the model loads, which is not timed.
 HEAP = 2 * GIB
@@ -26,16 +28,13 @@ replace = "fifo"
 """
 
 
-def ask(program: Child, request: str) -> Record:
-    program.write_line(request)
-    return program.read_record()
+def gpt2_command(setup: Setup) -> Command:
+    python = torch_python(setup)
 
+    def download(folder: Path) -> None:
+        prepare(setup, [python, PROGRAM, folder, "download", MODEL])
 
-def require_runtime(setup: Setup) -> None:
-    check = "import importlib.util as u; print(all(map(u.find_spec, ['torch', 'transformers'])))"
-    with Child(setup, [setup.python, "-c", check]) as python:
-        if python.read_line() != "True":
-            raise BenchError(f"{setup.python} lacks torch or transformers; give --python")
+    return [python, PROGRAM, cached("gpt2", MODEL, download)]
 
 
 def set_budget(cluster: Cluster, local: int) -> None:
@@ -46,33 +45,32 @@ def set_budget(cluster: Cluster, local: int) -> None:
 
 def time_in_far(
     setup: Setup, budgets: dict[str, int], native: dict[str, Record], *, sectioned: bool
-) -> dict[str, float]:
-    command: Command = [setup.python, PROGRAM, *(["sectioned"] if sectioned else [])]
+) -> dict[str, tuple[float, Traffic]]:
+    command: Command = [*gpt2_command(setup), *(["sectioned"] if sectioned else [])]
     config = WEIGHTS if sectioned else ""
-    seconds = {}
+    runs = {}
     with (
         Cluster(setup, HEAP) as cluster,
         Job(cluster, command, HEAP, config, [f"--name={JOB}"]) as job,
     ):
-        job.read_record()
+        ask(job, "warm-up")
         for task in TASKS:
             set_budget(cluster, budgets[task])
             ask(job, "warm-up")
+            job.traffic()
             result = ask(job, task)
-            if result["digest"] != native[task]["digest"]:
-                raise BenchError(f"the logits of {task} differ from the native run's")
-            if result["anonymous_bytes"] > budgets[task] + NOT_HEAP:
-                raise BenchError(f"{result['anonymous_bytes'] // MIB} MiB was local after {task}")
-            seconds[task] = result["seconds"]
+            check_answer(task, result, native[task])
+            if (resident := job.program_anonymous_bytes()) > budgets[task] + NOT_HEAP:
+                raise BenchError(f"{resident // MIB} MiB was local after {task}")
+            runs[task] = result["seconds"], job.traffic()
         job.stats()
-    return seconds
+    return runs
 
 
 def gpt2(setup: Setup) -> Iterator[Figure]:
-    require_runtime(setup)
     budgets = {}
-    with Child(setup, [setup.python, PROGRAM]) as program:
-        model = program.read_record()
+    with Child(setup, gpt2_command(setup)) as program:
+        model = ask(program, "warm-up")
         for task in ("batch", "decode"):
             activations = ask(program, f"activations {task}")["bytes"]
             budgets[task] = activations + model["weight_bytes"] // 10
@@ -85,7 +83,8 @@ def gpt2(setup: Setup) -> Iterator[Figure]:
     for sectioned, how in [(True, "with far.h"), (False, "unmodified")]:
         far = time_in_far(setup, budgets, native, sectioned=sectioned)
         for task, label in [("batch", "Batch"), ("all-cores", "Batch on every core")]:
-            times = far[task], native[task]["seconds"]
+            times = far[task][0], native[task]["seconds"]
             yield Figure(f"{label}, {how}", "s", *times, "native", Target("≤", 1.25))
-        rates = model["weight_bytes"] * model["tokens"] / far["decode"] / 1e9, scan
+            yield from traffic_figures(f"{label}, {how}", far[task][1])
+        rates = model["weight_bytes"] * model["passes"] / far["decode"][0] / 1e9, scan
         yield Figure(f"Decoding, {how}", "GB/s", *rates, "scan", Target("≥", 0.7))
