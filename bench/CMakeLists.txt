@@ -11,9 +11,11 @@ far_program(bench-floor
   SOURCES floor/main.cpp floor/pager.cpp floor/plan.cpp floor/server.cpp
   USES far_bench_kit)
 
+far_program(bench-link SOURCES link/delay.cpp link/main.cpp USES far_bench_kit)
+
 far_program(bench-workload
-  SOURCES workloads/main.cpp workloads/misses.cpp workloads/mixtures.cpp
-          workloads/phases.cpp workloads/redis_client.cpp workloads/streams.cpp
+  SOURCES workloads/cache_clients.cpp workloads/main.cpp workloads/misses.cpp
+          workloads/mixtures.cpp workloads/phases.cpp workloads/scripted.cpp workloads/streams.cpp
   USES far_bench_kit)
 
-add_custom_target(bench DEPENDS bench-floor bench-hinted bench-workload)
+add_custom_target(bench DEPENDS bench-floor bench-hinted bench-link bench-workload)

@@ -61,7 +61,7 @@ Outcome try_scan(const Server& server, const Plan& plan, Bytes size, Limit limit
 }
 
 void random_floor(const Options& options) {
-  const Server server(options.size);
+  const Server server(options.size, options.node);
   const Limit final = options.limit(to_pages(options.size).count / 8);
   std::vector<Outcome> best = race(final, [&](const Plan& plan, Limit limit) {
     return try_random(server, plan, options.size, limit);
@@ -71,7 +71,7 @@ void random_floor(const Options& options) {
 }
 
 void scan_floor(const Options& options) {
-  const Server server(options.size);
+  const Server server(options.size, options.node);
   const Limit final = options.limit(to_pages(options.size).count);
   std::vector<Outcome> best = race(final, [&](const Plan& plan, Limit limit) {
     return try_scan(server, plan, options.size, limit);

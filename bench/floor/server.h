@@ -11,7 +11,7 @@ namespace far::bench {
 /// It forks, so make it before any thread.
 class Server {
  public:
-  explicit Server(Bytes size) : Server(Connection::pair(), size) {}
+  Server(Bytes size, const std::string& host) : Server(Connection::pair(host), size) {}
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server();

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -33,6 +34,22 @@ def kernel_figure(file: str, name: str) -> int:
     raise BenchError(f"{file} has no {name}")
 
 
+def cpu_seconds(pid: int) -> float:
+    # The clock that clock_getcpuclockid(3) gives; /proc/PID/stat counts only in ticks of 10 ms.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def thread_cpu_seconds(pid: int) -> dict[str, float]:
+    """Of the threads that are alive, summed by name."""
+    seconds: dict[str, float] = {}
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            name = (thread / "comm").read_text().strip()
+            nanoseconds = int((thread / "schedstat").read_text().split()[0])
+            seconds[name] = seconds.get(name, 0) + nanoseconds / 1e9
+    return seconds
+
+
 class Child:
     def __init__(
         self,
@@ -42,7 +59,8 @@ class Child:
         patience: float = 180,
         directory: Path | None = None,
     ) -> None:
-        words = [*setup.prefix, *map(str, command)]
+        enter = ["nsenter", f"--net={setup.link.namespace}"] if setup.link else []
+        words = [*enter, *setup.prefix, *map(str, command)]
         self.name = Path(command[0]).name
         if not shutil.which(command[0]):
             raise BenchError(f"{self.name} is not installed; see scripts/packages")
@@ -123,8 +141,7 @@ class Child:
             raise self._failure(f"ended with status {status}")
 
     def cpu_seconds(self) -> float:
-        # The clock that clock_getcpuclockid(3) gives; /proc counts only in ticks of 10 ms.
-        return time.clock_gettime(~self.pid << 3 | 2)
+        return cpu_seconds(self.pid)
 
     def anonymous_bytes(self) -> int:
         return kernel_figure(f"/proc/{self.pid}/status", "RssAnon")

@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import subprocess
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -40,6 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--build", type=Path, default=REPOSITORY / "build", metavar="DIR", help="(build)")
     add("--against", type=Path, metavar="DIR", help="another build, for the scenario builds")
     add("--output", type=Path, metavar="DIR", help="(bench-results, in the build)")
+    add("--link", choices=["direct", "slow"], help="to the nodes (both, for headline scenarios)")
     add("--transport", choices=["tcp", "rdma"], default="tcp", help="(tcp)")
     add("--memnode", action="append", default=[], metavar="HOST:PORT", help="a running node to use")
     add("--python", metavar="PATH", help="one with PyTorch, for GPT-2")
@@ -49,7 +51,13 @@ def make_parser() -> argparse.ArgumentParser:
 def chosen_scenarios(arguments: argparse.Namespace) -> list[Scenario]:
     usual = [s.name for s in SCENARIOS if not (s.on_request or s.large and arguments.smoke)]
     names = set(arguments.only or usual) - set(arguments.skip)
-    return [scenario for scenario in SCENARIOS if scenario.name in names]
+    chosen = [scenario for scenario in SCENARIOS if scenario.name in names]
+    if arguments.link == "slow":
+        # It runs in a guest, which has a network of its own.
+        return [replace(scenario, slow=True) for scenario in chosen if scenario.name != "swap"]
+    if arguments.link or arguments.memnode or arguments.smoke:
+        return chosen
+    return chosen + [replace(scenario, slow=True) for scenario in chosen if scenario.headline]
 
 
 def check_arguments(arguments: argparse.Namespace) -> None:
@@ -57,8 +65,10 @@ def check_arguments(arguments: argparse.Namespace) -> None:
         raise BenchError("--repeats must be at least 1")
     if arguments.transport == "rdma" and not arguments.memnode:
         raise BenchError("--transport rdma needs --memnode, with the address of a node's RDMA card")
+    if arguments.link == "slow" and arguments.memnode:
+        raise BenchError("--link slow reaches only nodes of its own; leave out --memnode")
     if not chosen_scenarios(arguments):
-        raise BenchError("--skip leaves nothing to run")
+        raise BenchError("--skip or --link leaves nothing to run")
     if not (arguments.build / "bin" / "bench-workload").exists():
         raise BenchError(
             f"{arguments.build} holds no benchmarks; run scripts/build bench, or give --build"

@@ -69,21 +69,22 @@ class Cluster:
         return self._stack.enter_context(Child(self.setup, command))
 
     def _start_node(self, capacity: int) -> None:
-        options = ["--listen=127.0.0.1:0", f"--capacity={capacity}", *self.setup.node_options]
-        node = self._start("far-memnode", *options)
+        options = [f"--listen={self.setup.node_host}:0", f"--capacity={capacity}"]
+        node = self._start("far-memnode", *options, *self.setup.node_options)
         # SIGTERM would make it wait to be drained.
         self._stack.callback(node.send, signal.SIGKILL)
         self._addresses.append(node.read_line())
         self.nodes.append(node)
 
     def _start_fard(self) -> Child:
+        encryption = ["--encrypt"] if self.setup.must_encrypt else []
         fard = self._start(
             "fard",
             f"--socket={self.socket}",
             f"--state-dir={self._state}",
             f"--transport={self.setup.transport}",
             f"--replicas={self._replicas}",
-            *self.setup.fard_options,
+            *dict.fromkeys([*self.setup.fard_options, *encryption]),
             *(f"--memnode={address}" for address in self._addresses),
         )
         fard.read_line()

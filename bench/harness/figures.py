@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal
 
-from .setup import Setup
+from .setup import Link, Setup
 
 
 @dataclass(frozen=True)
@@ -87,14 +87,23 @@ class Scenario:
     """It needs a second build, so it runs only when --only names it."""
     large: bool = False
     """It needs large packages or downloads, so a smoke run leaves it out unless it is named."""
+    headline: bool = False
+    """It runs on both links, unless --link names one."""
+    slow: bool = False
+    """This run of it is on the slow link."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, slow link" if self.slow else self.name
 
 
 @dataclass
 class Result:
-    name: str
+    scenario: Scenario
     figures: list[Figure] = field(default_factory=list)
     error: str | None = None
     seconds: float = 0
+    link: Link | None = None
 
     def rows(self) -> list[Row]:
         rounds: dict[str, list[Figure]] = {}

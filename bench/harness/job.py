@@ -5,11 +5,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Self
 from uuid import uuid4
 
 from .child import Child, Command, Record, kernel_figure
 from .cluster import Cluster
-from .setup import MIB, BenchError
+from .setup import MIB, BenchError, Setup
 
 BUDGET_ALLOWANCE = 32 * MIB
 # fard publishes a job's counters at least every 0.2 s.
@@ -21,6 +22,10 @@ class Traffic:
     fetched_bytes: int
     written_bytes: int
     remote_faults: int
+
+    @classmethod
+    def between(cls, before: Record, after: Record) -> Self:
+        return cls(*(after[each.name] - before.get(each.name, 0) for each in fields(cls)))
 
 
 class Job(Child):
@@ -53,7 +58,7 @@ class Job(Child):
         time.sleep(COUNTERS_LAG)
         (now,) = self._cluster.status()["jobs"]
         before, self._counted = self._counted, now
-        return Traffic(*(now[each.name] - before.get(each.name, 0) for each in fields(Traffic)))
+        return Traffic.between(before, now)
 
     def program_pid(self) -> int:
         children = Path(f"/proc/{self.pid}/task").glob("*/children")
@@ -68,7 +73,13 @@ class Job(Child):
         self.finish()
         stats: Record = json.loads(self._stats.read_text())
         check_stats(stats, self._local, self._transport, paged=paged)
+        check_encrypted(stats, self._cluster.setup)
         return stats
+
+
+def check_encrypted(stats: Record, setup: Setup) -> None:
+    if setup.must_encrypt and not stats["encrypted"]:
+        raise BenchError("pages crossed the slow link unencrypted")
 
 
 def check_stats(stats: Record, local: int, transport: str, *, paged: bool) -> None:

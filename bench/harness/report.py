@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .child import Record
 from .figures import Result, Row
-from .setup import Setup
+from .setup import Link, Setup
 
 FORMAT_VERSION = 1
 COLUMNS = ["Scenario", "Measure", "far", "Baseline", "Ratio", "Range", "Target", "Result"]
@@ -64,16 +64,37 @@ def preamble(run: Record) -> str:
     return "\n".join(lines)
 
 
+def describe_links(results: list[Result]) -> str:
+    links = [result.link for result in results if result.link]
+    if not links:
+        return ""
+    trips = [link.round_trip_us for link in links]
+    rates = [8 * rate / 1e9 for link in links for rate in (link.from_node, link.to_node)]
+    return (
+        f"\nThe slow link measured {min(trips):.0f} to {max(trips):.0f} µs for a round trip, and "
+        f"{min(rates):.2f} to {max(rates):.2f} Gb/s. far encrypts on it, and the floor does not."
+    )
+
+
+def link_record(link: Link) -> Record:
+    return {
+        "round_trip_us": link.round_trip_us,
+        "bytes_per_second_from_node": link.from_node,
+        "bytes_per_second_to_node": link.to_node,
+    }
+
+
 def markdown(run: Record, results: list[Result]) -> str:
     lines = [COLUMNS, ["---"] * len(COLUMNS)]
     for result in results:
+        title = result.scenario.title
         judged = not (run["smoke"] or result.error)
-        lines += [[result.name, *cells(row, judged=judged)] for row in result.rows()]
+        lines += [[title, *cells(row, judged=judged)] for row in result.rows()]
         if result.error:
             reason = " ".join(result.error.split()).replace("|", "\\|")
-            lines.append([result.name, reason, *[""] * (len(COLUMNS) - 3), "**failed**"])
+            lines.append([title, reason, *[""] * (len(COLUMNS) - 3), "**failed**"])
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    return f"{preamble(run)}\n\n{table}"
+    return f"{preamble(run)}{describe_links(results)}\n\n{table}"
 
 
 def row_record(row: Row, *, judged: bool) -> Record:
@@ -94,7 +115,9 @@ def row_record(row: Row, *, judged: bool) -> Record:
 def write_reports(folder: Path, run: Record, results: list[Result]) -> None:
     scenarios = [
         {
-            "name": result.name,
+            "name": result.scenario.name,
+            "link": "slow" if result.scenario.slow else "direct",
+            "link_measured": result.link and link_record(result.link),
             "seconds": result.seconds,
             "error": result.error,
             "rows": [

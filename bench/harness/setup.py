@@ -17,6 +17,22 @@ class BenchError(Exception):
 
 
 @dataclass(frozen=True)
+class Link:
+    """The slow link, as it was measured. Rates are in bytes each second."""
+
+    namespace: str
+    round_trip_us: float = 0
+    from_node: float = 0
+    to_node: float = 0
+
+    def describe(self) -> str:
+        return (
+            f"a round trip of {self.round_trip_us:.0f} µs, {8 * self.from_node / 1e9:.2f} Gb/s "
+            f"from the node and {8 * self.to_node / 1e9:.2f} Gb/s to it"
+        )
+
+
+@dataclass(frozen=True)
 class Setup:
     build: Path
     scratch: Path
@@ -35,6 +51,14 @@ class Setup:
     """Goes before every command, the daemons' included."""
     fard_options: tuple[str, ...] = ()
     node_options: tuple[str, ...] = ()
+    link: Link | None = None
+    """Every command runs in its namespace."""
+    node_host: str = "127.0.0.1"
+
+    @property
+    def must_encrypt(self) -> bool:
+        """fard would take the slow link's nodes for local ones, and send them plain pages."""
+        return self.link is not None and "--no-encrypt" not in self.fard_options
 
     def program(self, name: str) -> Path:
         path = self.build / "bin" / name

@@ -47,7 +47,8 @@ class Outcome:
 
 
 def run_floor(setup: Setup, name: str) -> Record:
-    with Child(setup, [setup.program("bench-floor"), name, *setup.sized(setup.size(), 2)]) as floor:
+    options = [f"--node={setup.node_host}", *setup.sized(setup.size(), 2)]
+    with Child(setup, [setup.program("bench-floor"), name, *options]) as floor:
         record = floor.read_record()
         floor.finish()
     return record

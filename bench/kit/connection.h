@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <utility>
 
 #include "base/fd.h"
@@ -15,9 +16,9 @@ enum class Wait : std::uint8_t { sleep, spin, yield };
 /// A loopback TCP connection with no Nagle delay. Every failure throws Error.
 class Connection {
  public:
-  static Connection to_port(std::uint16_t port);
-  /// Both ends of a new connection.
-  static std::pair<Connection, Connection> pair();
+  static Connection to_port(std::uint16_t port, const std::string& host = "127.0.0.1");
+  /// Both ends of a new connection to `host`, the caller's first.
+  static std::pair<Connection, Connection> pair(const std::string& host);
 
   void send(std::span<const std::byte> bytes) const;
   /// Fills the buffer, or returns false if the peer closes first.

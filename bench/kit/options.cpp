@@ -19,18 +19,22 @@ constexpr std::string_view kOptionsHelp = R"(
   --milliseconds N  after which the warm-up, and then the timed part, stop early (3000)
   --threads N       for random reads (1)
   --quantiles N     also print the latency of misses at N equal steps
-  --port N          of Redis, on 127.0.0.1
+  --port N          of Redis or memcached, on 127.0.0.1
+  --node ADDRESS    where the floor's server, or a probe's, listens (127.0.0.1)
+  --delay-us N      how long to hold each packet
   --hold            keep the data until standard input ends
 )";
 
-constexpr std::array<option, 8> kOptions{{{"size", required_argument, nullptr, 's'},
-                                          {"steps", required_argument, nullptr, 'n'},
-                                          {"milliseconds", required_argument, nullptr, 'm'},
-                                          {"threads", required_argument, nullptr, 't'},
-                                          {"quantiles", required_argument, nullptr, 'q'},
-                                          {"port", required_argument, nullptr, 'p'},
-                                          {"hold", no_argument, nullptr, 'h'},
-                                          {}}};
+constexpr std::array<option, 10> kOptions{{{"size", required_argument, nullptr, 's'},
+                                           {"steps", required_argument, nullptr, 'n'},
+                                           {"milliseconds", required_argument, nullptr, 'm'},
+                                           {"threads", required_argument, nullptr, 't'},
+                                           {"quantiles", required_argument, nullptr, 'q'},
+                                           {"port", required_argument, nullptr, 'p'},
+                                           {"node", required_argument, nullptr, 'a'},
+                                           {"delay-us", required_argument, nullptr, 'd'},
+                                           {"hold", no_argument, nullptr, 'h'},
+                                           {}}};
 
 std::uint64_t parse_count(std::string_view flag, std::string_view text, std::uint64_t most) {
   std::uint64_t value = 0;
@@ -72,6 +76,12 @@ Options parse_options(int count, char** arguments) {
         break;
       case 'p':
         options.port = parse_count("port", optarg, UINT16_MAX);
+        break;
+      case 'a':
+        options.node = optarg;
+        break;
+      case 'd':
+        options.delay = std::chrono::microseconds(parse_count("delay-us", optarg, 1'000'000));
         break;
       case 'h':
         options.hold = true;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "base/units.h"
@@ -17,6 +18,9 @@ struct Options {
   std::uint64_t threads = 1;
   std::uint64_t quantiles = 0;
   std::uint64_t port = 0;
+  /// The address of the end that plays the node.
+  std::string node = "127.0.0.1";
+  std::chrono::microseconds delay{};
   bool hold = false;
 
   Limit limit(std::uint64_t usual_steps) const { return {steps != 0 ? steps : usual_steps, time}; }

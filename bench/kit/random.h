@@ -41,14 +41,18 @@ class Zipf {
 
   std::uint64_t draw(Random& random) const {
     const auto rank = std::llround(std::pow(low_ + random.fraction() * span_, 1 / kRise));
-    return static_cast<std::uint64_t>(rank) * kPrime % keys_;
+    return (static_cast<std::uint64_t>(rank) + shift_) * kPrime % keys_;
   }
+
+  /// The least popular key becomes the most popular, and every other loses a rank.
+  void drift() { shift_ = (shift_ + keys_ - 1) % keys_; }
 
  private:
   static constexpr double kRise = 1 - 0.99;
   static constexpr std::uint64_t kPrime = 2654435761;
 
   std::uint64_t keys_;
+  std::uint64_t shift_ = 0;
   double low_;
   double span_;
 };

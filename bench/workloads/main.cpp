@@ -21,7 +21,9 @@ constexpr std::array kCommands{
     Command{"embedding-zipf", "rows of 256 bytes, by Zipf 0.99 keys", embedding_zipf},
     Command{"embedding-uniform", "the same, by uniform keys", embedding_uniform},
     Command{"joins", "joins a fact table with three others, one after another, twice", joins},
+    Command{"scripted", "passes and Zipf reads, as standard input says", scripted},
     Command{"redis-client", "loads 1 KiB values into Redis and reads them by Zipf", redis_client},
+    Command{"memcached-client", "the same, for memcached", memcached_client},
 };
 
 }  // namespace far::bench

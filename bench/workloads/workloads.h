@@ -24,6 +24,9 @@ void embedding_zipf(const Options& options);
 void embedding_uniform(const Options& options);
 void joins(const Options& options);
 
+void scripted(const Options& options);
+
 void redis_client(const Options& options);
+void memcached_client(const Options& options);
 
 }  // namespace far::bench

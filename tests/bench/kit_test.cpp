@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "bench/kit/access.h"
+#include "bench/kit/lru.h"
 #include "tests/support/catch.h"
 
 namespace far::bench {
@@ -19,6 +20,30 @@ TEST_CASE("a workload notices a changed bit, a zeroed page and a page from elsew
   CHECK_THROWS_AS(array.read_page(1), Error);
   CHECK_THROWS_AS(array.read_page(2), Error);
   CHECK_THROWS_AS(array.read_page(3), Error);
+}
+
+TEST_CASE("true LRU drops the page that was used longest ago, not the first to come") {
+  Lru lru(2);
+  std::vector<bool> missed;
+  for (const std::uint64_t page : {1, 2, 1, 3, 1, 2}) missed.push_back(lru.touch(page));
+  CHECK(missed == std::vector<bool>{true, true, false, true, false, true});
+}
+
+TEST_CASE("a drifting Zipf gets a new favourite, and the old one comes second") {
+  const auto by_popularity = [](const Zipf& zipf) {
+    Random random(1);
+    std::vector<std::pair<int, std::uint64_t>> keys(100);
+    for (int draw = 0; draw < 20'000; ++draw) {
+      const std::uint64_t key = zipf.draw(random);
+      keys[key] = {keys[key].first - 1, key};
+    }
+    std::ranges::sort(keys);
+    return keys;
+  };
+  Zipf zipf(100);
+  const auto before = by_popularity(zipf);
+  zipf.drift();
+  CHECK(by_popularity(zipf)[1].second == before[0].second);
 }
 
 TEST_CASE("a workload notices a page that missed a rewrite") {

@@ -107,6 +107,7 @@ def test_a_program_that_fits_must_still_have_attached():
         (["--repeats", "0"], "at least 1"),
         (["--transport", "rdma"], "needs --memnode"),
         (["--only", "Scan", "--skip", "scan"], "nothing to run"),
+        (["--link", "slow", "--memnode", "127.0.0.1:1"], "leave out --memnode"),
     ],
 )
 def test_a_wrong_option_is_explained_and_starts_nothing(tmp_path, arguments, complaint):

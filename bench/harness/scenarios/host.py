@@ -12,6 +12,7 @@ from ..figures import Figure, Target
 from ..job import Job
 from ..setup import MIB, Setup
 from ..workload import Outcome, Workload, run_far
+from .misses import remote_latency_us, timed_misses
 
 
 def idle(setup: Setup) -> Iterator[Figure]:
@@ -57,6 +58,19 @@ def busy(setup: Setup) -> Iterator[Figure]:
     quiet = read_and_scan(setup)
     with spinning_cores(setup):
         yield from under_pressure(setup, quiet, "quiet host")
+
+
+def busy_misses(setup: Setup) -> Iterator[Figure]:
+    workload = timed_misses(setup, setup.size(256 * MIB))
+    quiet = run_far(setup, workload)
+    with spinning_cores(setup):
+        crowded = run_far(setup, workload)
+    p50 = remote_latency_us(quiet, 0.5)
+    yield Figure("Miss, p50", "µs", remote_latency_us(crowded, 0.5), p50, "quiet p50")
+    p99 = remote_latency_us(crowded, 0.99)
+    yield Figure("Miss, p99", "µs", p99, p50, "quiet p50", Target("≤", 6))
+    times = crowded.step_us(), quiet.step_us()
+    yield Figure("Each random read", "µs", *times, "quiet host", Target("≤", 2.5))
 
 
 def single_core(setup: Setup) -> Iterator[Figure]:

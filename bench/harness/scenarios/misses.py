@@ -35,17 +35,33 @@ def daemon_cpu_us(outcome: Outcome) -> float:
     return 1e6 * outcome.daemon_cpu_seconds / remote_misses(outcome)
 
 
+def miss_rate(outcome: Outcome) -> float:
+    return float(remote_misses(outcome) / outcome.result["seconds"])
+
+
+def timed_misses(setup: Setup, size: int) -> Workload:
+    """On the slow link, the warm-up needs longer to replace what the filling left."""
+    return Workload("random", size, 7 if setup.link else 2, ("--quantiles=10000",))
+
+
+def missing_threads(setup: Setup, threads: int) -> Workload:
+    return Workload("random", setup.size(), 2, (f"--threads={threads}", "--steps=200000"))
+
+
 def one_thread(setup: Setup) -> Iterator[Figure]:
     floor = run_floor(setup, "random")
-    far = run_far(setup, Workload("random", setup.size(), options=("--quantiles=1000",)))
-    p99 = remote_latency_us(far, 0.99)
+    far = run_far(setup, timed_misses(setup, setup.size()))
+    p99, p999 = remote_latency_us(far, 0.99), remote_latency_us(far, 0.999)
     for label, value, bound in [
         ("Miss, p50", remote_latency_us(far, 0.5), 1.15),
         ("Miss, p99", p99, 5),
+        ("Miss, p99.9", p999, 15),
         ("Wall time for each remote miss", wall_us(far), 1.5),
     ]:
         yield Figure(label, "µs", value, floor["p50_us"], "floor's p50", Target("≤", bound))
-    yield Figure("Miss, p99, against the floor's own", "µs", p99, floor["p99_us"], "floor's p99")
+    for name, value, key in [("p99", p99, "p99_us"), ("p99.9", p999, "p999_us")]:
+        label = f"Miss, {name}, against the floor's own"
+        yield Figure(label, "µs", value, floor[key], f"floor's {name}")
     fetched, missed = far.stats["fetched_bytes"], far.stats["remote_faults"] * PAGE
     yield Figure("Fetched", "MiB", fetched / MIB, missed / MIB, "pages missed", Target("≤", 1.2))
     yield Figure("Daemons' CPU time for each miss", "µs", daemon_cpu_us(far))
@@ -54,9 +70,16 @@ def one_thread(setup: Setup) -> Iterator[Figure]:
 def eight_threads(setup: Setup) -> Iterator[Figure]:
     floor = run_floor(setup, "random")["misses_per_second"]
     far = run_far(setup, Workload("random", setup.size(), options=("--threads=8",)))
-    rate = remote_misses(far) / far.result["seconds"]
-    yield Figure("8 threads", "misses/s", rate, floor, "floor", Target("≥", 1.3))
+    yield Figure("8 threads", "misses/s", miss_rate(far), floor, "floor", Target("≥", 1.3))
     yield Figure("Daemons' CPU time for each miss", "µs", daemon_cpu_us(far))
+
+
+def many_threads(setup: Setup) -> Iterator[Figure]:
+    one = miss_rate(run_far(setup, timed_misses(setup, setup.size())))
+    many = miss_rate(run_far(setup, missing_threads(setup, 32)))
+    # Without a link to wait for, the cores are the limit.
+    target = Target("≥", 8) if setup.link else None
+    yield Figure("32 threads", "misses/s", many, one, "one thread", target)
 
 
 def large_heap(setup: Setup) -> Iterator[Figure]:

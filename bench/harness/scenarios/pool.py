@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from ..child import Child
 from ..cluster import require_memory
 from ..figures import Figure, Target
-from ..job import check_stats
+from ..job import check_encrypted, check_stats
 from ..setup import MIB, BenchError, Setup
 from ..workload import Workload, run_far
 
@@ -54,6 +54,7 @@ def many_hosts(setup: Setup) -> Iterator[Figure]:
         runs = [json.loads((folder / f"{name}.json").read_text()) for name in names]
     for stats in runs:
         check_stats(stats, HOST_BUDGET, "tcp", paged=True)
+        check_encrypted(stats, setup)
     moved = sum(stats["fetched_bytes"] + stats["written_bytes"] for stats in runs)
     yield Figure("Hosts that finished correctly", "hosts", len(runs), target=Target("≥", 100))
     yield Figure("Moved by all of them, their start included", "GB/s", moved / seconds / 1e9)
@@ -63,7 +64,8 @@ def start_node(setup: Setup, stack: ExitStack, folder: Path, hosts: list[str]) -
     certs = [str(setup.program("far")), "certs", str(folder), "--node=node"]
     with Child(setup, [*certs, f"--host={','.join(hosts)}"]) as child:
         child.finish()
-    command = [str(setup.program("far-memnode")), "--listen=127.0.0.1:0", "--ready-fd=1"]
+    command = [str(setup.program("far-memnode")), f"--listen={setup.node_host}:0"]
+    command += ["--ready-fd=1"]
     command += [f"--tls={folder}/nodes/node", f"--capacity={len(hosts) * HOST_LIMIT}"]
     node = stack.enter_context(Child(setup, [*command, f"--host-limit={HOST_LIMIT}"]))
     # SIGTERM would make it wait to be drained.
@@ -74,6 +76,7 @@ def start_node(setup: Setup, stack: ExitStack, folder: Path, hosts: list[str]) -
 def start_host(setup: Setup, folder: Path, name: str, address: str) -> Child:
     command = [str(setup.program("far")), "run", f"--memnode={address}", "--transport=tcp"]
     command += [f"--tls={folder}/hosts/{name}", f"--stats={folder}/{name}.json"]
+    command += ["--encrypt"] if setup.must_encrypt else []
     command += [f"--local={HOST_BUDGET}", "--", str(setup.program("bench-workload")), "rewrite"]
     # So long that each makes all its passes, however little of the machine it gets.
     return Child(setup, [*command, f"--size={HOST_HEAP}", "--milliseconds=120000", "--hold"])

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from ..child import Child, Command, Record
 from ..cluster import Cluster
 from ..figures import Figure, Target
-from ..job import Job
+from ..job import Job, Traffic
+from ..session import traffic_figures
 from ..setup import MIB, PROGRAMS, BenchError, Setup
 from ..workload import Workload, budget
 
@@ -30,8 +31,7 @@ def native_run(
 def far_run(setup: Setup, command: Command, heap: int, share: float) -> Record:
     with Cluster(setup, heap) as cluster, Job(cluster, command, budget(heap, share)) as job:
         record = job.read_record()
-        job.stats(paged=share < 1)
-    return record
+        return record | {"stats": job.stats(paged=share < 1)}
 
 
 def second_of_two(setup: Setup, run: Callable[[], Record]) -> Record:
@@ -115,6 +115,7 @@ def numpy(setup: Setup) -> Iterator[Figure]:
     far = second_of_two(setup, lambda: far_run(setup, command, native["heap_bytes"], share=0.5))
     if far["digest"] != native["digest"]:
         raise BenchError("NumPy's results differ from the native run's")
-    yield against_native("Group-by and matrix product, 50% local", far, native, 1.3)
+    yield against_native("Group-by and matrix product, 50% local", far, native, 1.5)
     for key, label in [("group_by", "The group-by"), ("product", "The matrix product")]:
         yield Figure(label, "s", far[key], native[key], "native")
+    yield from traffic_figures("The whole run", Traffic.between({}, far["stats"]))

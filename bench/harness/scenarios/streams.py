@@ -29,9 +29,15 @@ prefetch = "none"
 
 def scans(setup: Setup) -> Iterator[Figure]:
     floor = run_floor(setup, "scan")["bytes_per_second"] / 1e9
-    for name, label, bound in [("scan", "Scan", 1.2), ("rewrite", "Rewriting scan", 0.5)]:
+    for name, label, bound in [("scan", "Scan", 2), ("rewrite", "Rewriting scan", 0.9)]:
         far = run_far(setup, Workload(name, setup.size(), 3))
-        yield Figure(label, "GB/s", far.gigabytes_per_second, floor, "floor", Target("≥", bound))
+        rate = far.gigabytes_per_second
+        # On the slow link, the floor too is bound by the link.
+        target = None if setup.link else Target("≥", bound)
+        yield Figure(label, "GB/s", rate, floor, "floor", target)
+        if setup.link:
+            link = setup.link.from_node / 1e9
+            yield Figure(f"{label}, encrypted", "GB/s", rate, link, "the link", Target("≥", 0.9))
         scanned = (far.result["steps"] + far.result["warm_up_steps"]) * PAGE
         percent = 100 * far.stats["fetched_bytes"] / scanned
         yield Figure(f"{label}, fetched", "% of the bytes read", percent)
