@@ -41,7 +41,7 @@ def probe(setup: Setup, name: str) -> Record:
 
 
 def is_as_asked(link: Link) -> bool:
-    pairs = [(link.round_trip_us, ROUND_TRIP_US)]
+    pairs: list[tuple[float, float]] = [(link.round_trip_us, ROUND_TRIP_US)]
     pairs += [(8 * rate, BITS_PER_SECOND) for rate in (link.from_node, link.to_node)]
     return all(abs(found / wanted - 1) <= TOLERANCE for found, wanted in pairs)
 
