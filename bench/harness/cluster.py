@@ -1,12 +1,14 @@
 """A fresh fard and its nodes, so that no run inherits another's state."""
 
+import json
 import signal
+import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from .child import Child, kernel_figure
+from .child import Child, Record, kernel_figure
 from .setup import GIB, MIB, BenchError, Setup
 
 
@@ -42,6 +44,11 @@ class Cluster:
         """Of the daemons on this machine."""
         return sum(daemon.cpu_seconds() for daemon in [self.fard, *self.nodes])
 
+    def status(self) -> Record:
+        command = [str(self.setup.program("far")), "status", "--json", f"--socket={self.socket}"]
+        status: Record = json.loads(subprocess.check_output(command, timeout=30))
+        return status
+
     def table_bytes(self) -> int:
         """Leaves out the buffers of pages in transit, whose size does not follow the heap's."""
         tables = (path for path in self._state.rglob("*") if path.name != "buffers")
@@ -62,21 +69,22 @@ class Cluster:
         return self._stack.enter_context(Child(self.setup, command))
 
     def _start_node(self, capacity: int) -> None:
-        options = ["--listen=127.0.0.1:0", f"--capacity={capacity}", *self.setup.node_options]
-        node = self._start("far-memnode", *options)
+        options = [f"--listen={self.setup.node_host}:0", f"--capacity={capacity}"]
+        node = self._start("far-memnode", *options, *self.setup.node_options)
         # SIGTERM would make it wait to be drained.
         self._stack.callback(node.send, signal.SIGKILL)
         self._addresses.append(node.read_line())
         self.nodes.append(node)
 
     def _start_fard(self) -> Child:
+        encryption = ["--encrypt"] if self.setup.must_encrypt else []
         fard = self._start(
             "fard",
             f"--socket={self.socket}",
             f"--state-dir={self._state}",
             f"--transport={self.setup.transport}",
             f"--replicas={self._replicas}",
-            *self.setup.fard_options,
+            *dict.fromkeys([*self.setup.fard_options, *encryption]),
             *(f"--memnode={address}" for address in self._addresses),
         )
         fard.read_line()

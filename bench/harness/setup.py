@@ -1,6 +1,5 @@
 """What every scenario is given: where the programs are, and how large to run."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +17,22 @@ class BenchError(Exception):
 
 
 @dataclass(frozen=True)
+class Link:
+    """The slow link, as it was measured. Rates are in bytes each second."""
+
+    namespace: str
+    round_trip_us: float = 0
+    from_node: float = 0
+    to_node: float = 0
+
+    def describe(self) -> str:
+        return (
+            f"a round trip of {self.round_trip_us:.0f} µs, {8 * self.from_node / 1e9:.2f} Gb/s "
+            f"from the node and {8 * self.to_node / 1e9:.2f} Gb/s to it"
+        )
+
+
+@dataclass(frozen=True)
 class Setup:
     build: Path
     scratch: Path
@@ -28,14 +43,22 @@ class Setup:
     repeats: int = 1
     transport: str = "tcp"
     memnodes: tuple[str, ...] = ()
-    python: str = sys.executable
-    """For the scenarios that need packages which Debian lacks."""
+    python: str | None = None
+    """An interpreter with PyTorch, in place of the one that the benchmark would install."""
     against: Path | None = None
     """Another build, for the scenario that compares two."""
     prefix: tuple[str, ...] = ()
     """Goes before every command, the daemons' included."""
     fard_options: tuple[str, ...] = ()
     node_options: tuple[str, ...] = ()
+    link: Link | None = None
+    """Every command runs in its namespace."""
+    node_host: str = "127.0.0.1"
+
+    @property
+    def must_encrypt(self) -> bool:
+        """fard would take the slow link's nodes for local ones, and send them plain pages."""
+        return self.link is not None and "--no-encrypt" not in self.fard_options
 
     def program(self, name: str) -> Path:
         path = self.build / "bin" / name

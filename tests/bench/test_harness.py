@@ -26,7 +26,7 @@ def test_every_scenario_on_the_host_gives_figures(tmp_path):
     run = bench("--smoke", "--skip", "swap", "--output", tmp_path)
     assert run.returncode == 0, run.stderr
     scenarios = json.loads((tmp_path / "results.json").read_bytes())["scenarios"]
-    usual = {s.name for s in SCENARIOS if not s.on_request}
+    usual = {s.name for s in SCENARIOS if not (s.on_request or s.large)}
     assert {s["name"] for s in scenarios if s["rows"]} == usual - {"swap"}
     assert (tmp_path / "results.md").read_text(encoding="utf-8") == run.stdout
     assert "Graph traversal" in (tmp_path / "slowdown.svg").read_text(encoding="utf-8")
@@ -107,6 +107,7 @@ def test_a_program_that_fits_must_still_have_attached():
         (["--repeats", "0"], "at least 1"),
         (["--transport", "rdma"], "needs --memnode"),
         (["--only", "Scan", "--skip", "scan"], "nothing to run"),
+        (["--link", "slow", "--memnode", "127.0.0.1:1"], "leave out --memnode"),
     ],
 )
 def test_a_wrong_option_is_explained_and_starts_nothing(tmp_path, arguments, complaint):
