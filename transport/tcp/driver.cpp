@@ -1,7 +1,5 @@
-#include <csignal>
 #include <vector>
 
-#include "base/service.h"
 #include "transport/kinds.h"
 #include "transport/tcp/lane.h"
 
@@ -10,7 +8,7 @@ namespace {
 
 class TcpLink final : public LinkBase {
  public:
-  TcpLink(Ring& ring, LendingPipe& pipe, PendingCompletions& finished, const Endpoint& endpoint)
+  TcpLink(Ring& ring, PendingCompletions& finished, const Endpoint& endpoint)
       : LinkBase(finished, endpoint) {
     const auto node = Address::parse(endpoint.host, endpoint.port);
     if (!node) {
@@ -23,8 +21,7 @@ class TcpLink final : public LinkBase {
         fail_to_connect(socket.status());
         return;
       }
-      lanes_.push_back(std::make_unique<Lane>(ring, *this, operation, std::move(*socket), *node,
-                                              getenv("NOLEND") ? nullptr : &pipe));
+      lanes_.push_back(std::make_unique<Lane>(ring, *this, operation, std::move(*socket), *node));
     }
   }
 
@@ -42,15 +39,12 @@ class TcpLink final : public LinkBase {
 
 class TcpDriver final : public Driver {
  public:
-  // splice has no MSG_NOSIGNAL.
-  TcpDriver() { mask_signals(SIG_BLOCK, {SIGPIPE}); }
-
   // Sockets reach any memory as it is.
   void add_memory(std::span<std::byte> /*memory*/, Access /*access*/) override {}
   void remove_memory(std::span<std::byte> /*memory*/) override {}
 
   std::unique_ptr<Link> connect(const Endpoint& endpoint) override {
-    return std::make_unique<TcpLink>(ring_, pipe_, finished_, endpoint);
+    return std::make_unique<TcpLink>(ring_, finished_, endpoint);
   }
 
   std::size_t poll(std::span<Completion> completions) override {
@@ -64,7 +58,6 @@ class TcpDriver final : public Driver {
 
  private:
   Ring ring_;
-  LendingPipe pipe_;
   PendingCompletions finished_;
 };
 

@@ -12,13 +12,12 @@ bool continues(const Extent& first, const Extent& second) {
 
 }  // namespace
 
-Lane::Lane(Ring& ring, LinkBase& link, Operation operation, Fd socket, const Address& node,
-           LendingPipe* pipe)
+Lane::Lane(Ring& ring, LinkBase& link, Operation operation, Fd socket, const Address& node)
     : Task(ring),
       link_(link),
       operation_(operation),
       node_(node),
-      stream_(*this, std::move(socket), node, operation == Operation::write ? pipe : nullptr),
+      stream_(*this, std::move(socket), node),
       connect_(*this) {
   set_urgent(operation == Operation::demand_read);
   connect_.start([&](io_uring_sqe* entry) {

@@ -12,8 +12,7 @@ namespace far::transport::tcp {
 /// so each one's header and pages are aimed at their places before the request is even sent.
 class Lane final : public Ring::Task {
  public:
-  Lane(Ring& ring, LinkBase& link, Operation operation, Fd socket, const Address& node,
-       LendingPipe* pipe);
+  Lane(Ring& ring, LinkBase& link, Operation operation, Fd socket, const Address& node);
 
   void enqueue(std::span<const Extent> extents, std::uint64_t tag);
   void shut_down(Status status);

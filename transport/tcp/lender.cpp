@@ -30,7 +30,7 @@ LendingPipe::LendingPipe()
 }
 
 void LendingPipe::give_up(std::string_view action) {
-  log::warning("cannot {}: {}; long transfers will be copied, which takes more CPU", action,
+  log::warning("cannot {}: {}; long reads will be copied, which takes more CPU", action,
                describe(Status::from_errno()));
   works_ = false;
 }
