@@ -34,6 +34,13 @@ def kernel_figure(file: str, name: str) -> int:
     raise BenchError(f"{file} has no {name}")
 
 
+def family(pid: int) -> list[int]:
+    """A process and its descendants."""
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(word) for path in lists for word in path.read_text().split()]
+    return [pid, *(member for child in children for member in family(child))]
+
+
 def cpu_seconds(pid: int) -> float:
     # The clock that clock_getcpuclockid(3) gives; /proc/PID/stat counts only in ticks of 10 ms.
     return time.clock_gettime(~pid << 3 | 2)

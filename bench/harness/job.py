@@ -4,11 +4,10 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Self
 from uuid import uuid4
 
-from .child import Child, Command, Record, kernel_figure
+from .child import Child, Command, Record, family, kernel_figure, thread_cpu_seconds
 from .cluster import Cluster
 from .setup import MIB, BenchError, Setup
 
@@ -61,9 +60,11 @@ class Job(Child):
         return Traffic.between(before, now)
 
     def program_pid(self) -> int:
-        children = Path(f"/proc/{self.pid}/task").glob("*/children")
-        (pid,) = (word for path in children for word in path.read_text().split())
-        return int(pid)
+        """`far run` has helpers too, but only the program has an evictor."""
+        pids = [pid for pid in family(self.pid) if "far-evictor" in thread_cpu_seconds(pid)]
+        if len(pids) != 1:
+            raise BenchError(f"{len(pids)} of the job's processes are attached to fard, not one")
+        return pids[0]
 
     def program_anonymous_bytes(self) -> int:
         return kernel_figure(f"/proc/{self.program_pid()}/status", "RssAnon")

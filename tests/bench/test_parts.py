@@ -113,6 +113,14 @@ def test_traffic_is_counted_from_the_last_look(setup):
         assert job.traffic().remote_faults == 0
 
 
+def test_the_memory_that_is_checked_is_the_programs_and_not_a_helpers(setup):
+    size = setup.size()
+    with scripted(setup, size, size // 2) as job:
+        ask(job, one_pass(range(size // PAGE)))
+        assert Path(f"/proc/{job.program_pid()}/comm").read_text() == "bench-workload\n"
+        assert size // 8 < job.program_anonymous_bytes() < size
+
+
 def counting_program(output):
     code = f"""if True:
         import os, sys
