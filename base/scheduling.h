@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "base/clock.h"
 #include "base/result.h"
 
 namespace far {
@@ -19,5 +20,8 @@ enum class Scheduling : std::uint8_t {
 Status set_scheduling(Scheduling scheduling);
 /// False if someone has chosen a policy for the calling thread, which had better keep it.
 bool has_default_policy();
+/// How many cores the calling thread may run on.
+int allowed_cores();
+Duration thread_cpu_time();
 
 }  // namespace far

@@ -1,7 +1,7 @@
 #include "transport/precedence.h"
 
 #include <algorithm>
-#include <ctime>
+#include <atomic>
 #include <utility>
 
 namespace far::transport {
@@ -13,25 +13,22 @@ constexpr Duration kReviewPeriod = 1ms;
 /// So the others on its core wait for about four times this at most.
 constexpr Duration kMostCredit = 2ms;
 
-Duration cpu_time_of_thread() {
-  timespec used{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
-}
+/// The threads of this daemon that want precedence.
+std::atomic<int> claimants = 0;
 
 }  // namespace
 
 void Precedence::review(bool is_wanted, Instant now) {
   next_review_ = now + kReviewPeriod;
-  const Duration used = cpu_time_of_thread();
+  const Duration passed = now - std::exchange(reviewed_at_, now);
+  credit_ += std::min(passed * 3 / 4, passed * 3 / 8 * cores_ / std::max(claimants.load(), 1));
+  const Duration used = thread_cpu_time();
   const Duration spent = used - std::exchange(used_then_, used);
-  const bool was_raised = current_ == Scheduling::real_time;
-  credit_ += (now - std::exchange(reviewed_at_, now)) * 3 / 4 - (was_raised ? spent : Duration{});
-  credit_ = std::min(credit_, kMostCredit);
+  credit_ = std::min(credit_ - (current_ == Scheduling::real_time ? spent : 0ms), kMostCredit);
+  if (std::exchange(is_wanted_, is_wanted) != is_wanted) claimants += is_wanted ? 1 : -1;
 
   Scheduling next = is_wanted ? Scheduling::prompt : Scheduling::ordinary;
-  if (is_wanted && may_raise_ && credit_ > Duration{} && !getenv("NORT"))
-    next = Scheduling::real_time;
+  if (is_wanted && may_raise_ && credit_ > Duration{}) next = Scheduling::real_time;
   if (next == current_ || !may_change_) return;
   if (set_scheduling(next).ok()) {
     current_ = next;

@@ -11,6 +11,8 @@ far_library(far_store_core
   USES far_fairness far_placement far_state_file far_transport_interface)
 target_link_libraries(far_store_core PRIVATE OpenSSL::Crypto PkgConfig::XXHASH)
 
-far_library(far_store SOURCES mover_threads.cpp open_store.cpp nodes/grpc_control.cpp
-            USES far_store_core)
-target_link_libraries(far_store PRIVATE far_node_channel far_transport Threads::Threads)
+far_library(far_movers SOURCES mover_threads.cpp USES far_base)
+target_link_libraries(far_movers PRIVATE far_transport Threads::Threads)
+
+far_library(far_store SOURCES open_store.cpp nodes/grpc_control.cpp USES far_store_core)
+target_link_libraries(far_store PRIVATE far_movers far_node_channel far_transport Threads::Threads)

@@ -56,6 +56,7 @@ property() { systemctl show --value --property "$2" "$1"; }
 set_config() { sed -i "s|^$2=.*|$2=$3|" "/etc/far/$1.conf"; }
 has_restarted() { [ "$(property fard NRestarts)" = "$1" ] && systemctl -q is-active fard; }
 has_one_keeper() { [ "$(pgrep --count --exact fard-keeper)" = 1 ]; }
+have_priority() { [ "$(ps -eLo comm=,cls= | grep -cE '^far-(worker|tcp) +FF')" = 2 ]; }
 
 install_packages() {
   cp bin/compat /tmp/
@@ -108,8 +109,8 @@ move_to_rdma() {
   require certs far certs /tmp/certs --node mem-1 --host db-1
   cp -r /tmp/certs/nodes/mem-1 /etc/far/node
   cp -r /tmp/certs/hosts/db-1 /etc/far/host
-  set_config memnode OPTIONS '--tls /run/credentials/far-memnode.service'
-  set_config fard OPTIONS '--tls /etc/far/host --encrypt'
+  set_config memnode OPTIONS '--tls /run/credentials/far-memnode.service --spin-us 0'
+  set_config fard OPTIONS '--tls /etc/far/host --encrypt --spin-us 0 --movers 2'
   set_config fard MEMNODES 192.0.2.1:7470
   # For the next step, which is then spared a slow restart.
   mkdir /etc/systemd/system/fard.service.d
@@ -120,6 +121,7 @@ move_to_rdma() {
   record rdma "${member[@]}" far run --local 8M --min-heap 0 --stats /tmp/stats -- \
     /tmp/compat 8M daemon/read_after_a_pause
   cp /tmp/stats "$results/rdma.json"
+  record priority await have_priority
 }
 
 hang_the_daemon() {

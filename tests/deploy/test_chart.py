@@ -171,12 +171,20 @@ def test_a_privileged_fard_sees_the_machines_processes():
     assert "hostPID" not in node["spec"]
 
 
-def test_with_a_device_plugin_fard_keeps_one_capability():
+def test_with_a_device_plugin_fard_keeps_two_capabilities():
     fard, _ = pods(objects(PLUGIN))
     assert "privileged" not in container(fard)["securityContext"]
     assert "hostPID" not in fard["spec"]
-    assert container(fard)["securityContext"]["capabilities"]["add"] == ["SYS_PTRACE"]
+    assert container(fard)["securityContext"]["capabilities"]["add"] == ["SYS_PTRACE", "SYS_NICE"]
     assert container(fard)["resources"]["limits"] == {"example.com/userfaultfd": 1}
+
+
+def test_a_node_runs_as_root_only_if_it_is_to_have_priority():
+    _, usual = pods(objects())
+    _, raised = pods(objects("memnode.realTime=true"))
+    assert container(usual)["securityContext"]["runAsNonRoot"]
+    assert container(raised)["securityContext"]["runAsUser"] == 0
+    assert container(raised)["securityContext"]["capabilities"]["add"] == ["SYS_NICE"]
 
 
 def test_only_fard_reaches_a_node_when_nobody_may_read_metrics():

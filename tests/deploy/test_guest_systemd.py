@@ -69,6 +69,10 @@ def test_the_sandboxes_allow_rdma_tls_and_encryption(steps):
     steps["rdma"].assert_paged()
 
 
+def test_the_sandboxes_allow_real_time_priority(steps):
+    output(steps["priority"])
+
+
 def test_the_watchdog_replaces_a_hung_fard_and_no_other(steps):
     assert output(steps["fed"]) == "0\n"
     output(steps["watchdog"])

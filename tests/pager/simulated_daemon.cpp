@@ -114,11 +114,13 @@ class SimulatedDaemon::Space final : public AddressSpace {
  private:
   template <typename Call>
   std::invoke_result_t<Call> call(Call system_call) {
-    daemon_.interlude_();
+    const bool is_worker = std::this_thread::get_id() == daemon_.worker_;
+    if (is_worker) daemon_.interlude_();
     std::unique_lock lock(daemon_.world_.kernel_lock);
     const auto result = system_call();
+    daemon_.world_.saw("a mover's thread copies", !is_worker);
     lock.unlock();
-    daemon_.interlude_();
+    if (is_worker) daemon_.interlude_();
     return result;
   }
 
@@ -212,7 +214,7 @@ SimulatedDaemon::SimulatedDaemon(World& world, Programs& programs,
 }
 
 SimulatedDaemon::~SimulatedDaemon() {
-  static_cast<SimulatedMovers&>(store_->movers()).forget_chores();
+  if (auto* movers = dynamic_cast<SimulatedMovers*>(&store_->movers())) movers->forget_chores();
 }
 
 bool SimulatedDaemon::has_events_waiting(const SimulatedProgram& program) {
@@ -240,6 +242,9 @@ void SimulatedDaemon::recover() {
       world_.saw("a fork is replayed", message.kind == UserfaultMessage::Kind::fork);
       world_.saw("a replayed fork waits for a task",
                  message.kind == UserfaultMessage::Kind::fork && process->fence.has_task());
+      world_.saw("a fork waits for a task through two daemons",
+                 message.kind == UserfaultMessage::Kind::fork && message.child_identity() != 0 &&
+                     process->fence.has_task());
       world_.saw("a remap is replayed", message.kind == UserfaultMessage::Kind::remap);
       world_.saw("an unmap is replayed", message.kind == UserfaultMessage::Kind::unmap);
     }

@@ -24,6 +24,7 @@ class SimulatedDaemon {
 
   /// Polls only if a worker would have woken. Returns whether anything happened.
   bool step();
+  bool has_chores() { return store_->movers().busy(); }
   bool has_events_waiting(const SimulatedProgram& program);
   /// Throws Error unless everything is free, as it must be once every process has ended.
   void check_nothing_is_held();
@@ -40,6 +41,7 @@ class SimulatedDaemon {
   void connect(SimulatedProgram& program);
   bool dispatch();
 
+  std::thread::id worker_ = std::this_thread::get_id();
   World& world_;
   Programs& programs_;
   Interlude interlude_;

@@ -108,8 +108,8 @@ std::optional<Progress> SimulatedEvictor::try_move(const std::function<Progress(
     const Answer answer = move_lock.begin_move();
     cursor.has_lock = answer == Answer::move;
     if (cursor.has_lock) return {};
+    if (answer == Answer::wait && ++cursor.waits % kMostWaits != 0) return {};
     const auto lock = enter_kernel();
-    if (answer == Answer::wait && !world_.one_in(64)) return {};
     world_.saw("an event cancels a move", answer == Answer::give_up);
     return Progress{{}, {EAGAIN}};
   }

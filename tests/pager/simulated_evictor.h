@@ -33,6 +33,7 @@ class SimulatedEvictor {
 
  private:
   static constexpr std::uint32_t kThread = 1000;
+  static constexpr std::size_t kMostWaits = 64;
 
   void run_real_thread();
   std::unique_lock<std::mutex> enter_kernel();
@@ -67,6 +68,7 @@ class SimulatedEvictor {
     Pages reach = kChunkPages;
     bool interrupted = false;
     bool has_lock = false;
+    std::size_t waits = 0;
     std::optional<Progress> moved;
     std::vector<std::uint64_t> contents;
   };

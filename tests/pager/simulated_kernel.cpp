@@ -163,7 +163,9 @@ Progress SimulatedKernel::fill(PageRange target, std::span<const std::uint64_t> 
 
 Progress SimulatedKernel::copy(PageRange target, const std::byte* source) {
   const std::size_t size = target.size().count;
-  std::vector<std::uint64_t> contents(world_.one_in(16) ? 1 + world_.pick(size) : size);
+  // Only one thread may throw the dice.
+  const bool stops_early = !world_.scenario.real_movers && world_.one_in(16);
+  std::vector<std::uint64_t> contents(stops_early ? 1 + world_.pick(size) : size);
   if (check_quiet().ok()) {
     for (std::uint64_t& content : contents) {
       if (target.first == kIdentityPage) {

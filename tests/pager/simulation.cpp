@@ -12,8 +12,9 @@ class Simulation {
  public:
   Simulation(const Scenario& scenario, std::uint64_t seed, Sightings& sightings)
       : world_(scenario, seed, sightings) {
-    world_.cluster.add_node(scenario.node_capacity);
-    world_.cluster.add_node(scenario.node_capacity);
+    world_.cluster.has_real_movers = world_.cluster.host_has_rdma = scenario.real_movers;
+    world_.cluster.add_node(scenario.node_capacity).has_rdma = scenario.real_movers;
+    world_.cluster.add_node(scenario.node_capacity).has_rdma = scenario.real_movers;
   }
 
   std::uint64_t run();
@@ -87,6 +88,7 @@ void Simulation::run_for(Duration time) {
 }
 
 bool Simulation::any_real_thread_is_busy() const {
+  if (world_.scenario.real_movers && daemon_ && daemon_->has_chores()) return true;
   return std::ranges::any_of(programs_, [](const auto& program) {
     return program->evictor && program->evictor->real_thread_is_busy();
   });
@@ -134,6 +136,13 @@ bool Simulation::step_daemon() {
 void Simulation::interlude() {
   if (fuse_ > 0 && --fuse_ == 0) throw Killed{};
   if (world_.scenario.kills_daemon && reopen_a_committed_task()) throw Killed{};
+  const auto waits_for_task = [&](const auto& program) {
+    return program->kernel.alive && program->evictor && program->evictor->in_task() &&
+           daemon_->has_events_waiting(*program);
+  };
+  if (world_.scenario.kills_in_mid_task && daemon_ && world_.operations_left > 0 &&
+      std::ranges::any_of(programs_, waits_for_task) && world_.one_in(4))
+    throw Killed{};
   if (world_.one_in(16)) step_programs();
 }
 

@@ -183,8 +183,12 @@ TEST_CASE("the daemon may be killed at any instant") {
   explore({.stops = true, .kills_daemon = true}, 4,
           {"the daemon dies between polls", "the daemon dies in mid-poll",
            "the daemon dies while it recovers", "a task is inherited", "a fork is replayed",
-           "a remap is replayed", "an unmap is replayed", "a replayed event waits for a task",
-           "a replayed fork waits for a task"});
+           "a remap is replayed", "an unmap is replayed", "a replayed event waits for a task"});
+}
+
+TEST_CASE("the daemon may be killed while a fork waits for a task") {
+  explore({.touch_percent = 40, .stops = true, .kills_daemon = true, .kills_in_mid_task = true}, 2,
+          {"a replayed fork waits for a task", "a fork waits for a task through two daemons"});
 }
 
 TEST_CASE("several movers lose nothing, whatever races with them") {
@@ -216,6 +220,11 @@ TEST_CASE("huge pages move in and out whole") {
 
 TEST_CASE("the Channel orders a real evictor thread") {
   explore({.operations = 400, .real_evictor_threads = true}, 2, {});
+}
+
+TEST_CASE("real mover threads share nothing with the worker but their chores") {
+  explore({.operations = 400, .movers = 3, .encrypts = GENERATE(false, true), .real_movers = true},
+          1, {"a mover's thread copies"});
 }
 
 TEST_CASE("a seed replays identically") {

@@ -28,6 +28,8 @@ struct Scenario {
   bool steady = false;
   bool stops = false;
   bool kills_daemon = false;
+  /// Often, while an event waits for a task.
+  bool kills_in_mid_task = false;
   bool loses_node = false;
   bool huge_pages = false;
   std::size_t movers = 0;
@@ -35,6 +37,7 @@ struct Scenario {
   KernelQuirks quirks;
   /// Such a run cannot be replayed.
   bool real_evictor_threads = false;
+  bool real_movers = false;
 };
 
 /// How often each race happened, by name.
@@ -71,7 +74,7 @@ class World {
 
   const Scenario scenario;
   SimulatedCluster cluster;
-  /// Held in the simulated kernel, which a real evictor thread enters too; never in the pager.
+  /// Held in the simulated kernel, which real threads enter too; never in the pager.
   std::mutex kernel_lock;
   std::uint64_t fingerprint = 0;
   std::size_t operations_left = scenario.operations;

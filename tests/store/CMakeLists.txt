@@ -9,7 +9,9 @@ add_dependencies(store_real_test far-memnode store_churn)
 # The real store on simulated nodes, for any test that needs a PageStore.
 far_library(far_store_simulation
   SOURCES simulated_cluster.cpp simulated_control.cpp simulated_driver.cpp simulated_movers.cpp
-  USES far_store_core)
+  USES far_movers far_store_core)
+
+far_test(movers_test SOURCES movers_test.cpp USES far_movers far_store_core far_transport_rig)
 
 far_test(store_test
   SOURCES encryption_test.cpp exposure_test.cpp fault_storm_test.cpp placement_test.cpp

@@ -17,6 +17,7 @@ class Storm : public SimulatedUser {
     for (SimulatedNode& node : cluster.nodes) node.has_rdma = cluster.pick(2) == 0;
     options.placement = std::array{"round-robin", "free-space", "two-choices"}.at(seed % 3);
     if (seed % 4 == 3) options.encryption = Encryption::always;
+    if (seed % 5 >= 3) options.movers = 2;
     options.tier_epoch = 2s;
     options.tier_hot_reads = Pages{8};
     heap_ = start_with(mib(5));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/store/mover_threads.h"
 #include "client/store/store.h"
 
 namespace far::testing {
@@ -28,13 +29,15 @@ SimulatedNode& SimulatedCluster::add_node(Bytes capacity, const std::string& zon
 std::unique_ptr<NodeStore> SimulatedCluster::open_store(const StoreOptions& options) {
   ++stores_opened;
   return std::make_unique<store::Store>(
-      options, store::Environment{
-                   .control = make_simulated_control(*this),
-                   .make_driver =
-                       [this](transport::Kind kind) { return make_simulated_driver(*this, kind); },
-                   .movers = std::make_unique<SimulatedMovers>(*this, options.movers),
-                   .random = [this] { return random_(); },
-                   .now = now_});
+      options,
+      store::Environment{
+          .control = make_simulated_control(*this),
+          .make_driver =
+              [this](transport::Kind kind) { return make_simulated_driver(*this, kind); },
+          .movers = has_real_movers ? store::start_movers(options.movers, {})
+                                    : std::make_unique<SimulatedMovers>(*this, options.movers),
+          .random = [this] { return random_(); },
+          .now = now_});
 }
 
 void SimulatedCluster::sleep_until(Instant deadline) {

@@ -131,11 +131,12 @@ class SimulatedCluster {
   std::deque<SimulatedNode> nodes;
   std::map<std::string, std::vector<std::string>> dns;
   bool host_has_rdma = false;
+  /// Only for nodes with RDMA, since the cluster itself has one thread.
+  bool has_real_movers = false;
   std::uint64_t requests = 0;
   std::uint64_t extents = 0;
   std::uint64_t stores_opened = 0;
   std::uint64_t drivers_made = 0;
-  std::uint64_t chores_run = 0;
 
  private:
   std::mt19937_64 random_;

@@ -17,7 +17,6 @@ void SimulatedMovers::call(Mover mover, const std::function<void()>& action) {
 void SimulatedMovers::run_next(Thread& thread) {
   Chore& chore = *thread.chores.front();
   thread.chores.pop_front();
-  ++cluster_.chores_run;
   if (chore.run()) report(chore);
 }
 

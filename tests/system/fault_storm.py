@@ -39,7 +39,8 @@ class Storm:
         self.random = random.Random(seed)
         self.noticed = set()
         nodes = [self.new_node() for _ in range(3)]
-        self.cluster = Cluster(far, nodes, 2, ["--transport", self.transport, *self.flags])
+        flags = ["--transport", self.transport, "--movers", seed % 3, *self.flags]
+        self.cluster = Cluster(far, nodes, 2, flags)
         self.program = Rewriter(self.cluster, seed=seed)
         assert {node["transport"] for node in self.cluster.status()["nodes"]} == {self.transport}
         self.faults = {

@@ -13,7 +13,7 @@ constexpr std::uint64_t kDemandMemory = 16384;
 constexpr Pages kMostSlack{256};
 /// The evictor may take a core that a miss needs, so it is given little at a time. When it falls
 /// behind, its tasks grow.
-const Pages kSmallestBatch{getenv("BATCH") ? std::stoul(getenv("BATCH")) : 32};
+constexpr Pages kSmallestBatch{24};
 constexpr Duration kDisplacedRetry = 500us;
 constexpr Duration kStuckRetry = 500ms;
 constexpr Pages kMostStuckRetried{2048};

@@ -188,7 +188,8 @@ bool Reader::accept(std::uint32_t tag, std::size_t position) {
 void Reader::check(std::uint32_t tag) {
   Fetch& fetch = at(tag);
   const std::span pages = std::span(fetch.pages).first(fetch.count);
-  if (fetch.mover != Mover::none) {
+  // One plain page is checked sooner than it is handed over.
+  if (fetch.mover != Mover::none && (pages.size() > 1 || slabs_.codec().is_sealed(pages[0].slot))) {
     Check& check = checks_[tag];
     check.proofs.clear();
     for (const Page& page : pages) check.proofs.push_back(slabs_.codec().proof_of(page.slot));

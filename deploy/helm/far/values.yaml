@@ -61,6 +61,8 @@ memnode:
   # Requested on top of the capacity.
   overhead: 256Mi
   cpu: "1"
+  # Lets a node take real-time priority on a busy machine, for which it must run as root.
+  realTime: false
   # A terminating node gets a minute, and this much for each GiB of capacity, to be drained.
   drainSecondsPerGiB: 10
   port: 7470

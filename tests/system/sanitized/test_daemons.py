@@ -32,7 +32,7 @@ def stop_cleanly(daemon):
     assert "Processing thread" in daemon.log(), "there was no search for leaks"
 
 
-@pytest.mark.parametrize("flags", [["--no-encrypt"], ["--encrypt"]], ids=" ".join)
+@pytest.mark.parametrize("flags", [["--no-encrypt"], ["--encrypt", "--movers=2"]], ids=" ".join)
 def test_paging_forks_a_restart_and_a_stop_draw_no_report(far, flags, monkeypatch):
     nodes = [far.node()]
     monkeypatch.setattr(harness, "QUIET", [])

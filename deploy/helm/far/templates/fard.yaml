@@ -75,8 +75,8 @@ spec:
             seccompProfile: {{ toJson .Values.seccompProfile }}
             capabilities:
               drop: [ALL]
-              # Fork events need the first, and registering memory with a card the second.
-              add: [SYS_PTRACE{{ if .Values.rdma.enabled }}, IPC_LOCK{{ end }}]
+              # For fork events, for priority on a busy machine, and to register memory with a card.
+              add: [SYS_PTRACE, SYS_NICE{{ if .Values.rdma.enabled }}, IPC_LOCK{{ end }}]
             {{- else }}
             privileged: true
             {{- end }}

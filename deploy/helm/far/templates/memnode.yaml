@@ -102,12 +102,12 @@ spec:
             allowPrivilegeEscalation: false
             seccompProfile: {{ toJson .Values.seccompProfile }}
             runAsGroup: 65532
-            {{- if .Values.rdma.enabled }}
+            {{- with compact (list (ternary "IPC_LOCK" "" $.Values.rdma.enabled) (ternary "SYS_NICE" "" $own.realTime)) }}
             # Kubernetes gives an added capability only to root.
             runAsUser: 0
             capabilities:
               drop: [ALL]
-              add: [IPC_LOCK]
+              add: {{ toJson . }}
             {{- else }}
             runAsUser: 65532
             runAsNonRoot: true
