@@ -75,6 +75,7 @@ class Pager : private LayoutListener {
   const MissRhythm& rhythm() const { return installer_.rhythm(); }
   /// Whether a fault waits for an evictor that is taking out scattered pages.
   bool awaits_evictor() const;
+  bool awaits_short_copies() const { return installer_.has_short_copies(); }
   /// Those in which a fault waits.
   std::set<const Job*> waiting_jobs() const;
 

@@ -205,7 +205,10 @@ void Worker::serve() {
         due <= now || ((store.expects_answer_soon() || miss_expected) && spinner.spin(now)) ||
         (pager.awaits_evictor() && spinner.stand_by(now)) || !store.prepare_to_sleep();
     if (awake && store.busy() && now < next_look) continue;
-    dispatch(awake ? Duration{} : due - now);
+    // The threads that a mover wakes fault again one by one, and are best read together after it.
+    const bool is_gathering = !awake && pager.awaits_short_copies();
+    if (is_gathering) sleep_on(std::array{store.movers().descriptor()}, due);
+    dispatch(awake || is_gathering ? Duration{} : due - now);
     next_look = Clock::now() + kLookPeriod;
     if (calls_.has_messages()) run_calls();
   }

@@ -77,6 +77,7 @@ void Installer::post_copies(Process& process) {
     copy.range = transfer.range;
     copy.source = transfer.buffer;
     process.fence.on_copy_posted();
+    if (copy.range.size() == Pages{1}) ++short_copies_;
     movers_.post(transfer.mover, copy);
   }
   ready.clear();
@@ -84,6 +85,7 @@ void Installer::post_copies(Process& process) {
 
 void Installer::on_copied(TransferId id, Pages done) {
   has_news_ = true;
+  if (copies_[id].range.size() == Pages{1}) --short_copies_;
   Transfer& transfer = transfers_[id];
   if (transfer.process == nullptr) return transfers_.give_back(id);
   Process& process = *transfer.process;

@@ -29,6 +29,8 @@ class Installer final : public HugePageSource {
   void post_copies(Process& process);
   /// Whether a mover has finished any since the last call.
   bool take_news() { return std::exchange(has_news_, false); }
+  /// Whether a mover has one that takes only microseconds.
+  bool has_short_copies() const { return short_copies_ > 0; }
   static bool has_work(const Process& process);
   Instant next_deadline(const Process& process) const;
 
@@ -78,6 +80,7 @@ class Installer final : public HugePageSource {
   MissRhythm rhythm_;
   /// For each transfer.
   std::deque<Copy> copies_;
+  std::size_t short_copies_ = 0;
   bool has_news_ = false;
 };
 

@@ -14,6 +14,8 @@ using namespace std::chrono_literals;
 static constexpr std::uint64_t kLongestStay = 512;
 /// So few threads that wait are served sooner than a mover would wake.
 static constexpr std::size_t kMostOwnDemands = 2;
+/// Many threads miss in waves, each of which starts with so few. This many in a row is no wave.
+static constexpr std::size_t kLongestLull = 8;
 
 Reader::Reader(NodeContext& context, NodeSet& nodes, const WriteBuffer& buffer, Movers& movers)
     : context_(context),
@@ -37,9 +39,8 @@ void Reader::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* ta
   fetch.operation = operation;
   fetch.outcome = Outcome::good;
   in_flight_ += Pages{slots.size()};
-  const bool is_awaited =
-      operation == transport::Operation::demand_read && ++demands_in_flight_ <= kMostOwnDemands;
-  fetch.mover = is_awaited || tag == kRebuildTag ? Mover::none : movers_.pick(tag);
+  if (operation == transport::Operation::demand_read) ++demands_in_flight_;
+  fetch.mover = choose_mover(tag, operation);
   for (std::size_t position = 0; position < slots.size(); ++position) {
     const Slot slot = slots[position];
     fetch.pages[position] = {.slot = slot};
@@ -49,6 +50,13 @@ void Reader::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* ta
     if (tag != kRebuildTag) slabs_.slab_of(slot).reads += Pages{1};
   }
   advance(tag);
+}
+
+Mover Reader::choose_mover(std::uint32_t tag, transport::Operation operation) {
+  if (tag == kRebuildTag) return Mover::none;
+  if (operation != transport::Operation::demand_read) return movers_.pick(tag);
+  lone_demands_ = demands_in_flight_ > kMostOwnDemands ? 0 : lone_demands_ + 1;
+  return lone_demands_ > kLongestLull ? Mover::none : movers_.pick(tag);
 }
 
 void Reader::advance(std::uint32_t tag) {

@@ -83,6 +83,7 @@ class Reader {
   };
 
   Fetch& at(std::uint32_t tag) const { return fetches_.as<Fetch>()[tag]; }
+  Mover choose_mover(std::uint32_t tag, transport::Operation operation);
   void advance(std::uint32_t tag);
   void route(std::uint32_t tag, std::size_t position);
   CopyIndex best_copy(const Slab& slab, CopySet candidates, std::optional<NodeIndex> awake) const;
@@ -106,6 +107,7 @@ class Reader {
   std::deque<Check> checks_;
   Pages in_flight_;
   std::size_t demands_in_flight_ = 0;
+  std::size_t lone_demands_ = 0;
   std::vector<transport::Extent> extents_;
   std::vector<std::uint32_t> parked_;
   std::vector<FetchResult> results_;
