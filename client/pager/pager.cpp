@@ -10,6 +10,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kBusyTick = 20ms;
 constexpr Duration kIdleTick = 200ms;
+constexpr std::size_t kFewTransfers = 4;
 
 struct JobTurn {
   bool is_in_round = false;
@@ -101,13 +102,15 @@ Instant Pager::send_requests() {
 }
 
 Instant Pager::choose_victims() {
+  using enum Residency::Batches;
+  const auto batches = is_host_busy_ || transfers_.in_use() > kFewTransfers ? large : small;
   Instant due = kNever;
   for (Job* job : active_jobs_) {
     job->state<JobTurn>().is_in_round = false;
     if (job->record.follows) job->note_range();
     const Pages room_before = job->room();
     // A tick, since its processes may be idle by then.
-    next_tick_ = std::min(next_tick_, residency_.choose_victims(*job));
+    next_tick_ = std::min(next_tick_, residency_.choose_victims(*job, batches));
     due = std::min(due, phases_.advance(*job));
     if (job->room() > room_before) due = now_;
   }

@@ -37,6 +37,8 @@ class Pager : private LayoutListener {
 
   /// Does what can be done now, and polls the store. Returns whether anything happened.
   bool poll(Instant now);
+  /// Whether other programs keep every core busy.
+  void set_host_busy(bool is_busy) { is_host_busy_ = is_busy; }
   /// When poll() is due, even if nothing is reported.
   Instant next_deadline() const { return std::min(deadline_, next_tick_); }
 
@@ -138,6 +140,7 @@ class Pager : private LayoutListener {
   std::vector<Job*> active_jobs_;
   std::array<FetchResult, 64> results_{};
   bool progressed_ = false;
+  bool is_host_busy_ = false;
   Instant next_tick_;
   Instant deadline_;
 };

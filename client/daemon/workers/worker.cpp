@@ -188,6 +188,7 @@ void Worker::serve() {
   while (!stopping_) {
     const Instant now = Clock::now();
     precedence.follow(spinner.is_resting(now), now);
+    pager.set_host_busy(spinner.is_resting(now));
     if (pager.poll(now)) spinner.worked(now);
     if (tenant_has_left()) return;
     if (now >= next_housekeeping_) housekeep(now);

@@ -137,7 +137,7 @@ Instant PhaseRunner::advance(Job& job) {
   const std::optional<std::size_t> current = plan.tracker->current_index();
   if (changed || matched) {
     job.enter_phase(current);
-    residency_.choose_victims(job);
+    residency_.choose_victims(job, Residency::Batches::large);
   }
   if (plan.is_moving || changed || matched) plan.is_moving = withhold_room(job);
   if (!changed || !current) return kNever;

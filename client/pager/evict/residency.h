@@ -84,8 +84,11 @@ class Residency {
   void keep_marked(Process& process, PageRange range);
 
   // victims.cpp has the rest.
+  /// The evictor may take a core that a miss needs, so small batches keep a lone miss short. Large
+  /// ones cost less in all, and wait less often for a core on a busy host.
+  enum class Batches : bool { small, large };
   /// Queues enough victims to keep room ahead of need. Returns when more lines are due to leave.
-  Instant choose_victims(Job& job);
+  Instant choose_victims(Job& job, Batches batches);
   static bool has_victims(const Process& process) {
     return !process.state<State>().victims.empty();
   }
@@ -120,7 +123,7 @@ class Residency {
   void queue(Victim victim, bool is_counted = true);
   void set_stuck(LineId line, Line::State cause);
   static Section* least_deserving(Job& job, const Share& share);
-  void make_room(Job& job, Share& share);
+  void make_room(Job& job, Share& share, Batches batches);
 
   const Instant& now_;
   std::deque<Line> lines_;

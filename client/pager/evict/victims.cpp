@@ -10,17 +10,15 @@ using shim::Outcome;
 
 constexpr std::uint64_t kDemandMemory = 16384;
 /// Room kept free, for the misses that come while the evictor is at work.
-constexpr Pages kMostSlack{256};
-/// The evictor may take a core that a miss needs, so it is given little at a time. When it falls
-/// behind, its tasks grow.
-constexpr Pages kSmallestBatch{24};
+constexpr Pages kMostSlack{384};
+constexpr Pages kSmallBatch{24};
 constexpr Duration kDisplacedRetry = 500us;
 constexpr Duration kStuckRetry = 500ms;
 constexpr Pages kMostStuckRetried{2048};
 
 }  // namespace
 
-Instant Residency::choose_victims(Job& job) {
+Instant Residency::choose_victims(Job& job, Batches batches) {
   if (job.record.recalled) return kNever;
   Instant due = kNever;
   for (const Section& section : job.sections) {
@@ -28,11 +26,11 @@ Instant Residency::choose_victims(Job& job) {
       queue(*victim);
     if (section.cache_->has_displaced()) due = now_ + kDisplacedRetry;
   }
-  for (Share& share : job.shares) make_room(job, share);
+  for (Share& share : job.shares) make_room(job, share, batches);
   return due;
 }
 
-void Residency::make_room(Job& job, Share& share) {
+void Residency::make_room(Job& job, Share& share, Batches batches) {
   // A smaller budget may have no room for all that was kept local.
   while (share.kept_local_ > Pages{} && share.kept_local_ > job.keep_limit(share)) {
     set_state(share.kept_lines_.oldest, Line::State::cold);
@@ -48,7 +46,8 @@ void Residency::make_room(Job& job, Share& share) {
     return share.used() - share.leaving_ + wanted + spare > usable;
   };
   share.exhausted_ = false;
-  if (!short_of(slack - std::min(slack * 7 / 8, kSmallestBatch))) return;
+  const Pages batch = std::min(slack * 3 / 4, batches == Batches::small ? kSmallBatch : slack);
+  if (!short_of(slack - batch)) return;
   if (std::ranges::max_element(job.sections, {}, &Section::demand_)->demand_ >= kDemandMemory) {
     for (Section& section : job.sections) section.demand_ /= 2;
   }
