@@ -20,8 +20,8 @@ namespace {
 using std::chrono::seconds;
 
 constexpr int kDaySeconds = 24 * 60 * 60;
-/// So a host with all of its default sessions leaves three quarters of the connections to others.
-constexpr std::size_t kMostConnectionsInSession = 12;
+/// A link for a worker, and one for each of its movers.
+constexpr std::size_t kMostConnectionsInSession = 27;
 constexpr Duration kAgingStep = std::chrono::milliseconds(500);
 constexpr Duration kDrainStep = std::chrono::milliseconds(20);
 

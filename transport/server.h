@@ -22,7 +22,8 @@ struct ServerOptions {
   bool lends_pages = false;
   /// How long a TCP connection may take to prove its secret, or to take its refusal.
   Duration timeout = std::chrono::seconds(5);
-  /// A link has three connections. Past either of these limits, a new one is refused.
+  /// A link has three connections. Past either of these limits, a new one is refused. A session's
+  /// further links only add speed, so they are refused past a quarter of the first.
   std::size_t most_connections = 6144;
   std::size_t most_connections_per_session = 48;
   /// TCP connections that have proved nothing yet. Past this, the oldest is closed.

@@ -9,7 +9,8 @@ namespace far::transport {
 frames::Verdict authenticate(const frames::Hello& hello, Kind kind, SessionAuth* session,
                              std::size_t connections, const ServerOptions& options) {
   using frames::Verdict;
-  // A host spends three in each epoch.
+  constexpr std::size_t kConnectionsInLink = 3;
+  // A host spends a few in each epoch.
   constexpr std::size_t kMostProofs = 1024;
   if (session == nullptr || !is_proven(hello, session->secret, kind)) return Verdict::wrong_secret;
   if (hello.epoch < session->proven_epoch) return Verdict::stale_epoch;
@@ -20,8 +21,9 @@ frames::Verdict authenticate(const frames::Hello& hello, Kind kind, SessionAuth*
   session->spent.push_back(hello.nonce);
   // Connections about to be cut off do not count, so a host can reconnect to a full node.
   const std::size_t leaving = hello.epoch > session->epoch ? session->connections : 0;
-  if (connections - leaving >= options.most_connections ||
-      session->connections - leaving >= options.most_connections_per_session) {
+  const std::size_t own = session->connections - leaving;
+  if (connections - leaving >= options.most_connections / (own < kConnectionsInLink ? 1 : 4) ||
+      own >= options.most_connections_per_session) {
     return Verdict::too_many_connections;
   }
   return Verdict::accepted;

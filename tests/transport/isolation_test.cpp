@@ -152,6 +152,17 @@ TEST_CASE("connections past a limit are refused, but a host can always replace i
   CHECK(client.works());
 }
 
+TEST_CASE("one session's further links leave room for others' first") {
+  ServerOptions options = options_for(Kind::tcp);
+  options.most_connections = 24;
+  Node node(Kind::tcp, options);
+  Client greedy(node, 1);
+  const std::unique_ptr<Link> second = greedy.connect(greedy.endpoint);
+  CHECK(second->state() == Link::State::up);
+  CHECK(mentions(greedy.connect(greedy.endpoint)->failure(), "limit on connections"));
+  CHECK(Client(node, 2).works());
+}
+
 TEST_CASE("one node serves a hundred sessions at once") {
   Node node(GENERATE(from_range(kinds())));
   Client client(node, 1000);
