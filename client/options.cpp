@@ -114,7 +114,7 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
   workers = std::clamp(cores / kCoresForEachWorker, 1, 4);
   // With fewer cores, a mover would only take the program's.
-  int movers = cores < kCoresForEachWorker ? 0 : std::min(cores / workers / 2, 4);
+  int movers = cores < kCoresForEachWorker ? 0 : std::clamp(cores / 8, 2, 4);
   host_local = Bytes{static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * kPageSize} / 2;
   int spin_us = 200;
   int outage_seconds = 60;

@@ -23,11 +23,11 @@ class MoveLock {
 
   // fard's calls.
   /// Returns false during a move. No other starts until end_read().
-  [[nodiscard]] bool begin_read() {
+  [[nodiscard]] bool begin_read(bool is_patient) {
     // A move on another core is over sooner than fard could come back.
-    constexpr int kMostLooks = 4096;
+    const int most_looks = is_patient ? 4096 : 0;
     std::uint32_t bits = bits_.fetch_or(kReading);
-    for (int look = 0; (bits & kMoving) != 0 && look < kMostLooks; ++look) bits = bits_;
+    for (int look = 0; (bits & kMoving) != 0 && look < most_looks; ++look) bits = bits_;
     return (bits & kMoving) == 0;
   }
   void end_read(bool found_event) { bits_ = found_event ? kCancelled : 0; }

@@ -10,7 +10,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kReviewPeriod = 1ms;
-/// So the others on its core wait for about four times this at most.
+/// So the others on its core wait for about four times this, and one round of its loop, at most.
 constexpr Duration kMostCredit = 2ms;
 
 /// The threads of this daemon that want precedence.

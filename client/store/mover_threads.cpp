@@ -58,12 +58,7 @@ class MoverThreads final : public Movers {
  public:
   MoverThreads(std::size_t count, Duration spin) : threads_(count) {
     for (Thread& thread : threads_) {
-      thread.handle = std::jthread([this, &thread, spin] { serve(thread, spin); });
-    }
-  }
-  ~MoverThreads() override {
-    for (std::size_t index = 0; index < count(); ++index) {
-      call(pick(index), [&] { threads_[index].stopping = true; });
+      thread.handle = std::thread([this, &thread, spin] { serve(thread, spin); });
     }
   }
 
@@ -101,10 +96,20 @@ class MoverThreads final : public Movers {
     std::packaged_task<void()> task;
   };
   struct Thread {
+    Thread() = default;
+    Thread(Thread&&) = delete;
+    ~Thread() {
+      if (!handle.joinable()) return;
+      Call stop([this] { stopping = true; });
+      chores.push(stop);
+      chores.wake();
+      handle.join();
+    }
+
     ChoreQueue chores;
     Sockets* sockets = nullptr;
     bool stopping = false;
-    std::jthread handle;
+    std::thread handle;
   };
 
   Thread& at(Mover mover) { return threads_[static_cast<std::size_t>(mover) - 1]; }

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "preload/heap/chunk_map.h"
 #include "preload/heap/exit_words.h"
 #include "preload/kernel.h"
 
@@ -101,9 +102,11 @@ Progress Staging::move(PageRange source, PageNumber target, Task& task) const {
   return progress;
 }
 
-void Staging::judge(PageRange landed, std::size_t position, Channel& channel) const {
+void Staging::take(PageRange left, PageNumber landing, std::size_t position,
+                   Channel& channel) const {
+  chunk_map::mark(left);
   Task& task = channel.task;
-  for (PageNumber page = landed.first; page < landed.end; ++page, ++position) {
+  for (PageNumber page = landing; page < landing + left.size(); ++page, ++position) {
     const auto* content = static_cast<const std::byte*>(pointer_to(page));
     const Digest& held = task.digests[position];
     const bool is_same = held != Digest{} && digest_(task.key, content) == held;
@@ -144,7 +147,7 @@ void Staging::evict(PageRange run, std::size_t position, Channel& channel) {
     if (code == EEXIST && !kernel::is_resident(run.first)) done = Pages{1};
 
     if (done > Pages{}) {
-      judge(PageRange::of(target, done), position, channel);
+      take(PageRange::of(run.first, done), target, position, channel);
       landed_ += done;
       reach = std::min(reach * 2, kChunkPages);
     } else if (code == EINVAL && part.size() > Pages{1}) {
@@ -194,7 +197,7 @@ Pages Staging::evict_huge(PageRange run, std::size_t position, Channel& channel)
   const Progress progress = move(run, spare(index).first, channel.task);
   if (progress.status.code == EEXIST) untidy_ = true;
   spare_filled_[index] = progress.done > Pages{};
-  judge(PageRange::of(spare(index).first, progress.done), position, channel);
+  take(PageRange::of(run.first, progress.done), spare(index).first, position, channel);
   return progress.done;
 }
 

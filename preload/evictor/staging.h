@@ -36,7 +36,8 @@ class Staging {
   void evict(PageRange run, std::size_t position, Channel& channel);
   /// Between the heap and this area. Gives EAGAIN if an event has ended the task.
   Progress move(PageRange source, PageNumber target, Task& task) const;
-  void judge(PageRange landed, std::size_t position, Channel& channel) const;
+  /// Reports pages that have `left` for `landing`, and copies out those that have changed.
+  void take(PageRange left, PageNumber landing, std::size_t position, Channel& channel) const;
   void note_refusal(PageNumber page, int code, Outcome& outcome);
   void install(std::size_t number, Channel& channel);
   PageRange spare(std::size_t index) const;

@@ -23,7 +23,7 @@ Entry find(const void* address);
 /// Needs the LayoutLock. Returns false for lack of memory.
 bool set(const void* address, Entry entry);
 
-/// For the evictor: these pages are leaving. A mark only says where a look is worth a system call.
+/// For the evictor: these pages have left. A mark only says where a look is worth a system call.
 void mark(PageRange range);
 /// How many pages have been marked so far, which serves as a clock.
 inline Pages departures() { return Pages{detail::marked.load(std::memory_order_relaxed)}; }

@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "preload/heap/chunk_map.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/next_function.h"
@@ -138,9 +137,9 @@ EvictionGuard::~EvictionGuard() { ++this_process().evictions; }
 
 PageRange movable_start_of(PageRange range) {
   if (keeps_all) return {range.first, range.first};
-  PageNumber end = keeps_some ? range.first : range.end;
+  if (!keeps_some) return range;
+  PageNumber end = range.first;
   while (end < range.end && !is_kept(end)) ++end;
-  chunk_map::mark({range.first, end});
   return {range.first, end};
 }
 

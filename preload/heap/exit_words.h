@@ -29,7 +29,7 @@ class EvictionGuard {
   EvictionGuard(EvictionGuard&&) = delete;
   ~EvictionGuard();
 };
-/// The part of `range` before its first page that must stay. That part counts as leaving.
+/// The part of `range` before its first page that must stay.
 PageRange movable_start_of(PageRange range);
 
 }  // namespace far::shim::exit_words

@@ -249,9 +249,20 @@ void SimulatedDaemon::recover() {
       world_.saw("an unmap is replayed", message.kind == UserfaultMessage::Kind::unmap);
     }
   }
+  std::set<std::uint64_t> doomed;
+  const auto is_lost = [&](const UserfaultMessage& fork) {
+    for (const Process* parent : pager_.processes().all()) {
+      const auto is_it = [&](const UserfaultMessage& any) { return &any == &fork; };
+      if (!parent->fence.has_task() || std::ranges::none_of(parent->mirror.journal(), is_it))
+        continue;
+      return world_.one_in(8) && doomed.insert(parent->id).second;
+    }
+    return false;
+  };
   pager_.replay_journals(
       [&](const UserfaultMessage& fork) {
-        return space_of(static_cast<std::uint64_t>(fork.child_descriptor()));
+        return is_lost(fork) ? nullptr
+                             : space_of(static_cast<std::uint64_t>(fork.child_descriptor()));
       },
       world_.now());
   for (Process* process : pager_.processes().all()) {
@@ -259,6 +270,10 @@ void SimulatedDaemon::recover() {
                process->fence.is_behind() && !process->fence.has_task());
     world_.saw("a replayed event waits for a task",
                process->fence.is_behind() && process->fence.has_task());
+    if (world_.saw("a waiting fork's child is lost", doomed.contains(process->id)) &&
+        !process->fence.has_ended()) {
+      throw Error("a fork may go on, though its child's userfaultfd has closed");
+    }
     std::unique_ptr<Space> space = space_of(process->record.identity);
     if (world_.saw("a process cannot be recovered", process->fence.has_ended()))
       space->program.kill();

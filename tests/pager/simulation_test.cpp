@@ -188,7 +188,8 @@ TEST_CASE("the daemon may be killed at any instant") {
 
 TEST_CASE("the daemon may be killed while a fork waits for a task") {
   explore({.touch_percent = 40, .stops = true, .kills_daemon = true, .kills_in_mid_task = true}, 2,
-          {"a replayed fork waits for a task", "a fork waits for a task through two daemons"});
+          {"a replayed fork waits for a task", "a fork waits for a task through two daemons",
+           "a waiting fork's child is lost"});
 }
 
 TEST_CASE("several movers lose nothing, whatever races with them") {

@@ -1,3 +1,4 @@
+#include "client/store/nodes/watchdog.h"
 #include "tests/store/simulated_user.h"
 #include "tests/support/catch.h"
 
@@ -147,6 +148,18 @@ TEST_CASE("one damaged page does not keep its slab's others from being rebuilt")
   }
   user.cluster.kill(user.cluster.nodes[0]);
   CHECK(user.read(others));
+}
+
+TEST_CASE("one mover's connection that stalls is noticed, though the others go on") {
+  store::Watchdog watchdog;
+  watchdog.on_submit({.mover = Mover{1}});
+  for (Duration time{}; time <= store::Watchdog::kLate; time += store::Watchdog::kCheckInterval) {
+    CHECK_FALSE(watchdog.late());
+    watchdog.on_submit({.mover = Mover{2}});
+    watchdog.on_completion({.mover = Mover{2}});
+    watchdog.check(Instant{time});
+  }
+  CHECK(watchdog.late());
 }
 
 TEST_CASE("with one replica a short outage only stalls, and a long one fails until it ends") {

@@ -35,7 +35,10 @@ Instant EvictorLink::advance(Process& process) {
   // An event has cancelled it, and need not wait for the evictor to find that out.
   const bool is_revoked =
       process.fence.has_task() && process.fence.is_behind() && revoke(process.channel()->task);
-  if (is_revoked) abandon(process);
+  if (is_revoked) {
+    abandon(process);
+    process.fence.interrupt();
+  }
   if (process.fence.may_post_task()) post(process);
   return has_asked || is_revoked ? now_ : kNever;
 }
@@ -112,6 +115,7 @@ bool EvictorLink::commit(Process& process) {
     write_back_.commit(process, task.runs, task.pages);
   }
   // First, or the next daemon could commit it again after the events that follow.
+  // If only this store is made, inherit() mends the record.
   process.channel()->task.state.store(Stage::idle);
   order_stores();
   end_task(process);

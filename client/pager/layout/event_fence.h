@@ -21,7 +21,12 @@ class EventFence {
       : space_(space), record_(record) {}
 
   /// Returns whether the userfaultfd may be read now. If so, end_read() must follow.
-  bool begin_read() { return !has_copies() && (!has_task() || move_lock().begin_read()); }
+  bool begin_read() {
+    if (has_copies()) return false;
+    // An evictor that was stopped in a move must not slow every round.
+    was_turned_away_ = has_task() && !move_lock().begin_read(!was_turned_away_);
+    return !was_turned_away_;
+  }
   void end_read(bool found_event) {
     if (has_task()) move_lock().end_read(found_event);
   }
@@ -57,7 +62,7 @@ class EventFence {
   /// Asks the kernel, and opens the fence again if the process lives with no event under way.
   bool reopen() {
     const Status status = space_->check_quiet();
-    has_ended_ = status.code == ESRCH;
+    has_ended_ = has_ended_ || status.code == ESRCH;
     if (status.ok()) was_refused_ = false;
     return status.ok();
   }
@@ -109,6 +114,7 @@ class EventFence {
   std::optional<Instant> late_since_;
   std::size_t copies_ = 0;
   bool was_refused_ = false;
+  bool was_turned_away_ = false;
   bool has_ended_ = false;
   bool has_parked_ = false;
   bool inherited_victims_ = false;

@@ -143,6 +143,13 @@ void EventReader::replay(Process& process, const KeptChild& kept) {
     const auto& child = state.children.emplace_back(kept(journal[index]));
     // The event may outlast this daemon too, whose descriptors have other numbers.
     process.mirror.set_child_identity(index, child ? child->identity() : kNoIdentity);
+    if (child) continue;
+    // The fork still waits at its gate. Were it to go on, its child would read zeros.
+    log::error(
+        "job \"{}\": a process was forking when the last fard died with its keeper, and "
+        "cannot be recovered",
+        process.job.name);
+    process.fence.end();
   }
   const auto last = std::find_if(journal.rbegin(), journal.rend(), is_pending);
   process.fence.set_backlog({static_cast<std::size_t>(pending - journal.begin()),
@@ -260,15 +267,7 @@ bool EventReader::on_fork(Process& parent, bool replaying) {
   auto& children = parent.state<ReaderState>().children;
   std::unique_ptr<AddressSpace> space = std::move(children.front());
   children.erase(children.begin());
-  if (!space) {
-    // The fork still waits at its gate. Were it to go on, its child would read zeros.
-    log::error(
-        "job \"{}\": a process was forking when the last fard died with its keeper, and "
-        "cannot be recovered",
-        parent.job.name);
-    parent.fence.end();
-    return true;
-  }
+  if (!space) return true;
   if (replaying && processes_.find_by_identity(space->identity()) != nullptr) return true;
   if (parent.space) parent.space->hand_down_to(*space);
   Process& child = forks_.add_child(parent, std::move(space));

@@ -84,7 +84,7 @@ bool Node::submit(RequestTag request_tag, std::span<const transport::Extent> ext
     fail(link_->failure());
     return false;
   }
-  watchdog_.on_submit(request_tag.operation);
+  watchdog_.on_submit(request_tag);
   Bytes& traffic =
       request_tag.operation == transport::Operation::write ? counters_.written : counters_.read;
   for (const transport::Extent& extent : extents) traffic += to_bytes(extent.size);
@@ -92,7 +92,7 @@ bool Node::submit(RequestTag request_tag, std::span<const transport::Extent> ext
 }
 
 void Node::on_completion(RequestTag request_tag, Status status) {
-  watchdog_.on_completion(request_tag.operation);
+  watchdog_.on_completion(request_tag);
   if (!status.ok() && usable()) fail(link_->failure());
 }
 

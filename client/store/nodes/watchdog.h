@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "base/clock.h"
-#include "transport/link.h"
+#include "client/store/nodes/request_tag.h"
 
 namespace far::store {
 
@@ -15,18 +15,18 @@ class Watchdog {
   static constexpr std::chrono::milliseconds kCheckInterval{50};
   static constexpr std::chrono::milliseconds kLate{250};
 
-  void on_submit(transport::Operation operation) {
-    Lane& lane = lanes_[static_cast<std::size_t>(operation)];
+  void on_submit(RequestTag request) {
+    Lane& lane = lane_of(request);
+    ++in_flight_;
     if (lane.in_flight++ == 0) lane.moved = true;
   }
-  void on_completion(transport::Operation operation) {
-    Lane& lane = lanes_[static_cast<std::size_t>(operation)];
+  void on_completion(RequestTag request) {
+    Lane& lane = lane_of(request);
+    --in_flight_;
     --lane.in_flight;
     lane.moved = true;
   }
-  bool idle() const {
-    return lanes_[0].in_flight == 0 && lanes_[1].in_flight == 0 && lanes_[2].in_flight == 0;
-  }
+  bool idle() const { return in_flight_ == 0; }
   bool late() const { return late_since_.has_value(); }
 
   /// Returns how long the link has been known to be late. That starts when it is noticed, so a
@@ -42,14 +42,22 @@ class Watchdog {
   }
 
  private:
-  /// Each operation may have a connection of its own, which can stall alone.
+  /// Each operation of each mover may have a connection of its own, which can stall alone.
   struct Lane {
     std::uint32_t in_flight = 0;
     bool moved = false;
     Instant last_moved;
   };
 
-  std::array<Lane, 3> lanes_{};
+  static constexpr std::size_t kOperations = 3;
+
+  Lane& lane_of(RequestTag request) {
+    return lanes_[static_cast<std::size_t>(request.mover) * kOperations +
+                  static_cast<std::size_t>(request.operation)];
+  }
+
+  std::array<Lane, (Movers::kMost + 1) * kOperations> lanes_{};
+  std::size_t in_flight_ = 0;
   std::optional<Instant> late_since_;
 };
 
