@@ -7,7 +7,9 @@ far_library(far_policies
     config_values.cpp phase_config.cpp phase_tracker.cpp
     prefetch/auto.cpp prefetch/leap.cpp prefetch/miss_history.cpp prefetch/next.cpp prefetch/none.cpp
     prefetch/readahead.cpp prefetch/sequential.cpp prefetch/stream.cpp prefetch/stride.cpp
-    replace/clock.cpp replace/drop_behind.cpp replace/fifo.cpp replace/s3_fifo.cpp replace/sets.cpp
+    prefetch/trail.cpp
+    replace/clock.cpp replace/drop_behind.cpp replace/fifo.cpp replace/loop_watch.cpp
+    replace/s3_fifo.cpp replace/sets.cpp
   USES far_base)
 target_link_libraries(far_policies PRIVATE tomlplusplus::tomlplusplus)
 

@@ -32,6 +32,9 @@ class SectionCache final : public LineCache {
     if (replacement_->holds(line)) replacement_->on_passed(line);
   }
 
+  bool join(std::span<const LineId> lines) override { return !sets_ && replacement_->join(lines); }
+  std::optional<Pages> loop_overflow() const override { return replacement_->loop_overflow(); }
+
   void erase(LineId line) override {
     if (!replacement_->holds(line)) return;
     replacement_->erase(line);

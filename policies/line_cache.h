@@ -27,6 +27,11 @@ class LineCache {
   virtual void insert(LineId line, const Arrival& arrival, Instant now) = 0;
   /// The stream that prefetched this line has gone past it.
   virtual void on_passed(LineId line) = 0;
+  /// The program has gone through these lines together; all are held. Makes them one, with the
+  /// first's number, unless it values them apart. Returns whether it did.
+  virtual bool join(std::span<const LineId> lines) = 0;
+  /// While the program goes round more data than fits, about how much does not.
+  virtual std::optional<Pages> loop_overflow() const = 0;
   virtual void erase(LineId line) = 0;
   /// A line that must go even though there is room: it lost its place in a set, or was dropped
   /// behind a stream. One instruction can touch several lines, so new lines get a short grace.

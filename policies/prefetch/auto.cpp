@@ -3,18 +3,28 @@
 #include "policies/prefetch/miss_history.h"
 #include "policies/prefetch/prefetchers.h"
 #include "policies/prefetch/stream.h"
+#include "policies/prefetch/trail.h"
 
 namespace far {
 namespace {
 
-/// Follows several streams for each thread, and shares the room among them.
+/// Follows several streams for each thread, and shares the room among them. What they have been
+/// through is left to the trail the next time.
 class AutoPrefetcher final : public Prefetcher {
  public:
   explicit AutoPrefetcher(Pages line) : line_(line) {}
 
   PrefetchPlan on_access(const Access& access, Pages room) override {
+    if (access.chunks != nullptr && trail_.expects(access)) return trail_.follow(access, room);
     const std::int64_t lines = whole_lines(room, line_);
-    return access.kind == Access::Kind::miss ? on_miss(access, lines) : on_use(access, lines);
+    PrefetchPlan plan =
+        access.kind == Access::Kind::miss ? on_miss(access, lines) : on_use(access, lines);
+    if (access.chunks != nullptr) trail_.watch(access, room, plan);
+    return plan;
+  }
+
+  bool recognizes(const Access& miss, Pages room) const override {
+    return miss.chunks != nullptr && trail_.recognizes(miss, room);
   }
 
  private:
@@ -88,7 +98,11 @@ class AutoPrefetcher final : public Prefetcher {
     };
     if (std::ranges::any_of(thread.streams(), leaves_behind)) return nullptr;
     if (direction != 0 && credit_ >= kSweepCost) return start_sweep(thread, line, direction);
-    if (stride == 0 || credit_ < kStartCost) return nullptr;
+    if (stride == 0) return nullptr;
+    // So long a run has paid for the few pages that a stream starts with.
+    const bool has_paid =
+        line_ == Pages{1} && std::abs(stride) == 1 && thread.history.is_long_run(line, stride);
+    if (credit_ < kStartCost && !has_paid) return nullptr;
     const auto is_twin = [&](const Followed& followed) {
       return followed.stream.interlocks(line, stride);
     };
@@ -96,7 +110,7 @@ class AutoPrefetcher final : public Prefetcher {
     if (std::ranges::any_of(thread.streams(), is_twin)) {
       return start_sweep(thread, line, stride > 0 ? 1 : -1);
     }
-    credit_ -= kStartCost;
+    if (credit_ >= kStartCost) credit_ -= kStartCost;
     for (Followed& followed : thread.streams()) {
       if (followed.stream.resembles(line, stride)) return &followed;
     }
@@ -110,29 +124,11 @@ class AutoPrefetcher final : public Prefetcher {
     const PrefetchPlan plan = stream.advance(access, share_of(followed, room));
     if (stream.travelled() >= kProvenLines)
       earn(travelled < kProvenLines ? kStartCost : stream.travelled() - travelled);
-    if (stream.is_contiguous()) foresee_length(stream, travelled);
     for (const Window& window : plan.windows) fetched_ += window.count;
     followed.fetched_then = fetched_;
     followed.strays_then = thread.strays;
     followed.stale_at = thread.strays + 8 * std::min(stream.travelled(), stream.ahead() + 1);
     return plan;
-  }
-
-  /// A scan of a few chunks would end before its windows had grown to whole ones. So where scans
-  /// have been that long, the next is expected to be.
-  void foresee_length(Stream& stream, std::int64_t travelled_before) {
-    constexpr Pages kLargeObject{32};
-    constexpr Pages kLongScan = kChunkPages * 2;
-    constexpr int kMostTrust = 6;
-    const auto has_reached = [&](Pages length) {
-      const std::int64_t lines = whole_lines(length, line_);
-      return travelled_before < lines && lines <= stream.travelled();
-    };
-    if (has_reached(kLargeObject) && trust_ > 0) {
-      --trust_;
-      stream.deepen_to(whole_lines(kLongScan, line_));
-    }
-    if (has_reached(kLongScan)) trust_ = std::min(trust_ + 2, kMostTrust);
   }
 
   /// Any read of a held-back chunk is reported, so random reads could lead a dead scan through the
@@ -197,10 +193,9 @@ class AutoPrefetcher final : public Prefetcher {
 
   Pages line_;
   PerThread<Thread, 17> threads_;
+  Trail trail_;
   std::int64_t credit_ = kMostCredit;
   std::int64_t fetched_ = 0;
-  /// So many more scans are expected to be long.
-  int trust_ = 0;
 };
 
 }  // namespace

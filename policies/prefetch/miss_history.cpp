@@ -55,6 +55,14 @@ std::int64_t MissHistory::sweep_at(std::int64_t line) const {
   return drift <= -kLeastBackwardDrift ? -1 : 1;
 }
 
+bool MissHistory::is_long_run(std::int64_t line, std::int64_t stride) const {
+  constexpr std::int64_t kLongRun = 6;
+  for (std::int64_t back = 1; back < kLongRun; ++back) {
+    if (!saw(static_cast<std::uint32_t>(line - back * stride))) return false;
+  }
+  return true;
+}
+
 void MissHistory::add(std::int64_t line) {
   const auto low = static_cast<std::uint32_t>(line);
   seen_[slot_of(low)] = low;

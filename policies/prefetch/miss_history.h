@@ -17,6 +17,8 @@ class MissHistory {
   /// 1 or -1 if most recent misses crowd round this line, or else zero. That is how a scan looks
   /// when it reads several rows at once, as the kernels of linear algebra do.
   std::int64_t sweep_at(std::int64_t line) const;
+  /// Whether a walk with this stride has been missing for longer than any small object would.
+  bool is_long_run(std::int64_t line, std::int64_t stride) const;
   void add(std::int64_t line);
 
  private:

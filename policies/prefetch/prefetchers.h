@@ -42,6 +42,7 @@ inline Window marked_window(std::int64_t first, std::int64_t stride, std::int64_
 template <typename State, std::size_t Slots = 61>
 struct PerThread {
   State& operator[](std::uint32_t thread) { return slots[thread % Slots]; }
+  const State& operator[](std::uint32_t thread) const { return slots[thread % Slots]; }
 
   std::array<State, Slots> slots{};
 };

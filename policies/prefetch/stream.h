@@ -26,7 +26,6 @@ class Stream {
   /// Halves how far ahead it fetches, and keeps the next advance() from adding to that.
   void doubt();
 
-  void deepen_to(std::int64_t depth) { depth_ = std::max(depth_, depth); }
   /// Before the first advance(), says that the walk is out of order, and starts it `depth` ahead.
   void sweep(std::int64_t depth);
 

@@ -26,6 +26,7 @@ class LineTable {
   State& operator[](LineId line) { return nodes_[line].state; }
   const State& operator[](LineId line) const { return nodes_[line].state; }
   LineId after(LineId line) const { return nodes_[line].next; }
+  LineId newest(const LineQueue& queue) const { return nodes_[queue.oldest].previous; }
 
   void push(LineQueue& queue, LineId line, State state) {
     if (line >= nodes_.size()) nodes_.resize(std::size_t{line} + 1);
@@ -34,9 +35,9 @@ class LineTable {
       nodes_[line] = {line, line, state};
       return;
     }
-    const LineId newest = nodes_[queue.oldest].previous;
-    nodes_[line] = {newest, queue.oldest, state};
-    nodes_[newest].next = line;
+    const LineId last = newest(queue);
+    nodes_[line] = {last, queue.oldest, state};
+    nodes_[last].next = line;
     nodes_[queue.oldest].previous = line;
   }
 

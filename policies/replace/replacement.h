@@ -17,6 +17,8 @@ class Replacement {
   virtual bool holds(LineId line) const = 0;
   virtual void insert(LineId line, const Arrival& arrival) = 0;
   virtual void on_passed(LineId /*line*/) {}
+  virtual bool join(std::span<const LineId> /*lines*/) { return false; }
+  virtual std::optional<Pages> loop_overflow() const { return {}; }
   virtual void erase(LineId line) = 0;
   /// Erases a line that is leaving for far memory, and may come back.
   virtual Ghost evict(LineId line) {

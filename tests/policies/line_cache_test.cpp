@@ -93,6 +93,22 @@ TEST_CASE("the replacement policy chooses within a set") {
   CHECK(cache->take_displaced(kStart + kDisplacedGrace).value().line == 4);
 }
 
+TEST_CASE("s3-fifo joins the shreds of a chunk, but not a settled hot set") {
+  const auto cache = cache_of("s3-fifo");
+  std::vector<LineId> parts;
+  for (LineId line = 0; line < 200; line += 10) add(*cache, parts.emplace_back(line));
+  SECTION("just after they came") {
+    REQUIRE(cache->join(parts));
+    CHECK(drain(*cache) == std::vector<LineId>{0});
+  }
+  SECTION("long after") {
+    for (int chunk = 0; chunk < 100; ++chunk) cache->insert(1, {.size = kChunkPages}, kStart);
+    cache->erase(1);
+    REQUIRE_FALSE(cache->join(parts));
+    CHECK(drain(*cache) == parts);
+  }
+}
+
 /// Makes random calls, and keeps its own list of what the cache must hold.
 class Model {
  public:

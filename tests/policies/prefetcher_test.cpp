@@ -186,6 +186,22 @@ TEST_CASE("auto fetches little beyond the misses of random reads, even just afte
   CHECK(ratio(memory.fetched, memory.misses) < 1.2);
 }
 
+TEST_CASE("auto follows runs of a few dozen pages, even after many false starts") {
+  Simulation memory = memory_with("auto");
+  Dice dice(7);
+  std::int64_t run_misses = 0;
+  constexpr std::int64_t kRuns = 100;
+  for (int run = 0; run < kRuns; ++run) {
+    for (int object = 0; object < 10; ++object) {
+      const std::int64_t first = dice.below(kHeap - 4);
+      for (std::int64_t page = 0; page < 4; ++page) memory.read(first + page);
+    }
+    const std::int64_t first = dice.below(kHeap - 30);
+    for (std::int64_t page = 0; page < 30; ++page) run_misses += memory.read(first + page) ? 1 : 0;
+  }
+  CHECK(run_misses < 10 * kRuns);
+}
+
 TEST_CASE("auto is not fooled when a few large lines make random misses look evenly spaced") {
   const auto prefetcher = make_prefetcher("auto", kChunkPages);
   Dice dice(5);

@@ -126,6 +126,39 @@ void Residency::on_passed(Process& process, PageRange range, std::uint8_t sectio
   }
 }
 
+void Residency::on_finished(Process& process, PageRange chunk, std::uint8_t section) {
+  on_passed(process, chunk, section);
+  const auto may_join = [&](const PageEntry& entry) {
+    return entry.local() && lines_[entry.line()].state == Line::State::cached &&
+           lines_[entry.line()].section == section;
+  };
+  const std::span<PageEntry> entries = process.pages.entries(chunk);
+  std::array<LineId, kChunkPages.count> found{};
+  std::size_t count = 0;
+  for (const PageEntry& entry : entries) {
+    if (may_join(entry) && (count == 0 || found[count - 1] != entry.line()))
+      found[count++] = entry.line();
+  }
+  std::span<LineId> parts = std::span(found).first(count);
+  std::ranges::sort(parts);
+  parts = parts.first(count - std::ranges::unique(parts).size());
+  if (parts.size() < 2 || !process.job.sections[section].cache_->join(parts)) return;
+
+  for (PageEntry& entry : entries) {
+    if (may_join(entry)) entry.set_line(parts.front());
+  }
+  Line& whole = lines_[parts.front()];
+  PageRange range = whole.range();
+  for (const LineId id : parts.subspan(1)) {
+    range = hull_of(range, lines_[id].range());
+    whole.pages += lines_[id].pages;
+    lines_[id].pages = 0;
+    free_if_empty(id);
+  }
+  whole.first = range.first;
+  whole.span = range.size().count;
+}
+
 void Residency::reshape(Job& job) {
   for (Section& section : job.sections) {
     if (section.config.ways == 0) continue;

@@ -74,6 +74,8 @@ class Residency {
   void clear(Process& process, PageRange range);
   /// A stream has gone past these pages.
   void on_passed(Process& process, PageRange range, std::uint8_t section);
+  /// The program has gone through this chunk. What is local of it may become one line.
+  void on_finished(Process& process, PageRange chunk, std::uint8_t section);
   /// Gives each section with sets as many as its share's limit now calls for.
   void reshape(Job& job);
   /// Moves the pages of `part`, which lies in one chunk, from a state in `from` to `to`: kept_local

@@ -76,7 +76,7 @@ bool Faults::serve(Process& process, const Fault& fault) {
   if (entry != nullptr && entry->incoming()) {
     const Transfer& transfer = fetcher_.join(entry->transfer(), fault);
     if (transfer.prefetched) {
-      read_ahead(residency_, process, fault, transfer.section, Access::Kind::prefetched);
+      read_ahead(fetcher_, residency_, process, fault, transfer.section, Access::Kind::prefetched);
     }
     return true;
   }
@@ -115,7 +115,12 @@ bool Faults::serve_miss(Process& process, const Fault& fault) {
   const Section& home = process.job.sections[section];
   const bool is_new = !process.pages.entries(only(fault.page)).front().used();
 
-  const std::optional<PageRange> foreseen = WorkQueue::prefetch_around(process, fault.page);
+  std::optional<PageRange> foreseen = WorkQueue::prefetch_around(process, fault.page);
+  Access::Kind kind = foreseen ? Access::Kind::prefetched : Access::Kind::miss;
+  if (!foreseen && !is_new && wants_whole_chunk(process, fault, *region)) {
+    foreseen = block_around(fault.page, kChunkPages);
+    kind = Access::Kind::recognized;
+  }
   PageRange range = foreseen.value_or(block_around(fault.page, home.config.line));
   // Zeros that have left count too: a program often clears an array long before it fills it.
   if (!foreseen && is_new && home.merges_lines()) {
@@ -130,10 +135,7 @@ bool Faults::serve_miss(Process& process, const Fault& fault) {
   if (!admit(process, fault, home.share, range.size())) return false;
   const std::optional<bool> is_remote =
       fetcher_.fetch(process, range, section, fault, foreseen.has_value());
-  if (is_remote.value_or(false)) {
-    read_ahead(residency_, process, fault, section,
-               foreseen ? Access::Kind::prefetched : Access::Kind::miss);
-  }
+  if (is_remote.value_or(false)) read_ahead(fetcher_, residency_, process, fault, section, kind);
   return is_remote.has_value();
 }
 

@@ -129,6 +129,15 @@ void Fetcher::release_stale() {
   }
 }
 
+void Fetcher::drop_markers(Process& process, PageRange range) {
+  for (const PageEntry& entry : process.pages.entries(range)) {
+    if (!entry.incoming() || transfers_[entry.transfer()].state != Transfer::State::held) continue;
+    const Transfer dropped = transfers_[entry.transfer()];
+    installer_.cancel(entry.transfer());
+    for (PageEntry& part : process.pages.entries(dropped.range)) part.set_absent(dropped.ghost);
+  }
+}
+
 bool Fetcher::release_markers(const Share& share) {
   bool found = false;
   for (TransferId id = 0; share.incoming() > Pages{} && id < transfers_.all().size(); ++id) {

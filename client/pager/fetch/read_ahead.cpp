@@ -8,6 +8,35 @@ namespace {
 /// For each section, made on first use.
 struct Prefetchers : std::array<std::unique_ptr<Prefetcher>, shim::kMostSections> {};
 
+PageRange pages_of_chunk(std::int64_t chunk) {
+  return PageRange::of(PageNumber{static_cast<std::uint64_t>(chunk) * kChunkPages.count},
+                       kChunkPages);
+}
+
+class ProcessChunks final : public Chunks {
+ public:
+  explicit ProcessChunks(Process& process) : pages_(process.pages) {}
+
+  ChunkNote* note(std::int64_t chunk) override { return pages_.note(pages_of_chunk(chunk).first); }
+  bool is_far(std::int64_t chunk) override {
+    return note(chunk) != nullptr && std::ranges::count_if(pages_.entries(pages_of_chunk(chunk)),
+                                                           &PageEntry::remote) >= kFewestFar;
+  }
+
+ private:
+  PageTable& pages_;
+};
+
+Access access_of(const Fault& fault, const Section& home, Access::Kind kind, Chunks& chunks) {
+  const Pages line = home.config.line;
+  return {static_cast<std::int64_t>(fault.page.index / line.count), fault.thread, kind,
+          home.merges_lines() && line == Pages{1} ? &chunks : nullptr};
+}
+
+Pages room_of(const Section& home) {
+  return prefetch_room(home.share.replaceable(), home.cache().loop_overflow());
+}
+
 PageRange pages_of_lines(std::int64_t first, std::int64_t count, Pages line) {
   const auto page_at = [&](std::int64_t number) {
     return PageNumber{static_cast<std::uint64_t>(std::max<std::int64_t>(number, 0)) * line.count};
@@ -37,7 +66,8 @@ void for_each_part(const Window& window, Pages line, Visit visit) {
 
 void queue_part(Process& process, PageRange range, std::uint8_t section, PageRange marker) {
   if (range.empty() || process.pages.find(range.first) == nullptr) return;
-  const Region* region = process.regions.find(range.first);
+  const bool is_chunk = range.size() == kChunkPages;
+  const Region* region = process.regions.find(range.overlaps(marker) ? marker.first : range.first);
   if (region == nullptr) region = process.regions.find(range.end - Pages{1});
   if (region == nullptr || region->traits.section != section) return;
   if (region->traits.pattern == Pattern::random) return;
@@ -48,10 +78,13 @@ void queue_part(Process& process, PageRange range, std::uint8_t section, PageRan
       return;
     WorkQueue::prefetch(process, part, section, is_marker);
   };
+  if (!range.overlaps(marker)) return queue(range, false);
   // A whole chunk stays whole, so that it can become a huge page.
-  if (!range.overlaps(marker) || range.size() == kChunkPages) {
-    return queue(range, range.overlaps(marker));
+  if (is_chunk && std::ranges::all_of(process.pages.entries(range), &PageEntry::absent)) {
+    return queue(range, true);
   }
+  // Its first far run is then held back, since the marker itself may be local.
+  if (is_chunk) marker.end = range.end;
   queue(range.within(marker), true);
   queue({range.first, marker.first}, false);
   queue({marker.end, range.end}, false);
@@ -59,8 +92,17 @@ void queue_part(Process& process, PageRange range, std::uint8_t section, PageRan
 
 }  // namespace
 
-void read_ahead(Residency& residency, Process& process, const Fault& fault, std::uint8_t section,
-                Access::Kind kind) {
+bool wants_whole_chunk(Process& process, const Fault& fault, const Region& region) {
+  const std::unique_ptr<Prefetcher>& prefetcher =
+      process.state<Prefetchers>()[region.traits.section];
+  if (!prefetcher || region.traits.pattern != Pattern::unknown) return false;
+  const Section& home = process.job.sections[region.traits.section];
+  ProcessChunks chunks(process);
+  return prefetcher->recognizes(access_of(fault, home, Access::Kind::miss, chunks), room_of(home));
+}
+
+void read_ahead(Fetcher& fetcher, Residency& residency, Process& process, const Fault& fault,
+                std::uint8_t section, Access::Kind kind) {
   const Section& home = process.job.sections[section];
   const Pages line = home.config.line;
   const Region* region = process.regions.find(fault.page);
@@ -70,8 +112,9 @@ void read_ahead(Residency& residency, Process& process, const Fault& fault, std:
   if (!prefetcher && pattern == Pattern::unknown)
     prefetcher = make_prefetcher(home.config.prefetch, line);
 
-  const Access access{static_cast<std::int64_t>(fault.page.index / line.count), fault.thread, kind};
-  const Pages room = prefetch_room(home.share.replaceable());
+  ProcessChunks chunks(process);
+  const Access access = access_of(fault, home, kind, chunks);
+  const Pages room = room_of(home);
   const PrefetchPlan plan = pattern == Pattern::sequential
                                 ? plan_sequential(access.line, line, room)
                                 : prefetcher->on_access(access, room);
@@ -86,6 +129,11 @@ void read_ahead(Residency& residency, Process& process, const Fault& fault, std:
   }
   for_each_part(plan.passed, line,
                 [&](PageRange part) { residency.on_passed(process, part, section); });
+  for (const std::int64_t chunk : plan.finished) {
+    if (chunk == 0 || chunks.note(chunk) == nullptr) continue;
+    fetcher.drop_markers(process, pages_of_chunk(chunk));
+    residency.on_finished(process, pages_of_chunk(chunk), section);
+  }
 }
 
 }  // namespace far

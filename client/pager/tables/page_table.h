@@ -7,6 +7,7 @@
 
 #include "client/pager/tables/mirror.h"
 #include "policies/line_cache.h"
+#include "policies/prefetch/plan.h"
 
 namespace far {
 
@@ -46,6 +47,8 @@ class PageEntry {
   // Only its table makes a page local, or takes that back, since it counts the others.
   void set_absent(Ghost ghost) { belief_ = static_cast<std::uint32_t>(ghost) & kValue; }
   void set_incoming(TransferId transfer) { belief_ = kIncoming | transfer; }
+  /// Moves a local page to another line.
+  void set_line(LineId line) { belief_ = (belief_ & ~kValue) | line; }
   void set_retried() { belief_ |= kRetried; }
 
  private:
@@ -98,6 +101,11 @@ class PageTable {
   /// Whether a huge page that moved into the page's chunk would be split. Only a belief.
   bool is_split(PageNumber page) const;
   void set_split(PageNumber page, bool split);
+  /// Null if the page's chunk has no record.
+  ChunkNote* note(PageNumber page) const {
+    Chunk* chunk = chunk_of(page);
+    return chunk == nullptr ? nullptr : &chunk->note;
+  }
   /// Frees the records in `range` that say nothing.
   void trim(PageRange range);
 
@@ -126,6 +134,7 @@ class PageTable {
   struct Chunk {
     /// The kernel is believed to keep a table of small pages for it, even an empty one.
     bool split = false;
+    ChunkNote note;
     std::array<PageEntry, kChunkPages.count> entries;
   };
 

@@ -6,8 +6,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdlib>
+#include <deque>
 #include <fstream>
 #include <functional>
 #include <iostream>
@@ -15,6 +18,7 @@
 #include <random>
 #include <sstream>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/size.h"
@@ -94,6 +98,48 @@ void read_every(std::size_t stride) {
   for (std::size_t page = 0; page < block.pages(); page += stride) block.check(page);
 }
 
+/// Each thread reads its own part of the block, as so many arrays side by side.
+void read_in_parts(std::size_t threads, std::size_t arrays) {
+  const Block& block = blocks.back();
+  const std::size_t length = block.pages() / (threads * arrays);
+  std::vector<std::jthread> readers;
+  for (std::size_t thread = 0; thread < threads; ++thread) {
+    readers.emplace_back([&block, length, arrays, thread] {
+      for (std::size_t read = 0; read < length * arrays; ++read) {
+        block.check((thread * arrays + read % arrays) * length + read / arrays);
+      }
+    });
+  }
+}
+
+/// Prints how many of these reads true LRU would miss with room for `local`. Every `drift` reads,
+/// the coldest page becomes the hottest. A later call goes on from this one.
+void read_by_zipf(std::size_t count, std::size_t drift, std::size_t local) {
+  constexpr std::uint64_t kScatter = 2654435761;
+  static std::mt19937_64 random(2);
+  static std::size_t shift = 0;
+  // The model is on the heap too, so it is small: for each page, when it was last read.
+  static std::vector<std::uint32_t> last_read(blocks.back().pages());
+  static std::deque<std::uint32_t> reads;
+  static std::uint32_t now = 0;
+  static std::size_t held = 0;
+  const std::size_t pages = last_read.size();
+  std::size_t missed = 0;
+  for (std::size_t read = 1; read <= count; ++read) {
+    const auto rank =
+        static_cast<std::size_t>(std::pow(pages, std::generate_canonical<double, 53>(random)));
+    const std::size_t page = (rank + shift) * kScatter % pages;
+    blocks.back().check(page);
+    if (drift != 0 && read % drift == 0) shift = (shift + pages - 1) % pages;
+    if (std::exchange(last_read[page], ++now) == 0) ++missed, ++held;
+    reads.push_back(page);
+    for (; held > local / kPageSize; reads.pop_front()) {
+      if (last_read[reads.front()] == now + 1 - reads.size()) last_read[reads.front()] = 0, --held;
+    }
+  }
+  std::cout << missed << '\n' << std::flush;
+}
+
 void read_at_random(std::size_t count) {
   std::mt19937_64 random(1);
   while (count-- > 0) blocks.back().check(random() % blocks.back().pages());
@@ -169,6 +215,9 @@ const std::map<std::string, std::function<void(const Numbers&)>> kSteps{
     {"fill", [](auto& n) { write_all(blocks.back().version() + 1, n.empty() ? 1 : n[0]); }},
     {"zero", [](auto&) { write_all(0, 1); }},
     {"scan", [](auto& n) { read_every(n.empty() ? 1 : n[0]); }},
+    {"parts", [](auto& n) { read_in_parts(n.at(0), n.at(1)); }},
+    {"zipf", [](auto& n) { read_by_zipf(n.at(0), n.at(1), n.at(2)); }},
+    {"back", [](auto&) { std::ranges::rotate(blocks, blocks.end() - 1); }},
     {"random", [](auto& n) { read_at_random(n.at(0)); }},
     {"cycle", [](auto& n) { cycle(n.at(0), n.at(1), n.at(2)); }},
     {"mix", [](auto& n) { mix(n.at(0), n.at(1), n.at(2)); }},
