@@ -171,9 +171,9 @@ PrefetchPlan Trail::follow(Access access, Pages room) {
   give_up_stale(chunks, plan);
   if (!is_usual && (!is_at_edge || trust_ < kAmpleTrust)) return plan;
 
-  // The chunk that is in use takes some of the room too.
-  const std::int64_t depth =
-      std::min<std::int64_t>(whole_lines(room.beyond(kChunkPages / 2), kChunkPages), trust_);
+  // The chunks that are in use take some of the room too.
+  const Pages in_use = kChunkPages / 2 + kChunkPages * (side_by_side_ - 1);
+  const auto depth = std::min<std::int64_t>(whole_lines(room.beyond(in_use), kChunkPages), trust_);
   ask_ahead(access, std::max<std::int64_t>(depth, 1), run + 1, plan);
   return plan;
 }
