@@ -153,7 +153,7 @@ def test_a_process_that_changes_its_user_still_gets_far_memory(far, public):
     assert int(far.plain(words, env={"LD_LIBRARY_PATH": public / "lib"}).stdout) <= 48 * MIB
 
 
-def header(kind, version=2):
+def header(kind, version=3):
     return struct.pack("<4sHH", b"fars", version, kind)
 
 

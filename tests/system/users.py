@@ -66,7 +66,7 @@ class Host:
 
 
 def message(kind, body=b""):
-    return struct.pack("<4sHH", b"fars", 2, kind) + body
+    return struct.pack("<4sHH", b"fars", 3, kind) + body
 
 
 @contextmanager

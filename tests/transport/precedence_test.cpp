@@ -24,10 +24,9 @@ auto on_a_thread(Action action) {
 }
 
 /// The share of the time for which a thread that never sleeps runs at real-time priority.
-double greedy_share() {
+double greedy_share(Instant start) {
   Precedence precedence;
   Duration raised{};
-  const Instant start = Clock::now();
   Duration used = thread_cpu_time();
   while (Clock::now() < start + 400ms) {
     precedence.follow(true, Clock::now());
@@ -49,7 +48,7 @@ bool may_be_real_time() {
 
 TEST_CASE("however much work a thread has, it is real-time for only part of the time") {
   if (!may_be_real_time()) return;
-  const double share = on_a_thread(greedy_share);
+  const double share = on_a_thread([] { return greedy_share(Clock::now()); });
   CHECK(share > 0);
   CHECK(share < 0.8);
 }
@@ -60,8 +59,9 @@ TEST_CASE("threads that share one core leave most of it to others") {
     cpu_set_t one{};
     CPU_SET(::sched_getcpu(), &one);
     ::sched_setaffinity(0, sizeof one, &one);
-    std::future<double> other = std::async(std::launch::async, greedy_share);
-    return greedy_share() + other.get();
+    const Instant start = Clock::now();
+    std::future<double> other = std::async(std::launch::async, greedy_share, start);
+    return greedy_share(start) + other.get();
   });
   CHECK(share > 0);
   CHECK(share < 0.45);
@@ -72,7 +72,7 @@ TEST_CASE("a thread that may not be real-time goes on as it is") {
           const rlimit none{};
           require(Status::of_call(::setrlimit(RLIMIT_RTPRIO, &none)), "lower the limit");
           if (::getuid() == 0) require(Status::of_call(::setuid(65534)), "give up root");
-          throw Error("its share is {}", greedy_share());
+          throw Error("its share is {}", greedy_share(Clock::now()));
         }) == "its share is 0");
 }
 
