@@ -1,6 +1,7 @@
 #include "client/pager/fetch/work_queue.h"
 
 #include <bit>
+#include <ranges>
 
 namespace far {
 namespace {
@@ -12,6 +13,7 @@ constexpr std::size_t kActions = static_cast<std::size_t>(Action::fetch) + 1;
 constexpr std::size_t kMostItems = 2 * std::size_t{shim::HintRing::kCapacity};
 /// Every miss searches them.
 constexpr std::size_t kMostPrefetches = 1024;
+constexpr std::size_t kMostCompared = 16;
 /// For each round, in page entries. Finding a part's region and chunk costs as much as a few.
 constexpr std::int64_t kWorkAllowed = 4096;
 constexpr std::int64_t kWorkOfPart = 16;
@@ -73,7 +75,6 @@ void WorkQueue::push(Process& process, Action rank, const Item& item) {
 }
 
 void WorkQueue::add(Process& process, Action action, PageRange range) {
-  constexpr std::size_t kMostCompared = 16;
   const std::deque<Item>& departures = process.state<State>()[Action::evict];
   const auto overlaps = [&](const Item& item) { return item.range.overlaps(range); };
   const bool is_too_early = action == Action::fetch && (departures.size() > kMostCompared ||
@@ -82,6 +83,12 @@ void WorkQueue::add(Process& process, Action action, PageRange range) {
 }
 
 void WorkQueue::prefetch(Process& process, PageRange range, std::uint8_t section, bool marker) {
+  // A window that waits for room is planned again at each fault, and must ask for that room once.
+  const auto is_repeat = [&](const Item& item) { return range.within(item.range) == range; };
+  const std::deque<Item>& queued = process.state<State>()[Action::prefetch];
+  if (std::ranges::any_of(queued | std::views::reverse | std::views::take(kMostCompared),
+                          is_repeat))
+    return;
   push(process, Action::prefetch, {Action::prefetch, range, {}, section, marker});
 }
 
