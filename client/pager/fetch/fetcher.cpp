@@ -132,6 +132,14 @@ void Fetcher::release_stale() {
   }
 }
 
+void Fetcher::on_passed(Process& process, PageRange range) {
+  if (range.empty() || process.pages.find(range.first) == nullptr) return;
+  for (const PageEntry& entry : process.pages.entries(range)) {
+    if (entry.incoming() && transfers_[entry.transfer()].state >= Transfer::State::arrived)
+      transfers_[entry.transfer()].passed = true;
+  }
+}
+
 void Fetcher::drop_markers(Process& process, PageRange range) {
   for (const PageEntry& entry : process.pages.entries(range)) {
     if (!entry.incoming() || transfers_[entry.transfer()].state != Transfer::State::held) continue;

@@ -35,6 +35,8 @@ class Fetcher {
   void on_fetched(FetchResult result);
   /// Lets markers go in that have been held so long that their stream must have stopped.
   void release_stale();
+  /// The program has gone past `range`, which lies in one chunk.
+  void on_passed(Process& process, PageRange range);
   /// Discards the markers that are held back in `range`, which lies in one chunk.
   void drop_markers(Process& process, PageRange range);
   /// Lets all of this share go in. Returns whether any is about to.

@@ -158,6 +158,7 @@ void Installer::advance(Transfer& transfer, Pages pages, bool landed) {
   }
   residency_.add(process, part, transfer.section,
                  {.prefetched = transfer.prefetched, .ghost = transfer.ghost});
+  if (transfer.passed) residency_.on_passed(process, part, transfer.section);
   // The copy would only save a write, and another page needs its place.
   if (slots_.is_full(process.job)) process.release_slots(part);
 }

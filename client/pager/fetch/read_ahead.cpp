@@ -127,11 +127,14 @@ void read_ahead(Fetcher& fetcher, Residency& residency, Process& process, const 
     const PageRange passed = pages_of_lines(plan.passed.first, plan.passed.count, line);
     return WorkQueue::add(process, WorkQueue::Action::mark_cold, passed.within(region->range));
   }
-  for_each_part(plan.passed, line,
-                [&](PageRange part) { residency.on_passed(process, part, section); });
+  for_each_part(plan.passed, line, [&](PageRange part) {
+    fetcher.on_passed(process, part);
+    residency.on_passed(process, part, section);
+  });
   for (const std::int64_t chunk : plan.finished) {
     if (chunk == 0 || chunks.note(chunk) == nullptr) continue;
     fetcher.drop_markers(process, pages_of_chunk(chunk));
+    fetcher.on_passed(process, pages_of_chunk(chunk));
     residency.on_finished(process, pages_of_chunk(chunk), section);
   }
 }

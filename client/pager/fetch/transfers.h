@@ -37,6 +37,8 @@ struct Transfer {
   std::uint8_t section = 0;
   bool prefetched = false;
   bool marker = false;
+  /// The program has used it and gone on, before the pager heard that it was in.
+  bool passed = false;
   /// No page has a slot, so the buffer is unused.
   bool zeros = false;
   /// The page has no good copy, and is to be poisoned.
