@@ -42,6 +42,13 @@ install_packages() {
   as_root apt-get -q update
   as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=600 \
     install --no-install-recommends "${missing[@]}"
+  # Debian starts the servers that it installs, but only their programs are wanted.
+  [ -d /run/systemd/system ] || return 0
+  for line in "${missing[@]}"; do
+    case $line in
+      memcached | postgresql | redis-server) as_root systemctl disable --now "$line" ;;
+    esac
+  done
 }
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]; }

@@ -12,11 +12,14 @@ using Entry = ChunkNote::Entry;
 constexpr std::int64_t kChunk = kChunkPages.count;
 /// With less room than this, whole chunks would crowd out all else.
 constexpr Pages kLeastRoom = kChunkPages * 2;
-/// A chunk is used whole if so many of its pages are, before the process has used kLongestVisit.
+/// A chunk is used whole if so many of its pages are, within one visit.
 constexpr std::int64_t kMostOfChunk = 320;
-constexpr std::uint32_t kLongestVisit = 16 * kChunk;
-/// A chunk that was asked for is given up once the process has used so many other pages.
-constexpr std::uint32_t kLongestAsked = 24 * kChunk;
+/// For each thread, how many chunks the process may use before a visit is over, and before one that
+/// was asked for is given up.
+constexpr std::uint32_t kLongestVisit = 8;
+constexpr std::uint32_t kLongestAsked = 12;
+constexpr std::uint32_t kFewestThreads = 2;
+constexpr std::uint32_t kMostThreads = 32;
 /// Threads that share a chunk, or read several rows at once, enter it a few pages apart.
 constexpr std::int64_t kEntryWidth = 8;
 constexpr std::uint8_t kFullFaith = 2;
@@ -32,6 +35,7 @@ constexpr int kShortRun = 2;
 /// So many misses cost about as much as a chunk.
 constexpr int kCrowd = 24;
 constexpr int kMostSideBySide = 3;
+constexpr int kMostUnseen = 4;
 /// In chunks, most of which may be local.
 constexpr int kLongestSearch = 64;
 /// From this depth on, every second chunk of a scan goes in without a fault.
@@ -70,8 +74,17 @@ void finish(std::int64_t chunk, PrefetchPlan& plan) {
 
 }  // namespace
 
+std::uint32_t Trail::longest_visit() const {
+  return kLongestVisit * kChunk * std::clamp(threads_, kFewestThreads, kMostThreads);
+}
+
+std::uint32_t Trail::longest_asked() const {
+  return longest_visit() / kLongestVisit * kLongestAsked;
+}
+
 bool Trail::is_asked(const ChunkNote* note) const {
-  return note != nullptr && note->asked >= Asked::marked && now_ - note->asked_at <= kLongestAsked;
+  return note != nullptr && note->asked >= Asked::marked &&
+         now_ - note->asked_at <= longest_asked();
 }
 
 /// Whether the chunk that was entered there leads to an adjacent one, which is still awaited.
@@ -81,13 +94,16 @@ bool Trail::goes_on(Chunks& chunks, std::int64_t page) const {
   return std::abs(next - chunk_of(page)) == 1 && is_asked(chunks.note(next));
 }
 
-/// The visit from which a scan has come to this access, perhaps through a chunk with no marker.
+/// The visit from which a scan has come to this access, perhaps through chunks that it used unseen:
+/// those had no marker, or one that could not be held back for long enough.
 std::optional<Trail::Visit> Trail::stepped_from(const Access& access) const {
   const std::int64_t heading = heading_at(access.line);
   std::int64_t from = chunk_of(access.line) - heading;
-  const ChunkNote* between = access.chunks->note(from);
-  if (is_asked(between) && between->asked == Asked::unmarked) from -= heading;
-  if (heading == 0 || from == 0) return {};
+  if (heading == 0) return {};
+  for (int unseen = 0; unseen < kMostUnseen && is_asked(access.chunks->note(from)); ++unseen) {
+    from -= heading;
+  }
+  if (from == 0) return {};
   for (const Visit& visit : visits_) {
     if (chunk_of(visit.page) == from) return visit;
   }
@@ -162,10 +178,10 @@ PrefetchPlan Trail::follow(Access access, Pages room) {
   }
   // The miss itself stops at the first local page.
   if (is_missed && chunks.is_far(chunk)) plan.windows[0] = window_of(chunk * kChunk, 1, kChunk);
-  if (from && std::abs(chunk - chunk_of(from->page)) == 2) {
-    ChunkNote& unseen = *chunks.note(chunk - heading_at(access.line));
-    unseen.asked = Asked::no;
-    enter(chunks, {access.line - heading_at(access.line) * kChunk, access.thread, run}, room, plan);
+  for (auto behind = from ? std::abs(chunk - chunk_of(from->page)) - 1 : 0; behind > 0; --behind) {
+    const std::int64_t unseen = access.line - heading_at(access.line) * kChunk * behind;
+    chunks.note(chunk_of(unseen))->asked = Asked::no;
+    enter(chunks, {unseen, access.thread, run}, room, plan);
   }
   enter(chunks, {access.line, access.thread, run}, room, plan);
   give_up_stale(chunks, plan);
@@ -208,19 +224,25 @@ void Trail::enter(Chunks& chunks, const Visit& visit, Pages room, PrefetchPlan& 
     side_by_side_ = std::max(side_by_side_ - 1, 1);
   }
   const auto most_lag = static_cast<int>(whole_lines(room.beyond(kLeastRoom), kChunkPages));
+  const auto remembered = static_cast<int>(longest_visit() / kChunk);
+  PerThread<bool> has_visited;
   for (Visit& earlier : visits_) {
+    if (earlier.page == 0) continue;
+    const auto since = static_cast<int>((&oldest - &earlier - 1) % visits_.size() + 1);
+    has_visited[earlier.thread] = true;
     if (chunk_of(earlier.page) == chunk_of(visit.page)) {
-      const auto since = static_cast<int>((&oldest - &earlier) % visits_.size());
       if (!earlier.is_open && since <= most_lag + 1) lag_ = std::min(lag_ + 1, most_lag);
       earlier = {};
     }
     if (earlier.thread == visit.thread) ++earlier.later;
-    if (earlier.is_open && (&earlier == &oldest || (earlier.later >= lag_ + side_by_side_ &&
+    if (earlier.is_open && (since >= remembered || (earlier.later >= lag_ + side_by_side_ &&
                                                     !goes_on(chunks, earlier.page)))) {
       earlier.is_open = false;
       finish(chunk_of(earlier.page), plan);
     }
+    if (since >= remembered) earlier = {};
   }
+  threads_ = std::ranges::count(has_visited.slots, true);
   oldest = visit;
   oldest.is_open = true;
 }
@@ -284,7 +306,7 @@ void Trail::give_up_stale(Chunks& chunks, PrefetchPlan& plan) {
     const std::int64_t chunk = asked_[asks_settled_ % asked_.size()];
     ChunkNote* note = chunks.note(chunk);
     if (note == nullptr || note->asked == Asked::no) continue;
-    if (now_ - note->asked_at <= kLongestAsked) return;
+    if (now_ - note->asked_at <= longest_asked()) return;
     if (std::exchange(note->asked, Asked::no) == Asked::marked && note->faith > 0) --note->faith;
     finish(chunk, plan);
   }
@@ -330,7 +352,7 @@ void Trail::watch_miss(const Access& miss, Pages room, PrefetchPlan& plan) {
 
 bool Trail::is_newly_used(const ChunkNote* note) const {
   return note != nullptr && note->used >= kMostOfChunk &&
-         now_ - note->counted_from <= kLongestVisit;
+         now_ - note->counted_from <= longest_visit();
 }
 
 /// Returns whether that makes the page's chunk one that is used whole.
@@ -338,7 +360,7 @@ bool Trail::count_use(const Access& access, std::int64_t page, std::int64_t page
   Chunks& chunks = *access.chunks;
   ChunkNote* note = chunks.note(chunk_of(page));
   if (note == nullptr || is_newly_used(note)) return false;
-  if (note->used == 0 || now_ - note->counted_from > kLongestVisit) {
+  if (note->used == 0 || now_ - note->counted_from > longest_visit()) {
     note->counted_from = now_;
     note->used = 1;
     note->first_used = page % kChunk;

@@ -38,6 +38,9 @@ class Trail {
     std::int32_t streak = 0;
   };
 
+  /// Threads take turns, so each has that much longer to go through a chunk, and to reach the next.
+  std::uint32_t longest_visit() const;
+  std::uint32_t longest_asked() const;
   bool is_asked(const ChunkNote* note) const;
   bool is_crowding(const Access& miss) const;
   bool goes_on(Chunks& chunks, std::int64_t page) const;
@@ -55,8 +58,8 @@ class Trail {
 
   PerThread<Walker> walkers_;
   /// Rings of the latest chunks that were entered, and that were asked for.
-  std::array<Visit, 16> visits_{};
-  std::array<std::int64_t, 64> asked_{};
+  std::array<Visit, 256> visits_{};
+  std::array<std::int64_t, 512> asked_{};
   std::uint32_t entered_ = 0;
   std::uint32_t asks_ = 0;
   std::uint32_t asks_settled_ = 0;
@@ -67,6 +70,8 @@ class Trail {
   int trust_ = 0;
   /// Misses since a chunk was last used whole.
   std::uint64_t strays_ = 0;
+  /// How many threads made the latest visits.
+  std::uint32_t threads_ = 1;
   /// How many arrays a thread has lately read at once.
   int side_by_side_ = 1;
   /// Chunks stay open for so many more entries, since the program has been coming back to them.

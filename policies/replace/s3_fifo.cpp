@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "policies/replace/ghosts.h"
+#include "policies/replace/idle_watch.h"
 #include "policies/replace/lifetimes.h"
 #include "policies/replace/line_table.h"
 #include "policies/replace/loop_watch.h"
@@ -51,6 +52,7 @@ class S3Fifo final : public Replacement {
   void insert(LineId line, const Arrival& arrival) override {
     held_ += arrival.size;
     arrived_ += static_cast<std::uint32_t>(arrival.size.count);
+    idle_.on_arrival(arrival.size, loop_.lap());
     State state = state_of(arrival, ghosts_.read(arrival.ghost));
     state.pages = static_cast<std::uint16_t>(arrival.size.count);
     enqueue(line, state);
@@ -90,6 +92,7 @@ class S3Fifo final : public Replacement {
     const State state = lines_[line];
     Cause cause = state.kind == Kind::streamed ? Cause::age : Cause::other;
     if (chosen_ && chosen_->first == line) cause = chosen_->second;
+    if (chosen_ && chosen_->first == line && state.kind != Kind::streamed) idle_.on_sample();
     chosen_.reset();
     erase(line);
     if (cause == Cause::probe) sampled_at_ = arrived_;
@@ -111,10 +114,15 @@ class S3Fifo final : public Replacement {
     if (const std::optional<LineId> streamed = choose_for_loop()) {
       // Missed lines are worth more than these, but may not stay for ever.
       const auto is_due = [&](LineId line) {
-        return age(line).count >> std::max(lines_[line].heat, kWarm) > held_.count;
+        return age(line).count >> std::max(lines_[line].heat, kWarm) > held_.count ||
+               idle_.is_idle(age(line));
       };
       const auto due = std::ranges::find_if(fronts.all(), is_due);
-      return due == fronts.all().end() ? streamed : *due;
+      if (due != fronts.all().end()) return *due;
+      // A little room is not worth the misses that the samples may cost.
+      if (!idle_.wants_sample() || held_ - spent_ - awaited_pages_ < kChunkPages) return streamed;
+      chosen_ = {coldest_of(fronts.all()), Cause::other};
+      return chosen_->first;
     }
     for (const LineQueue* queue : {&passed_, &kept_, &awaited_}) fronts.add(*queue);
     if (fronts.count == 0) return {};
@@ -187,6 +195,7 @@ class S3Fifo final : public Replacement {
     }
     // Several lines that came at once without being fetched: the program is filling new memory.
     if (arrival.size > line_) return State{.heat = kKept, .kind = Kind::streamed};
+    if (back && cause == Cause::other && back->heat != kPassed) idle_.on_return();
     if (!runs_.extends_run(arrival.key)) return State{.heat = heat_of_missed(back)};
     const int heat = back ? static_cast<int>(back->heat) + gain(back->absence, held_) : 0;
     return State{.heat = static_cast<std::uint8_t>(std::clamp<int>(heat, 0, kWarm)),
@@ -238,7 +247,7 @@ class S3Fifo final : public Replacement {
 
   /// `place` is a fraction of the streamed pages, of which there are some.
   LineId streamed_at(double place) const {
-    constexpr std::uint32_t kLongestWalk = 4096;
+    constexpr std::uint32_t kLongestWalk = 1U << 18U;
     double to_skip = place * static_cast<double>(spent_.count);
     LineId found = 0;
     for (const LineQueue* queue : {&kept_, &passed_}) {
@@ -309,6 +318,7 @@ class S3Fifo final : public Replacement {
   Ghosts ghosts_;
   Lifetimes lifetimes_;
   LoopWatch loop_;
+  IdleWatch idle_;
   /// What choose_for_loop() last chose for a cause other than age.
   std::optional<std::pair<LineId, Cause>> chosen_;
   std::uint32_t sampled_at_ = 0;

@@ -50,7 +50,7 @@ def test_a_scan_on_the_slow_link_is_reported_with_the_link_that_it_got(tmp_path)
     assert scan["link_measured"]["round_trip_us"] > 50
     rows = {row["label"]: row for row in scan["rows"]}
     assert rows["Scan"]["baseline"] < 1.5
-    assert rows["Scan, encrypted"]["baseline"] < 1.5
+    assert rows["Scan, fetched encrypted"]["baseline"] < 1.5
 
 
 def test_the_delay_holds_packets_for_as_long_as_it_is_told(setup, monkeypatch):

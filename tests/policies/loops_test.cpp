@@ -33,17 +33,19 @@ void scan_three_arrays(Simulation& memory, Span span) {
   }
 }
 
-/// Each takes a half, and they run in turns of random length.
-void scan_with_two_threads(Simulation& memory, Span span) {
+/// Each takes an equal part, and they run in turns of random length.
+void scan_with_threads(Simulation& memory, Span span, std::int64_t threads) {
   Dice dice(memory.held());
-  const std::int64_t half = span.count / 2;
-  for (std::array<std::int64_t, 2> done{}; done[0] < half || done[1] < half;) {
-    const auto thread = static_cast<std::uint32_t>(dice.below(2));
-    for (std::int64_t turn = dice.below(600); turn > 0 && done[thread] < half; --turn) {
-      memory.read(span.first + thread * half + done[thread]++, thread);
+  const std::int64_t part = span.count / threads;
+  for (std::vector<std::int64_t> done(threads); std::ranges::min(done) < part;) {
+    const auto thread = static_cast<std::uint32_t>(dice.below(threads));
+    for (std::int64_t turn = dice.below(600); turn > 0 && done[thread] < part; --turn) {
+      memory.read(span.first + thread * part + done[thread]++, thread);
     }
   }
 }
+
+void scan_with_two_threads(Simulation& memory, Span span) { scan_with_threads(memory, span, 2); }
 
 Simulation filled(std::int64_t heap, std::int64_t budget) {
   Simulation memory({}, heap, budget);
@@ -90,6 +92,48 @@ TEST_CASE("so does the average pass backwards, over three arrays at once, or by 
   CHECK(memory.fetched / kPasses <= allowance(kSize, budget));
   CHECK(ratio(memory.in_whole_chunks, memory.fetched) > 0.9);
   CHECK(memory.misses / kPasses <= 5);
+}
+
+TEST_CASE("many threads that each scan a part keep part of the loop local too") {
+  constexpr std::int64_t kSize = 2048 * kMib;
+  const int threads = GENERATE(4, 16, 64);
+  Simulation memory = filled(kSize, kSize / 2);
+  for (int warm = 0; warm < 2; ++warm) scan_with_threads(memory, {0, kSize}, threads);
+  memory.reset_counts();
+  constexpr std::int64_t kPasses = 3;
+  for (int pass = 0; pass < kPasses; ++pass) scan_with_threads(memory, {0, kSize}, threads);
+  CAPTURE(threads);
+  // Beyond 16, there are too few buffers to hold a marker back for each.
+  CHECK(memory.fetched / kPasses <= (threads <= 16 ? allowance(kSize, kSize / 2) : kSize * 7 / 8));
+}
+
+TEST_CASE("a loop takes the room of a hot set that has ended, but not of one that goes on") {
+  constexpr std::int64_t kSize = 200 * kMib;
+  constexpr std::int64_t kHot = 40 * kMib;
+  const std::int64_t budget = kSize * GENERATE(50, 75, 95) / 100;
+  Simulation memory = filled(kHot + kSize, budget);
+  Dice dice(5);
+  const auto hot_misses = [&] {
+    std::int64_t misses = 0;
+    for (std::int64_t read = 0; read < 3 * kHot; ++read) misses += memory.read(dice.below(kHot));
+    return misses;
+  };
+  for (int pass = GENERATE(0, 3); pass > 0; --pass) scan(memory, {kHot, kSize});
+  REQUIRE(hot_misses() > kHot / 2);
+  CAPTURE(budget);
+  constexpr std::int64_t kPasses = 6;
+  SECTION("ended") {
+    for (int pass = 0; pass < kPasses; ++pass) scan(memory, {kHot, kSize});
+    memory.reset_counts();
+    for (int pass = 0; pass < kPasses; ++pass) scan(memory, {kHot, kSize});
+    CHECK(memory.fetched / kPasses <= allowance(kSize, budget) + 4 * kMib);
+  }
+  SECTION("going on") {
+    for (int pass = 0; pass < 2 * kPasses; ++pass) {
+      scan(memory, {kHot, kSize});
+      REQUIRE(hot_misses() < kHot / (pass == 0 ? 10 : 100));
+    }
+  }
 }
 
 TEST_CASE("a loop takes the room of newer data that it never reads") {

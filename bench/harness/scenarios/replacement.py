@@ -14,7 +14,7 @@ from ..workload import Workload
 SLACK_MIB = 8
 NO_PAGES = range(0)
 # So many reads pass before the next page becomes the hottest.
-DRIFT = 8
+DRIFTS = (8, 32)
 
 
 @contextmanager
@@ -87,7 +87,8 @@ def lru_misses(setup: Setup, size: int, local: int, request: str) -> int:
 def zipf(setup: Setup) -> Iterator[Figure]:
     size = setup.size(128 * MIB)
     local, reads = size // 4, (1 if setup.smoke else 6) * size // PAGE
-    for label, drift, bound in [("Fixed hot set", 0, 1.0), ("Drifting hot set", DRIFT, 1.1)]:
+    drifting = [(f"Hot set drifting every {drift} reads", drift, 1.1) for drift in DRIFTS]
+    for label, drift, bound in [("Fixed hot set", 0, 1.0), *drifting[: 1 if setup.smoke else None]]:
         request = f"zipf {reads} {drift}"
         lru = lru_misses(setup, size, local, request)
         with scripted(setup, size, local) as job:

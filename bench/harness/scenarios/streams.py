@@ -35,12 +35,14 @@ def scans(setup: Setup) -> Iterator[Figure]:
         # On the slow link, the floor too is bound by the link.
         target = None if setup.link else Target("≥", bound)
         yield Figure(label, "GB/s", rate, floor, "floor", target)
+        # Part of a loop stays local, whereas the floor fetches every page.
+        scanned = (far.result["steps"] + far.result["warm_up_steps"]) * PAGE
+        fetched = rate * far.stats["fetched_bytes"] / scanned
+        yield Figure(f"{label}, fetched", "GB/s", fetched, floor, "floor")
         if setup.link:
             link = setup.link.from_node / 1e9
-            yield Figure(f"{label}, encrypted", "GB/s", rate, link, "the link", Target("≥", 0.9))
-        scanned = (far.result["steps"] + far.result["warm_up_steps"]) * PAGE
-        percent = 100 * far.stats["fetched_bytes"] / scanned
-        yield Figure(f"{label}, fetched", "% of the bytes read", percent)
+            label += ", fetched encrypted"
+            yield Figure(label, "GB/s", fetched, link, "the link", Target("≥", 0.9))
 
 
 def strides(setup: Setup) -> Iterator[Figure]:
