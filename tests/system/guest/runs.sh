@@ -14,7 +14,7 @@ record() {
   echo "${to##*/} ended after $SECONDS s"
 }
 
-sort_over_each_transport() {
+sort_and_loop_over_each_transport() {
   local node transport sort='sort --buffer-size=64M --parallel=1 /tmp/input | b2sum'
   # In falling order: under emulation, the random misses of a shuffled input take minutes.
   seq -f '%01000.0f' 24000 -1 1 >/tmp/input
@@ -24,6 +24,10 @@ sort_over_each_transport() {
   for transport in tcp rdma auto; do
     record $transport far run --local 8M --memnode "$node" --transport $transport \
       --log-level info -- sh -c "$sort"
+  done
+  for transport in tcp rdma; do
+    record loop-$transport far run --local 48M --memnode "$node" --transport $transport \
+      -- paging new:64M fill scan scan scan scan scan
   done
 }
 
@@ -85,7 +89,7 @@ break_the_machine() {
 ask_whether_the_scripts_need_a_guest
 case $1 in
   current)
-    sort_over_each_transport
+    sort_and_loop_over_each_transport
     run_compatibility_cases "$3"
     run_fault_tests "$4"
     listen_beyond_loopback
