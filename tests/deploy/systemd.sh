@@ -56,7 +56,7 @@ property() { systemctl show --value --property "$2" "$1"; }
 set_config() { sed -i "s|^$2=.*|$2=$3|" "/etc/far/$1.conf"; }
 has_restarted() { [ "$(property fard NRestarts)" = "$1" ] && systemctl -q is-active fard; }
 has_one_keeper() { [ "$(pgrep --count --exact fard-keeper)" = 1 ]; }
-have_priority() { [ "$(ps -eLo comm=,cls= | grep -cE '^far-(worker|tcp) +FF')" = 2 ]; }
+have_priority() { ps -eLo comm=,cls= | awk '/^far-(worker|tcp) +FF/ { n++ } END { exit n != 2 }'; }
 
 install_packages() {
   cp bin/compat /tmp/
