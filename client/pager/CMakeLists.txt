@@ -9,7 +9,7 @@ far_library(
           layout/quirks/race_notes.cpp layout/quirks/remap_length.cpp
           evict/evictor_link.cpp evict/footprint.cpp evict/residency.cpp evict/victims.cpp
           evict/write_back.cpp
-          fetch/faults.cpp fetch/fetcher.cpp fetch/installer.cpp fetch/read_ahead.cpp
+          fetch/faults.cpp fetch/fetcher.cpp fetch/first_touch.cpp fetch/installer.cpp fetch/read_ahead.cpp
           fetch/transfers.cpp fetch/work_queue.cpp
           advice/headroom.cpp advice/hints.cpp advice/kept_cores.cpp advice/phase_runner.cpp
           advice/recall.cpp

@@ -1,8 +1,8 @@
 #include "client/pager/fetch/faults.h"
 
-#include <bit>
 #include <cstring>
 
+#include "client/pager/fetch/first_touch.h"
 #include "client/pager/fetch/read_ahead.h"
 #include "client/pager/fetch/work_queue.h"
 #include "client/pager/layout/mappings.h"
@@ -16,7 +16,6 @@ constexpr std::size_t kMostWaiting = 16384;
 constexpr std::size_t kMostRefusals = 256;
 /// A process whose evictor is silent for longer goes on beyond its budget rather than hang.
 constexpr Duration kLongestThrottle = std::chrono::seconds(5);
-constexpr Pages kRoomyFill{16};
 
 struct WaitingFaults : std::vector<Fault> {};
 
@@ -125,7 +124,7 @@ bool Faults::serve_miss(Process& process, const Fault& fault) {
   // Zeros that have left count too: a program often clears an array long before it fills it.
   if (!foreseen && is_new && home.merges_lines()) {
     const PageRange fill =
-        run_around(process, first_touch_range(process, fault.page, home, region->range), fault.page,
+        run_around(process, first_touch_block(process, residency_, fault.page, *region), fault.page,
                    std::not_fn(&PageEntry::used));
     if (fill.size() > range.size()) range = fill;
   }
@@ -135,27 +134,11 @@ bool Faults::serve_miss(Process& process, const Fault& fault) {
   if (!admit(process, fault, home.share, range.size())) return false;
   const std::optional<bool> is_remote =
       fetcher_.fetch(process, range, section, fault, foreseen.has_value());
-  if (is_remote.value_or(false)) read_ahead(fetcher_, residency_, process, fault, section, kind);
-  return is_remote.has_value();
-}
-
-PageRange Faults::first_touch_range(Process& process, PageNumber page, const Section& section,
-                                    PageRange bounds) const {
-  // Each fault costs as much as zeroing dozens of pages, so a run doubles as the program follows
-  // it.
-  Pages size = section.share.nearly_full() ? Pages{1} : kRoomyFill;
-  for (const PageNumber neighbour : {page - Pages{1}, page + Pages{1}}) {
-    const PageEntry* entry = process.pages.find(neighbour);
-    if (entry == nullptr || !entry->local()) continue;
-    size = std::max(size, Pages{residency_[entry->line()].span} * 4);
-  }
-  size = std::min({size, kChunkPages, std::max(section.share.limit() / 16, Pages{1})});
-  size = Pages{std::bit_floor(size.count)};
-  // Past the mapping's end may be a reservation without access, where pages could never leave.
-  const auto block = [&] { return block_around(page, size).within(bounds); };
-  while (size > Pages{1} && process.space->check_registered(block()).code == ENOENT)
-    size = size / 2;
-  return block();
+  if (!is_remote) return false;
+  if (*is_remote) read_ahead(fetcher_, residency_, process, fault, section, kind);
+  if (!*is_remote && range.size() == kChunkPages && home.merges_lines())
+    fill_ahead(process, range, *region);
+  return true;
 }
 
 bool Faults::admit(Process& process, const Fault& fault, Share& share, Pages size) const {

@@ -20,8 +20,6 @@ class Faults {
   bool serve(Process& process, const Fault& fault);
   bool serve_miss(Process& process, const Fault& fault);
   bool admit(Process& process, const Fault& fault, Share& share, Pages size) const;
-  PageRange first_touch_range(Process& process, PageNumber page, const Section& section,
-                              PageRange bounds) const;
 
   Fetcher& fetcher_;
   Residency& residency_;

@@ -73,6 +73,15 @@ bool Fetcher::prefetch(Process& process, PageRange range, std::uint8_t section, 
   return id.has_value();
 }
 
+bool Fetcher::fill(Process& process, PageRange range, std::uint8_t section) {
+  const std::optional<TransferId> id = start(process, range, section, Urgency::prefetch);
+  if (!id) return false;
+  // To the cache it is new memory, and no part of a stream.
+  transfers_[*id].prefetched = false;
+  installer_.add(*id);
+  return true;
+}
+
 const Transfer& Fetcher::join(TransferId id, const Fault& fault) {
   Transfer& transfer = transfers_[id];
   transfer.home().note_fault();

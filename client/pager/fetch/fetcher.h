@@ -28,6 +28,8 @@ class Fetcher {
                             const Fault& fault, bool foreseen);
   /// A `marker` is held back, so that the program's first use of it shows.
   bool prefetch(Process& process, PageRange range, std::uint8_t section, bool marker);
+  /// For pages that have no slot.
+  bool fill(Process& process, PageRange range, std::uint8_t section);
   bool has_plenty_of_buffers(Pages size) const { return transfers_.has_plenty(size); }
 
   /// Has a thread wait for a transfer that is under way.

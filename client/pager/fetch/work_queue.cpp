@@ -172,6 +172,8 @@ bool WorkQueue::step(Process& process, Item& item, const Region& part) {
       [[fallthrough]];
     case Action::prefetch:
       return fetch_runs(process, item, part.range, part.traits.section);
+    case Action::fill:
+      return fill(process, part);
     case Action::follow_keeps:
       if (!part.traits.kept_local) {
         residency_.regroup(process, part, {LineState::kept_local}, LineState::cached);
@@ -191,6 +193,20 @@ bool WorkQueue::step(Process& process, Item& item, const Region& part) {
       return (item.action == Action::fetch_kept && !part.traits.kept_local) ||
              fetch_hinted(process, item, part);
   }
+}
+
+bool WorkQueue::fill(Process& process, const Region& part) {
+  Share& share = process.job.sections[part.traits.section].share;
+  if (part.range.size() < kChunkPages || part.traits.undecidable || !process.fence.may_evict() ||
+      slots_.is_full(process.job) ||
+      std::ranges::any_of(process.pages.entries(part.range), &PageEntry::used)) {
+    return true;
+  }
+  const Verdict verdict = judge_prefetch(process, share, kChunkPages);
+  if (verdict != Verdict::wait)
+    return verdict == Verdict::skip || fetcher_.fill(process, part.range, part.traits.section);
+  share.want(kChunkPages * size(process, Action::fill));
+  return false;
 }
 
 bool WorkQueue::send_away(Process& process, const Item& item, const Region& part) {

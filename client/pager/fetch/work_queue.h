@@ -13,6 +13,8 @@ class WorkQueue {
   enum class Action : std::uint8_t {
     /// Fetches what a stream or a phase is about to need.
     prefetch,
+    /// Gives zeros to whole chunks that are still unused.
+    fill,
     /// Fetches every page, and frees its slot.
     recall,
     /// Keeps local what the regions say, and lets go of the rest.
@@ -57,6 +59,7 @@ class WorkQueue {
   void follow_keep_limit(Process& process) const;
   /// `part` lies in one region and one chunk. These return false if the item has to wait.
   bool step(Process& process, Item& item, const Region& part);
+  bool fill(Process& process, const Region& part);
   bool send_away(Process& process, const Item& item, const Region& part);
   bool fetch_hinted(Process& process, Item& item, const Region& part);
   bool fetch_runs(Process& process, Item& item, PageRange range, std::uint8_t section);
