@@ -230,9 +230,10 @@ class TrueLru {
 TEST_CASE("Zipf reads miss less than under true LRU, and little more when the hot set drifts") {
   const std::int64_t size = kMib * GENERATE(32, 64);
   const std::int64_t budget = size / 4;
-  // After so many reads, the coldest page becomes the hottest.
+  // After so many reads, the coldest page becomes the hottest. 32 is the worst for so small a
+  // cache.
   const auto [drift, bound] =
-      GENERATE(table<int, double>({{0, 1.0}, {2, 1.1}, {8, 1.1}, {32, 1.15}, {128, 1.1}}));
+      GENERATE(table<int, double>({{0, 1.0}, {2, 1.1}, {8, 1.1}, {32, 1.13}, {128, 1.1}}));
   Simulation memory = filled(size, budget);
   TrueLru lru(size, budget);
   const Zipf zipf(size);

@@ -65,7 +65,7 @@ class Simulation final : Chunks {
   }
 
   /// Makes room as the pager does, in batches and ahead of need.
-  void keep_slack() { slack_ = std::min<std::uint64_t>(budget_ / 16, 384); }
+  void keep_slack() { slack_ = std::min<std::uint64_t>(budget_ / 32, 384); }
   std::uint64_t held() const { return held_; }
   void reset_counts() { misses = reports = fetched = in_whole_chunks = 0; }
 

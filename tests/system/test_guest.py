@@ -64,8 +64,9 @@ def test_sort_gives_the_same_output_over_each_transport(current, asked, used):
 def test_a_loop_moves_as_little_over_each_transport(current, transport):
     run = current[f"loop-{transport}"]
     assert (run.returncode, run.stats["transport"]) == (0, transport), run.stderr
-    passes, size, excess = 5, 64 * MIB, 16 * MIB
-    assert passes * excess <= run.stats["fetched_bytes"] <= passes * (1.2 * excess + 12 * MIB)
+    size, excess = 64 * MIB, 16 * MIB
+    # The first two of the five passes may fetch everything.
+    assert 5 * excess <= run.stats["fetched_bytes"] <= 2 * size + 3 * (1.2 * excess + 8 * MIB)
     # Pages that are unchanged are not written again, and most come before they are needed.
     assert excess <= run.stats["written_bytes"] <= size
     assert run.stats["remote_faults"] <= run.stats["fetched_bytes"] / (MIB / 2)

@@ -70,8 +70,8 @@ def test_other_data_gets_the_room_of_a_loop_within_two_passes(far, step):
 
 @pytest.mark.parametrize(("drift", "bound"), [(0, 1.0), (8, 1.1)], ids=["fixed", "drifting"])
 def test_zipf_reads_miss_about_as_often_as_under_true_lru(far, drift, bound):
-    size, local = 64 * MIB, 16 * MIB
-    reads = f"zipf:80000:{drift}:{local}"
+    size, local = 96 * MIB, 24 * MIB
+    reads = f"zipf:100000:{drift}:{local}"
     counted = Counted(far, f"new:{size} fill pause {reads} pause {reads} pause", size, local)
     process = counted.job.process
     for _ in range(2):

@@ -55,8 +55,8 @@ def test_the_figures_are_those_of_the_job_and_totals_outlive_it(far):
     assert big("budget_bytes") == 8 * MIB >= big("local_bytes")
     assert big("local_bytes") + big("remote_bytes") == pytest.approx(48 * MIB, abs=2 * MIB)
     assert sum(now.all("far_section_remote_bytes")) == now.one("far_job_remote_bytes") > 50 * MIB
-    # It was written once, and then only read.
-    assert big("written_bytes_total") == pytest.approx(48 * MIB, abs=2 * MIB)
+    # It was written once and then only read, and some of it may never have left.
+    assert big("remote_bytes") <= big("written_bytes_total") <= 50 * MIB
     assert big("write_avoided_bytes_total") > 64 * MIB
     assert big("prefetched_bytes_total") >= big("prefetch_used_bytes_total") > 48 * MIB
     assert 0 < now.one("far_miss_seconds_sum") <= now.one("far_stall_seconds_total")

@@ -35,7 +35,7 @@ void Residency::make_room(Job& job, Share& share, Batches batches) {
   while (share.kept_local_ > Pages{} && share.kept_local_ > job.keep_limit(share)) {
     set_state(share.kept_lines_.oldest, Line::State::cold);
   }
-  const Pages slack = std::min(share.limit_ / 16, kMostSlack);
+  const Pages slack = std::min(share.limit_ / (batches == Batches::small ? 64 : 32), kMostSlack);
   const Pages wanted = std::min(share.wanted_, std::max(share.limit_ / 2, kChunkPages));
   // Room that is withheld for another share's fetches may be long in coming.
   const bool is_held_up =
