@@ -66,7 +66,7 @@ Digest add_lanes(const Vector* passes, KeyId key) {
   __m256i sums[kPasses]{};
   for (std::size_t block = 0; block < kPageSize / sizeof(__m256i); block += 4) {
     for (std::size_t at = block; at < block + 2; ++at) {
-      __builtin_prefetch(data + at * 2 - block + kLookAhead / sizeof(__m256i));
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(data + at * 2 - block) + kLookAhead);
       const __m256i first = _mm256_loadu_si256(data + at);
       const __m256i second = _mm256_loadu_si256(data + at + 2);
 #pragma GCC unroll 4
@@ -91,7 +91,7 @@ Digest add_lanes(const Vector* passes, KeyId key) {
   __m512i sums[kPasses]{};
   for (std::size_t at = 0; at < kPageSize / sizeof(__m512i); at += 2) {
     for (const std::size_t line : {at, at + 1})
-      __builtin_prefetch(data + line + kLookAhead / sizeof(__m512i));
+      __builtin_prefetch(reinterpret_cast<const std::byte*>(data + line) + kLookAhead);
     const __m512i first = _mm512_loadu_si512(data + at);
     const __m512i second = _mm512_loadu_si512(data + at + 1);
 #pragma GCC unroll 4

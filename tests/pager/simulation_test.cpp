@@ -219,11 +219,11 @@ TEST_CASE("huge pages move in and out whole") {
           2, {"a huge page moves in", "a huge page is refused"});
 }
 
-TEST_CASE("the Channel orders a real evictor thread") {
+TEST_CASE("the Channel orders a real evictor thread", "[threads]") {
   explore({.operations = 400, .real_evictor_threads = true}, 2, {});
 }
 
-TEST_CASE("real mover threads share nothing with the worker but their chores") {
+TEST_CASE("real mover threads share nothing with the worker but their chores", "[threads]") {
   explore({.operations = 400, .movers = 3, .encrypts = GENERATE(false, true), .real_movers = true},
           1, {"a mover's thread copies"});
 }
