@@ -64,8 +64,9 @@ def start_node(setup: Setup, stack: ExitStack, folder: Path, hosts: list[str]) -
     certs = [str(setup.program("far")), "certs", str(folder), "--node=node"]
     with Child(setup, [*certs, f"--host={','.join(hosts)}"]) as child:
         child.finish()
-    command = [str(setup.program("far-memnode")), f"--listen={setup.node_host}:0"]
-    command += ["--ready-fd=1"]
+    # It stands for a machine of its own. With a hundredth of the cores, it would answer too late.
+    command = ["nice", "--adjustment=-15", str(setup.program("far-memnode"))]
+    command += [f"--listen={setup.node_host}:0", "--ready-fd=1"]
     command += [f"--tls={folder}/nodes/node", f"--capacity={len(hosts) * HOST_LIMIT}"]
     node = stack.enter_context(Child(setup, [*command, f"--host-limit={HOST_LIMIT}"]))
     # SIGTERM would make it wait to be drained.
