@@ -67,8 +67,9 @@ def test_a_loop_moves_as_little_over_each_transport(current, transport):
     size, excess = 64 * MIB, 16 * MIB
     # The first two of the five passes may fetch everything.
     assert 5 * excess <= run.stats["fetched_bytes"] <= 2 * size + 3 * (1.2 * excess + 8 * MIB)
-    # Pages that are unchanged are not written again, and most come before they are needed.
-    assert excess <= run.stats["written_bytes"] <= size
+    # Unchanged pages are not written again, but for a few chunks that a late evictor moved in.
+    assert excess <= run.stats["written_bytes"] <= size + excess < run.stats["evicted_bytes"]
+    # Most come before they are needed.
     assert run.stats["remote_faults"] <= run.stats["fetched_bytes"] / (MIB / 2)
 
 
