@@ -24,187 +24,18 @@ bool is_empty(const RecordFile<Record>& file) {
 
 }  // namespace
 
-class SimulatedDaemon::Space final : public AddressSpace {
- public:
-  Space(SimulatedDaemon& daemon, SimulatedProgram& its_program)
-      : program(its_program), daemon_(daemon), kernel_(program.kernel) {}
-
-  std::uint64_t identity() const override { return kernel_.identity; }
-  void report_as(Process&) override { kernel_.gate_became_readable = true; }
-  Result<std::size_t> read(std::span<UserfaultMessage> messages) override {
-    return call([&] {
-      const std::size_t count = kernel_.read(messages);
-      const bool is_evicting =
-          program.evictor && channel()->task.state == shim::Task::State::running;
-      for (const UserfaultMessage& message : messages.first(is_evicting ? count : 0)) {
-        const bool is_fault = message.kind == UserfaultMessage::Kind::fault;
-        daemon_.world_.saw(is_fault ? "a fault is read in mid-task"
-                                    : "an event is read in mid-task");
-      }
-      return count;
-    });
-  }
-  Status watch(PageRange range) override {
-    return call([&] { return kernel_.watch(range); });
-  }
-  Progress copy(PageRange target, const std::byte* source) override {
-    if (target.first != SimulatedKernel::kIdentityPage && source != zero_pages())
-      daemon_.check_came_direct(source);
-    return call([&] { return kernel_.copy(target, source); });
-  }
-  Status poison(PageNumber page) override {
-    return call([&] { return kernel_.poison(page); });
-  }
-  void wake(PageRange range) override {
-    call([&] { return kernel_.wake(range), true; });
-  }
-  Status check_quiet() override {
-    return call([&] { return kernel_.check_quiet(); });
-  }
-  Status check_registered(PageRange range) override {
-    return call([&] { return kernel_.check_registered(range); });
-  }
-  std::unique_ptr<AddressSpace> adopt_child(int descriptor) override {
-    return daemon_.space_of(static_cast<std::uint64_t>(descriptor));
-  }
-  bool is_forking() override {
-    return call([&] { return kernel_.forks_under_way > 0; });
-  }
-  void set_witness(std::size_t number) override {
-    call([&] { return kernel_.witnesses.set(number).any(); });
-  }
-  Status check_witness(std::size_t number) override {
-    return call([&] {
-      const Status status = kernel_.check_quiet();
-      if (!status.ok()) return status;
-      return Status{kernel_.witnesses.test(number) ? 0 : ENOENT};
-    });
-  }
-  Status clear_witnesses() override {
-    return call([&] { return kernel_.witnesses.reset(), Status{}; });
-  }
-  std::future<Wipes> find_wipes() override {
-    std::promise<Wipes> wipes;
-    wipes.set_value(call([&] { return kernel_.wipes(); }));
-    return wipes.get_future();
-  }
-  Result<bool> let_fork_pass(std::span<Process* const> unborn) override {
-    return call([&] {
-      if (kernel_.forks_at_gate.empty()) return false;
-      for (Process* child : unborn) {
-        if (child->record.identity == kernel_.forks_at_gate.front())
-          child->mirror.edit()->parent_identity = 0;
-      }
-      kernel_.forks_at_gate.pop_front();
-      return daemon_.world_.saw("a fork passes the gate");
-    });
-  }
-  shim::Channel* channel() override {
-    return program.evictor ? &program.evictor->channel() : nullptr;
-  }
-  bool connected() const override { return has_socket; }
-  void nudge() override {
-    call([&] { return program.evictor->nudged = true; });
-  }
-  void wake_requester() override { daemon_.interlude_(); }
-
-  SimulatedProgram& program;
-  bool has_socket = false;
-
- private:
-  template <typename Call>
-  std::invoke_result_t<Call> call(Call system_call) {
-    const bool is_worker = std::this_thread::get_id() == daemon_.worker_;
-    if (is_worker) daemon_.interlude_();
-    std::unique_lock lock(daemon_.world_.kernel_lock);
-    const auto result = system_call();
-    daemon_.world_.saw("a mover's thread copies", !is_worker);
-    lock.unlock();
-    if (is_worker) daemon_.interlude_();
-    return result;
-  }
-
-  SimulatedDaemon& daemon_;
-  SimulatedKernel& kernel_;
-};
-
-/// Holds the pager to the store's contract, and lets a kill fall between its table updates.
-class SimulatedDaemon::WatchedStore final : public PageStore {
- public:
-  WatchedStore(PageStore& store, Interlude& interlude) : store_(store), interlude_(interlude) {}
-
-  Pages free_slots(Priority priority) const override { return store_.free_slots(priority); }
-  Pages free_buffers(Priority priority) const override { return store_.free_buffers(priority); }
-  void want_free_slots(Pages slots, Priority priority) override {
-    store_.want_free_slots(slots, priority);
-  }
-  bool full(Priority priority) const override { return store_.full(priority); }
-  KeyId new_key() override { return store_.new_key(); }
-  const DigestKey& key(KeyId id) override {
-    if (id == KeyId::secret) throw Error("the pager asked for the key that no program may know");
-    return store_.key(id);
-  }
-  Digest digest(Slot slot) const override { return store_.digest(held(slot)); }
-  bool holds(Slot slot, const std::byte* page) override { return store_.holds(held(slot), page); }
-  void put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
-           KeyId key) override {
-    interlude_();
-    store_.put(pages, slots, priority, key);
-    for (const Slot slot : slots) {
-      if (++references[slot] != 1) throw Error("the store gave out a slot that is in use");
-    }
-    interlude_();
-  }
-  bool is_valid(Slot slot) const override { return store_.is_valid(slot); }
-  void retain(Slot slot) override {
-    if (!recovering) interlude_();
-    ++references[recovering ? slot : held(slot)];
-    store_.retain(slot);
-  }
-  void release(Slot slot) override {
-    if (--references[held(slot)] == 0) references.erase(slot);
-    store_.release(slot);
-    interlude_();
-  }
-  void add_memory(std::span<std::byte> memory) override { store_.add_memory(registered = memory); }
-  void remove_memory(std::span<std::byte> memory) override { store_.remove_memory(memory); }
-  void fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
-             Urgency urgency) override {
-    for (const Slot slot : slots) held(slot);
-    store_.fetch(tag, slots, target, urgency);
-  }
-  std::size_t poll(Instant now, std::span<FetchResult> results) override {
-    return store_.poll(now, results);
-  }
-  Movers& movers() override { return store_.movers(); }
-  std::string_view transport() const override { return store_.transport(); }
-
-  std::unordered_map<Slot, std::size_t> references;
-  /// Where the network puts pages.
-  std::span<std::byte> registered;
-  bool recovering = true;
-
- private:
-  Slot held(Slot slot) const {
-    if (!references.contains(slot)) throw Error("the pager used a slot that it does not hold");
-    return slot;
-  }
-
-  PageStore& store_;
-  Interlude& interlude_;
-};
-
 SimulatedDaemon::SimulatedDaemon(World& world, Programs& programs,
                                  const std::filesystem::path& state, Interlude interlude)
     : world_(world),
       programs_(programs),
       interlude_(std::move(interlude)),
       store_(world.cluster.open_store(store_options(world.scenario, state))),
-      watched_store_(std::make_unique<WatchedStore>(*store_, interlude_)),
+      watched_store_(*store_, interlude_),
+      surroundings_{world, programs, interlude_, watched_store_},
       tables_(state),
-      pager_(tables_, *watched_store_, [&world] { return shim::Token{world.unique_number()}; },
+      pager_(tables_, watched_store_, [&world] { return shim::Token{world.unique_number()}; },
              {.quirks = world.scenario.quirks}) {
-  watched_store_->recovering = false;
+  watched_store_.recovering = false;
   const auto hello = std::make_unique<shim::Hello>();
   hello->job.assign("simulated");
   hello->config.assign(world.scenario.config);
@@ -220,20 +51,6 @@ SimulatedDaemon::~SimulatedDaemon() {
 bool SimulatedDaemon::has_events_waiting(const SimulatedProgram& program) {
   const Process* process = pager_.processes().find_by_identity(program.kernel.identity);
   return process != nullptr && process->fence.is_behind();
-}
-
-std::unique_ptr<SimulatedDaemon::Space> SimulatedDaemon::space_of(std::uint64_t identity) {
-  for (const auto& program : programs_) {
-    if (program->kernel.identity == identity) return std::make_unique<Space>(*this, *program);
-  }
-  throw Error("the pager names process {}, which never was", identity);
-}
-
-void SimulatedDaemon::check_came_direct(const std::byte* source) const {
-  const std::span<const std::byte> memory = watched_store_->registered;
-  if (std::less()(source, memory.data()) || !std::less()(source, memory.data() + memory.size())) {
-    throw Error("a page was copied between the network and UFFDIO_COPY");
-  }
 }
 
 void SimulatedDaemon::recover() {
@@ -261,8 +78,9 @@ void SimulatedDaemon::recover() {
   };
   pager_.replay_journals(
       [&](const UserfaultMessage& fork) {
-        return is_lost(fork) ? nullptr
-                             : space_of(static_cast<std::uint64_t>(fork.child_descriptor()));
+        return is_lost(fork)
+                   ? nullptr
+                   : surroundings_.space_of(static_cast<std::uint64_t>(fork.child_descriptor()));
       },
       world_.now());
   for (Process* process : pager_.processes().all()) {
@@ -274,7 +92,7 @@ void SimulatedDaemon::recover() {
         !process->fence.has_ended()) {
       throw Error("a fork may go on, though its child's userfaultfd has closed");
     }
-    std::unique_ptr<Space> space = space_of(process->record.identity);
+    std::unique_ptr<SimulatedSpace> space = surroundings_.space_of(process->record.identity);
     if (world_.saw("a process cannot be recovered", process->fence.has_ended()))
       space->program.kill();
     if (process->space) continue;
@@ -292,20 +110,20 @@ void SimulatedDaemon::recover() {
 void SimulatedDaemon::connect(SimulatedProgram& program) {
   Process* process = pager_.processes().find(shim::Token{program.token});
   if (program.token == 0) {
-    process =
-        &pager_.attach(*job_, space_of(program.kernel.identity), SimulatedKernel::kIdentityPage);
+    process = &pager_.attach(*job_, surroundings_.space_of(program.kernel.identity),
+                             SimulatedKernel::kIdentityPage);
     program.token = process->record.token[0];
   }
   if (process == nullptr || process->record.identity != program.kernel.identity) {
     throw Error("the token of process {} is not its own", program.kernel.identity);
   }
   if (!process->space) {
-    pager_.resume(*process, space_of(program.kernel.identity));
+    pager_.resume(*process, surroundings_.space_of(program.kernel.identity));
     world_.saw("a task is inherited", process->fence.has_task());
     absent_.erase(process->id);
   }
   process->mirror.edit()->has_channel = true;
-  static_cast<Space&>(*process->space).has_socket = true;
+  static_cast<SimulatedSpace&>(*process->space).has_socket = true;
   program.on_connected();
   pager_.on_nudge(process->id);
 }
@@ -323,7 +141,7 @@ bool SimulatedDaemon::dispatch() {
   }
   for (Process* process : pager_.processes().all()) {
     if (!process->space) continue;
-    auto& space = static_cast<Space&>(*process->space);
+    auto& space = static_cast<SimulatedSpace&>(*process->space);
     if (std::exchange(space.program.kernel.became_readable, false)) {
       pager_.on_readable(process->id);
       woken = true;
@@ -346,7 +164,7 @@ bool SimulatedDaemon::dispatch() {
 
 bool SimulatedDaemon::step() {
   for (auto at = absent_.begin(); at != absent_.end();) {
-    const bool over = !space_of(at->second)->program.kernel.alive;
+    const bool over = !surroundings_.space_of(at->second)->program.kernel.alive;
     if (over) pager_.drop(*pager_.processes().find(at->first));
     at = over ? absent_.erase(at) : std::next(at);
   }
@@ -357,7 +175,8 @@ bool SimulatedDaemon::step() {
   const std::scoped_lock lock(world_.kernel_lock);
   for (Process* process : pager_.processes().all()) {
     if (!process->space || process->fence.is_behind()) continue;
-    if (process->record.changes.empty()) static_cast<Space&>(*process->space).program.on_settled();
+    if (process->record.changes.empty())
+      static_cast<SimulatedSpace&>(*process->space).program.on_settled();
   }
   return progressed || woken;
 }
@@ -390,7 +209,7 @@ void SimulatedDaemon::check_nothing_is_held() {
     if (!free) throw Error("every process has ended, but some {} is still held", what);
   };
   require_free(pager_.processes().count() == 0, "process");
-  require_free(watched_store_->references.empty(), "slot reference");
+  require_free(watched_store_.references.empty(), "slot reference");
   require_free(store_->status().used == store_->status().buffered, "slot");
   const Pager::Holdings holdings = pager_.holdings();
   require_free(holdings.lines == 0, "line");

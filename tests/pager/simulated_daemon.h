@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "client/pager/pager.h"
-#include "tests/pager/simulated_program.h"
+#include "tests/pager/simulated_space.h"
 
 namespace far::testing {
 
@@ -13,10 +13,6 @@ struct Killed {};
 /// One life of fard: the real pager and store, driven as its worker and admission drive them.
 class SimulatedDaemon {
  public:
-  /// Called before and after whatever the pager asks of the kernel or the store. Other threads may
-  /// run in it, and it may throw Killed.
-  using Interlude = std::function<void()>;
-
   /// Takes over whatever `state` holds.
   SimulatedDaemon(World& world, Programs& programs, const std::filesystem::path& state,
                   Interlude interlude);
@@ -32,21 +28,16 @@ class SimulatedDaemon {
   void note_sightings();
 
  private:
-  class Space;
-  class WatchedStore;
-
-  std::unique_ptr<Space> space_of(std::uint64_t identity);
-  void check_came_direct(const std::byte* source) const;
   void recover();
   void connect(SimulatedProgram& program);
   bool dispatch();
 
-  std::thread::id worker_ = std::this_thread::get_id();
   World& world_;
   Programs& programs_;
   Interlude interlude_;
   std::unique_ptr<NodeStore> store_;
-  std::unique_ptr<WatchedStore> watched_store_;
+  WatchedStore watched_store_;
+  SimulatedSpace::Surroundings surroundings_;
   Tables tables_;
   Pager pager_;
   Job* job_ = nullptr;
