@@ -3,12 +3,12 @@
 import random
 import shutil
 import socket
-import struct
 import tempfile
 from pathlib import Path
 
 import pytest
 from harness import LIBFAR, MIB, PATIENCE, await_pause, paging, program
+from users import message
 
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
 
@@ -153,32 +153,28 @@ def test_a_process_that_changes_its_user_still_gets_far_memory(far, public):
     assert int(far.plain(words, env={"LD_LIBRARY_PATH": public / "lib"}).stdout) <= 48 * MIB
 
 
-def header(kind, version=3):
-    return struct.pack("<4sHH", b"fars", version, kind)
-
-
 def malformed_messages():
     generator = random.Random(1)
-    yield from (b"\0", b"GET / HTTP/1.1\r\n\r\n", header(1), header(1, version=99), header(999))
-    yield header(1) + bytes(150_000)
+    yield from (b"\0", b"GET / HTTP/1.1\r\n\r\n", message(1), message(1, version=99), message(999))
+    yield message(1) + bytes(150_000)
     # An Attach with no Hello and no descriptor, a Resume with no such token, and a stray AskStats.
-    yield from (header(4) + bytes(8), header(5) + bytes(16), header(8))
+    yield from (message(4) + bytes(8), message(5) + bytes(16), message(8))
     for _ in range(50):
-        yield header(generator.randrange(10)) + generator.randbytes(generator.randrange(1, 64))
+        yield message(generator.randrange(10)) + generator.randbytes(generator.randrange(1, 64))
 
 
 def test_a_malformed_message_closes_that_connection_only(far):
     fard = far.fard()
     job = far.start(paging("new:64M fill pause scan peak"), env=far.shim(fard, local="8M"))
     await_pause(job)
-    for message in malformed_messages():
+    for malformed in malformed_messages():
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
             connection.settimeout(PATIENCE / 10)
             connection.connect(fard.address)
-            connection.send(message)
+            connection.send(malformed)
             answer = connection.recv(MIB)
             if answer:
-                assert answer.startswith(header(3)), f"{message[:16]!r} was not refused"
+                assert answer.startswith(message(3)), f"{malformed[:16]!r} was not refused"
                 assert connection.recv(MIB) == b""
     assert int(far.finish(job, input="\n").stdout) <= 40 * MIB
     assert fard.process.poll() is None

@@ -65,8 +65,8 @@ class Host:
         return message(HELLO, struct.pack("<Q", 8 * MIB)).ljust(size, b"\0")
 
 
-def message(kind, body=b""):
-    return struct.pack("<4sHH", b"fars", 3, kind) + body
+def message(kind, body=b"", version=3):
+    return struct.pack("<4sHH", b"fars", version, kind) + body
 
 
 @contextmanager
