@@ -13,9 +13,11 @@ far_program(bench-floor
 
 far_program(bench-link SOURCES link/delay.cpp link/main.cpp USES far_bench_kit)
 
+find_package(absl REQUIRED)
 far_program(bench-workload
-  SOURCES workloads/cache_clients.cpp workloads/main.cpp workloads/misses.cpp
-          workloads/mixtures.cpp workloads/phases.cpp workloads/scripted.cpp workloads/streams.cpp
-  USES far_bench_kit)
+  SOURCES workloads/cache_clients.cpp workloads/indexed.cpp workloads/lookups.cpp
+          workloads/main.cpp workloads/misses.cpp workloads/mixtures.cpp workloads/phases.cpp
+          workloads/scripted.cpp workloads/streams.cpp workloads/tables.cpp
+  USES far_bench_kit absl::flat_hash_map)
 
 add_custom_target(bench DEPENDS bench-floor bench-hinted bench-link bench-workload)

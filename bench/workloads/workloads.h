@@ -24,6 +24,15 @@ void embedding_zipf(const Options& options);
 void embedding_uniform(const Options& options);
 void joins(const Options& options);
 
+void indexed_read(const Options& options);
+void indexed_update(const Options& options);
+void records(const Options& options);
+void sparse(const Options& options);
+void chase(const Options& options);
+void hash_probes(const Options& options);
+void chained_table(const Options& options);
+void vectorised_table(const Options& options);
+
 void scripted(const Options& options);
 
 void redis_client(const Options& options);
