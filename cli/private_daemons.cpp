@@ -185,6 +185,7 @@ DaemonPlan plan_for(const RunOptions& options) {
   if (options.outage_limit_s > 0) {
     fard.push_back(fmt::format("--outage-limit={}", options.outage_limit_s));
   }
+  if (options.runahead == "off") fard.emplace_back("--runahead=off");
   // A job is served by one worker.
   fard.emplace_back("--workers=1");
   // The job may change its user.

@@ -52,6 +52,10 @@ void print_summary(const Json& stats) {
                printable(section.value("name", "")), count_in(section, "faults"),
                count_in(section, "remote_faults"), section.value("stall_seconds", 0.0));
   }
+  if (count_in(stats, "runahead_runs") == 0) return;
+  fmt::print(stderr, "far: runahead asked for {} pages in {} runs, which took {:.2f} s\n",
+             count_in(stats, "runahead_pages"), count_in(stats, "runahead_runs"),
+             stats.value("runahead_seconds", 0.0));
 }
 
 }  // namespace

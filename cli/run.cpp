@@ -118,6 +118,7 @@ std::map<std::string, std::string> shim_variables(const RunOptions& options,
   variables["FAR_OWN_REPLICAS"] = std::to_string(hello.own_replicas);
   variables["FAR_OWN_ENCRYPTION"] = std::to_string(hello.own_encryption);
   if (options.min_heap) variables["FAR_MIN_HEAP"] = std::to_string(options.min_heap->count);
+  if (!options.runahead.empty()) variables["FAR_RUNAHEAD"] = options.runahead;
   if (options.priority >= 0) variables["FAR_PRIORITY"] = std::to_string(options.priority);
   if (options.wait_s >= 0) variables["FAR_WAIT"] = std::to_string(options.wait_s);
   // A pipe cannot be read twice, and need not be: the job is open already.

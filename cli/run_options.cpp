@@ -51,6 +51,7 @@ void RunOptions::declare(Flags& flags) {
                 priority, 0, shim::kHighestPriority);
   flags.text({"--config", "FILE", "The job's sections, in TOML", "FAR_CONFIG"}, config);
   flags.size(kMinHeapFlag, min_heap);
+  flags.choice(kRunaheadFlag, runahead, {"auto", "off"});
   flags.integer(
       {"--wait", "SECONDS", "How long to wait for fard to come back (default 300)", "FAR_WAIT"},
       wait_s, 0, INT32_MAX);

@@ -14,6 +14,8 @@ inline const Flag kLocalFlag{"--local", "", "The most heap to keep in this machi
                              "FAR_LOCAL"};
 inline const Flag kMinHeapFlag{
     "--min-heap", "", "Leave a process with a smaller heap alone (default 16 MiB)", "FAR_MIN_HEAP"};
+inline const Flag kRunaheadFlag{
+    "--runahead", "", "Fetch what a waiting thread will miss next (default auto)", "FAR_RUNAHEAD"};
 
 struct RunOptions {
   std::optional<Bytes> local;
@@ -23,6 +25,8 @@ struct RunOptions {
   /// Negative leaves it to fard.
   int priority = -1;
   std::optional<Bytes> min_heap;
+  /// "auto" or "off"; empty leaves it to libfar.so.
+  std::string runahead;
   /// Negative leaves it to libfar.so.
   int wait_s = -1;
   std::string stats;

@@ -12,6 +12,7 @@ void TuneOptions::declare(Flags& far) {
                output);
     flags.text({"--report", "FILE", report_help}, report);
     flags.size(kMinHeapFlag, run.min_heap);
+    flags.choice(kRunaheadFlag, run.runahead, {"auto", "off"});
     run.declare_daemons(flags);
     flags.trailing_command(run.command);
     return flags;

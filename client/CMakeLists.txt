@@ -18,6 +18,7 @@ far_program(fard
           metrics/daemon_status.cpp metrics/host_metrics.cpp
           metrics/section_census.cpp
           system/call_timeout.cpp system/file_holder.cpp system/peer_pod.cpp system/poller.cpp
-          system/shared_memory.cpp system/untrusted_fd.cpp system/untrusted_socket.cpp
+          system/runahead_broker.cpp system/shared_memory.cpp system/untrusted_fd.cpp
+          system/untrusted_socket.cpp
   USES far_daemon_rpc far_flags far_job_rules far_status far_store far_tls
        nlohmann_json::nlohmann_json ${GRPC_REFLECTION})

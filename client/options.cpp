@@ -120,6 +120,7 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   int outage_seconds = 60;
   int keep_cores_seconds = 600;
   std::string transport = "auto";
+  std::string runahead_choice = "auto";
 
   Flags flags("fard",
               "Keeps the hot pages of this host's programs local, and the rest on memory nodes.");
@@ -156,11 +157,14 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
                 Movers::kMost);
   flags.integer({"--spin-us", "", "How long to poll for a node's answer before sleeping"}, spin_us,
                 0, 1'000'000);
+  flags.choice({"--runahead", "", "Fetch what a waiting thread will miss next"}, runahead_choice,
+               {"auto", "off"});
   flags.integer({"--ready-fd", "", "Write the socket's path here once serving"}, ready_fd, 0,
                 INT32_MAX);
   flags.log_level(log_level);
   flags.parse(argc, argv);
 
+  runahead = runahead_choice == "auto";
   store.outage_limit = std::chrono::seconds(outage_seconds);
   if (transport != "auto")
     store.transport = transport == "tcp" ? TransportChoice::tcp : TransportChoice::rdma;

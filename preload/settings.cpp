@@ -60,14 +60,20 @@ std::uint32_t read_number(const char* name, std::uint32_t number, std::uint32_t 
   return given.value_or(number);
 }
 
+bool is_among(const char* name, std::initializer_list<const char*> words) {
+  return std::ranges::any_of(
+      words, [&](const char* word) { return ::strcasecmp(variable(name).data(), word) == 0; });
+}
+
 bool read_switch(const char* name) {
-  const auto is_among = [&](std::initializer_list<const char*> words) {
-    return std::ranges::any_of(
-        words, [&](const char* word) { return ::strcasecmp(variable(name).data(), word) == 0; });
-  };
-  if (is_among({"", "0", "no", "false", "off"})) return false;
-  if (!is_among({"1", "yes", "true", "on"})) complain(name, "is neither 1 nor 0");
+  if (is_among(name, {"", "0", "no", "false", "off"})) return false;
+  if (!is_among(name, {"1", "yes", "true", "on"})) complain(name, "is neither 1 nor 0");
   return true;
+}
+
+bool read_is_off(const char* name) {
+  if (!is_among(name, {"", "auto", "off"})) complain(name, "is neither auto nor off");
+  return is_among(name, {"off"});
 }
 
 void read_config_path() {
@@ -110,6 +116,7 @@ void load_settings() {
   current.priority = read_number("FAR_PRIORITY", kUnsetPriority, kHighestPriority,
                                  "is not a whole number from 0 to 7");
   current.required = read_switch("FAR_REQUIRE");
+  current.declines_runahead = read_is_off("FAR_RUNAHEAD");
 }
 
 const Settings& settings() { return current; }

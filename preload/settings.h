@@ -19,6 +19,7 @@ struct Settings {
   /// How long to wait for a daemon that has gone.
   std::int64_t wait_seconds = 0;
   bool required = false;
+  bool declines_runahead = false;
   /// What is wrong with them, if anything.
   MessageBuffer mistake;
   /// As typed, for messages, and as an absolute path, since the program may change directory.

@@ -114,6 +114,7 @@ struct Channel {
   // Set by the shim before it first nudges.
   std::atomic<std::uint32_t> evictor_thread;
   std::atomic<std::uint32_t> has_huge_pages;
+  std::atomic<std::uint32_t> declines_runahead;
 
   Request request;
   std::atomic<std::uint32_t> asked;

@@ -59,6 +59,8 @@ struct TraceEvent {
     prefetched,
     /// `value` is how many of the pages had changed.
     evicted,
+    /// `value` is the address of the instruction that missed the page, or that runahead saw would.
+    missed_at,
   };
 
   /// On the monotonic clock.
@@ -68,6 +70,8 @@ struct TraceEvent {
   std::uint32_t process = 0;
   Kind kind{};
   std::array<std::uint8_t, 3> padding{};
+  /// The process's evictor, by the id that it gives itself; zero if it has none.
+  std::uint64_t evictor_thread = 0;
 };
 
 /// Follows Welcome. The first one starts a trace, which lasts as long as the connection.

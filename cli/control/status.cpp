@@ -20,6 +20,9 @@ Json with_counters(Json object, const v1::Counters& counters) {
   object["written_bytes"] = counters.written_bytes();
   object["evicted_bytes"] = counters.evicted_bytes();
   object["stall_seconds"] = counters.stall_seconds();
+  object["runahead_pages"] = counters.runahead_pages();
+  object["runahead_runs"] = counters.runahead_runs();
+  object["runahead_seconds"] = counters.runahead_seconds();
   return object;
 }
 

@@ -25,7 +25,7 @@ class Table {
 
   explicit Table(std::vector<Column> columns);
 
-  /// One cell for each column. They may hold anything.
+  /// One cell for each column; further ones are left out. They may hold anything.
   void add(const std::vector<std::string>& cells);
   /// The titles come first.
   std::vector<std::string> lines() const;

@@ -19,12 +19,14 @@ struct Sample {
   v1::HostStatus host;
 };
 
-/// For each second. `stall` is summed over threads, so it may be above one.
+/// For each second. The times are summed over threads, so they may be above one.
 struct Rates {
   double misses = 0;
   double fetched = 0;
   double written = 0;
   double stall = 0;
+  double runahead_pages = 0;
+  double runahead_time = 0;
 };
 
 Rates rates_between(const v1::Counters& before, const v1::Counters& after, double seconds) {
@@ -33,15 +35,18 @@ Rates rates_between(const v1::Counters& before, const v1::Counters& after, doubl
     const auto earlier = static_cast<double>((before.*counter)());
     return std::max(static_cast<double>((after.*counter)()) - earlier, 0.0) / seconds;
   };
-  return {rate(&v1::Counters::remote_faults), rate(&v1::Counters::fetched_bytes),
-          rate(&v1::Counters::written_bytes), rate(&v1::Counters::stall_seconds)};
+  return {rate(&v1::Counters::remote_faults),  rate(&v1::Counters::fetched_bytes),
+          rate(&v1::Counters::written_bytes),  rate(&v1::Counters::stall_seconds),
+          rate(&v1::Counters::runahead_pages), rate(&v1::Counters::runahead_seconds)};
 }
 
 Lines with_rates(Lines cells, const Rates& rates) {
-  cells.insert(cells.end(), {fmt::format("{:.0f}", rates.misses),
-                             size_text(static_cast<std::uint64_t>(rates.fetched)),
-                             size_text(static_cast<std::uint64_t>(rates.written)),
-                             fmt::format("{:.0f}%", rates.stall * 100)});
+  cells.insert(
+      cells.end(),
+      {fmt::format("{:.0f}", rates.misses), size_text(static_cast<std::uint64_t>(rates.fetched)),
+       size_text(static_cast<std::uint64_t>(rates.written)),
+       fmt::format("{:.0f}%", rates.stall * 100), fmt::format("{:.0f}", rates.runahead_pages),
+       fmt::format("{:.0f}%", rates.runahead_time * 100)});
   return cells;
 }
 
@@ -75,8 +80,24 @@ std::string headline(const v1::HostStatus& host) {
                      size_text(local), size_text(remote), up, host.nodes_size());
 }
 
+/// A narrow screen lacks those of runahead.
+std::vector<Table::Column> columns_within(std::size_t width) {
+  constexpr std::size_t kForFigures = 68;
+  constexpr std::size_t kForRunahead = 17;
+  constexpr std::size_t kNarrowestName = 12;
+  std::size_t for_name = std::max(width, kForFigures + kNarrowestName) - kForFigures;
+  std::vector<const char*> titles{"LOCAL", "BUDGET", "REMOTE", "MISS/s", "IN/s", "OUT/s", "STALL"};
+  if (for_name >= kNarrowestName + kForRunahead) {
+    titles.insert(titles.end(), {"AHEAD/s", "AHEAD%"});
+    for_name -= kForRunahead;
+  }
+  std::vector<Table::Column> columns{{.title = "JOB/SECTION", .widest = for_name}};
+  for (const char* title : titles) columns.push_back({title, kRight});
+  return columns;
+}
+
 /// The jobs that stall most come first.
-Lines render(const Sample& earlier, const Sample& latest, std::size_t widest_name) {
+Lines render(const Sample& earlier, const Sample& latest, std::size_t width) {
   const double seconds = std::chrono::duration<double>(latest.taken - earlier.taken).count();
   // A job that is new counts from zero.
   std::map<std::string, v1::JobStatus> before;
@@ -87,14 +108,7 @@ Lines render(const Sample& earlier, const Sample& latest, std::size_t widest_nam
                      &job);
   }
 
-  Table table({{.title = "JOB/SECTION", .widest = widest_name},
-               {"LOCAL", kRight},
-               {"BUDGET", kRight},
-               {"REMOTE", kRight},
-               {"MISS/s", kRight},
-               {"IN/s", kRight},
-               {"OUT/s", kRight},
-               {"STALL", kRight}});
+  Table table(columns_within(width));
   for (const auto& [stall, job] : by_stall) add_job(table, before[job->id()], *job, seconds);
   Lines lines = table.lines();
   lines.insert(lines.begin(), {headline(latest.host), degradation_of(latest.host)});
@@ -118,8 +132,8 @@ class View {
     }
   }
 
-  Lines lines(std::size_t widest_name) const {
-    return problem_.empty() ? render(earlier_, latest_, widest_name) : Lines{problem_};
+  Lines lines(std::size_t width) const {
+    return problem_.empty() ? render(earlier_, latest_, width) : Lines{problem_};
   }
 
  private:
@@ -130,10 +144,8 @@ class View {
 };
 
 void draw(const View& view) {
-  constexpr std::size_t kForFigures = 68;
-  constexpr std::size_t kNarrowestName = 12;
   const FullScreen::Size size = FullScreen::size();
-  Lines lines = view.lines(std::max(size.columns, kForFigures + kNarrowestName) - kForFigures);
+  Lines lines = view.lines(size.columns);
   if (lines.size() > size.rows) {
     lines[size.rows - 1] = fmt::format("and {} more lines", lines.size() - size.rows + 1);
   }

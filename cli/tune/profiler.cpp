@@ -90,6 +90,7 @@ Testbed::Run plain_run(const RunOptions& options) {
   if (options.min_heap) {
     run.flags.insert(run.flags.end(), {"--min-heap", std::to_string(options.min_heap->count)});
   }
+  if (!options.runahead.empty()) run.flags.push_back("--runahead=" + options.runahead);
   if (options.encryption == Encryption::always) run.flags.emplace_back("--encrypt");
   if (options.encryption == Encryption::never) run.flags.emplace_back("--no-encrypt");
   return run;

@@ -192,6 +192,8 @@ void Recorder::add(const shim::TraceEvent& event) {
       tally.written += static_cast<double>(event.value);
       return;
     }
+    case Kind::missed_at:
+      return;
     default:
       return arrive(event);
   }

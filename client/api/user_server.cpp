@@ -7,6 +7,7 @@
 #include <grpcpp/server_posix.h>
 #include <cstring>
 
+#include "client/system/runahead_broker.h"
 #include "proto/daemon.grpc.pb.h"
 
 namespace far::api {
@@ -24,6 +25,9 @@ void fill(v1::Counters& out, const SectionCounters& counters) {
   out.set_written_bytes(to_bytes(counters.written).count);
   out.set_evicted_bytes(to_bytes(counters.evicted).count);
   out.set_stall_seconds(std::chrono::duration<double>(counters.stall).count());
+  out.set_runahead_pages(counters.runahead_pages.count);
+  out.set_runahead_runs(counters.runahead_runs);
+  out.set_runahead_seconds(std::chrono::duration<double>(counters.runahead_time).count());
 }
 
 void fill(v1::SectionStatus& out, const SectionSnapshot& section) {
@@ -86,6 +90,7 @@ void fill(v1::HostStatus& out, const HostSnapshot& host) {
   out.set_pages_short_of_replicas(host.store.short_of_replicas.count);
   out.set_unreachable_pages(host.store.unreachable.count);
   out.set_why_no_room(host.store.why_no_room);
+  out.set_runahead_problem(runahead_problem());
 }
 
 /// Throws Refusal.

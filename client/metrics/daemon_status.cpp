@@ -33,6 +33,9 @@ void subtract(SectionCounters& from, const SectionCounters& earlier) {
   from.written -= earlier.written;
   from.evicted -= earlier.evicted;
   from.stall -= earlier.stall;
+  from.runahead_pages -= earlier.runahead_pages;
+  from.runahead_runs -= earlier.runahead_runs;
+  from.runahead_time -= earlier.runahead_time;
 }
 
 /// For a job, or for the sum of those that have ended.

@@ -28,6 +28,11 @@ void add_section(Metrics& metrics, const Labels& labels, const SectionSnapshot& 
   add("far_section_prefetched_bytes_total", "Read before a fault asked", counters.prefetched);
   add("far_section_prefetch_used_bytes_total", "Prefetched, and then seen in use",
       counters.prefetch_used);
+  add("far_section_runahead_pages_total", "Fetched because runahead asked",
+      counters.runahead_pages.count);
+  add("far_section_runahead_runs_total", "Runs ahead of a waiting thread", counters.runahead_runs);
+  add("far_section_runahead_seconds_total", "Time that runahead interpreted",
+      counters.runahead_time);
   add("far_section_written_bytes_total", "Evicted and written back", counters.written);
   add("far_section_write_avoided_bytes_total", "Evicted unchanged or zero, and so not written",
       counters.evicted - counters.written);

@@ -108,6 +108,7 @@ bool Evictor::attach() {
   if (!opened.ok()) return fail("register the staging area", opened.code);
 
   Channel& channel = connection_.channel();
+  channel.declines_runahead = settings().declines_runahead ? 1 : 0;
   channel.evictor_thread = static_cast<std::uint32_t>(::gettid());
   channel.has_huge_pages = has_huge_pages() && ::prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 0;
   if (!connection_.open_gate(identity_page)) {

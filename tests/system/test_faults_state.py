@@ -232,7 +232,7 @@ def test_a_raw_child_whose_tables_are_lost_gets_sigbus(far, cluster, keeper_too)
     assert "its tables were lost" in cluster.log()
 
 
-@pytest.mark.parametrize(("version", "writer"), [(2, "older"), (4, "newer")])
+@pytest.mark.parametrize(("version", "writer"), [(3, "older"), (5, "newer")])
 def test_state_of_another_version_is_refused_and_left_as_it_was(far, cluster, version, writer):
     def set_version(number):
         with (cluster.state / "worker-0/store").open("r+b") as file:
@@ -246,6 +246,6 @@ def test_state_of_another_version_is_refused_and_left_as_it_was(far, cluster, ve
     assert f"has format {version}" in refusal
     assert f"run the {writer} fard" in refusal
     assert snapshot(cluster) == before
-    set_version(3)
+    set_version(4)
     cluster.start_fard()
     far.finish(process, "\n")

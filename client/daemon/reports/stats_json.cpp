@@ -17,6 +17,9 @@ void add_counters(Json& object, const SectionCounters& counters) {
   object["evicted_bytes"] = to_bytes(counters.evicted).count;
   object["prefetched_bytes"] = to_bytes(counters.prefetched).count;
   object["stall_seconds"] = std::chrono::duration<double>(counters.stall).count();
+  object["runahead_pages"] = counters.runahead_pages.count;
+  object["runahead_runs"] = counters.runahead_runs;
+  object["runahead_seconds"] = std::chrono::duration<double>(counters.runahead_time).count();
 }
 
 }  // namespace

@@ -44,6 +44,9 @@ struct SectionCounters {
     evicted += other.evicted;
     stall += other.stall;
     misses += other.misses;
+    runahead_pages += other.runahead_pages;
+    runahead_runs += other.runahead_runs;
+    runahead_time += other.runahead_time;
     return *this;
   }
 
@@ -57,6 +60,11 @@ struct SectionCounters {
   Pages evicted;
   Duration stall{};
   Latencies misses;
+  /// Fetched because runahead asked.
+  Pages runahead_pages;
+  std::uint64_t runahead_runs = 0;
+  /// Spent interpreting.
+  Duration runahead_time{};
 };
 
 /// What the pager notes about a job in passing, for the daemon to judge.

@@ -12,8 +12,11 @@ void copy_counters(const From& from, To& to) {
   to.prefetched = from.prefetched;
   to.written = from.written;
   to.evicted = from.evicted;
+  to.runahead_pages = from.runahead_pages;
+  to.runahead_runs = from.runahead_runs;
   // A damaged figure must not make a sum overflow.
   to.stall = std::clamp(from.stall, Duration{}, Duration::max() / 64);
+  to.runahead_time = std::clamp(from.runahead_time, Duration{}, Duration::max() / 64);
 }
 
 Priority priority_of(const shim::Hello& hello) {

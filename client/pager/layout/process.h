@@ -37,8 +37,12 @@ class Process : public ProcessTables, public PrivateStates {
   /// Reports to `far profile`, if that runs.
   void trace(Instant now, Traced kind, PageRange range, std::uint64_t value = 0) const {
     if (!job.trace) return;
-    job.trace->add(
-        {std::chrono::nanoseconds(now.time_since_epoch()).count(), range, value, id, kind});
+    job.trace->add({.nanoseconds = std::chrono::nanoseconds(now.time_since_epoch()).count(),
+                    .range = range,
+                    .value = value,
+                    .process = id,
+                    .kind = kind,
+                    .evictor_thread = channel() != nullptr ? channel()->evictor_thread.load() : 0});
   }
 
   /// Brings the user's account up to date with its tables, its lines, and the pages that are

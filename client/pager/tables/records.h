@@ -161,6 +161,9 @@ struct SavedFigures {
     Pages written;
     Pages evicted;
     Duration stall;
+    Pages runahead_pages;
+    std::uint64_t runahead_runs;
+    Duration runahead_time;
   };
 
   Pages peak;
