@@ -2,11 +2,13 @@
 
 #include <future>
 
+#include "base/text.h"
 #include "base/unix_socket.h"
 #include "base/userfault.h"
 #include "cli/control/commands.h"
 #include "cli/control/daemon_client.h"
 #include "cli/control/node_probe.h"
+#include "cli/control/runahead_probe.h"
 #include "cli/control/table.h"
 #include "cli/host_facts.h"
 #include "cli/installation.h"
@@ -95,6 +97,20 @@ Finding check_rdma(const std::vector<host::RdmaDevice>& devices) {
             "modprobe rdma_ucm, and install rdma-core; give a container /dev/infiniband"};
   }
   return ok(fmt::format("active: {}", fmt::join(active, ", ")));
+}
+
+Finding check_runahead(const std::optional<v1::HostStatus>& host) {
+  const char* variable = std::getenv("FAR_RUNAHEAD");
+  const std::string choice = lower_case(variable == nullptr ? "" : variable);
+  if (!choice.empty() && choice != "auto") {
+    return {Verdict::note,
+            fmt::format("FAR_RUNAHEAD={} {}", variable,
+                        choice == "off" ? "turns it off" : "is neither auto nor off"),
+            "unset FAR_RUNAHEAD"};
+  }
+  const std::string problem = host ? host->runahead_problem() : probe_runahead();
+  if (problem.empty()) return ok("fard can fetch what a waiting thread will miss next");
+  return {Verdict::note, "programs run without it: " + problem};
 }
 
 using Identity = std::optional<TlsIdentity>;
@@ -234,6 +250,7 @@ int doctor(const ControlOptions& options) {
   checks.report("io_uring", check_io_uring(if_lacking));
   checks.report("locked memory", check_locked_memory(!devices.empty(), if_lacking));
   checks.report("RDMA", check_rdma(devices));
+  checks.report("runahead", check_runahead(host));
 
   Identity identity;
   if (!options.tls.empty()) {

@@ -16,6 +16,7 @@ using Cells = std::vector<std::string>;
 
 constexpr std::size_t kObjectsListed = 50;
 constexpr std::size_t kObjectsDrawn = 12;
+constexpr std::size_t kFunctionsShown = 25;
 
 constexpr std::string_view kHead = R"(<!doctype html>
 <html lang="en"><meta charset="utf-8">
@@ -103,6 +104,19 @@ std::string objects_part(const Profile& profile, const Plan& plan) {
                {"", "Allocated by", "Size", "Alive", "Misses", "Stall", "Written", "Pattern",
                 "Section"},
                rows);
+}
+
+std::string functions_part(const Profile& profile) {
+  std::vector<Cells> rows;
+  for (std::size_t at = 0; at < std::min(profile.functions.size(), kFunctionsShown); ++at) {
+    const auto& [place, misses, share] = profile.functions[at];
+    rows.push_back({fmt::format("{:.0f}", misses), fmt::format("{:.0f}%", share * 100),
+                    html_text(place.module), html_text(place.label())});
+  }
+  if (rows.empty()) return {};
+  return element("h2", "Functions that miss most") +
+         element("p", "The pages that each one missed, or that runahead fetched for it.") +
+         table("functions", {"Misses", "Share", "Module", "Function"}, rows);
 }
 
 std::string curves_part(const Profile& profile, std::size_t objects) {
@@ -202,7 +216,8 @@ std::string html_report(const Profile& profile, const Verdict* verdict) {
       fmt::format("<p><code id=\"command\">{}</code>, with {} local.</p>\n",
                   html_text(command_line(profile.command)), format_pages(amount(profile.budget)));
   if (verdict != nullptr) page += trials_part(*verdict);
-  page += objects_part(profile, plan) + curves_part(profile, drawn) + element("h2", "Timeline") +
+  page += objects_part(profile, plan) + functions_part(profile) + curves_part(profile, drawn) +
+          element("h2", "Timeline") +
           element("p",
                   "The profiled run. An object is grey while it is alive, and blue while in use.") +
           wide(timeline_chart(profile, drawn, plan));

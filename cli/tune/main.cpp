@@ -19,6 +19,7 @@ namespace {
 using tuning::Profile;
 
 constexpr std::size_t kObjectsListed = 20;
+constexpr std::size_t kFunctionsListed = 10;
 
 /// What can be checked before anything runs. Throws Error.
 struct Preparation {
@@ -73,11 +74,25 @@ void list_objects(const Profile& profile, std::FILE* stream) {
   }
 }
 
+void list_functions(const Profile& profile, std::FILE* stream) {
+  constexpr std::string_view kRow = "{:>9}  {:>5}  {:<24}  {}\n";
+  if (profile.functions.empty()) return;
+  fmt::print(stream, "\n");
+  fmt::print(stream, kRow, "MISSES", "SHARE", "MODULE", "FUNCTION");
+  for (std::size_t at = 0; at < std::min(profile.functions.size(), kFunctionsListed); ++at) {
+    const auto& [place, misses, share] = profile.functions[at];
+    fmt::print(stream, kRow, std::llround(misses), fmt::format("{:.0f}%", share * 100),
+               printable(place.module), printable(place.label()));
+  }
+}
+
 void profile(const TuneOptions& options, const Preparation& prepared) {
   const Profile taken = take_profile(Testbed(options.run), options.run);
   prepared.output.write(profile_text(taken));
   prepared.write_report(taken, nullptr);
-  list_objects(taken, prepared.output.is_stream() ? stderr : stdout);
+  std::FILE* stream = prepared.output.is_stream() ? stderr : stdout;
+  list_objects(taken, stream);
+  list_functions(taken, stream);
 }
 
 tuning::Verdict verify(const TuneOptions& options, const Testbed& testbed, const Profile& profile) {
@@ -109,6 +124,7 @@ void tune(const TuneOptions& options, const Preparation& prepared) {
   const Testbed testbed(options.run);
   const Profile profile = prepared.profile ? *prepared.profile : take_profile(testbed, options.run);
   list_objects(profile, stderr);
+  list_functions(profile, stderr);
   const tuning::Verdict verdict = verify(options, testbed, profile);
 
   const std::string outcome = describe_outcome(verdict);

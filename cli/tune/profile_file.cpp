@@ -25,13 +25,21 @@ constexpr int kCurveSteps = 16;
 
 std::uint64_t bytes_of(double pages) { return std::llround(pages * kPageSize); }
 
+Json call_json(const Call& call) {
+  return {{"module", call.module}, {"offset", call.offset}, {"function", call.function}};
+}
+
+Json function_json(const Function& function) {
+  Json json = call_json(function.place);
+  json["misses"] = function.misses;
+  json["share"] = function.share;
+  return json;
+}
+
 Json object_json(const Profile& profile, std::size_t number) {
   const Object& object = profile.objects[number];
   Json calls = Json::array();
-  for (const Call& call : object.calls) {
-    calls.push_back(
-        {{"module", call.module}, {"offset", call.offset}, {"function", call.function}});
-  }
+  for (const Call& call : object.calls) calls.push_back(call_json(call));
   Json curve = Json::array();
   for (int step = 0; step <= kCurveSteps; ++step) {
     curve.push_back(profile.miss_ratio(number, object.size * step / kCurveSteps));
@@ -98,6 +106,10 @@ void read_numbers(const Json& table, const char* key, double unit,
   for (std::size_t at = 0; at < Count; ++at) numbers[at] = checked(items[at], key, most) / unit;
 }
 
+Call read_call(const Json& json) {
+  return {json.at("module"), json.at("offset"), json.at("function")};
+}
+
 Object read_object(const Json& json) {
   const auto context = parse_number<std::uint64_t>(json.at("context").get<std::string>(), 16);
   if (!context) throw Error("\"context\" is not a hexadecimal number");
@@ -111,9 +123,7 @@ Object read_object(const Json& json) {
                 .stall = number(json, "stall_seconds"),
                 .written = number(json, "share_written", 1),
                 .stride = json.at("stride_pages").get<std::int32_t>()};
-  for (const Json& call : list(json, "calls", 0, 16)) {
-    object.calls.push_back({call.at("module"), call.at("offset"), call.at("function")});
-  }
+  for (const Json& call : list(json, "calls", 0, 16)) object.calls.push_back(read_call(call));
   read_numbers(json, "fetches_by_line", 1, object.lines);
   return object;
 }
@@ -153,6 +163,11 @@ Profile read_profile(const Json& json) {
   for (const Json& stretch : list(json, "stretches", 1, kMostStretches)) {
     profile.stretches.push_back(read_stretch(stretch, profile.objects.size()));
   }
+  if (!json.contains("functions")) return profile;
+  for (const Json& item : list(json, "functions", 0, kMostFunctions)) {
+    profile.functions.push_back(
+        {read_call(item), number(item, "misses"), number(item, "share", 1)});
+  }
   return profile;
 }
 
@@ -167,6 +182,9 @@ std::string profile_text(const Profile& profile) {
   }
   for (const Stretch& stretch : profile.stretches)
     json["stretches"].push_back(stretch_json(stretch));
+  for (const Function& function : profile.functions) {
+    json["functions"].push_back(function_json(function));
+  }
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 

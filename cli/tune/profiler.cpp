@@ -5,6 +5,7 @@
 #include "cli/job_connection.h"
 #include "cli/tune/context_file.h"
 #include "cli/tune/link_probe.h"
+#include "cli/tune/miss_ranking.h"
 #include "cli/tune/progress.h"
 #include "cli/tune/recorder.h"
 
@@ -29,19 +30,24 @@ class TraceReader {
   std::int64_t now() const { return latest_->nanoseconds; }
   std::uint64_t lost() const { return latest_->lost; }
   Recorder& recorder() { return recorder_; }
+  const MissRanking& ranking() const { return ranking_; }
 
  private:
   void read(shim::AskTrace ask = {}) {
     do {
       latest_ = job_.ask_trace(std::exchange(ask, {}));
       const std::size_t count = std::min(latest_->count, latest_->events.size());
-      for (std::size_t at = 0; at < count; ++at) recorder_.add(latest_->events[at]);
+      for (std::size_t at = 0; at < count; ++at) {
+        recorder_.add(latest_->events[at]);
+        ranking_.add(latest_->events[at]);
+      }
     } while (latest_->count == latest_->events.size());
   }
 
   const JobConnection& job_;
   std::unique_ptr<shim::Trace> latest_;
   Recorder recorder_;
+  MissRanking ranking_;
 };
 
 void record(const Testbed& testbed, const RunOptions& options, tuning::Profile& profile) {
@@ -65,6 +71,7 @@ void record(const Testbed& testbed, const RunOptions& options, tuning::Profile& 
   }
   trace.recorder().finish(
       trace.now(), [&](std::size_t index) { return contexts.describe(index); }, profile);
+  profile.functions = trace.ranking().functions();
   if (trace.recorder().has_paged()) return;
   if (profile.objects.empty()) {
     throw Error(
@@ -109,6 +116,9 @@ tuning::Profile take_profile(const Testbed& testbed, const RunOptions& options) 
   profile.link = link_probe::parse(testbed.output());
   tell("it ran for {:.2f} s; a miss costs {:.0f} µs for 4 KiB, and {:.0f} µs for 2 MiB",
        profile.seconds, profile.link.miss.front() * 1e6, profile.link.miss.back() * 1e6);
+  if (profile.functions.empty()) {
+    tell("no miss was traced to a function; that takes runahead, which far doctor checks");
+  }
   return profile;
 }
 

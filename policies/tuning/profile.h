@@ -39,6 +39,18 @@ struct Call {
   std::string label() const;
 };
 
+/// Code that missed: one function or, where it has no symbol, one instruction.
+struct Function {
+  /// Its first instruction to miss. Code that is in no module has only a label, as its function.
+  Call place;
+  /// The pages that it missed, or that runahead fetched for it.
+  double misses = 0;
+  /// Of those of all code.
+  double share = 0;
+};
+
+inline constexpr std::size_t kMostFunctions = 100;
+
 enum class Pattern : std::uint8_t { sequential, strided, uniform, skewed };
 
 std::string_view name_of(Pattern pattern);
@@ -102,6 +114,8 @@ struct Profile {
   /// Those that stalled the program longest come first.
   std::vector<Object> objects;
   std::vector<Stretch> stretches;
+  /// Those that missed most come first. Empty where fard could not read threads' registers.
+  std::vector<Function> functions;
 
   /// Predicted for the whole run, were the object alone in `room`.
   double misses(std::size_t object, double room) const;

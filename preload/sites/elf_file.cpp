@@ -26,10 +26,27 @@ ElfFile::~ElfFile() {
   if (start_ != nullptr) ::syscall(SYS_munmap, start_, size_);
 }
 
+const Elf64_Ehdr* ElfFile::header() const {
+  const auto first = array<Elf64_Ehdr>(0, sizeof(Elf64_Ehdr));
+  const bool is_elf = !first.empty() && std::memcmp(first[0].e_ident, ELFMAG, SELFMAG) == 0;
+  return is_elf ? first.data() : nullptr;
+}
+
 std::span<const Elf64_Shdr> ElfFile::sections() const {
-  const auto header = array<Elf64_Ehdr>(0, sizeof(Elf64_Ehdr));
-  if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) != 0) return {};
-  return array<Elf64_Shdr>(header[0].e_shoff, header[0].e_shnum * sizeof(Elf64_Shdr));
+  const Elf64_Ehdr* head = header();
+  if (head == nullptr) return {};
+  return array<Elf64_Shdr>(head->e_shoff, head->e_shnum * sizeof(Elf64_Shdr));
+}
+
+std::uint64_t ElfFile::address_of(std::uint64_t offset) const {
+  const Elf64_Ehdr* head = header();
+  if (head == nullptr) return offset;
+  for (const auto& part : array<Elf64_Phdr>(head->e_phoff, head->e_phnum * sizeof(Elf64_Phdr))) {
+    if (part.p_type == PT_LOAD && offset - part.p_offset < part.p_filesz) {
+      return part.p_vaddr + (offset - part.p_offset);
+    }
+  }
+  return offset;
 }
 
 std::string_view ElfFile::name_of(const Elf64_Sym& symbol, const Elf64_Shdr& table) const {

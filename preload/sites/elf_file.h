@@ -16,6 +16,9 @@ class ElfFile {
   ElfFile(ElfFile&&) = delete;
   ~ElfFile();
 
+  /// What the file calls the byte at `offset` once it is loaded; `offset` if it does not say.
+  std::uint64_t address_of(std::uint64_t offset) const;
+
   /// Visits every name of the function that holds `address`, as the file numbers addresses.
   template <typename Visit>
   void for_each_name_at(std::uint64_t address, Visit visit) const {
@@ -38,6 +41,7 @@ class ElfFile {
     return {reinterpret_cast<const T*>(start_ + offset), bytes / sizeof(T)};
   }
 
+  const Elf64_Ehdr* header() const;
   std::span<const Elf64_Shdr> sections() const;
   std::string_view name_of(const Elf64_Sym& symbol, const Elf64_Shdr& table) const;
 

@@ -12,12 +12,13 @@ from pathlib import Path
 
 import pytest
 from cluster import Cluster, Node
-from harness import MIB, PATIENCE, Far, paging, program, wait_until
+from harness import LIBFAR, MIB, PATIENCE, Far, paging, program, wait_until
 
 LOCAL = "20M"
 TABLE = 10 * MIB
 QUICK = ["--rounds=1", "--wins=1"]
 MARKUP = "<img src=x onerror=alert(1)>\n[[section]]"
+FUNCTION = {"module": MARKUP, "offset": 31, "function": MARKUP, "misses": 7, "share": 0.5}
 
 
 def stages(mib=10):
@@ -32,6 +33,10 @@ def tool(far, name, command, *flags, output="out", local=LOCAL, **options):
 def in_trials(script):
     """A command that pages a little, after `script`. Only a plan on trial sets FAR_CONFIG."""
     return ["sh", "-c", f'{script}; exec "$0" new:24M fill scan', program("paging"), MARKUP]
+
+
+def with_functions(functions):
+    return lambda text: json.dumps(json.loads(text) | {"functions": functions})
 
 
 def by_loader(profile):
@@ -80,6 +85,35 @@ def test_a_profile_tells_apart_the_vectors_of_one_wrapper(made, profile):
     assert (ratios[0], ratios[-1]) == (1, 0)
     assert ratios == sorted(ratios, reverse=True)
     assert "shop::make_table in shop::load_users" in (made / "listing").read_text()
+
+
+def test_a_profile_names_the_function_that_misses_most_first(far):
+    """They are in a program that a shell starts and deletes, its late library, and its child."""
+    shutil.copy(program("missers"), far.directory / "gone")
+    command = ["sh", "-c", './gone "$0" && rm gone', LIBFAR.with_name("libmissers_plugin.so")]
+    run = tool(far, "profile", command, "--report=page")
+    functions = json.loads((far.directory / "out").read_text())["functions"]
+    named = [(item["module"], item["function"]) for item in functions]
+    assert named[0] == ("gone", "shop::many_lookups")
+    assert ("libmissers_plugin.so", "plugin_lookups") in named
+    assert ("gone", "shop::child_lookups") in named
+    assert run.stdout.partition("FUNCTION\n")[2].splitlines()[0].endswith("  shop::many_lookups")
+    assert "<td>gone<td>shop::many_lookups" in (far.directory / "page").read_text()
+
+
+@pytest.mark.parametrize("has_functions", [False, True])
+def test_a_saved_profile_may_name_functions_which_stay_text(far, profile, has_functions):
+    profile.pop("functions", None)
+    if has_functions:
+        profile["functions"] = [FUNCTION, FUNCTION | {"module": "bare", "function": ""}]
+    (far.directory / "saved").write_text(json.dumps(profile))
+    failing_plan = in_trials('[ -z "$FAR_CONFIG" ] || exit 9')
+    run = tool(far, "tune", failing_plan, "--profile=saved", *QUICK)
+    page = (far.directory / "out.html").read_text()
+    assert "shop::load_users" in run.stderr
+    assert ("bare+0x1f" in run.stderr, "bare+0x1f" in page) == (has_functions, has_functions)
+    assert "<img" not in page
+    assert "\n[[section]]" not in run.stderr
 
 
 def test_the_plan_is_followed_within_the_budget_and_saves_misses(far, made):
@@ -259,6 +293,10 @@ def test_a_wrong_flag_starts_nothing(far, made, flags, explanation):
         (lambda text: text[: len(text) // 2], "parse error"),
         (lambda text: text.replace('"object":', '"object":99'), '"object" is not a number'),
         (lambda text: text.replace('"size_bytes":', '"size_bytes":-'), '"size_bytes" is not'),
+        (with_functions(FUNCTION), '"functions" is not a list'),
+        (with_functions([FUNCTION] * 101), '"functions" is not a list of 0 to 100'),
+        (with_functions([FUNCTION | {"misses": -1}]), '"misses" is not a number'),
+        (with_functions([FUNCTION | {"function": 7}]), "must be string"),
         (lambda _: "[" * 100_000, "nested too deeply"),
         (lambda _: "{}", 'no "format"'),
     ],
