@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from .comparison import compared
 from .figures import Scenario
 from .runner import run_all
 from .scenarios import SCENARIOS
@@ -42,16 +43,24 @@ def make_parser() -> argparse.ArgumentParser:
     add("--against", type=Path, metavar="DIR", help="another build, for the scenario builds")
     add("--output", type=Path, metavar="DIR", help="(bench-results, in the build)")
     add("--link", choices=["direct", "slow"], help="to the nodes (both, for headline scenarios)")
+    add("--compare-runahead", action="store_true", help="each far run, with runahead and without")
     add("--transport", choices=["tcp", "rdma"], default="tcp", help="(tcp)")
     add("--memnode", action="append", default=[], metavar="HOST:PORT", help="a running node to use")
     add("--python", metavar="PATH", help="one with PyTorch, for GPT-2")
     return parser
 
 
+def is_comparable(scenario: Scenario) -> bool:
+    """Those that run once repeat by themselves, and runahead's own already compare."""
+    return not (scenario.once or scenario.name.startswith("runahead-"))
+
+
 def chosen_scenarios(arguments: argparse.Namespace) -> list[Scenario]:
     usual = [s.name for s in SCENARIOS if not (s.on_request or s.large and arguments.smoke)]
     names = set(arguments.only or usual) - set(arguments.skip)
     chosen = [scenario for scenario in SCENARIOS if scenario.name in names]
+    if arguments.compare_runahead:
+        chosen = [compared(scenario) for scenario in chosen if is_comparable(scenario)]
     if arguments.link == "slow":
         # It runs in a guest, which has a network of its own.
         return [replace(scenario, slow=True) for scenario in chosen if scenario.name != "swap"]
@@ -68,7 +77,7 @@ def check_arguments(arguments: argparse.Namespace) -> None:
     if arguments.link == "slow" and arguments.memnode:
         raise BenchError("--link slow reaches only nodes of its own; leave out --memnode")
     if not chosen_scenarios(arguments):
-        raise BenchError("--skip or --link leaves nothing to run")
+        raise BenchError("--skip, --link or --compare-runahead leaves nothing to run")
     if not (arguments.build / "bin" / "bench-workload").exists():
         raise BenchError(
             f"{arguments.build} holds no benchmarks; run scripts/build bench, or give --build"
@@ -88,7 +97,7 @@ def main() -> int:
     arguments = parser.parse_args()
     if arguments.list:
         for scenario in SCENARIOS:
-            print(f"{scenario.name:<16}{scenario.summary}")
+            print(f"{scenario.name:<19}{scenario.description}")
         return 0
     output = (arguments.output or arguments.build / "bench-results").resolve()
     try:

@@ -89,8 +89,14 @@ class Scenario:
     """It needs large packages or downloads, so a smoke run leaves it out unless it is named."""
     headline: bool = False
     """It runs on both links, unless --link names one."""
+    runahead: bool = True
+    """It is off where misses must come one at a time, to be timed or counted."""
     slow: bool = False
     """This run of it is on the slow link."""
+
+    @property
+    def description(self) -> str:
+        return self.summary if self.runahead else f"{self.summary} (runahead off)"
 
     @property
     def title(self) -> str:

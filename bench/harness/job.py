@@ -1,15 +1,18 @@
 """A program under `far run`, and the proof that it really used far memory."""
 
 import json
+import os
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Self
 from uuid import uuid4
 
 from .child import Child, Command, Record, family, kernel_figure, thread_cpu_seconds
 from .cluster import Cluster
-from .setup import MIB, BenchError, Setup
+from .setup import MIB, BenchError, JobCost, Setup
 
 BUDGET_ALLOWANCE = 32 * MIB
 # fard publishes a job's counters at least every 0.2 s.
@@ -21,9 +24,13 @@ class Traffic:
     fetched_bytes: int
     written_bytes: int
     remote_faults: int
+    runahead_pages: int
+    runahead_seconds: float
 
     @classmethod
     def between(cls, before: Record, after: Record) -> Self:
+        # An older build has no runahead.
+        after = {"runahead_pages": 0, "runahead_seconds": 0} | after
         return cls(*(after[each.name] - before.get(each.name, 0) for each in fields(cls)))
 
 
@@ -41,6 +48,9 @@ class Job(Child):
         self._counted: Record = {}
         self._local = local
         self._transport = cluster.setup.transport
+        self._title = title_of(command)
+        self._timings: list[Record] = []
+        self._start = time.monotonic()
         options = [f"--local={local}", f"--stats={self._stats}", *flags]
         if config:
             path = cluster.folder / "far.toml"
@@ -49,8 +59,15 @@ class Job(Child):
         super().__init__(
             cluster.setup,
             [cluster.setup.program("far"), "run", *options, "--", *command],
-            {"FAR_SOCKET": str(cluster.socket)},
+            {"FAR_SOCKET": str(cluster.socket)}
+            | ({} if cluster.setup.runahead else {"FAR_RUNAHEAD": "off"}),
         )
+
+    def read_record(self) -> Record:
+        record = super().read_record()
+        if "seconds" in record:
+            self._timings.append(record)
+        return record
 
     def traffic(self) -> Traffic:
         """Since the last call. The program must be waiting, and the cluster's only job."""
@@ -75,7 +92,22 @@ class Job(Child):
         stats: Record = json.loads(self._stats.read_text())
         check_stats(stats, self._local, self._transport, paged=paged)
         check_encrypted(stats, self._cluster.setup)
+        if (costs := self._cluster.setup.costs) is not None:
+            costs.append(self._cost(stats))
         return stats
+
+    def _cost(self, stats: Record) -> JobCost:
+        """A server reports no time of its own, so its whole life counts."""
+        seconds = sum(each["seconds"] for each in self._timings) or time.monotonic() - self._start
+        steps = sum(each.get("steps", 0) for each in self._timings) or 1
+        return JobCost(self._title, seconds / steps, stats["fetched_bytes"] / steps)
+
+
+def title_of(command: Command) -> str:
+    """The first two words that name a program, a workload or a class."""
+    paths = [Path(word) for word in command if not str(word).startswith("-")]
+    names = [path.name for path in paths if not os.path.isdir(path)]
+    return " ".join([name for name in names if re.fullmatch(r"[A-Za-z][\w.-]*", name)][:2])
 
 
 def check_encrypted(stats: Record, setup: Setup) -> None:

@@ -76,6 +76,11 @@ def describe_links(results: list[Result]) -> str:
     )
 
 
+def describe_runahead(results: list[Result]) -> str:
+    names = dict.fromkeys(each.scenario.name for each in results if not each.scenario.runahead)
+    return f"\nRunahead is off in: {', '.join(names)}." if names else ""
+
+
 def link_record(link: Link) -> Record:
     return {
         "round_trip_us": link.round_trip_us,
@@ -94,7 +99,7 @@ def markdown(run: Record, results: list[Result]) -> str:
             reason = " ".join(result.error.split()).replace("|", "\\|")
             lines.append([title, reason, *[""] * (len(COLUMNS) - 3), "**failed**"])
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    return f"{preamble(run)}{describe_links(results)}\n\n{table}"
+    return f"{preamble(run)}{describe_links(results)}{describe_runahead(results)}\n\n{table}"
 
 
 def row_record(row: Row, *, judged: bool) -> Record:
@@ -118,6 +123,7 @@ def write_reports(folder: Path, run: Record, results: list[Result]) -> None:
             "name": result.scenario.name,
             "link": "slow" if result.scenario.slow else "direct",
             "link_measured": result.link and link_record(result.link),
+            "runahead": result.scenario.runahead,
             "seconds": result.seconds,
             "error": result.error,
             "rows": [

@@ -16,6 +16,7 @@ from .setup import BenchError, Setup
 
 def run_rounds(setup: Setup, result: Result, position: str) -> None:
     scenario = result.scenario
+    setup = replace(setup, runahead=scenario.runahead)
     rounds = 1 if scenario.once else setup.repeats
     for index in range(rounds):
         print(f"{position} {scenario.title}, round {index + 1} of {rounds}", file=sys.stderr)

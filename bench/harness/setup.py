@@ -11,6 +11,9 @@ PAGE = 4 * KIB
 REPOSITORY = Path(__file__).resolve().parents[2]
 PROGRAMS = REPOSITORY / "bench" / "programs"
 
+# A time limit that no run reaches, so that each does all of its work.
+UNLIMITED_SECONDS = 600
+
 
 class BenchError(Exception):
     """A scenario cannot give a figure that deserves trust."""
@@ -30,6 +33,15 @@ class Link:
             f"a round trip of {self.round_trip_us:.0f} µs, {8 * self.from_node / 1e9:.2f} Gb/s "
             f"from the node and {8 * self.to_node / 1e9:.2f} Gb/s to it"
         )
+
+
+@dataclass(frozen=True)
+class JobCost:
+    """What one far run took, for each of its steps if it counts any."""
+
+    name: str
+    seconds: float
+    fetched_bytes: float
 
 
 @dataclass(frozen=True)
@@ -54,6 +66,9 @@ class Setup:
     link: Link | None = None
     """Every command runs in its namespace."""
     node_host: str = "127.0.0.1"
+    runahead: bool = True
+    costs: list[JobCost] | None = None
+    """Receives each job's cost. Workloads then have no time limit, so that runs are comparable."""
 
     @property
     def must_encrypt(self) -> bool:
@@ -74,4 +89,5 @@ class Setup:
 
     def sized(self, size: int, seconds: float) -> list[str]:
         """The options that bench-floor and bench-workload share."""
-        return [f"--size={size}", f"--milliseconds={round(self.seconds(seconds) * 1000)}"]
+        limit = self.seconds(seconds) if self.costs is None else UNLIMITED_SECONDS
+        return [f"--size={size}", f"--milliseconds={round(limit * 1000)}"]

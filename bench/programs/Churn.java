@@ -6,7 +6,8 @@ import java.util.SplittableRandom;
 /**
  * Keeps LIVE_BYTES of random records and replaces them for MILLISECONDS, and for at least two
  * collections, so that G1 has old regions to mark and to move. Prints JSON, then waits for the end
- * of standard input.
+ * of standard input. With a third argument, "hold", it prints a line once it has loaded, and waits
+ * for one.
  */
 public class Churn {
   private static final int RECORD_WORDS = 128;
@@ -39,17 +40,26 @@ public class Churn {
     long[][] records = new long[(int) (Long.parseLong(arguments[0]) / 8 / RECORD_WORDS)][];
     for (int index = 0; index < records.length; index++) records[index] = record(random, index);
 
+    if (arguments.length > 2) {
+      System.out.println("{\"phase\": \"loaded\"}");
+      System.in.read();
+    }
+
     long from = ManagementFactory.getRuntimeMXBean().getUptime();
-    long deadline = System.nanoTime() + Long.parseLong(arguments[1]) * 1_000_000;
+    long start = System.nanoTime();
+    long steps = 0;
+    long deadline = start + Long.parseLong(arguments[1]) * 1_000_000;
     long enough = collections() + 2;
     while (System.nanoTime() < deadline || collections() < enough) {
-      for (int step = 0; step < 1000; step++) {
+      for (int step = 0; step < 1000; step++, steps++) {
         int index = random.nextInt(records.length);
         check(records[index], index);
         records[index] = record(random, index);
       }
     }
-    System.out.println("{\"timed_from_ms\": " + from + "}");
+    double seconds = (System.nanoTime() - start) / 1e9;
+    System.out.println(
+        "{\"timed_from_ms\": " + from + ", \"steps\": " + steps + ", \"seconds\": " + seconds + "}");
     System.in.readAllBytes();
   }
 }

@@ -46,7 +46,8 @@ def priority(setup: Setup) -> Iterator[Figure]:
 
 def reads_each_second(setup: Setup, jobs: int, workers: int) -> float:
     size = setup.size(128 * MIB)
-    command = [*Workload("random", size, 1.5).command(setup), ENDLESS]
+    limit = f"--milliseconds={round(1000 * setup.seconds(1.5))}"
+    command = [*Workload("random", size).command(setup), ENDLESS, limit]
     setup = replace(setup, fard_options=(f"--workers={workers}",))
     with Cluster(setup, jobs * size) as cluster, ExitStack() as stack:
         started = [stack.enter_context(Job(cluster, command, size // 4)) for _ in range(jobs)]

@@ -4,6 +4,7 @@ import filecmp
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +18,8 @@ from ..workload import Workload, budget
 
 # Timed from inside, so that starting `far run` itself does not count.
 TIMED = PROGRAMS / "timed.sh"
+
+FarRun = Callable[[Setup], Record]
 
 
 def native_run(
@@ -86,17 +89,32 @@ def write_random_lines(path: Path, size: int, width: int) -> None:
             print(source.randbytes(digits_in_bytes * 10_000).hex("\n", digits_in_bytes), file=file)
 
 
-def sort_lines(setup: Setup, size: int, width: int) -> Figure:
+@contextmanager
+def sorting(setup: Setup, size: int, width: int) -> Iterator[tuple[Record, FarRun]]:
+    """Gives the native run, and a way to repeat it with half of its memory."""
     with TemporaryDirectory(dir=setup.scratch) as name:
         lines, expected, found = (Path(name) / file for file in ("lines", "native", "far"))
         write_random_lines(lines, size, width)
         # A buffer that holds the whole input keeps sort from using temporary files.
         command: Command = [TIMED, "sort", "--buffer-size=2G", lines, "--output"]
         native = second_of_two(setup, lambda: native_run(setup, [*command, expected]))
-        heap = native["peak_rss"]
-        far = second_of_two(setup, lambda: far_run(setup, [*command, found], heap, share=0.5))
-        if not filecmp.cmp(expected, found, shallow=False):
-            raise BenchError("sort's output differs from the native run's")
+
+        def in_far(setup: Setup) -> Record:
+            far = far_run(setup, [*command, found], native["peak_rss"], share=0.5)
+            if not filecmp.cmp(expected, found, shallow=False):
+                raise BenchError("sort's output differs from the native run's")
+            return far
+
+        yield native, in_far
+
+
+def long_lines_size(setup: Setup) -> int:
+    return (12 if setup.smoke else 32) * MIB
+
+
+def sort_lines(setup: Setup, size: int, width: int) -> Figure:
+    with sorting(setup, size, width) as (native, in_far):
+        far = second_of_two(setup, lambda: in_far(setup))
     return against_native(f"GNU sort, lines of {width} digits, 50% local", far, native, 1.3)
 
 
@@ -106,7 +124,7 @@ def sort(setup: Setup) -> Iterator[Figure]:
     So it matters whether the text fits in the budget, as it does when lines are short.
     """
     yield sort_lines(setup, (4 if setup.smoke else 48) * MIB, width=12)
-    yield sort_lines(setup, (12 if setup.smoke else 32) * MIB, width=80)
+    yield sort_lines(setup, long_lines_size(setup), width=80)
 
 
 def numpy(setup: Setup) -> Iterator[Figure]:

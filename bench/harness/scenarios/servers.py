@@ -4,6 +4,7 @@ import re
 import signal
 import socket
 from collections.abc import Iterator
+from pathlib import Path
 
 from ..child import Child, Command, Record
 from ..cluster import Cluster
@@ -26,10 +27,14 @@ def redis_command(setup: Setup, port: int) -> Command:
     return ["redis-server", *place, "--save", ""]
 
 
-def drive_redis(setup: Setup, server: Child, port: int, size: int) -> Outcome:
+def await_redis(server: Child) -> None:
     # This line also shows that the port is our server's, and nobody else's.
     while "Ready to accept connections" not in server.read_line():
         pass
+
+
+def drive_redis(setup: Setup, server: Child, port: int, size: int) -> Outcome:
+    await_redis(server)
     return run_native(setup, Workload("redis-client", size, 1, (f"--port={port}",), timed_parts=2))
 
 
@@ -77,18 +82,27 @@ def java_command(setup: Setup, heap: int) -> Command:
     return ["java", *memory, "-cp", setup.scratch]
 
 
-def jvm(setup: Setup) -> Iterator[Figure]:
+def churn_command(setup: Setup, gc_log: Path) -> Command:
     heap = 2 * setup.size(128 * MIB)
-    gc_log = setup.scratch / "gc.log"
-    command: Command = [
+    return [
         *java_command(setup, heap),
         f"-Xlog:gc:file={gc_log}:uptimemillis:filecount=0",
         *("Churn", str(heap // 2), str(round(1000 * setup.seconds(2)))),
     ]
+
+
+def native_churn(setup: Setup, command: Command) -> tuple[Record, int]:
     with Child(setup, command) as child:
-        native = child.read_record()
+        record = child.read_record()
         used = child.anonymous_bytes()
         child.finish()
+    return record, used
+
+
+def jvm(setup: Setup) -> Iterator[Figure]:
+    gc_log = setup.scratch / "gc.log"
+    command = churn_command(setup, gc_log)
+    native, used = native_churn(setup, command)
     native_pause = longest_pause_ms(gc_log.read_text(), native)
     with Cluster(setup, used) as cluster, Job(cluster, command, used // 2) as job:
         far = job.read_record()
