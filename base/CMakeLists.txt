@@ -6,8 +6,8 @@ add_dependencies(far_system far_layers)
 target_compile_options(far_system PRIVATE -fno-exceptions -fno-rtti -ffunction-sections)
 
 far_library(far_base
-  SOURCES error.cpp files.cpp host_port.cpp log.cpp machine.cpp mapping.cpp service.cpp
-          text.cpp
+  SOURCES error.cpp fault_samples.cpp files.cpp host_port.cpp log.cpp machine.cpp mapping.cpp
+          service.cpp text.cpp
   USES far_system fmt::fmt)
 target_link_libraries(far_base PRIVATE spdlog::spdlog)
 target_compile_definitions(far_base PUBLIC FAR_VERSION="${PROJECT_VERSION}")

@@ -7,8 +7,8 @@
 
 namespace far {
 
-Mapping::Mapping(Bytes size, int flags, int file) {
-  void* start = ::mmap(nullptr, size.count, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, file, 0);
+Mapping::Mapping(Bytes size, int protection, int flags, int file) {
+  void* start = ::mmap(nullptr, size.count, protection, flags | MAP_NORESERVE, file, 0);
   if (start == MAP_FAILED) {
     const Status failure = Status::from_errno();
     require(failure, "map " + format_size(size));
@@ -20,7 +20,9 @@ Mapping::~Mapping() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
 }
 
-Mapping Mapping::anonymous(Bytes size) { return {size, MAP_PRIVATE | MAP_ANONYMOUS, -1}; }
+Mapping Mapping::anonymous(Bytes size) {
+  return {size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1};
+}
 
 Mapping Mapping::huge(Bytes size) {
   Mapping mapping = anonymous(size);
@@ -28,6 +30,12 @@ Mapping Mapping::huge(Bytes size) {
   return mapping;
 }
 
-Mapping Mapping::shared(const Fd& file, Bytes size) { return {size, MAP_SHARED, file.get()}; }
+Mapping Mapping::shared(const Fd& file, Bytes size) {
+  return {size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get()};
+}
+
+Mapping Mapping::read_only(const Fd& file, Bytes size) {
+  return {size, PROT_READ, MAP_SHARED, file.get()};
+}
 
 }  // namespace far

@@ -9,7 +9,7 @@
 
 namespace far {
 
-/// Owns one readable and writable mapping. Every factory throws Error.
+/// Owns one mapping. Every factory throws Error.
 class Mapping {
  public:
   Mapping() = default;
@@ -26,6 +26,7 @@ class Mapping {
   static Mapping huge(Bytes size);
   /// The first `size` bytes of a file, which may be shorter for now.
   static Mapping shared(const Fd& file, Bytes size);
+  static Mapping read_only(const Fd& file, Bytes size);
 
   std::byte* data() const { return bytes_.data(); }
   std::span<std::byte> bytes() const { return bytes_; }
@@ -35,7 +36,7 @@ class Mapping {
   }
 
  private:
-  Mapping(Bytes size, int flags, int file);
+  Mapping(Bytes size, int protection, int flags, int file);
 
   std::span<std::byte> bytes_;
 };

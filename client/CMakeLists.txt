@@ -11,6 +11,7 @@ far_program(fard
   SOURCES main.cpp options.cpp
           api/api.cpp api/control.cpp api/user_server.cpp
           daemon/admission/admission.cpp daemon/admission/listener.cpp daemon/budgets/reservations.cpp
+          daemon/kernel/interpreter_link.cpp
           daemon/kernel/kernel_space.cpp daemon/kernel/quirk_probe.cpp daemon/kernel/wipe_finder.cpp
           daemon/reports/health_monitor.cpp daemon/reports/snapshot.cpp daemon/reports/stats_json.cpp
           daemon/restart/keeper.cpp daemon/restart/lost_processes.cpp daemon/restart/takeover.cpp

@@ -10,6 +10,7 @@
 #include "client/daemon/workers/worker_pool.h"
 #include "client/metrics/daemon_status.h"
 #include "client/options.h"
+#include "client/system/runahead_broker.h"
 
 namespace far {
 namespace {
@@ -106,6 +107,7 @@ int main(int argc, char** argv) {
     fs::create_directories(fs::absolute(options.socket).parent_path());
     if (fs::create_directories(options.state_dir))
       fs::permissions(options.state_dir, fs::perms::owner_all);
+    start_runahead_broker(options.runahead);
     Keeper keeper(options.state_dir);
     serve(options, signals, keeper, device);
   } catch (const std::exception& error) {

@@ -3,7 +3,7 @@ find_package(tomlplusplus REQUIRED)
 far_library(far_policies
   SOURCES
     budgets.cpp config_document.cpp job_config.cpp line_cache.cpp prefetcher.cpp
-    idle_squeeze.cpp savings_estimator.cpp
+    idle_squeeze.cpp runahead_payoff.cpp savings_estimator.cpp
     config_values.cpp phase_config.cpp phase_tracker.cpp
     prefetch/auto.cpp prefetch/leap.cpp prefetch/miss_history.cpp prefetch/next.cpp prefetch/none.cpp
     prefetch/readahead.cpp prefetch/sequential.cpp prefetch/stream.cpp prefetch/stride.cpp

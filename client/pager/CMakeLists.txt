@@ -11,6 +11,7 @@ far_library(
           evict/write_back.cpp
           fetch/faults.cpp fetch/fetcher.cpp fetch/first_touch.cpp fetch/installer.cpp fetch/read_ahead.cpp
           fetch/transfers.cpp fetch/work_queue.cpp
+          runahead/runahead.cpp
           advice/headroom.cpp advice/hints.cpp advice/kept_cores.cpp advice/phase_runner.cpp
           advice/recall.cpp
   USES far_policies far_shim_messages far_state_file)

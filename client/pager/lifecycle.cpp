@@ -100,6 +100,10 @@ void Pager::on_disconnect(ProcessId id) {
   next_tick_ = std::min(next_tick_, now_ + std::chrono::milliseconds(1));
 }
 
+void Pager::on_findings(ProcessId id) {
+  if (Process* process = find_live(id)) Runahead::on_findings(*process);
+}
+
 void Pager::set_budget(Job& job, Bytes size) {
   job.set_budget(size);
   recall_.on_ended(job);

@@ -17,10 +17,10 @@ struct JobTurn {
 };
 
 bool has_work(const Process& process) {
-  return process.space &&
-         (EventReader::has_work(process) || ForkCheck::has_work(process) ||
-          Faults::has_work(process) || Installer::has_work(process) ||
-          EvictorLink::has_work(process) || WorkQueue::has_work(process) || has_hints(process));
+  return process.space && (EventReader::has_work(process) || ForkCheck::has_work(process) ||
+                           Faults::has_work(process) || Installer::has_work(process) ||
+                           EvictorLink::has_work(process) || WorkQueue::has_work(process) ||
+                           Runahead::has_work(process) || has_hints(process));
 }
 
 }  // namespace
@@ -92,7 +92,7 @@ Instant Pager::serve(Process& process) {
 
 Instant Pager::work_ahead(Process& process) {
   recall_.tend(process);
-  return std::min({forks_.open_gate(process), queue_.advance(process)});
+  return std::min({forks_.open_gate(process), queue_.advance(process), runahead_.advance(process)});
 }
 
 Instant Pager::send_requests() {
@@ -150,6 +150,7 @@ void Pager::tick() {
     slots_.note_shortage(job);
     sample_footprint(*process);
     publish_figures(*process);
+    runahead_.tend(*process);
     if (process->fence.may_evict() && !process->survey.empty()) next_tick_ = now_ + kBusyTick;
     process->activate();
   }

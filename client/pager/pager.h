@@ -8,6 +8,7 @@
 #include "client/pager/fetch/faults.h"
 #include "client/pager/fetch/work_queue.h"
 #include "client/pager/layout/event_reader.h"
+#include "client/pager/runahead/runahead.h"
 
 namespace far {
 
@@ -58,6 +59,8 @@ class Pager : private LayoutListener {
   /// Its evictor has connected or spoken.
   void on_nudge(ProcessId id);
   void on_disconnect(ProcessId id);
+  /// Its Interpreter has spoken.
+  void on_findings(ProcessId id);
 
   /// Gives a running job a new budget, and ends its recall. Throws Error, and changes nothing, if
   /// its sections do not fit.
@@ -130,7 +133,8 @@ class Pager : private LayoutListener {
   Installer installer_{store_.movers(), transfers_, residency_, slots_, now_};
   EvictorLink evictors_{store_, slots_, residency_, installer_, now_};
   Fetcher fetcher_{store_, scheduler_, transfers_, installer_, now_};
-  Faults faults_{fetcher_, residency_, slots_, now_};
+  Runahead runahead_{fetcher_, installer_.rhythm(), slots_, now_};
+  Faults faults_{fetcher_, residency_, slots_, runahead_, now_};
   WorkQueue queue_{fetcher_, residency_, slots_, now_};
 
   PhaseRunner phases_{residency_, processes_, now_};

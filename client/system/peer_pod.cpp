@@ -73,7 +73,7 @@ bool is_made_without_privilege(const Fd& space) {
 std::optional<std::uint64_t> container_of_peer(const Fd& socket) {
   static const std::size_t own_depth =
       pids_of(opened(::syscall(SYS_pidfd_open, ::getpid(), 0))).size();
-  const Fd peer(socket_option<int>(socket, kPeerPidfd));
+  const Fd peer = require(pidfd_of_peer(socket), kAction);
   const std::vector<pid_t> pids = pids_of(peer);
   if (pids.size() == own_depth) return std::nullopt;
   Fd space = pid_namespace_of(std::to_string(pids.front()));
@@ -101,6 +101,14 @@ bool is_hosts_network(std::uint64_t network) {
 }
 
 }  // namespace
+
+Result<Fd> pidfd_of_peer(const Fd& socket) {
+  int pidfd = -1;
+  socklen_t size = sizeof pidfd;
+  if (::getsockopt(socket.get(), SOL_SOCKET, kPeerPidfd, &pidfd, &size) != 0)
+    return Status::from_errno();
+  return Fd(pidfd);
+}
 
 Pod pod_of_peer(const Fd& socket) {
   const std::uint64_t network = network_of(socket);

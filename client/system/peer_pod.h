@@ -13,4 +13,6 @@ namespace far {
 /// kernel tells only the network namespace, so there the host's network stands for the host.
 Pod pod_of_peer(const Fd& socket);
 
+Result<Fd> pidfd_of_peer(const Fd& socket);
+
 }  // namespace far

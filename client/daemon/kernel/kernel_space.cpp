@@ -1,7 +1,5 @@
 #include "client/daemon/kernel/kernel_space.h"
 
-#include <sys/resource.h>
-
 #include "base/error.h"
 #include "base/log.h"
 #include "client/system/call_timeout.h"
@@ -14,13 +12,6 @@ constexpr Duration kLongestRead = std::chrono::milliseconds(5);
 constexpr Duration kBanTime = std::chrono::seconds(1);
 
 }  // namespace
-
-bool is_beyond_descriptor_reserve(const Fd& newest) {
-  // The next daemon needs half as many again while it takes the processes over.
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  return static_cast<rlim_t>(newest.get()) > limit.rlim_cur / 3 * 2;
-}
 
 KernelSpace::KernelSpace(Poller& poller, Userfault userfault, SharedMemory channel)
     : poller_(poller),
@@ -71,6 +62,10 @@ void KernelSpace::connect(UntrustedSocket& socket, const shim::Token& token, con
   require(poller_.add(socket.fd().get(), PollKey{PollKey::Kind::evictor, process_->id}.packed()),
           "watch the process");
   socket_ = std::move(socket);
+  if (interpreter_) return;
+  interpreter_ = std::make_unique<InterpreterLink>(
+      poller_, PollKey{PollKey::Kind::interpreter, process_->id}.packed(), socket_,
+      channel_.fd().facts()->st_ino, process_->job.user);
 }
 
 void KernelSpace::disconnect() {

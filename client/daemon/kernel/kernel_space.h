@@ -3,8 +3,10 @@
 #include <bit>
 #include <memory>
 
+#include "client/daemon/kernel/interpreter_link.h"
 #include "client/daemon/kernel/wipe_finder.h"
 #include "client/pager/layout/process.h"
+#include "client/system/descriptor_reserve.h"
 #include "client/system/file_holder.h"
 #include "client/system/poller.h"
 #include "client/system/shared_memory.h"
@@ -15,7 +17,7 @@ namespace far {
 
 /// What a worker's poller reports: a kind, and a process's or a connection's number.
 struct PollKey {
-  enum class Kind : std::uint32_t { wake, userfault, evictor, caller, gate };
+  enum class Kind : std::uint32_t { wake, userfault, evictor, caller, gate, interpreter };
 
   Kind kind = Kind::wake;
   std::uint32_t number = 0;
@@ -23,9 +25,6 @@ struct PollKey {
   std::uint64_t packed() const { return std::bit_cast<std::uint64_t>(*this); }
   static PollKey unpack(std::uint64_t key) { return std::bit_cast<PollKey>(key); }
 };
-
-/// A program's fork waits while the daemon has no descriptor to spare, so some are kept back.
-bool is_beyond_descriptor_reserve(const Fd& newest);
 
 /// What a process that has an evictor shares with its descendants that have none.
 struct ProcessFamily {
@@ -94,6 +93,7 @@ class KernelSpace final : public AddressSpace {
   bool connected() const override { return socket_.valid(); }
   void nudge() override;
   void wake_requester() override { SharedMemory::wake_waiters(channel()->answered); }
+  Interpreter* interpreter() override { return interpreter_.get(); }
 
  private:
   Result<std::size_t> read_from(const Userfault& source, std::span<UserfaultMessage> messages);
@@ -116,6 +116,7 @@ class KernelSpace final : public AddressSpace {
   std::shared_ptr<ProcessFamily> family_;
   bool is_held_ = false;
   WipeFinder wipes_;
+  std::unique_ptr<InterpreterLink> interpreter_;
   Process* process_ = nullptr;
 };
 

@@ -231,6 +231,9 @@ void Worker::dispatch(Duration timeout) {
       case PollKey::Kind::caller:
         parts_->admission.on_caller(key.number);
         break;
+      case PollKey::Kind::interpreter:
+        parts_->pager.on_findings(key.number);
+        break;
       case PollKey::Kind::wake:
         break;
     }

@@ -19,17 +19,6 @@ constexpr Duration kLongestThrottle = std::chrono::seconds(5);
 
 struct WaitingFaults : std::vector<Fault> {};
 
-/// The longest run of `range` around `page` whose other entries satisfy `wanted`.
-template <typename Wanted>
-PageRange run_around(Process& process, PageRange range, PageNumber page, Wanted wanted) {
-  const std::span<PageEntry> entries = process.pages.entries(range);
-  std::size_t first = (page - range.first).count;
-  std::size_t end = first + 1;
-  while (first > 0 && wanted(entries[first - 1])) --first;
-  while (end < entries.size() && wanted(entries[end])) ++end;
-  return {range.first + Pages{first}, range.first + Pages{end}};
-}
-
 std::string_view why_undecidable(const ProcessRecord& record) {
   if (record.tables_lost) return "its tables were lost from a full or damaged state directory";
   if (!record.undecidable)
@@ -135,7 +124,10 @@ bool Faults::serve_miss(Process& process, const Fault& fault) {
   const std::optional<bool> is_remote =
       fetcher_.fetch(process, range, section, fault, foreseen.has_value());
   if (!is_remote) return false;
-  if (*is_remote) read_ahead(fetcher_, residency_, process, fault, section, kind);
+  if (*is_remote) {
+    const bool has_plan = read_ahead(fetcher_, residency_, process, fault, section, kind);
+    listener_.on_miss(process, fault, has_plan || foreseen);
+  }
   if (!*is_remote && range.size() == kChunkPages && home.merges_lines())
     fill_ahead(process, range, *region);
   return true;

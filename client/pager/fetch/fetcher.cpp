@@ -73,6 +73,14 @@ bool Fetcher::prefetch(Process& process, PageRange range, std::uint8_t section, 
   return id.has_value();
 }
 
+std::optional<Pages> Fetcher::fetch_foreseen(Process& process, PageRange range,
+                                             std::uint8_t section) {
+  const std::optional<TransferId> id = start(process, range, section, Urgency::prefetch);
+  if (!id) return {};
+  transfers_[*id].prefetched = false;
+  return transfers_[*id].fetched;
+}
+
 bool Fetcher::fill(Process& process, PageRange range, std::uint8_t section) {
   const std::optional<TransferId> id = start(process, range, section, Urgency::prefetch);
   if (!id) return false;
@@ -89,10 +97,34 @@ const Transfer& Fetcher::join(TransferId id, const Fault& fault) {
     ++transfer.home().counters.remote_faults;
     ++transfer.remote_waiters;
   }
+  transfer.holds_thread = false;
   if (transfer.waiters++ == 0) transfer.first_waited = fault.page;
   transfer.waiting_since += fault.since.time_since_epoch();
   if (transfer.state == Transfer::State::held) installer_.add(id);
   return transfer;
+}
+
+Transfer* Fetcher::transfer_of(const Process& process, PageNumber page) const {
+  const PageEntry* entry = process.pages.find(page);
+  return entry != nullptr && entry->incoming() ? &transfers_[entry->transfer()] : nullptr;
+}
+
+void Fetcher::hold(Process& process, PageNumber page) {
+  if (Transfer* transfer = transfer_of(process, page))
+    transfer->holds_thread = transfer->has_held_thread = true;
+}
+
+void Fetcher::release(Process& process, PageNumber page) {
+  Transfer* transfer = transfer_of(process, page);
+  if (transfer != nullptr && std::exchange(transfer->holds_thread, false) &&
+      transfer->state == Transfer::State::held) {
+    installer_.add(process.pages.find(page)->transfer());
+  }
+}
+
+bool Fetcher::is_on_its_way(const Process& process, PageNumber page) const {
+  const Transfer* transfer = transfer_of(process, page);
+  return transfer != nullptr && transfer->state != Transfer::State::held;
 }
 
 void Fetcher::on_fetched(FetchResult result) {
@@ -107,7 +139,7 @@ void Fetcher::on_fetched(FetchResult result) {
   if (transfer.prefetched) home.counters.prefetched += transfer.fetched;
   if (transfer.fetched < transfer.range.size()) spread_fetched_pages(transfer);
   transfer.held_since = now_;
-  if (!transfer.marker || transfer.waiters > 0) {
+  if (transfer.waiters > 0 ? !transfer.holds_thread : !transfer.marker) {
     transfer.mover = result.mover;
     installer_.add(result.tag);
   }

@@ -28,12 +28,21 @@ class Fetcher {
                             const Fault& fault, bool foreseen);
   /// A `marker` is held back, so that the program's first use of it shows.
   bool prefetch(Process& process, PageRange range, std::uint8_t section, bool marker);
+  /// For a miss that is yet to come, and that the cache is to take as one. Returns how many pages
+  /// come from a node.
+  std::optional<Pages> fetch_foreseen(Process& process, PageRange range, std::uint8_t section);
   /// For pages that have no slot.
   bool fill(Process& process, PageRange range, std::uint8_t section);
   bool has_plenty_of_buffers(Pages size) const { return transfers_.has_plenty(size); }
 
   /// Has a thread wait for a transfer that is under way.
   const Transfer& join(TransferId id, const Fault& fault);
+  /// Keeps back a page that has just been asked for, and so its thread, until release(). Another
+  /// fault on it, or a lack of buffers, lets it in sooner.
+  void hold(Process& process, PageNumber page);
+  void release(Process& process, PageNumber page);
+  /// Whether it will go in with no fault and no release().
+  bool is_on_its_way(const Process& process, PageNumber page) const;
   void on_fetched(FetchResult result);
   /// Lets markers go in that have been held so long that their stream must have stopped.
   void release_stale();
@@ -48,6 +57,7 @@ class Fetcher {
   std::optional<TransferId> start(Process& process, PageRange range, std::uint8_t section,
                                   Urgency urgency);
   void on_lost(TransferId id);
+  Transfer* transfer_of(const Process& process, PageNumber page) const;
 
   PageStore& store_;
   Scheduler& scheduler_;

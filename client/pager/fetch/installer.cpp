@@ -174,6 +174,10 @@ void Installer::finish(TransferId id) {
     counters.misses.add(stall / transfer.waiters, transfer.remote_waiters);
   }
   if (transfer.remote_waiters > 0 && !transfer.prefetched) {
+    // A wait for a core or for a failed node must not pass for the link's round trip.
+    const Duration wait =
+        std::min(stall / transfer.waiters, rhythm_.plain_wait * 2 + std::chrono::microseconds(1));
+    if (!transfer.has_held_thread) rhythm_.plain_wait += (wait - rhythm_.plain_wait) / 8;
     rhythm_.woken = process.id;
     rhythm_.woken_at = now_;
     // The thread often takes this core at once, and so has missed again by now.

@@ -13,6 +13,8 @@ struct MissRhythm {
   Instant woken_at;
   /// From the wake before that one to the next fault.
   Duration pause = Duration::max();
+  /// How long such a miss has lately taken, if no run held it.
+  Duration plain_wait = std::chrono::microseconds(20);
 };
 
 /// Puts pages that have arrived into their process, which wakes the threads that wait for them.

@@ -101,13 +101,13 @@ bool wants_whole_chunk(Process& process, const Fault& fault, const Region& regio
   return prefetcher->recognizes(access_of(fault, home, Access::Kind::miss, chunks), room_of(home));
 }
 
-void read_ahead(Fetcher& fetcher, Residency& residency, Process& process, const Fault& fault,
+bool read_ahead(Fetcher& fetcher, Residency& residency, Process& process, const Fault& fault,
                 std::uint8_t section, Access::Kind kind) {
   const Section& home = process.job.sections[section];
   const Pages line = home.config.line;
   const Region* region = process.regions.find(fault.page);
   const Pattern pattern = region == nullptr ? Pattern::unknown : region->traits.pattern;
-  if (pattern == Pattern::random) return;
+  if (pattern == Pattern::random) return false;
   std::unique_ptr<Prefetcher>& prefetcher = process.state<Prefetchers>()[section];
   if (!prefetcher && pattern == Pattern::unknown)
     prefetcher = make_prefetcher(home.config.prefetch, line);
@@ -125,7 +125,8 @@ void read_ahead(Fetcher& fetcher, Residency& residency, Process& process, const 
   }
   if (pattern == Pattern::sequential) {
     const PageRange passed = pages_of_lines(plan.passed.first, plan.passed.count, line);
-    return WorkQueue::add(process, WorkQueue::Action::mark_cold, passed.within(region->range));
+    WorkQueue::add(process, WorkQueue::Action::mark_cold, passed.within(region->range));
+    return true;
   }
   for_each_part(plan.passed, line, [&](PageRange part) {
     fetcher.on_passed(process, part);
@@ -137,6 +138,7 @@ void read_ahead(Fetcher& fetcher, Residency& residency, Process& process, const 
     fetcher.on_passed(process, pages_of_chunk(chunk));
     residency.on_finished(process, pages_of_chunk(chunk), section);
   }
+  return std::ranges::any_of(plan.windows, [](const Window& window) { return window.count > 0; });
 }
 
 }  // namespace far

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/userfault.h"
+#include "client/pager/layout/interpreter.h"
 #include "proto/shim_channel.h"
 
 namespace far {
@@ -65,6 +66,8 @@ class AddressSpace {
   virtual void nudge() = 0;
   /// Wakes the thread that waits on Channel::answered.
   virtual void wake_requester() = 0;
+  /// Null until the process first connects, and then valid for good.
+  virtual Interpreter* interpreter() { return nullptr; }
 };
 
 }  // namespace far

@@ -1,0 +1,118 @@
+#include "client/daemon/kernel/interpreter_link.h"
+
+#include <mutex>
+
+#include "base/error.h"
+#include "client/system/descriptor_reserve.h"
+#include "client/system/runahead_broker.h"
+
+namespace far {
+namespace {
+
+using runahead::Order;
+
+constexpr std::size_t kMostThreads = 256;
+/// A thread that lives for one request is not worth an event.
+constexpr std::uint32_t kMissesBeforeSampling = 8;
+/// They count against fard's memory, and not the user's.
+constexpr int kMostInterpretersOfUser = 32;
+
+/// Returns false, and changes nothing, if the user would have too many.
+bool count_interpreters(std::uint32_t user, int change) {
+  static auto* const counts = new std::map<std::uint32_t, int>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if ((*counts)[user] + change > kMostInterpretersOfUser) return false;
+  if (((*counts)[user] += change) == 0) counts->erase(user);
+  return true;
+}
+
+/// Fails with EAGAIN until the broker answers.
+Result<Fd> outcome_of(const UnixSocket& order, runahead::Outcome& outcome) {
+  auto received = order.receive(std::as_writable_bytes(std::span(&outcome, 1)));
+  if (!received.ok()) return received.status();
+  if (received->size != sizeof outcome) return Status{ESRCH};
+  if (outcome.problem.size == 0) return std::move(received->descriptors[0]);
+  note_runahead_problem(outcome.problem.view());
+  return Status{EPERM};
+}
+
+}  // namespace
+
+UnixSocket InterpreterLink::order(Order::Kind kind, std::uint32_t thread) const {
+  Result<UnixSocket> socket =
+      send_runahead_order({.kind = kind, .thread = thread, .channel = channel_}, evictor_.fd());
+  return is_beyond_descriptor_reserve(socket->fd()) ? UnixSocket() : std::move(*socket);
+}
+
+std::optional<runahead::Registers> InterpreterLink::registers_of(std::uint32_t number,
+                                                                 PageNumber page) {
+  if (threads_.size() == kMostThreads && !threads_.contains(number)) return {};
+  Thread& thread = threads_[number];
+  if (!thread.samples && ++thread.misses == kMissesBeforeSampling) {
+    thread.order = order(Order::Kind::sample, number);
+  } else if (thread.order.valid()) {
+    runahead::Outcome outcome;
+    Result<Fd> event = outcome_of(thread.order, outcome);
+    if (event.status().code != EAGAIN) thread.order = {};
+    thread.robust_list = outcome.robust_list;
+    try {
+      if (event.ok()) thread.samples.emplace(*event);
+    } catch (const Error& error) {
+      note_runahead_problem(
+          fmt::format("{} of a perf event; set LimitMEMLOCK=infinity", error.what()));
+    }
+  }
+  // A fault inside a system call has no sample, and nor has a new thread with an old number.
+  const auto sample = thread.samples ? thread.samples->latest() : std::nullopt;
+  if (!sample || PageNumber::containing(sample->address) != page) {
+    thread.is_used = thread.is_used || thread.order.valid();
+    return {};
+  }
+  thread.is_used = true;
+  return runahead::Registers{sample->general, sample->instruction, sample->flags,
+                             thread.robust_list};
+}
+
+bool InterpreterLink::ask(const runahead::Request& request) {
+  is_used_ = true;
+  if (stage_ == Stage::none && count_interpreters(user_, 1)) {
+    link_ = order(Order::Kind::interpret, 0);
+    stage_ = link_.valid() ? Stage::ordered : Stage::failed;
+    if (!link_.valid()) count_interpreters(user_, -1);
+  } else if (stage_ == Stage::ordered) {
+    runahead::Outcome outcome;
+    const Status status = outcome_of(link_, outcome).status();
+    if (status.ok() && poller_.add(link_.fd().get(), key_).ok()) {
+      stage_ = Stage::serving;
+      note_runahead_problem("");
+    } else if (status.code != EAGAIN) {
+      close_link();
+    }
+  }
+  return stage_ == Stage::serving && link_.send(shim::encode(request)).ok();
+}
+
+bool InterpreterLink::hear(runahead::Findings& findings) {
+  if (stage_ != Stage::serving) return false;
+  const ssize_t size = ::read(link_.fd().get(), &findings, sizeof findings);
+  if (size == sizeof findings) return true;
+  if (size >= 0 || errno != EAGAIN) close_link();
+  return false;
+}
+
+void InterpreterLink::close_link() {
+  if (stage_ == Stage::serving) poller_.remove(link_.fd().get());
+  if (link_.valid()) count_interpreters(user_, -1);
+  link_ = {};
+  stage_ = Stage::failed;
+}
+
+void InterpreterLink::release_unused() {
+  std::erase_if(threads_, [](const auto& entry) { return !entry.second.is_used; });
+  for (auto& [number, thread] : threads_) thread.is_used = false;
+  if (!std::exchange(is_used_, false)) close_link();
+  if (stage_ == Stage::failed) stage_ = Stage::none;
+}
+
+}  // namespace far

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+
+#include "base/fault_samples.h"
+#include "client/pager/layout/interpreter.h"
+#include "client/system/poller.h"
+#include "client/system/untrusted_socket.h"
+
+namespace far {
+
+/// A real process's perf events, and the socket to its interpreter, which the broker provides.
+/// Whatever fails is tried again once it has been released.
+class InterpreterLink final : public Interpreter {
+ public:
+  /// `evictor` is the process's connection. Findings are reported to `poller` under `key`.
+  InterpreterLink(Poller& poller, std::uint64_t key, const UntrustedSocket& evictor,
+                  std::uint64_t channel, std::uint32_t user)
+      : poller_(poller), key_(key), evictor_(evictor), channel_(channel), user_(user) {}
+  ~InterpreterLink() override { close_link(); }
+
+  std::optional<runahead::Registers> registers_of(std::uint32_t thread, PageNumber page) override;
+  bool ask(const runahead::Request& request) override;
+  bool hear(runahead::Findings& findings) override;
+  void release_unused() override;
+
+ private:
+  struct Thread {
+    /// Until the broker has answered.
+    UnixSocket order;
+    std::optional<FaultSamples> samples;
+    std::uint64_t robust_list = 0;
+    std::uint32_t misses = 0;
+    bool is_used = false;
+  };
+  enum class Stage : std::uint8_t { none, ordered, serving, failed };
+
+  UnixSocket order(runahead::Order::Kind kind, std::uint32_t thread) const;
+  void close_link();
+
+  Poller& poller_;
+  std::uint64_t key_;
+  const UntrustedSocket& evictor_;
+  std::uint64_t channel_;
+  std::uint32_t user_;
+  std::map<std::uint32_t, Thread> threads_;
+  UnixSocket link_;
+  Stage stage_ = Stage::none;
+  bool is_used_ = false;
+};
+
+}  // namespace far

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+
+#include "base/clock.h"
+
+namespace far {
+
+/// Decides, for each instruction of one process, whether to run ahead when it misses, and how far.
+/// A run gains the misses that it spares, and loses the time for which its thread is held. `miss`
+/// is always how long one plain miss takes.
+class RunaheadPayoff {
+ public:
+  struct Plan {
+    /// How many pages to ask for. Zero for no run.
+    std::uint32_t depth = 0;
+    /// Leave one of them out, to see whether the program misses it. Hits cannot be seen.
+    bool tests = false;
+  };
+
+  /// `room` is the most that the budget lets a run ask for.
+  Plan on_miss(std::uint64_t instruction, Duration miss, std::uint64_t room);
+  void on_run(std::uint64_t instruction, std::uint64_t pages, Duration held, Duration miss);
+  void on_test(std::uint64_t instruction, bool was_needed);
+
+ private:
+  static constexpr std::uint32_t kLeastDepth = 8;
+  static constexpr Duration kFirstCredit = std::chrono::milliseconds(1);
+
+  struct Site {
+    std::uint32_t depth = kLeastDepth;
+    /// The share of its pages that the program goes on to need.
+    float accuracy = 1;
+    std::uint32_t runs = 0;
+    std::uint32_t tests = 0;
+    /// What it has gained lately. With none left, it sits out `pause` misses after each loss.
+    Duration credit = kFirstCredit;
+    std::uint32_t pause = 0;
+    std::uint32_t paused_for = 0;
+  };
+
+  std::unordered_map<std::uint64_t, Site> sites_;
+  /// What all sites together may still lose, however many there are.
+  Duration allowance_ = 8 * kFirstCredit;
+};
+
+}  // namespace far

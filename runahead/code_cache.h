@@ -1,0 +1,65 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "runahead/machine/block.h"
+#include "runahead/machine/memory.h"
+
+namespace far::runahead {
+
+/// Keeps a program's blocks once they are decoded, with what runs have learned about their exits.
+class CodeCache {
+ public:
+  /// How a jump has gone lately, where that was known.
+  struct History {
+    /// Not taken, and taken.
+    std::array<std::uint8_t, 2> counts{};
+    std::uint64_t destination = 0;
+  };
+
+  struct Entry {
+    Block block;
+    /// Blocks that end in the same jump share it.
+    History* history = nullptr;
+
+   private:
+    friend CodeCache;
+    std::vector<std::uint8_t> code_;
+    std::uint32_t checked_in_ = 0;
+    std::array<Entry*, 2> successors_{};
+  };
+
+  explicit CodeCache(Memory& memory) : memory_(memory) {}
+
+  /// No earlier Entry may be used after it.
+  void begin_run();
+  /// Has each block compared with the program's code before its next use, since a JIT compiler or
+  /// dlclose may have changed that.
+  void doubt() { ++age_; }
+  std::uint64_t bytes_decoded() const { return bytes_decoded_; }
+
+  Entry& at(std::uint64_t address);
+  /// The same, but quicker. `side` says which of two guesses to keep for `from`.
+  Entry& after(Entry& from, bool side, std::uint64_t address) {
+    Entry*& next = from.successors_[side];
+    if (next == nullptr || next->block.start != address || next->checked_in_ != age_) {
+      next = &at(address);
+    }
+    return *next;
+  }
+  /// A run must end then.
+  bool is_full() const { return bytes_kept_ > kMostBytes; }
+
+ private:
+  /// Of the program's code. Its blocks take about twenty times as much.
+  static constexpr std::size_t kMostBytes = 512 * 1024UL;
+
+  Memory& memory_;
+  std::unordered_map<std::uint64_t, Entry> entries_;
+  std::unordered_map<std::uint64_t, History> histories_;
+  std::uint32_t age_ = 1;
+  std::size_t bytes_kept_ = 0;
+  std::uint64_t bytes_decoded_ = 0;
+};
+
+}  // namespace far::runahead

@@ -1,0 +1,90 @@
+// far-runahead is the broker: the one process that keeps the privileges to look into programs. It
+// reads only fard's orders and /proc, and forks an interpreter for each program that needs one.
+
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+
+#include "base/error.h"
+#include "runahead/interpreter.h"
+#include "runahead/target.h"
+
+namespace far::runahead {
+namespace {
+
+/// The keeper holds fard's descriptors, so their closing would not tell.
+void end_with_parent(pid_t parent) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != parent) ::_exit(0);
+}
+
+void start_interpreter(const Target& target, const UnixSocket& link) {
+  ProcessPages pages = target.open_pages();
+  const pid_t broker = ::getpid();
+  const pid_t child = ::fork();
+  require(Status::of_call(child), "start an interpreter");
+  if (child > 0) return;
+  end_with_parent(broker);
+  ::prctl(PR_SET_NAME, "far-interpreter");
+  // Nothing may return to the broker's loop.
+  [&]() noexcept { interpret(link, pages); }();
+}
+
+void carry_out(const Order& order, const Fd& pidfd, const UnixSocket& link) {
+  Outcome outcome;
+  try {
+    const Target target(pidfd, order.channel);
+    if (order.kind == Order::Kind::interpret) return start_interpreter(target, link);
+    const Target::Event event = target.open_event(order.thread);
+    outcome.robust_list = event.robust_list;
+    static_cast<void>(link.send(shim::encode(outcome), std::array{event.file.get()}));
+  } catch (const Error& error) {
+    outcome.problem.assign(error.what());
+    static_cast<void>(link.send(shim::encode(outcome)));
+  } catch (const Ended&) {
+    return;
+  } catch (const std::filesystem::filesystem_error&) {
+    // It ended while its threads were listed.
+    return;
+  }
+}
+
+void serve(const UnixSocket& orders) {
+  end_with_parent(require(orders.peer(), "find fard").pid);
+  std::signal(SIGCHLD, SIG_IGN);
+  try {
+    check_sampling();
+  } catch (const Error& error) {
+    Outcome last_words;
+    last_words.problem.assign(error.what());
+    return require(orders.send(shim::encode(last_words)), "answer fard");
+  }
+  for (;;) {
+    Order order;
+    auto received = orders.receive(std::as_writable_bytes(std::span(&order, 1)));
+    if (!received.ok() || received->size != sizeof order || order.version != kVersion) return;
+    carry_out(order, received->descriptors[0], UnixSocket(std::move(received->descriptors[1])));
+  }
+}
+
+}  // namespace
+}  // namespace far::runahead
+
+int main(int argc, char** argv) {
+  using namespace far;
+  const std::string_view mode = argc == 2 ? argv[1] : "";
+  try {
+    if (mode == "--check") {
+      runahead::check_sampling();
+    } else if (mode == "--serve") {
+      runahead::serve(UnixSocket(Fd(STDIN_FILENO)));
+    } else {
+      throw Error("fard starts this program by itself; --check says whether it could work here");
+    }
+  } catch (const Error& error) {
+    std::puts(error.what());
+    return 1;
+  }
+}

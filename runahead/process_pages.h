@@ -1,0 +1,34 @@
+#pragma once
+
+#include "base/fd.h"
+#include "runahead/machine/memory.h"
+
+namespace far::runahead {
+
+/// Another process's memory, through two of its files in /proc, which are open only for reading.
+class ProcessPages final : public PageSource {
+ public:
+  ProcessPages(Fd memory, Fd page_map)
+      : memory_(std::move(memory)), page_map_(std::move(page_map)) {}
+
+  // Reading would fail for a far page, but would bring in one of a file, of swap or of a device.
+  bool is_present(PageNumber page) override {
+    std::uint64_t entry = 0;
+    return read_at(page_map_, page.index * sizeof entry, &entry, sizeof entry) && entry >> 63U != 0;
+  }
+  bool read(std::uint64_t address, std::span<std::uint8_t> bytes) override {
+    return read_at(memory_, address, bytes.data(), bytes.size());
+  }
+  std::array<int, 2> descriptors() const { return {memory_.get(), page_map_.get()}; }
+
+ private:
+  static bool read_at(const Fd& file, std::uint64_t offset, void* target, std::size_t size) {
+    return ::pread(file.get(), target, size, static_cast<off_t>(offset)) ==
+           static_cast<ssize_t>(size);
+  }
+
+  Fd memory_;
+  Fd page_map_;
+};
+
+}  // namespace far::runahead

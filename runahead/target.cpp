@@ -1,0 +1,103 @@
+#include "runahead/target.h"
+
+#include <sys/syscall.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "base/error.h"
+#include "base/fault_samples.h"
+
+namespace far::runahead {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A way to what the descriptor names, even if its own path has come to name something else.
+fs::path path_of(const Fd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
+
+/// The last word of the line that starts with `label`.
+std::string field_of(const fs::path& path, std::string_view label) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(label)) return line.substr(line.find_last_of('\t') + 1);
+  }
+  return {};
+}
+
+Fd open_event_of(pid_t thread) {
+  Result<Fd> event = FaultSamples::open_event(thread);
+  if (event.ok()) return std::move(*event);
+  if (event.status().code == ESRCH) throw Ended();
+  throw Error("cannot open a perf event: {}; {}", describe(event.status()),
+              event.status().is_denial()
+                  ? "fard needs CAP_PERFMON, or CAP_SYS_ADMIN if kernel.perf_event_paranoid is "
+                    "above 2, and leave to call perf_event_open"
+                  : "the kernel needs CONFIG_PERF_EVENTS");
+}
+
+}  // namespace
+
+void check_sampling() { const FaultSamples samples(open_event_of(0)); }
+
+Target::Target(const Fd& pidfd, std::uint64_t channel) : channel_(channel) {
+  const std::string pid = field_of(fmt::format("/proc/self/fdinfo/{}", pidfd.get()), "Pid:");
+  if (pid == "0") {
+    throw Error("fard cannot see the program's pid namespace; in Kubernetes it needs hostPID");
+  }
+  folder_ = Fd(::open(("/proc/" + pid).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder_.valid()) throw Ended();
+}
+
+Fd Target::open(const std::string& name) const {
+  Result<Fd> file = Fd::of_call(::openat(folder_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file.ok()) return std::move(*file);
+  if (!file.status().is_denial()) throw Ended();
+  throw Error(
+      "cannot open a program's {} in /proc: {}; fard needs CAP_DAC_READ_SEARCH and "
+      "CAP_SYS_PTRACE, and kernel.yama.ptrace_scope below 3",
+      name, describe(file.status()));
+}
+
+void Target::check_identity() const {
+  const std::string inode = fmt::format(" {} ", channel_);
+  std::ifstream maps(path_of(folder_) / "maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(inode) != std::string::npos && line.ends_with(" /memfd:far-channel (deleted)"))
+      return;
+  }
+  throw Ended();
+}
+
+ProcessPages Target::open_pages() const {
+  ProcessPages pages(open("mem"), open("pagemap"));
+  check_identity();
+  return pages;
+}
+
+std::string Target::find_thread(std::uint64_t thread) const {
+  const std::string wanted = std::to_string(thread);
+  const fs::path threads = path_of(folder_) / "task";
+  const auto is_it = [&](const fs::path& path) {
+    return field_of(path / "status", "NSpid:") == wanted;
+  };
+  if (is_it(threads / wanted)) return std::to_string(thread);
+  for (const fs::directory_entry& entry : fs::directory_iterator(threads)) {
+    if (is_it(entry)) return entry.path().filename();
+  }
+  throw Ended();
+}
+
+Target::Event Target::open_event(std::uint64_t thread) const {
+  const std::string name = find_thread(thread);
+  const Fd task = open("task/" + name);
+  const pid_t number = std::stoi(name);
+  Event event{open_event_of(number)};
+  std::size_t size = 0;
+  ::syscall(SYS_get_robust_list, number, &event.robust_list, &size);
+  if (!fs::exists(path_of(task) / "status")) throw Ended();
+  check_identity();
+  return event;
+}
+
+}  // namespace far::runahead

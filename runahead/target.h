@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "runahead/process_pages.h"
+
+namespace far::runahead {
+
+/// The process or thread has gone, which is nobody's mistake.
+struct Ended : std::exception {};
+
+/// A process that fard has named, as the broker finds it in /proc. Each call throws Ended or Error.
+class Target {
+ public:
+  struct Event {
+    Fd file;
+    std::uint64_t robust_list = 0;
+  };
+
+  Target(const Fd& pidfd, std::uint64_t channel);
+
+  ProcessPages open_pages() const;
+  /// `thread` is as the process itself numbers it.
+  Event open_event(std::uint64_t thread) const;
+
+ private:
+  Fd open(const std::string& name) const;
+  std::string find_thread(std::uint64_t thread) const;
+  /// Call it after opening anything. The socket that fard knows it by outlives an exec, which may
+  /// have made it a program with more privilege, and its number may have passed to another.
+  void check_identity() const;
+
+  Fd folder_;
+  std::uint64_t channel_;
+};
+
+/// Throws the reason, if this process could sample no other.
+void check_sampling();
+
+}  // namespace far::runahead
