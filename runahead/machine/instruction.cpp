@@ -26,7 +26,12 @@ bool Instruction::decode(std::span<const std::uint8_t> code) {
           ZydisDecoderDecodeFull(&decoder, code.data(), code.size(), &facts_, all_.data()))) {
     return false;
   }
-  for (const Operand& operand : std::span(all_).first(facts_.operand_count_visible)) {
+  for (Operand& operand : std::span(all_).first(facts_.operand_count_visible)) {
+    // Zydis 4.0 takes this for r13d, with no displacement, if the address has 32 bits.
+    if (is_memory(operand) && facts_.raw.modrm.mod == 0 && facts_.raw.sib.base == 5) {
+      operand.mem.base = ZYDIS_REGISTER_NONE;
+      operand.mem.disp.value = facts_.raw.disp.value;
+    }
     if (operand.encoding != ZYDIS_OPERAND_ENCODING_MASK) shown_.at(count_++) = operand;
   }
   block_.end += facts_.length;

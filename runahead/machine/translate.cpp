@@ -59,6 +59,7 @@ Exit translate_jump(Instruction& instruction) {
     }
     if (facts.mnemonic == ZYDIS_MNEMONIC_JMP) return is_direct ? Exit::jump : Exit::indirect_jump;
     instruction.emit({.code = Code::push, .number = block.end});
+    block.calls = true;
     return is_direct ? Exit::jump : Exit::indirect_call;
   }
   // Both lengths of jcc have the condition in the low half of the opcode.
@@ -82,6 +83,15 @@ void use_memory(Instruction& instruction, const Instruction::Operand& operand) {
   }
 }
 
+/// Whether it may write somewhere other than its operand says: all along a string, or by a stack
+/// pointer that has moved.
+bool stores_elsewhere(const Instruction& instruction) {
+  const ZydisInstructionCategory category = instruction.facts().meta.category;
+  return category == ZYDIS_CATEGORY_PUSH || category == ZYDIS_CATEGORY_POP ||
+         (category == ZYDIS_CATEGORY_STRINGOP && Instruction::is_memory(instruction.all()[0]) &&
+          (instruction.all()[0].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0);
+}
+
 void forget_results(Instruction& instruction) {
   const ZydisDecodedInstruction& facts = instruction.facts();
   for (const Instruction::Operand& operand : instruction.all()) {
@@ -100,15 +110,23 @@ void forget_results(Instruction& instruction) {
     }
   }
   // These change registers that Zydis does not list.
-  if (facts.meta.category == ZYDIS_CATEGORY_XSAVE || facts.mnemonic == ZYDIS_MNEMONIC_VZEROALL ||
-      facts.mnemonic == ZYDIS_MNEMONIC_FXRSTOR || facts.mnemonic == ZYDIS_MNEMONIC_FXRSTOR64) {
+  for (const Instruction::Operand& operand : instruction.all()) {
+    if (facts.meta.category == ZYDIS_CATEGORY_STRINGOP && Instruction::is_memory(operand)) {
+      instruction.emit({.code = Code::forget, .target = Instruction::index_of(operand.mem.base)});
+    }
+  }
+  if (facts.meta.category == ZYDIS_CATEGORY_XSAVE || facts.mnemonic == ZYDIS_MNEMONIC_FXRSTOR ||
+      facts.mnemonic == ZYDIS_MNEMONIC_FXRSTOR64) {
     for (std::uint8_t vector = 0; vector < kZeroVector; ++vector) {
       instruction.emit({.code = Code::forget_vector, .target = vector});
     }
   }
   if (const ZydisAccessedFlags* flags = facts.cpu_flags) {
-    const Flags changed =
-        Flags::of_rflags(flags->modified | flags->set_0 | flags->set_1 | flags->undefined);
+    // Of the flags that these two clear, Zydis lists none.
+    const bool changes_all =
+        facts.mnemonic == ZYDIS_MNEMONIC_VTESTPS || facts.mnemonic == ZYDIS_MNEMONIC_VTESTPD;
+    const Flags changed = Flags::of_rflags(
+        changes_all ? kAllBits : flags->modified | flags->set_0 | flags->set_1 | flags->undefined);
     if (changed.bits != 0) instruction.emit({.code = Code::forget_flags, .number = changed.bits});
   }
 }
@@ -126,14 +144,15 @@ Block translate(std::uint64_t address, std::span<const std::uint8_t> code) {
       block.exit = block.end == address ? Exit::stop : Exit::jump;
       return block;
     }
+    block.calls_kernel = instruction.name() == ZYDIS_MNEMONIC_SYSCALL;
     if (stops(instruction)) return block;
     if (jumps(instruction)) {
       block.exit = translate_jump(instruction);
       return block;
     }
-    if (!translate_integer(instruction) && !translate_vector(instruction)) {
-      forget_results(instruction);
-    }
+    if (translate_integer(instruction) || translate_vector(instruction)) continue;
+    if (stores_elsewhere(instruction)) return block;
+    forget_results(instruction);
   }
 }
 

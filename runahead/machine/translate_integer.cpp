@@ -218,6 +218,21 @@ void test_masks(Instruction& in) {
   in.emit(step(in, Code::test_masks, in.read_register(in[0]), in.read(in[1]))).size = Size;
 }
 
+/// Joins the low halves of two masks of `Size` bytes.
+template <std::uint8_t Size>
+void join_masks(Instruction& in) {
+  const auto half = [&](const Operand& mask) {
+    return keep(in,
+                {.code = Code::zero_extend, .right = in.read_register(mask), .detail = Size / 2});
+  };
+  const std::uint8_t high =
+      keep(in, {.code = Code::shift_left, .left = half(in[1]), .number = Size * 4});
+  in.emit_to(in[0], {.code = Code::bit_or, .left = high, .right = half(in[2])});
+}
+
+/// A fault aborts a transaction, so a waiting thread is in none, and xbegin ends a run.
+void test_transaction(Instruction& in) { in.emit({.code = Code::subtract}); }
+
 void nothing(Instruction&) {}
 
 #define FAR_X86(name) ZYDIS_MNEMONIC_##name
@@ -229,7 +244,7 @@ const std::map<ZydisMnemonic, void (*)(Instruction&)> kRules{
     {FAR_X86(CWD), spread_sign}, {FAR_X86(CDQ), spread_sign}, {FAR_X86(CQO), spread_sign},
     {FAR_X86(PUSH), push}, {FAR_X86(POP), pop}, {FAR_X86(LEAVE), leave},
     {FAR_X86(XCHG), exchange}, {FAR_X86(XADD), exchange}, {FAR_X86(CMPXCHG), compare_exchange},
-    {FAR_X86(NOP), nothing}, {FAR_X86(ENDBR64), nothing},
+    {FAR_X86(NOP), nothing}, {FAR_X86(ENDBR64), nothing}, {FAR_X86(XTEST), test_transaction},
 
     {FAR_X86(ADD), binary<Code::add>}, {FAR_X86(ADC), binary<Code::add_with_carry>},
     {FAR_X86(SUB), binary<Code::subtract>}, {FAR_X86(SBB), binary<Code::subtract_with_borrow>},
@@ -256,13 +271,15 @@ const std::map<ZydisMnemonic, void (*)(Instruction&)> kRules{
     {FAR_X86(BLSI), lowest_set_bit<Code::bit_and>}, {FAR_X86(BLSMSK), lowest_set_bit<Code::bit_xor>},
     {FAR_X86(BT), test_bit}, {FAR_X86(BTS), test_bit}, {FAR_X86(BTR), test_bit}, {FAR_X86(BTC), test_bit},
 
-    {FAR_X86(MOVSB), string<Code::copy_string>}, {FAR_X86(MOVSQ), string<Code::copy_string>},
-    {FAR_X86(STOSB), string<Code::fill_string>}, {FAR_X86(STOSD), string<Code::fill_string>},
-    {FAR_X86(STOSQ), string<Code::fill_string>},
+    {FAR_X86(MOVSB), string<Code::copy_string>}, {FAR_X86(MOVSW), string<Code::copy_string>},
+    {FAR_X86(MOVSD), string<Code::copy_string>}, {FAR_X86(MOVSQ), string<Code::copy_string>},
+    {FAR_X86(STOSB), string<Code::fill_string>}, {FAR_X86(STOSW), string<Code::fill_string>},
+    {FAR_X86(STOSD), string<Code::fill_string>}, {FAR_X86(STOSQ), string<Code::fill_string>},
 
     {FAR_X86(KMOVB), move_mask<1>}, {FAR_X86(KMOVW), move_mask<2>}, {FAR_X86(KMOVD), move_mask<4>},
     {FAR_X86(KMOVQ), move_mask<8>}, {FAR_X86(KORTESTB), test_masks<1>}, {FAR_X86(KORTESTW), test_masks<2>},
     {FAR_X86(KORTESTD), test_masks<4>}, {FAR_X86(KORTESTQ), test_masks<8>},
+    {FAR_X86(KUNPCKBW), join_masks<2>}, {FAR_X86(KUNPCKWD), join_masks<4>}, {FAR_X86(KUNPCKDQ), join_masks<8>},
 };
 // clang-format on
 #undef FAR_X86
@@ -275,9 +292,11 @@ bool is_odd(const Instruction& in, void (*rule)(Instruction&)) {
   if (rule == compare_exchange) return !Instruction::is_memory(in[0]);
   if (facts.mnemonic == ZYDIS_MNEMONIC_BSWAP) return facts.operand_width == 16;
   if (facts.meta.category == ZYDIS_CATEGORY_STRINGOP) {
-    return facts.raw.prefix_count >
-           (facts.raw.rex.W + ((facts.attributes & ZYDIS_ATTRIB_HAS_REP) != 0));
+    return facts.address_width != 64 ||
+           (facts.attributes & (ZYDIS_ATTRIB_HAS_SEGMENT | ZYDIS_ATTRIB_HAS_REPNE)) != 0;
   }
+  // SSE has an instruction of the same name.
+  if (facts.mnemonic == ZYDIS_MNEMONIC_MOVSD) return true;
   // Of one byte, these use ah.
   return in.count() == 1 && facts.operand_width == 8 && facts.opcode == 0xf6 &&
          facts.raw.modrm.reg >= 4;

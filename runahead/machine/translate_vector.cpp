@@ -218,8 +218,11 @@ Rule sign_bits(std::uint8_t lane) {
   };
 }
 
-Rule set_flags(Code code) {
-  return [=](Instruction& in) { in.emit(on_sources(in, code)).size = Instruction::size_of(in[1]); };
+/// From so many bytes, or from all for zero.
+Rule set_flags(Code code, std::uint8_t bytes = 0) {
+  return [=](Instruction& in) {
+    in.emit(on_sources(in, code)).size = bytes != 0 ? bytes : length_of(in[0]);
+  };
 }
 
 /// By mnemonic, less the "v" of AVX.
@@ -241,6 +244,12 @@ std::map<std::string, Rule, std::less<>> make_rules() {
       shuffle_two([](unsigned byte, unsigned) { return byte < 8 ? kRight + 8 + byte : byte; }));
   add({"movddup"}, shuffle_one(in_each_part([](unsigned byte, unsigned) { return byte % 8; })));
   add({"zeroupper"}, [](Instruction& in) { in.emit({.code = Code::clear_upper_halves}); });
+  add({"zeroall"}, [](Instruction& in) {
+    for (std::uint8_t name = 0; name < 16; ++name) {
+      in.emit({.code = Code::move_vector, .target = name, .right = kZeroVector});
+    }
+  });
+  add({"broadcastss"}, shuffle_one([](unsigned byte, unsigned) { return byte % 4; }));
   add({"pand", "pandd", "pandq", "andps", "andpd"}, lanes(LaneOp::bit_and, 1));
   add({"pandn", "pandnd", "pandnq", "andnps", "andnpd"}, lanes(LaneOp::bit_and_not, 1));
   add({"por", "pord", "porq", "orps", "orpd"}, lanes(LaneOp::bit_or, 1));
@@ -252,7 +261,8 @@ std::map<std::string, Rule, std::less<>> make_rules() {
   add({"movmskps"}, sign_bits(4));
   add({"movmskpd"}, sign_bits(8));
   add({"ptest"}, set_flags(Code::test_vectors));
-  add({"comiss", "comisd", "ucomiss", "ucomisd"}, set_flags(Code::compare_floats));
+  add({"comiss", "ucomiss"}, set_flags(Code::compare_floats, 4));
+  add({"comisd", "ucomisd"}, set_flags(Code::compare_floats, 8));
   add({"pshufd"}, shuffle_one(pick_four(4, 0)));
   add({"pshuflw"}, shuffle_one(pick_four(2, 0)));
   add({"pshufhw"}, shuffle_one(pick_four(2, 8)));
@@ -312,15 +322,16 @@ std::map<std::string, Rule, std::less<>> make_rules() {
 }
 
 /// Forms that no rule covers: MMX, strings, a broadcast operand, a mask on anything but a plain
-/// move or a comparison, and a shift by a vector.
+/// move, a minimum or a comparison, and a shift by a vector.
 bool is_uncovered(const Instruction& in, std::string_view name) {
   const ZydisDecodedInstruction& facts = in.facts();
   const bool has_vector = std::ranges::any_of(in.all(), Instruction::is_vector);
   const bool is_shift = name.starts_with("psll") || name.starts_with("psrl");
-  return (!has_vector && name != "zeroupper") ||
+  return (!has_vector && !name.starts_with("zero")) ||
          (facts.avx.broadcast.mode != ZYDIS_BROADCAST_MODE_INVALID &&
           facts.avx.broadcast.is_static == 0) ||
-         (is_masked(in) && !name.starts_with("movdq") && !Instruction::is_integer(in[0])) ||
+         (is_masked(in) && !name.starts_with("movdq") && !name.starts_with("pminu") &&
+          !Instruction::is_integer(in[0])) ||
          (is_shift && named_count(in) == in.count());
 }
 
