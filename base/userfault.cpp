@@ -115,10 +115,11 @@ bool Userfault::has_unread() const {
   return ::poll(&watched, 1, 0) > 0 && (watched.revents & POLLIN) != 0;
 }
 
-Progress Userfault::copy(PageRange target, const std::byte* source) const {
+Progress Userfault::copy(PageRange target, const std::byte* source, Waiters waiters) const {
   uffdio_copy request{.dst = target.first.address(),
                       .src = reinterpret_cast<std::uintptr_t>(source),
-                      .len = target.length()};
+                      .len = target.length(),
+                      .mode = waiters == Waiters::stay ? UFFDIO_COPY_MODE_DONTWAKE : 0};
   const Status status = Status::of_call(::ioctl(fd_.get(), UFFDIO_COPY, &request));
   return progress_of(status, request.copy);
 }

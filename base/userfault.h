@@ -44,6 +44,9 @@ struct Progress {
   Status status;
 };
 
+/// What a copy does with the threads that wait for its pages.
+enum class Waiters : bool { wake, stay };
+
 /// A userfaultfd. Calls act on the address space that made it, whichever process makes them.
 /// EAGAIN means that an event is unread or its thread has yet to run; ESRCH, that the space is
 /// gone.
@@ -80,7 +83,7 @@ class Userfault {
   Result<std::size_t> read(std::span<UserfaultMessage> messages) const;
   bool has_unread() const;
 
-  Progress copy(PageRange target, const std::byte* source) const;
+  Progress copy(PageRange target, const std::byte* source, Waiters waiters = Waiters::wake) const;
   /// Only the owner of the address space may move its pages.
   Progress move(PageRange source, PageNumber target) const;
   Status poison(PageNumber page) const;

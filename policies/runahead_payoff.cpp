@@ -7,52 +7,71 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// Misses are slow just after a run, which would make runs look better than they are. So after many
+/// runs, some misses go without one.
+constexpr std::uint32_t kUnsettledMisses = 8;
+constexpr std::uint32_t kWaitsSampled = 16;
+constexpr std::uint32_t kMostBlindRuns = 64;
 constexpr std::size_t kMostSites = 4096;
-constexpr std::uint32_t kLongestPause = 2048;
+constexpr std::uint64_t kLeastRoom = 4;
+/// A site that loses sits out twice its loss at first, and in the end 2 to this power times.
+constexpr std::uint32_t kMostDoublings = 7;
+constexpr std::uint64_t kLongestPause = 8192;
 /// In misses.
 constexpr int kMostCredit = 256;
 /// One part in this many of the time of plain misses may go to runs that lose.
 constexpr int kLossShare = 64;
 /// A page that is not needed costs its own time, and pushes out one that is.
-constexpr float kWeightOfWaste = 4;
+constexpr float kWeightOfWaste = 2;
 constexpr std::uint32_t kTestsRemembered = 16;
-constexpr std::uint32_t kRunsBetweenTests = 4;
+constexpr std::uint32_t kRunsBetweenTests = 8;
 
 /// Each run waits for a whole round trip once, which this keeps to a few per cent of its time.
 std::uint32_t depth_for(Duration miss) { return std::clamp<std::int64_t>(miss / 250ns, 128, 512); }
 
 }  // namespace
 
-RunaheadPayoff::Plan RunaheadPayoff::on_miss(std::uint64_t instruction, Duration miss,
-                                             std::uint64_t room) {
+void RunaheadPayoff::note_wait(Duration wait) {
+  if (++misses_since_run_ <= kUnsettledMisses) return;
+  if (misses_since_run_ >= kUnsettledMisses + kWaitsSampled) blind_runs_ = 0;
+  // A wait for a core or for a failed node must not pass for the link's round trip.
+  wait_ += (std::min(wait, wait_ * 3 + 1us) - wait_) / 16;
+}
+
+RunaheadPayoff::Plan RunaheadPayoff::on_miss(std::uint64_t instruction, std::uint64_t room) {
+  if (blind_runs_ >= kMostBlindRuns) return {};
+  const Duration miss = this->miss();
   if (sites_.size() == kMostSites) sites_.clear();
   Site& site = sites_[instruction];
   allowance_ += allowance_ < miss * kMostCredit ? miss / kLossShare : 0ns;
-  if (site.paused_for < site.pause) return ++site.paused_for, Plan{};
+  if (static bool force = getenv("RAFORCE"); force) site.pause = 0, allowance_ = 1s; // DBG
+  if (site.pause > 0) return --site.pause, Plan{};
   const bool has_proved_itself = site.credit > kFirstCredit;
-  if (room < kLeastDepth / 2 || (allowance_ <= 0ns && !has_proved_itself)) return {};
+  if (room < kLeastRoom || (allowance_ <= 0ns && !has_proved_itself)) return {};
   const std::uint32_t most = std::min<std::uint64_t>(depth_for(miss), room);
   site.depth = std::min(site.depth, std::max(most, kLeastDepth));
   return {std::min(site.depth, most), site.depth < most || ++site.runs % kRunsBetweenTests == 0};
 }
 
-void RunaheadPayoff::on_run(std::uint64_t instruction, std::uint64_t pages, Duration held,
-                            Duration miss) {
+void RunaheadPayoff::on_run(std::uint64_t instruction, std::uint64_t pages, Duration held) {
+  misses_since_run_ = 0;
+  ++blind_runs_;
+  const Duration miss = this->miss();
   const auto found = sites_.find(instruction);
   if (found == sites_.end()) return;
   Site& site = found->second;
   const float worth = static_cast<float>(pages) * (1 - kWeightOfWaste * (1 - site.accuracy));
   // The thread would have waited for one miss anyway.
-  const auto gain = std::chrono::duration_cast<Duration>(miss * (worth + 1)) - held;
-  const Duration most = std::max(miss * kMostCredit, 8 * kFirstCredit);
+  const auto gain = std::chrono::duration_cast<Duration>(miss * (worth + 1)) - std::max(held + kFaultTime, miss);
+  const Duration most = std::max(miss * kMostCredit, 16 * kFirstCredit);
   site.credit = std::clamp(site.credit + gain, Duration{}, most);
   allowance_ = std::clamp(allowance_ + (gain < 0ns ? gain : gain / 4), -most, most);
-  site.paused_for = 0;
+  if (getenv("RADBG")) fprintf(stderr, "P %lx n%lu held %ld miss %ld acc %.2f credit %ld allow %ld losses %u\n", instruction & 0xfff, pages, held.count() / 1000, miss.count() / 1000, site.accuracy, site.credit.count() / 1000, allowance_.count() / 1000, site.losses); // DBG
   if (site.credit > 0ns) {
-    site.pause /= 4;
+    site.losses /= 2;
   } else {
-    site.pause = std::min(site.pause * 2 + 1, kLongestPause);
-    site.depth = std::max(site.depth / 2, kLeastDepth);
+    site.losses = std::min(site.losses + 1, kMostDoublings);
+    site.pause = std::min(static_cast<std::uint64_t>(-gain / miss + 1) << site.losses, kLongestPause);
   }
 }
 
@@ -60,6 +79,9 @@ void RunaheadPayoff::on_test(std::uint64_t instruction, bool was_needed) {
   const auto found = sites_.find(instruction);
   if (found == sites_.end()) return;
   Site& site = found->second;
+  if (getenv("RADBG"))
+    fprintf(stderr, "TEST %lx %d acc %f\n", instruction & 0xfffff, was_needed,
+            site.accuracy);  // DBG
   site.tests = std::min(site.tests + 1, kTestsRemembered - 4);
   site.accuracy +=
       ((was_needed ? 1.0F : 0.0F) - site.accuracy) / static_cast<float>(site.tests + 4);

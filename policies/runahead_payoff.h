@@ -8,8 +8,7 @@
 namespace far {
 
 /// Decides, for each instruction of one process, whether to run ahead when it misses, and how far.
-/// A run gains the misses that it spares, and loses the time for which its thread is held. `miss`
-/// is always how long one plain miss takes.
+/// A run gains the misses that it spares, and loses the time for which its thread is held.
 class RunaheadPayoff {
  public:
   struct Plan {
@@ -19,13 +18,20 @@ class RunaheadPayoff {
     bool tests = false;
   };
 
+  /// Call for each miss while no run is under way, with the wait of the miss before.
+  void note_wait(Duration wait);
+  /// How long a thread loses by one plain miss.
+  Duration miss() const { return wait_ + kFaultTime; }
+
   /// `room` is the most that the budget lets a run ask for.
-  Plan on_miss(std::uint64_t instruction, Duration miss, std::uint64_t room);
-  void on_run(std::uint64_t instruction, std::uint64_t pages, Duration held, Duration miss);
+  Plan on_miss(std::uint64_t instruction, std::uint64_t room);
+  void on_run(std::uint64_t instruction, std::uint64_t pages, Duration held);
   void on_test(std::uint64_t instruction, bool was_needed);
 
  private:
-  static constexpr std::uint32_t kLeastDepth = 8;
+  /// The part of a miss that passes in the kernel, where the worker does not see it.
+  static constexpr Duration kFaultTime = std::chrono::microseconds(8);
+  static constexpr std::uint32_t kLeastDepth = 32;
   static constexpr Duration kFirstCredit = std::chrono::milliseconds(1);
 
   struct Site {
@@ -34,15 +40,19 @@ class RunaheadPayoff {
     float accuracy = 1;
     std::uint32_t runs = 0;
     std::uint32_t tests = 0;
-    /// What it has gained lately. With none left, it sits out `pause` misses after each loss.
+    /// What it has gained lately. With none left, it sits out some misses after each loss.
     Duration credit = kFirstCredit;
-    std::uint32_t pause = 0;
-    std::uint32_t paused_for = 0;
+    std::uint32_t losses = 0;
+    std::uint64_t pause = 0;
   };
 
   std::unordered_map<std::uint64_t, Site> sites_;
+  Duration wait_ = std::chrono::microseconds(20);
+  std::uint32_t misses_since_run_ = 0;
+  /// Since a wait was last taken into account.
+  std::uint32_t blind_runs_ = 0;
   /// What all sites together may still lose, however many there are.
-  Duration allowance_ = 8 * kFirstCredit;
+  Duration allowance_ = 16 * kFirstCredit;
 };
 
 }  // namespace far

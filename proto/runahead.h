@@ -13,7 +13,8 @@ namespace far::runahead {
 /// Tells the two programs of different builds apart, as during an upgrade.
 inline constexpr std::uint32_t kVersion = 1;
 
-/// From fard to the broker. It carries a pidfd of the process, and a socket for the Outcome.
+/// From fard to the broker. It carries a pidfd of the process, a socket for the Outcome and, for
+/// `interpret`, the memory of a PresenceTable.
 struct Order {
   enum class Kind : std::uint32_t {
     /// Start an interpreter of the process, which then serves that socket.
@@ -47,27 +48,36 @@ struct Registers {
   std::uint64_t robust_list = 0;
 };
 
-/// From fard to an interpreter: look ahead from here.
+inline constexpr std::size_t kMostRuns = 8;
+
+/// From fard to an interpreter: one pass of a run.
 struct Request {
   std::uint32_t run = 0;
+  /// The first starts from `registers`. Each later one goes on from the loads whose pages have
+  /// come.
+  std::uint32_t pass = 0;
   std::uint32_t most_pages = 0;
   /// A step takes a few nanoseconds, and an instruction has one or two.
   std::uint64_t most_steps = 0;
   Registers registers;
 };
 
-/// A page that an instruction touched, and that is not there.
-struct Miss {
-  PageNumber page;
-  std::uint64_t instruction = 0;
+struct Ending {
+  /// Another pass is likely to find more.
+  std::uint8_t leads_on = 0;
+  /// The pass met a limit, and not a point beyond which nothing can be foreseen.
+  std::uint8_t was_cut_short = 0;
 };
 
-/// Some of a run's misses, in order. The program can make an interpreter say anything.
+/// Some of the pages that a pass finds missing, in order. The program can make an interpreter say
+/// anything.
 struct Findings {
   std::uint32_t run = 0;
-  std::uint16_t count = 0;
-  std::uint16_t is_last = 0;
-  std::array<Miss, 32> misses{};
+  std::uint8_t count = 0;
+  std::uint8_t is_last = 0;
+  /// In the last.
+  Ending ending;
+  std::array<PageNumber, 32> pages{};
 };
 
 }  // namespace far::runahead

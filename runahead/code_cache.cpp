@@ -13,20 +13,22 @@ constexpr std::size_t kEntryWeight = 12;
 
 }  // namespace
 
-void CodeCache::begin_run() {
-  if (!is_full()) return;
+void CodeCache::clear() {
+  recent_ = {};
   entries_.clear();
   histories_.clear();
   bytes_kept_ = 0;
 }
 
 CodeCache::Entry& CodeCache::at(std::uint64_t address) {
-  Entry& entry = entries_[address];
+  Entry*& recent = recent_[address % recent_.size()];
+  if (recent == nullptr || recent->block.start != address) recent = &entries_[address];
+  Entry& entry = *recent;
   if (entry.checked_in_ == age_) return entry;
   std::array<std::uint8_t, Block::kMostBytes> bytes;
   std::array<std::uint8_t, Block::kMostBytes> known;
   const auto read = [&](std::size_t size) {
-    memory_.read(address, size, bytes.data(), known.data(), address);
+    memory_.read(address, size, bytes.data(), known.data(), 0);
     const auto end = std::ranges::find_if(std::span(known).first(size),
                                           [](std::uint8_t mask) { return mask != UINT8_MAX; });
     return std::span(bytes).first(std::to_address(end) - known.data());

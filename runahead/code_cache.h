@@ -10,11 +10,14 @@ namespace far::runahead {
 /// Keeps a program's blocks once they are decoded, with what runs have learned about their exits.
 class CodeCache {
  public:
-  /// How a jump has gone lately, where that was known.
+  /// How a jump has gone lately.
   struct History {
-    /// Not taken, and taken.
+    /// Where it was known: not taken, and taken.
     std::array<std::uint8_t, 2> counts{};
     std::uint64_t destination = 0;
+    /// How often a guess of each way has led on to a miss, and how often to a dead end.
+    std::array<std::uint8_t, 2> successes{};
+    std::array<std::uint8_t, 2> failures{};
   };
 
   struct Entry {
@@ -32,7 +35,7 @@ class CodeCache {
   explicit CodeCache(Memory& memory) : memory_(memory) {}
 
   /// No earlier Entry may be used after it.
-  void begin_run();
+  void clear();
   /// Has each block compared with the program's code before its next use, since a JIT compiler or
   /// dlclose may have changed that.
   void doubt() { ++age_; }
@@ -47,7 +50,7 @@ class CodeCache {
     }
     return *next;
   }
-  /// A run must end then.
+  /// A pass must end then.
   bool is_full() const { return bytes_kept_ > kMostBytes; }
 
  private:
@@ -57,6 +60,8 @@ class CodeCache {
   Memory& memory_;
   std::unordered_map<std::uint64_t, Entry> entries_;
   std::unordered_map<std::uint64_t, History> histories_;
+  /// Returns go to many places, and the map is slow.
+  std::array<Entry*, 2048> recent_{};
   std::uint32_t age_ = 1;
   std::size_t bytes_kept_ = 0;
   std::uint64_t bytes_decoded_ = 0;

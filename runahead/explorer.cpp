@@ -1,63 +1,75 @@
 #include "runahead/explorer.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "runahead/machine/execute.h"
 
 namespace far::runahead {
 namespace {
 
-using Exit = Block::Exit;
-
 // In steps.
-constexpr std::uint64_t kCostOfCall = 600;
-constexpr std::uint64_t kCostOfCodeByte = 40;
-constexpr std::uint64_t kCostOfBlock = 2;
-/// A dead end that comes later is more likely the program's own.
-constexpr std::uint64_t kLongestWrongWay = 2000;
+constexpr std::uint64_t kCostOfRead = 400;
+constexpr std::uint64_t kCostOfCodeByte = 30;
+constexpr std::uint64_t kLongestLink = 200;
+constexpr std::uint64_t kNearCode = 64;
+constexpr std::uint64_t kStepsBetweenChecks = 256;
+/// A pass that finds pages faster than this has nothing to learn.
+constexpr std::uint64_t kCheapPage = 600;
 
-constexpr unsigned kMostBackOuts = 8;
-constexpr std::uint32_t kLongestRecord = 3;
-constexpr std::uint32_t kMostPassedOver = 8;
+/// How many pages' worth of steps a pass may be in debt.
+constexpr std::uint64_t kPatience = 12;
+constexpr unsigned kMostBackOuts = 4;
+constexpr std::size_t kMostBookmarks = 512;
+/// One run in so many treats no instruction as the end of its chain, to see if that has changed.
+constexpr std::uint32_t kReviewPeriod = 16;
+constexpr std::size_t kMostBookmarksInReview = 32;
+/// A pass costs a round trip, as a miss does.
+constexpr std::size_t kFewestBookmarks = 2;
 
 }  // namespace
 
-void Explorer::run(const Request& request, const Listener& listener) {
-  memory_.begin_run();
-  code_.begin_run();
-  const std::uint64_t most_cost = cost() + request.most_steps;
-  start(request.registers);
-  std::uint32_t named = 0;
-  std::uint32_t passed_over = 0;
-  for (Entry* entry = &code_.at(request.registers.instruction);;) {
-    const bool goes_on = execute(entry->block, state_, memory_);
-    steps_ += entry->block.ops.size() + kCostOfBlock;
-    entry = goes_on ? follow(*entry) : nullptr;
-    if (entry == nullptr) entry = back_out();
-    for (const Miss& miss : memory_.misses()) {
-      passed_over = continues_scan(miss) ? passed_over + 1 : 0;
-      if (passed_over > 0) continue;
-      listener(miss);
-      if (++named >= request.most_pages) return;
-    }
-    memory_.misses().clear();
-    if (entry == nullptr || cost() >= most_cost || passed_over >= kMostPassedOver ||
-        memory_.is_full() || code_.is_full()) {
-      return;
-    }
+Ending Explorer::run(const Request& request, const Listener& listener) {
+  if (code_.is_full()) {
+    code_.clear();
+    for (auto& bookmarks : bookmarks_) bookmarks.clear();
   }
+  if (std::exchange(last_run_, request.run) != request.run || request.pass == 0) {
+    memory_.begin_run();
+    lesson_.reset();
+  }
+  std::vector<Bookmark>& bookmarks = bookmarks_[request.run % kMostRuns];
+  used_bookmarks_.clear();
+  if (request.pass > 0) std::swap(bookmarks, used_bookmarks_);
+  bookmarks.clear();
+  const bool is_thorough = request.pass > 0 || request.run % kReviewPeriod == 0;
+  memory_.spare_reads_of(is_thorough ? nullptr : &habits_.chain_ends());
+
+  Pass pass = start_pass(request, listener);
+  pass.bookmarks = &bookmarks;
+  if (request.pass == 0) {
+    const std::uint64_t first_step = steps_;
+    shortcuts_.start_walk(true);
+    walk_ahead(pass, request.registers);
+    const bool is_slow = steps_ - first_step > pass.named * kCheapPage;
+    if (++runs_since_lesson_ > runs_between_lessons_ && (is_slow || shortcuts_.has_any())) lesson_ = request;
+  }
+  for (const Bookmark& bookmark : used_bookmarks_) {
+    if (may_go_on(pass) && memory_.look_again(bookmark.miss.page)) walk_on(pass, bookmark);
+  }
+  return {bookmarks.size() >= kFewestBookmarks, !may_go_on(pass) && !pass.has_met_scan};
 }
 
-void Explorer::start(const Registers& registers) {
-  state_ = {};
-  std::ranges::transform(registers.general, state_.registers.begin(), Value::of);
-  state_.flags = Flags::of_rflags(registers.flags);
-  state_.registers[thread_pointer] = find_thread_pointer(registers.robust_list);
-  memory_.misses().clear();
-  other_way_.from = nullptr;
-  back_outs_ = 0;
-  trails_ = {};
+std::uint64_t Explorer::cost() const {
+  return steps_ + memory_.calls() * kCostOfRead + code_.bytes_decoded() * kCostOfCodeByte;
+}
+
+Explorer::Pass Explorer::start_pass(const Request& request, const Listener& listener) const {
+  const std::uint64_t worth = request.most_steps / std::max(request.most_pages, 1U);
+  return {listener, nullptr, request.most_pages, cost() + request.most_steps, worth, cost() + worth * kPatience};
+}
+
+bool Explorer::may_go_on(const Pass& pass) const {
+  return pass.named < pass.most_pages && cost() < pass.most_cost && !pass.has_met_scan && !memory_.is_full() && !code_.is_full();
 }
 
 // A thread's control block starts with its own address, and has it again two words on.
@@ -75,77 +87,113 @@ Value Explorer::find_thread_pointer(std::uint64_t robust_list) {
   return {};
 }
 
-std::uint64_t Explorer::cost() const {
-  return steps_ + memory_.calls() * kCostOfCall + code_.bytes_decoded() * kCostOfCodeByte;
+void Explorer::walk_ahead(Pass& pass, const Registers& registers) {
+  state_ = {};
+  std::ranges::transform(registers.general, state_.registers.begin(), Value::of);
+  state_.flags = Flags::of_rflags(registers.flags);
+  state_.registers[thread_pointer] = find_thread_pointer(registers.robust_list);
+  memory_.misses().clear();
+  walker_.start();
+  Entry* entry = &code_.at(registers.instruction);
+  bool was_dry = false;
+  why_ = 9; // DBG
+  for (unsigned back_outs = 0; entry != nullptr && may_go_on(pass);) {
+    entry = walk_a_little(pass, entry);
+    const bool is_dry = cost() > pass.due;
+    if (entry != nullptr && !is_dry) continue;
+    why_ = is_dry ? 11 : 5; // DBG
+    if (pass.bookmarks == nullptr) return;
+    entry = walker_.back_out();
+    if (++back_outs > kMostBackOuts || (is_dry && std::exchange(was_dry, true))) return;
+    if (is_dry) pass.due = cost() + pass.page_worth * kPatience / 4;
+  }
+  if (entry) why_ = pass.has_met_scan ? 7 : cost() >= pass.most_cost ? 6 : 9; // DBG
+  // From these a later pass would only walk on beyond this one.
+  while (entry != nullptr && pass.bookmarks != nullptr && !pass.bookmarks->empty() &&
+         steps_ - pass.bookmarks->back().step < kLongestLink) {
+    pass.bookmarks->pop_back();
+  }
 }
 
-Explorer::Entry* Explorer::follow(Entry& entry) {
-  const Block& block = entry.block;
-  if (block.exit == Exit::branch) {
-    if (!state_.flags.decides(block.condition)) return take(entry, guess(entry));
-    const bool is_taken = state_.flags.meets(block.condition);
-    auto& counts = entry.history->counts;
-    if (++counts[is_taken] == UINT8_MAX) {
-      for (std::uint8_t& count : counts) count /= 2;
+Explorer::Entry* Explorer::walk_a_little(Pass& pass, Entry* entry) {
+  for (std::uint64_t end = steps_ + kStepsBetweenChecks; entry != nullptr && steps_ < end;) {
+    std::size_t place = 0;
+    Halt halt = execute(entry->block, place, state_, memory_, &last_values_);
+    for (; !memory_.misses().empty(); end = 0) {
+      const Miss miss = memory_.misses().back();
+      const bool is_named = name_misses(pass);
+      if (halt != Halt::at_miss) continue;
+      if (is_named) leave_bookmark(pass, miss, *entry, place);
+      halt = execute(entry->block, place, state_, memory_, &last_values_);
     }
-    return take(entry, is_taken);
+    if (halt != Halt::at_exit) return nullptr;
+    steps_ += entry->block.ops.size();
+    if (trace_ >= 0) dprintf(trace_, "%lx %zu %u\n", entry->block.start, entry->block.ops.size(), pass.named); // DBG
+    last_ = entry->block.end; // DBG
+    entry = walker_.go_on(*entry, steps_);
   }
-  if (block.exit == Exit::jump) return take(entry, true);
-  if (block.exit == Exit::stop) return nullptr;
-  const Value target = state_.registers[destination];
-  if (!target.is_known()) return follow_unknown(entry);
-  const bool is_as_before = std::exchange(entry.history->destination, target.bits) == target.bits;
-  return &code_.after(entry, is_as_before, target.bits);
+  return entry;
 }
 
-Explorer::Entry* Explorer::follow_unknown(Entry& entry) {
-  if (entry.block.exit == Exit::function_return) return nullptr;
-  if (entry.history->destination != 0) return &code_.after(entry, true, entry.history->destination);
-  if (entry.block.exit == Exit::indirect_jump) return nullptr;
-  // The call is taken to return, having changed what the calling convention lets it.
-  for (const unsigned scratch : {0, 1, 2, 6, 7, 8, 9, 10, 11}) state_.registers[scratch] = {};
-  for (unsigned vector = 0; vector < kZeroVector; ++vector) state_.vectors[vector].known = 0;
-  state_.registers[rsp].bits += sizeof(std::uint64_t);
-  return take(entry, false);
-}
-
-Explorer::Entry* Explorer::take(Entry& branch, bool is_taken) {
-  return &code_.after(branch, is_taken, is_taken ? branch.block.target : branch.block.end);
-}
-
-// By chance and not by majority, so that a loop on unknown data ends, and a merge draws on both
-// sides.
-bool Explorer::guess(Entry& branch) {
-  std::array<unsigned, 2> counts{branch.history->counts[0], branch.history->counts[1]};
-  // Compilers put the likely way first.
-  if (counts[0] + counts[1] == 0) counts = {branch.block.target < branch.block.end ? 1U : 15U, 1};
-  const bool is_taken = random_() % (counts[0] + counts[1]) < counts[1];
-  std::copy_n(state_.registers.begin(), k0, other_way_.registers.begin());
-  other_way_.from = &branch;
-  other_way_.is_taken = !is_taken;
-  other_way_.step = steps_;
-  return is_taken;
-}
-
-// The wrong way's stores stay, but most were to the stack below.
-Explorer::Entry* Explorer::back_out() {
-  Entry* branch = std::exchange(other_way_.from, nullptr);
-  if (branch == nullptr || steps_ - other_way_.step > kLongestWrongWay ||
-      ++back_outs_ > kMostBackOuts) {
-    return nullptr;
+void Explorer::walk_on(Pass& pass, const Bookmark& bookmark) {
+  why_ = 10; // DBG
+  bookmark.snapshot.restore(state_, memory_);
+  Entry* entry = bookmark.entry;
+  std::size_t place = std::min(bookmark.place, entry->block.ops.size() - 1);
+  bool leads_on = false;
+  const std::uint64_t stack = state_.registers[rsp].bits;
+  bool has_returned = false;
+  for (const std::uint64_t end = steps_ + kLongestLink; entry != nullptr && steps_ < end; place = 0) {
+    // In the same function anew, it is at the next item, which the first pass has seen to.
+    if (has_returned && entry->block.start - bookmark.entry->block.start + kNearCode < 2 * kNearCode) break;
+    steps_ += entry->block.ops.size() - place;
+    const Halt halt = execute(entry->block, place, state_, memory_, &last_values_);
+    if (!memory_.misses().empty()) {
+      const Miss miss = memory_.misses().back();
+      if (miss.page == bookmark.miss.page) return;
+      const bool is_named = name_misses(pass);
+      leads_on = leads_on || is_named;
+      if (is_named && halt == Halt::at_miss) leave_bookmark(pass, miss, *entry, place);
+    }
+    has_returned = has_returned || (entry->block.exit == Block::Exit::function_return && state_.registers[rsp].bits > stack);
+    entry = halt == Halt::at_exit ? walker_.follow(*entry) : nullptr;
   }
-  std::uint8_t& count = branch->history->counts[other_way_.is_taken];
-  if (branch->history->counts == std::array<std::uint8_t, 2>{}) ++count;
-  std::ranges::copy(other_way_.registers, state_.registers.begin());
-  state_.flags = {};
-  return take(*branch, other_way_.is_taken);
+  habits_.on_followed(bookmark.miss.instruction, leads_on);
 }
 
-bool Explorer::continues_scan(const Miss& miss) {
-  Trail& trail = trails_[miss.instruction % trails_.size()];
-  const bool is_adjacent = miss.page == trail.page + Pages{1} || miss.page + Pages{1} == trail.page;
-  trail = {miss.page, is_adjacent ? trail.adjacent + 1 : 0};
-  return trail.adjacent >= kLongestRecord;
+bool Explorer::name_misses(Pass& pass) {
+  const std::uint32_t before = pass.named;
+  for (const Miss& miss : memory_.misses()) {
+    if (!source_.may_be_far(miss.page)) continue;
+    const Habits::Sequel sequel = pass.bookmarks == nullptr ? Habits::Sequel{} : habits_.on_miss(miss);
+    // A scan is left to the prefetchers, which are several times faster at it. Among other misses it
+    // is a list that feeds them, and each page that it lacks would cut a run short.
+    const bool is_scan = sequel.count > 0 && pass.named <= Habits::kLongestRecord;
+    for (int step = 1; step <= sequel.count && !is_scan; ++step) {
+      const PageNumber page{miss.page.index + sequel.stride * step};
+      if (!source_.is_present(page)) name(pass, {page, miss.instruction});
+    }
+    if (!is_scan) name(pass, miss);
+    pass.has_met_scan = pass.has_met_scan || is_scan;
+  }
+  memory_.misses().clear();
+  return pass.named > before;
+}
+
+void Explorer::name(Pass& pass, const Miss& miss) {
+  if (pass.has_met_scan || pass.named == pass.most_pages) return;
+  ++pass.named;
+  pass.due = std::min(pass.due + pass.page_worth, cost() + pass.page_worth * kPatience);
+  walker_.on_miss();
+  pass.listener(miss);
+}
+
+void Explorer::leave_bookmark(Pass& pass, const Miss& miss, Entry& entry, std::size_t place) {
+  const std::size_t most = !habits_.ends_chain(miss.instruction) ? kMostBookmarks
+                           : last_run_ % kReviewPeriod == 0      ? kMostBookmarksInReview
+                                                                 : 0;
+  if (pass.bookmarks == nullptr || pass.bookmarks->size() >= most || !state_.registers[rsp].is_known()) return;
+  pass.bookmarks->push_back({miss, &entry, place, steps_, Snapshot(state_, memory_)});
 }
 
 }  // namespace far::runahead

@@ -20,8 +20,8 @@ void end_with_parent(pid_t parent) {
   if (::getppid() != parent) ::_exit(0);
 }
 
-void start_interpreter(const Target& target, const UnixSocket& link) {
-  ProcessPages pages = target.open_pages();
+void start_interpreter(const Target& target, const UnixSocket& link, const Fd& presence) {
+  ProcessPages pages = target.open_pages(presence);
   const pid_t broker = ::getpid();
   const pid_t child = ::fork();
   require(Status::of_call(child), "start an interpreter");
@@ -32,11 +32,13 @@ void start_interpreter(const Target& target, const UnixSocket& link) {
   [&]() noexcept { interpret(link, pages); }();
 }
 
-void carry_out(const Order& order, const Fd& pidfd, const UnixSocket& link) {
+void carry_out(const Order& order, UnixSocket::Received& received) {
+  auto& [pidfd, socket, presence, unused] = received.descriptors;
+  const UnixSocket link(std::move(socket));
   Outcome outcome;
   try {
     const Target target(pidfd, order.channel);
-    if (order.kind == Order::Kind::interpret) return start_interpreter(target, link);
+    if (order.kind == Order::Kind::interpret) return start_interpreter(target, link, presence);
     const Target::Event event = target.open_event(order.thread);
     outcome.robust_list = event.robust_list;
     static_cast<void>(link.send(shim::encode(outcome), std::array{event.file.get()}));
@@ -65,7 +67,7 @@ void serve(const UnixSocket& orders) {
     Order order;
     auto received = orders.receive(std::as_writable_bytes(std::span(&order, 1)));
     if (!received.ok() || received->size != sizeof order || order.version != kVersion) return;
-    carry_out(order, received->descriptors[0], UnixSocket(std::move(received->descriptors[1])));
+    carry_out(order, *received);
   }
 }
 

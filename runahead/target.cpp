@@ -69,8 +69,8 @@ void Target::check_identity() const {
   throw Ended();
 }
 
-ProcessPages Target::open_pages() const {
-  ProcessPages pages(open("mem"), open("pagemap"));
+ProcessPages Target::open_pages(const Fd& presence) const {
+  ProcessPages pages(open("mem"), open("pagemap"), presence);
   check_identity();
   return pages;
 }

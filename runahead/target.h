@@ -19,7 +19,7 @@ class Target {
 
   Target(const Fd& pidfd, std::uint64_t channel);
 
-  ProcessPages open_pages() const;
+  ProcessPages open_pages(const Fd& presence) const;
   /// `thread` is as the process itself numbers it.
   Event open_event(std::uint64_t thread) const;
 

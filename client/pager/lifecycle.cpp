@@ -150,6 +150,7 @@ void Pager::before_mappings_change(Process& process) { take_hints_before_event(p
 void Pager::on_vacated(Process& process, PageRange range) {
   installer_.cancel(process, range);
   WorkQueue::cancel(process, WorkQueue::Action::prefetch, range);
+  Runahead::on_vacated(process, range);
   residency_.clear(process, range);
 }
 

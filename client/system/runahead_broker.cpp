@@ -82,15 +82,18 @@ void start_runahead_broker(bool is_wanted) {
   }
 }
 
-Result<UnixSocket> send_runahead_order(const runahead::Order& order, const Fd& connection) {
+Result<UnixSocket> send_runahead_order(const runahead::Order& order, const Fd& connection,
+                                       const Fd& presence) {
   const std::scoped_lock lock(broker().mutex);
   hear_last_words(broker());
   if (!broker().orders.valid()) return Status{EPIPE};
   Result<Fd> process = pidfd_of_peer(connection);
   auto pair = process.ok() ? socket_pair() : process.status();
   if (!pair.ok()) return pair.status();
+  const std::array descriptors{process->get(), pair->second.get(), presence.get()};
+  const std::size_t count = order.kind == runahead::Order::Kind::interpret ? 3 : 2;
   const Status sent =
-      broker().orders.send(shim::encode(order), std::array{process->get(), pair->second.get()});
+      broker().orders.send(shim::encode(order), std::span(descriptors).first(count));
   if (!sent.ok()) return sent;
   return std::move(pair->first);
 }

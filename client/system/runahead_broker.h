@@ -13,7 +13,8 @@ namespace far {
 void start_runahead_broker(bool is_wanted);
 /// For the process at the other end of `connection`. The Outcome comes on the socket that this
 /// returns, which never blocks, and which is closed unanswered if the process has ended.
-Result<UnixSocket> send_runahead_order(const runahead::Order& order, const Fd& connection);
+Result<UnixSocket> send_runahead_order(const runahead::Order& order, const Fd& connection,
+                                       const Fd& presence);
 
 void note_runahead_problem(std::string_view problem);
 /// Why runahead does not work, or last failed for a program, in one line; empty if it works.

@@ -5,25 +5,8 @@
 namespace far::runahead::arithmetic {
 namespace {
 
-using Code = Op::Code;
 using Wide = __uint128_t;
 using SignedWide = __int128_t;
-
-/// `count` is not zero. Known bits shift as bits do, once it is the unknown ones that are set.
-std::uint64_t shifted(Code code, std::uint64_t value, std::uint64_t filler, unsigned count,
-                      Width width) {
-  value &= width.mask;
-  if (code == Code::shift_left) return value << count;
-  if (code == Code::shift_right) return value >> count;
-  if (code == Code::shift_signed) return width.sign_extend(value) >> count;
-  if (code == Code::rotate_left || code == Code::rotate_right) filler = value;
-  filler &= width.mask;
-  count %= width.bits;
-  if (count == 0) return value;
-  return code == Code::rotate_left || code == Code::funnel_left
-             ? value << count | filler >> (width.bits - count)
-             : value >> count | filler << (width.bits - count);
-}
 
 __attribute__((target("sse4.2"))) std::uint64_t crc32(std::uint32_t sum, std::uint64_t bits,
                                                       unsigned size) {
@@ -36,35 +19,7 @@ Flags only(std::uint8_t known, bool carry, bool zero) {
   return {static_cast<std::uint8_t>(carry * Flags::kCarry | zero * Flags::kZero), known};
 }
 
-Flags of_product(bool overflows) {
-  constexpr std::uint8_t kBoth = Flags::kCarry | Flags::kOverflow;
-  return {overflows ? kBoth : std::uint8_t{0}, kBoth};
-}
-
 }  // namespace
-
-Value shift(Code code, Value value, Value filler, Value count, Width width, Flags& flags) {
-  const unsigned count_mask = width.bits == 64 ? 63 : 31;
-  const bool is_funnel = code == Code::funnel_left || code == Code::funnel_right;
-  const unsigned places = count.bits & count_mask;
-  if (!count.is_known(count_mask) || (is_funnel && places >= width.bits))
-    return flags = {}, Value{};
-  if (places == 0) return value;
-  const Value result{shifted(code, value.bits, filler.bits, places, width),
-                     ~shifted(code, ~value.known, ~filler.known, places, width)};
-  if (code == Code::rotate_left || code == Code::rotate_right) {
-    flags.known &= ~(Flags::kCarry | Flags::kOverflow);
-    return result;
-  }
-  flags = flags_of_bits(result, width);
-  flags.known &= Flags::kZero | Flags::kSign;
-  if (places >= width.bits) return result;
-  const bool is_left = code == Code::shift_left || code == Code::funnel_left;
-  const unsigned last_out = is_left ? width.bits - places : places - 1;
-  flags.bits |= (value.bits >> last_out & 1) * Flags::kCarry;
-  flags.known |= (value.known >> last_out & 1) * Flags::kCarry;
-  return result;
-}
 
 Value add_with_carry(bool subtracts, Value left, Value right, Width width, Flags& flags) {
   const Value carry{flags.bits & 1U, (flags.known & 1U) | ~1ULL};
@@ -87,15 +42,14 @@ Value compute(const Op& op, Value left_value, Value right_value, Flags& flags) {
   const std::uint64_t right = right_value.bits & right_mask;
   constexpr std::uint8_t kCarryAndZero = Flags::kCarry | Flags::kZero;
   switch (op.code) {
-    case Code::multiply:
     case Code::high_signed_product: {
       const SignedWide product = SignedWide{width.sign_extend(left)} * width.sign_extend(right);
-      flags = of_product(product != width.sign_extend(static_cast<std::uint64_t>(product)));
-      return Value::of(product >> (op.code == Code::multiply ? 0 : width.bits));
+      flags = flags_of_product(product != width.sign_extend(static_cast<std::uint64_t>(product)));
+      return Value::of(product >> width.bits);
     }
     case Code::high_product: {
       const auto high = static_cast<std::uint64_t>(Wide{left} * right >> width.bits);
-      flags = of_product(high != 0);
+      flags = flags_of_product(high != 0);
       return Value::of(high);
     }
     case Code::swap_bytes:

@@ -7,10 +7,16 @@
 
 namespace far::runahead {
 
+struct Machine;
+enum class Halt : std::uint8_t;
+
 /// One step of an instruction. Unless its code says otherwise, it computes `target` from `left` and
 /// from `right` plus `number`, in `size` bytes.
 struct Op {
   enum class Code : std::uint8_t {
+    /// The last of each block.
+    leave_block,
+
     // These use the address `left` + (`right` << `detail`) + `number`.
     address,
     /// Fills the rest of `target` with zeros.
@@ -129,6 +135,8 @@ struct Op {
   /// Where its instruction starts in the block.
   std::uint8_t offset = 0;
   std::uint64_t number = 0;
+  /// Runs it and those after it. See link().
+  Halt (*run)(const Op*, State&, Machine&) = nullptr;
 };
 
 /// For each byte of the result, a byte of `left`, or from Vector::kSize on of `right`, or a zero.
@@ -158,6 +166,10 @@ struct Block {
   std::uint64_t end = 0;
   std::uint64_t target = 0;
   Exit exit = Exit::stop;
+  /// It has pushed `end`, and its exit goes to a function.
+  bool calls = false;
+  /// Its `stop` is a system call, after which the thread goes on at `end`.
+  bool calls_kernel = false;
   std::uint8_t condition = 0;
   std::vector<Op> ops;
   std::vector<Shuffle> shuffles;

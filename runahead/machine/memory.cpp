@@ -1,6 +1,7 @@
 #include "runahead/machine/memory.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace far::runahead {
 namespace {
@@ -8,9 +9,6 @@ namespace {
 constexpr std::size_t kMostPages = 8192;
 constexpr std::size_t kMostPieces = 8192;
 constexpr unsigned kIndexBits = 14;
-/// A chain of loads takes one run for each link, and each run passes the earlier links again.
-constexpr std::uint32_t kRunsKept = 8;
-constexpr std::uint8_t kSparseReads = 2;
 /// The first pages are never mapped, and a wrong guess often leads to a null pointer.
 constexpr PageRange kProgramPages{PageNumber{16}, PageNumber{1ULL << 35U}};
 
@@ -24,26 +22,34 @@ Memory::Memory(PageSource& source) : source_(source), index_(1U << kIndexBits) {
 }
 
 void Memory::begin_run() {
-  ++run_;
-  // A page that is read in a place or two, and not written, is likely to hold a record of a table.
-  // Stacks, counters and buffers are either written or read all over.
-  const bool keeps_any = pages_.size() < kMostPages * 3 / 4 &&
-                         pieces_.size() - free_pieces_.size() < kMostPieces * 3 / 4;
-  std::erase_if(pages_, [&](const Page& page) {
-    if (keeps_any && page.is_present && !page.is_written && page.reads <= kSparseReads &&
-        run_ - page.read_in_run < kRunsKept) {
-      return false;
-    }
-    std::ranges::remove_copy(page.pieces, std::back_inserter(free_pieces_), 0);
-    return true;
-  });
+  pages_.clear();
   std::ranges::fill(index_, 0);
-  for (std::size_t place = 0; place < pages_.size(); ++place) {
-    place_of(pages_[place].number) = static_cast<std::uint16_t>(place + 1);
-  }
+  pieces_used_ = 1;
+  originals_.clear();
   recent_.fill({});
   misses_.clear();
   is_full_ = false;
+}
+
+void Memory::rewind() {
+  for (const auto& [piece, original] : originals_) {
+    pieces_[piece] = pieces_[original];
+    pieces_[piece].is_written = true;
+  }
+  for (Page& page : pages_) {
+    if (page.was_missing) page = {.number = page.number, .was_missing = true};
+  }
+  recent_.fill({});
+  misses_.clear();
+}
+
+bool Memory::look_again(PageNumber number) {
+  const std::uint16_t place = place_of(number);
+  if (place != 0 && pages_[place - 1].is_present) return true;
+  if (!source_.is_present(number)) return false;
+  if (place != 0) pages_[place - 1] = {.number = number, .is_present = true, .was_missing = true};
+  std::fill_n(&recent_[number.index * kPiecesInPage % kRecent], kPiecesInPage, Recent{});
+  return true;
 }
 
 std::uint16_t& Memory::place_of(PageNumber number) {
@@ -58,49 +64,62 @@ Memory::Page* Memory::page_at(std::uint64_t address, std::uint64_t instruction) 
   const PageNumber number = PageNumber::containing(address);
   if (!kProgramPages.contains(number)) return nullptr;
   std::uint16_t& place = place_of(number);
-  if (place != 0) return &pages_[place - 1];
-  if (pages_.size() == kMostPages) return is_full_ = true, nullptr;
-  ++calls_;
-  pages_.push_back({number, run_, source_.is_present(number)});
-  place = static_cast<std::uint16_t>(pages_.size());
-  if (!pages_.back().is_present) misses_.push_back({number, instruction});
-  return &pages_.back();
+  if (place == 0) {
+    if (pages_.size() == kMostPages) return is_full_ = true, nullptr;
+    pages_.push_back({number, source_.is_present(number)});
+    place = static_cast<std::uint16_t>(pages_.size());
+  }
+  Page& page = pages_[place - 1];
+  note_if_missing(page, instruction);
+  return &page;
+}
+
+void Memory::note_if_missing(Page& page, std::uint64_t instruction) {
+  if (page.is_present || std::exchange(page.is_noted, true)) return;
+  page.was_missing = true;
+  misses_.push_back({page.number, instruction});
 }
 
 std::uint16_t Memory::new_piece() {
-  if (free_pieces_.empty()) {
-    if (pieces_.size() == kMostPieces) return is_full_ = true, 0;
-    pieces_.emplace_back();
-    return static_cast<std::uint16_t>(pieces_.size() - 1);
-  }
-  const std::uint16_t place = free_pieces_.back();
-  free_pieces_.pop_back();
-  pieces_[place].is_written = false;
-  return place;
+  if (pieces_used_ == kMostPieces) return is_full_ = true, 0;
+  if (pieces_used_ == pieces_.size()) pieces_.emplace_back();
+  pieces_[pieces_used_].is_written = false;
+  return pieces_used_++;
 }
 
-void Memory::copy_in(Page& page, std::size_t index) {
-  const bool is_whole = ++page.reads > kSparseReads;
+void Memory::copy_in(Page& page, std::size_t index, std::uint64_t instruction) {
+  PageNumber& dense = dense_pages_[page.number.index % dense_pages_.size()];
+  if (std::exchange(page.was_read, true)) dense = page.number;
+  const bool is_whole = dense == page.number;
   const std::size_t first = is_whole ? 0 : index;
   const std::size_t end = is_whole ? kPiecesInPage : index + 1;
   std::array<std::uint8_t, kPageSize> bytes;
   ++calls_;
   page.is_present = source_.read(page.number.address() + first * kPieceSize,
                                  {&bytes[first * kPieceSize], (end - first) * kPieceSize});
+  note_if_missing(page, instruction);
   for (std::size_t each = first; each < end && page.is_present; ++each) {
-    if (page.pieces[each] != 0 || (page.pieces[each] = new_piece()) == 0) continue;
+    if (page.pieces[each] != 0) continue;
+    page.pieces[each] = new_piece();
+    if (page.pieces[each] == 0) continue;
     Piece& piece = pieces_[page.pieces[each]];
     std::memcpy(piece.bytes.data(), &bytes[each * kPieceSize], kPieceSize);
     piece.known.fill(UINT8_MAX);
   }
 }
 
-Memory::Piece& Memory::piece_at(std::uint64_t address, std::uint64_t instruction) {
+Memory::Piece& Memory::piece_at(std::uint64_t address, std::uint64_t instruction, bool may_spare) {
   if (Piece* piece = recent(address, 1)) return *piece;
   Page* page = page_at(address, instruction);
   if (page == nullptr) return pieces_.front();
   const std::size_t index = address % kPageSize / kPieceSize;
-  if (page->is_present && page->pieces[index] == 0) copy_in(*page, index);
+  if (page->is_present && page->pieces[index] == 0) {
+    const bool is_cold =
+        !page->was_read && dense_pages_[page->number.index % dense_pages_.size()] != page->number;
+    if (may_spare && is_cold && spared_ != nullptr && (*spared_)[instruction % kInstructionPlaces])
+      return pieces_.front();
+    copy_in(*page, index, instruction);
+  }
   Piece& piece = pieces_[page->pieces[index]];
   recent_[address / kPieceSize % kRecent] = {address / kPieceSize, &piece};
   return piece;
@@ -110,7 +129,7 @@ void Memory::read(std::uint64_t address, std::size_t size, void* bytes, void* kn
                   std::uint64_t instruction) {
   for (std::size_t done = 0, part = 0; done < size; done += part, address += part) {
     part = std::min(size - done, kPieceSize - address % kPieceSize);
-    const Piece& piece = piece_at(address, instruction);
+    const Piece& piece = piece_at(address, instruction, instruction != 0);
     std::memcpy(static_cast<std::uint8_t*>(bytes) + done, &piece.bytes[address % kPieceSize], part);
     std::memcpy(static_cast<std::uint8_t*>(known) + done, &piece.known[address % kPieceSize], part);
   }
@@ -120,18 +139,22 @@ void Memory::write(std::uint64_t address, std::size_t size, const void* bytes, c
                    std::uint64_t instruction) {
   for (std::size_t done = 0, part = 0; done < size; done += part, address += part) {
     part = std::min(size - done, kPieceSize - address % kPieceSize);
-    Piece* piece = &piece_at(address, instruction);
+    Piece* piece = &piece_at(address, instruction, false);
     if (!piece->is_written) {
       Page* page = page_at(address, instruction);
       if (page == nullptr) continue;
       std::uint16_t& place = page->pieces[address % kPageSize / kPieceSize];
       if (place == 0) {
-        if ((place = new_piece()) == 0) continue;
+        place = new_piece();
+        if (place == 0) continue;
         piece = &pieces_[place];
         piece->known.fill(0);
         recent_[address / kPieceSize % kRecent] = {address / kPieceSize, piece};
+      } else if (const std::uint16_t original = new_piece()) {
+        pieces_[original] = *piece;
+        originals_.emplace_back(place, original);
       }
-      page->is_written = piece->is_written = true;
+      piece->is_written = true;
     }
     std::memcpy(&piece->bytes[address % kPieceSize], static_cast<const std::uint8_t*>(bytes) + done,
                 part);

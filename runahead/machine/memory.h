@@ -1,10 +1,11 @@
 #pragma once
 
+#include <bitset>
 #include <cstring>
 #include <span>
 #include <vector>
 
-#include "proto/runahead.h"
+#include "base/units.h"
 #include "runahead/machine/state.h"
 
 namespace far::runahead {
@@ -14,45 +15,70 @@ class PageSource {
  public:
   virtual ~PageSource() = default;
   virtual bool is_present(PageNumber page) = 0;
-  /// The bytes lie in one page, which was present a moment ago.
+  /// False if it is known not to be on a node.
+  virtual bool may_be_far(PageNumber /*page*/) { return true; }
+  /// The bytes lie in one page, which was said to be present. It may have left.
   virtual bool read(std::uint64_t address, std::span<std::uint8_t> bytes) = 0;
+};
+
+/// A page that an instruction touched, and that is not there.
+struct Miss {
+  PageNumber page;
+  std::uint64_t instruction = 0;
 };
 
 /// A private copy of the memory that a run touches. Stores change only the copy. What is loaded
 /// from a missing page is unknown, and the page is noted once in each run.
 class Memory {
  public:
+  /// A set in which many instructions share each place.
+  static constexpr std::size_t kInstructionPlaces = 4096;
+  using Instructions = std::bitset<kInstructionPlaces>;
+
   explicit Memory(PageSource& source);
 
-  /// Forgets all stores, and whatever else is likely to have changed since the last run.
+  /// Forgets everything.
   void begin_run();
+  /// Undoes the run's stores and its look_again(), and has its misses noted again.
+  void rewind();
+  /// From now on, these get nothing known from a page that has not been read yet.
+  void spare_reads_of(const Instructions* instructions) { spared_ = instructions; }
+  /// Forgets that the page was missing. Returns false, and does not, if it still is.
+  bool look_again(PageNumber number);
   /// No room is left to copy into, so more and more would be unknown.
   bool is_full() const { return is_full_; }
-  /// How often the source has been asked, which is what takes time.
+  /// How often the source has been read, which is what takes time.
   std::uint64_t calls() const { return calls_; }
   /// The caller empties it.
   std::vector<Miss>& misses() { return misses_; }
 
-  // Each names the instruction that does it.
-  Value load(std::uint64_t address, unsigned size, std::uint64_t instruction) {
-    Value value;
-    if (const Piece* piece = recent(address, sizeof value.bits)) {
-      std::memcpy(&value.bits, &piece->bytes[address % kPieceSize], sizeof value.bits);
-      std::memcpy(&value.known, &piece->known[address % kPieceSize], sizeof value.known);
-    } else {
-      read(address, size, &value.bits, &value.known, instruction);
-    }
+  // These two return false, having done nothing, unless the place has lately been used.
+  bool load_quickly(std::uint64_t address, unsigned size, Value& value) const {
+    const Recent& entry = recent_[address / kPieceSize % kRecent];
+    if (entry.number != (address + 7) / kPieceSize) return false;
     const std::uint64_t mask = kAllBits >> (64 - size * 8);
-    return {value.bits & mask, value.known | ~mask};
+    value = {word_at(&entry.piece->bytes[address % kPieceSize]) & mask,
+             word_at(&entry.piece->known[address % kPieceSize]) | ~mask};
+    return true;
   }
-  void store(std::uint64_t address, unsigned size, Value value, std::uint64_t instruction) {
-    Piece* piece = recent(address, sizeof value.bits);
-    if (piece == nullptr || !piece->is_written) {
-      return write(address, size, &value.bits, &value.known, instruction);
-    }
+  bool store_quickly(std::uint64_t address, unsigned size, Value value) {
+    const Recent& entry = recent_[address / kPieceSize % kRecent];
+    Piece* const piece = entry.piece;
+    if (entry.number != (address + 7) / kPieceSize || !piece->is_written) return false;
     const std::uint64_t mask = kAllBits >> (64 - size * 8);
     merge(&piece->bytes[address % kPieceSize], value.bits, mask);
     merge(&piece->known[address % kPieceSize], value.known, mask);
+    return true;
+  }
+
+  // Each names the instruction that does it, or gives zero.
+  Value load(std::uint64_t address, unsigned size, std::uint64_t instruction) {
+    Value value = Value::of(0);
+    read(address, size, &value.bits, &value.known, instruction);
+    return value;
+  }
+  void store(std::uint64_t address, unsigned size, Value value, std::uint64_t instruction) {
+    write(address, size, &value.bits, &value.known, instruction);
   }
   /// `known` has a mask for each byte.
   void read(std::uint64_t address, std::size_t size, void* bytes, void* known,
@@ -75,10 +101,10 @@ class Memory {
   };
   struct Page {
     PageNumber number{kNothing};
-    std::uint32_t read_in_run = 0;
     bool is_present = false;
-    bool is_written = false;
-    std::uint8_t reads = 0;
+    bool was_read = false;
+    bool was_missing = false;
+    bool is_noted = false;
     /// Places in `pieces_`. The first of those stands for all that is unknown.
     std::array<std::uint16_t, kPiecesInPage> pieces{};
   };
@@ -87,10 +113,13 @@ class Memory {
     Piece* piece = nullptr;
   };
 
-  static void merge(std::uint8_t* place, std::uint64_t bits, std::uint64_t mask) {
+  static std::uint64_t word_at(const std::uint8_t* place) {
     std::uint64_t word = 0;
     std::memcpy(&word, place, sizeof word);
-    word = (word & ~mask) | (bits & mask);
+    return word;
+  }
+  static void merge(std::uint8_t* place, std::uint64_t bits, std::uint64_t mask) {
+    const std::uint64_t word = (word_at(place) & ~mask) | (bits & mask);
     std::memcpy(place, &word, sizeof word);
   }
   Piece* recent(std::uint64_t address, std::size_t size) const {
@@ -99,9 +128,10 @@ class Memory {
   }
   std::uint16_t& place_of(PageNumber number);
   Page* page_at(std::uint64_t address, std::uint64_t instruction);
+  void note_if_missing(Page& page, std::uint64_t instruction);
   std::uint16_t new_piece();
-  void copy_in(Page& page, std::size_t index);
-  Piece& piece_at(std::uint64_t address, std::uint64_t instruction);
+  void copy_in(Page& page, std::size_t index, std::uint64_t instruction);
+  Piece& piece_at(std::uint64_t address, std::uint64_t instruction, bool may_spare);
 
   PageSource& source_;
   std::array<Recent, kRecent> recent_;
@@ -109,9 +139,13 @@ class Memory {
   /// A hash table of one more than each place in `pages_`.
   std::vector<std::uint16_t> index_;
   std::vector<Piece> pieces_;
-  std::vector<std::uint16_t> free_pieces_;
+  std::uint16_t pieces_used_ = 1;
+  /// Some that have been read in two places in one run, and so are copied whole.
+  std::array<PageNumber, 1024> dense_pages_{};
+  /// The pieces that were read and then written, each with its copy from before.
+  std::vector<std::pair<std::uint16_t, std::uint16_t>> originals_;
+  const Instructions* spared_ = nullptr;
   std::vector<Miss> misses_;
-  std::uint32_t run_ = 0;
   std::uint64_t calls_ = 0;
   bool is_full_ = false;
 };

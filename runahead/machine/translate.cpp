@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runahead/machine/execute.h"
 #include "runahead/machine/instruction.h"
 
 namespace far::runahead {
@@ -131,9 +132,7 @@ void forget_results(Instruction& instruction) {
   }
 }
 
-}  // namespace
-
-Block translate(std::uint64_t address, std::span<const std::uint8_t> code) {
+Block decode(std::uint64_t address, std::span<const std::uint8_t> code) {
   code = code.first(std::min(code.size(), Block::kMostBytes));
   Block block{.start = address, .end = address};
   for (;;) {
@@ -154,6 +153,14 @@ Block translate(std::uint64_t address, std::span<const std::uint8_t> code) {
     if (stores_elsewhere(instruction)) return block;
     forget_results(instruction);
   }
+}
+
+}  // namespace
+
+Block translate(std::uint64_t address, std::span<const std::uint8_t> code) {
+  Block block = decode(address, code);
+  link(block);
+  return block;
 }
 
 }  // namespace far::runahead

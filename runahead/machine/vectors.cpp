@@ -50,7 +50,9 @@ Masks masks_of(std::uint64_t known, unsigned size) {
 /// Stores the first `op.size` bytes of `result`, and zeros above them.
 void commit(const Op& op, Vector result, State& state) {
   Vector& target = state.vectors[op.target];
-  std::fill(result.bytes.begin() + op.size, result.bytes.end(), 0);
+  const auto size = static_cast<std::int8_t>(op.size);
+  for (std::int8_t byte = 0; byte < std::int8_t{Vector::kSize}; ++byte)
+    result.bytes[byte] &= byte < size ? UINT8_MAX : 0;
   result.known |= ~low_bits(op.size);
   if (op.keeps_upper) {
     std::copy_n(result.bytes.begin(), kSseSize, target.bytes.begin());
@@ -66,6 +68,14 @@ bool compares(unsigned predicate, Number left, Number right) {
   return outcomes[predicate % 4] != ((predicate & 4U) != 0);
 }
 
+/// The commonest of all, in a loop that the compiler vectorises.
+Vector equal_bytes(const Vector& left, const Vector& right) {
+  Vector result{.known = left.known & right.known};
+  for (unsigned byte = 0; byte < Vector::kSize; ++byte)
+    result.bytes[byte] = left.bytes[byte] == right.bytes[byte] ? UINT8_MAX : 0;
+  return result;
+}
+
 template <typename Lane>
 Vector run_lanes(const Op& op, const State& state) {
   const Vector& left = state.vectors[op.left];
@@ -73,6 +83,7 @@ Vector run_lanes(const Op& op, const State& state) {
   const unsigned immediate = op.number >> 8U;
   Vector result{.known = left.known & right.known};
   const auto each = [&](auto combine) {
+    if ((result.known & low_bits(op.size)) == 0) return result;
     for (unsigned byte = 0; byte < op.size; byte += sizeof(Lane)) {
       const auto lane =
           static_cast<Lane>(combine(lane_at<Lane>(left, byte), lane_at<Lane>(right, byte), byte));
@@ -126,6 +137,7 @@ Vector run_lanes(const Op& op, const State& state) {
     case LaneOp::compare:
       return each([&](Lane a, Lane b, unsigned) { return -compares(immediate, a, b); });
     case LaneOp::compare_signed:
+      if (sizeof(Lane) == 1 && immediate == 0) return equal_bytes(left, right);
       return each([&](Lane a, Lane b, unsigned) {
         return -compares(immediate, static_cast<Signed>(a), static_cast<Signed>(b));
       });

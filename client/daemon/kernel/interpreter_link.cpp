@@ -40,8 +40,8 @@ Result<Fd> outcome_of(const UnixSocket& order, runahead::Outcome& outcome) {
 }  // namespace
 
 UnixSocket InterpreterLink::order(Order::Kind kind, std::uint32_t thread) const {
-  Result<UnixSocket> socket =
-      send_runahead_order({.kind = kind, .thread = thread, .channel = channel_}, evictor_.fd());
+  Result<UnixSocket> socket = send_runahead_order(
+      {.kind = kind, .thread = thread, .channel = channel_}, evictor_.fd(), presence_.fd());
   return is_beyond_descriptor_reserve(socket->fd()) ? UnixSocket() : std::move(*socket);
 }
 
@@ -77,9 +77,7 @@ std::optional<runahead::Registers> InterpreterLink::registers_of(std::uint32_t n
 bool InterpreterLink::ask(const runahead::Request& request) {
   is_used_ = true;
   if (stage_ == Stage::none && count_interpreters(user_, 1)) {
-    link_ = order(Order::Kind::interpret, 0);
-    stage_ = link_.valid() ? Stage::ordered : Stage::failed;
-    if (!link_.valid()) count_interpreters(user_, -1);
+    open_link();
   } else if (stage_ == Stage::ordered) {
     runahead::Outcome outcome;
     const Status status = outcome_of(link_, outcome).status();
@@ -101,10 +99,22 @@ bool InterpreterLink::hear(runahead::Findings& findings) {
   return false;
 }
 
+void InterpreterLink::open_link() {
+  stage_ = Stage::ordered;
+  try {
+    presence_ = SharedMemory::create("far-presence", Bytes{sizeof(runahead::PresenceTable)});
+    link_ = order(Order::Kind::interpret, 0);
+  } catch (const Error& error) {
+    note_runahead_problem(error.what());
+  }
+  if (!link_.valid()) close_link();
+}
+
 void InterpreterLink::close_link() {
   if (stage_ == Stage::serving) poller_.remove(link_.fd().get());
-  if (link_.valid()) count_interpreters(user_, -1);
+  if (stage_ == Stage::serving || stage_ == Stage::ordered) count_interpreters(user_, -1);
   link_ = {};
+  presence_ = {};
   stage_ = Stage::failed;
 }
 

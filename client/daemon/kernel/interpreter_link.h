@@ -5,6 +5,7 @@
 #include "base/fault_samples.h"
 #include "client/pager/layout/interpreter.h"
 #include "client/system/poller.h"
+#include "client/system/shared_memory.h"
 #include "client/system/untrusted_socket.h"
 
 namespace far {
@@ -22,6 +23,7 @@ class InterpreterLink final : public Interpreter {
   std::optional<runahead::Registers> registers_of(std::uint32_t thread, PageNumber page) override;
   bool ask(const runahead::Request& request) override;
   bool hear(runahead::Findings& findings) override;
+  runahead::PresenceTable* presence() override { return presence_.as<runahead::PresenceTable>(); }
   void release_unused() override;
 
  private:
@@ -36,6 +38,7 @@ class InterpreterLink final : public Interpreter {
   enum class Stage : std::uint8_t { none, ordered, serving, failed };
 
   UnixSocket order(runahead::Order::Kind kind, std::uint32_t thread) const;
+  void open_link();
   void close_link();
 
   Poller& poller_;
@@ -45,6 +48,7 @@ class InterpreterLink final : public Interpreter {
   std::uint32_t user_;
   std::map<std::uint32_t, Thread> threads_;
   UnixSocket link_;
+  SharedMemory presence_;
   Stage stage_ = Stage::none;
   bool is_used_ = false;
 };

@@ -73,8 +73,8 @@ class KernelSpace final : public AddressSpace {
     return read_from(userfault_, messages);
   }
   Status watch(PageRange range) override { return userfault_.watch(range, Userfault::Mode::paged); }
-  Progress copy(PageRange target, const std::byte* source) override {
-    return userfault_.copy(target, source);
+  Progress copy(PageRange target, const std::byte* source, Waiters waiters) override {
+    return userfault_.copy(target, source, waiters);
   }
   Status poison(PageNumber page) override { return userfault_.poison(page); }
   void wake(PageRange range) override { static_cast<void>(userfault_.wake(range)); }

@@ -68,6 +68,7 @@ void WriteBack::sort_out(Process& process, PageRange run, std::size_t position) 
     if (entry.local()) residency_.remove(process, entry);
     if (outcome == Outcome::missing || entry.incoming()) continue;
     section.counters.evicted += Pages{1};
+    process.show_presence(only(page), Whereabouts::remote);
     if (outcome == Outcome::unchanged) continue;
     if (std::memcmp(content, zero_pages(), kPageSize) == 0) {
       process.release_slot(page);

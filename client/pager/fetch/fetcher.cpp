@@ -97,34 +97,11 @@ const Transfer& Fetcher::join(TransferId id, const Fault& fault) {
     ++transfer.home().counters.remote_faults;
     ++transfer.remote_waiters;
   }
-  transfer.holds_thread = false;
+  transfer.holds_waiter = false;
   if (transfer.waiters++ == 0) transfer.first_waited = fault.page;
   transfer.waiting_since += fault.since.time_since_epoch();
   if (transfer.state == Transfer::State::held) installer_.add(id);
   return transfer;
-}
-
-Transfer* Fetcher::transfer_of(const Process& process, PageNumber page) const {
-  const PageEntry* entry = process.pages.find(page);
-  return entry != nullptr && entry->incoming() ? &transfers_[entry->transfer()] : nullptr;
-}
-
-void Fetcher::hold(Process& process, PageNumber page) {
-  if (Transfer* transfer = transfer_of(process, page))
-    transfer->holds_thread = transfer->has_held_thread = true;
-}
-
-void Fetcher::release(Process& process, PageNumber page) {
-  Transfer* transfer = transfer_of(process, page);
-  if (transfer != nullptr && std::exchange(transfer->holds_thread, false) &&
-      transfer->state == Transfer::State::held) {
-    installer_.add(process.pages.find(page)->transfer());
-  }
-}
-
-bool Fetcher::is_on_its_way(const Process& process, PageNumber page) const {
-  const Transfer* transfer = transfer_of(process, page);
-  return transfer != nullptr && transfer->state != Transfer::State::held;
 }
 
 void Fetcher::on_fetched(FetchResult result) {
@@ -139,8 +116,8 @@ void Fetcher::on_fetched(FetchResult result) {
   if (transfer.prefetched) home.counters.prefetched += transfer.fetched;
   if (transfer.fetched < transfer.range.size()) spread_fetched_pages(transfer);
   transfer.held_since = now_;
-  if (transfer.waiters > 0 ? !transfer.holds_thread : !transfer.marker) {
-    transfer.mover = result.mover;
+  if (!transfer.marker || transfer.waiters > 0) {
+    transfer.mover = transfer.holds_waiter ? Mover::none : result.mover;
     installer_.add(result.tag);
   }
 }

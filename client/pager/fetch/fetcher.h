@@ -37,12 +37,15 @@ class Fetcher {
 
   /// Has a thread wait for a transfer that is under way.
   const Transfer& join(TransferId id, const Fault& fault);
-  /// Keeps back a page that has just been asked for, and so its thread, until release(). Another
-  /// fault on it, or a lack of buffers, lets it in sooner.
-  void hold(Process& process, PageNumber page);
-  void release(Process& process, PageNumber page);
-  /// Whether it will go in with no fault and no release().
-  bool is_on_its_way(const Process& process, PageNumber page) const;
+  /// Has an incoming page go in without waking its one waiter, which is then the caller's to wake.
+  /// Another fault on it undoes that, and so does a call with false.
+  void hold_waiter(const PageEntry& entry, bool holds) {
+    transfers_[entry.transfer()].holds_waiter = holds;
+  }
+  /// Whether it will go in with no fault.
+  bool is_on_its_way(const PageEntry& entry) const {
+    return entry.incoming() && transfers_[entry.transfer()].state != Transfer::State::held;
+  }
   void on_fetched(FetchResult result);
   /// Lets markers go in that have been held so long that their stream must have stopped.
   void release_stale();
@@ -57,7 +60,6 @@ class Fetcher {
   std::optional<TransferId> start(Process& process, PageRange range, std::uint8_t section,
                                   Urgency urgency);
   void on_lost(TransferId id);
-  Transfer* transfer_of(const Process& process, PageNumber page) const;
 
   PageStore& store_;
   Scheduler& scheduler_;

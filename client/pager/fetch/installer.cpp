@@ -109,7 +109,8 @@ bool Installer::copy_in(Transfer& transfer) {
     const PageRange part = transfer.range.within(PageRange::of(transfer.range.first, reach));
     const std::byte* source =
         transfer.zeros ? zero_pages() : transfer.buffer + to_bytes(transfer.done).count;
-    const auto [done, status] = process.fence.copy(part, source);
+    const auto [done, status] =
+        process.fence.copy(part, source, transfer.holds_waiter ? Waiters::stay : Waiters::wake);
     if (done > Pages{}) {
       advance_copy(transfer, done);
       reach = std::min(reach * 2, kChunkPages);
@@ -158,6 +159,7 @@ void Installer::advance(Transfer& transfer, Pages pages, bool landed) {
   }
   residency_.add(process, part, transfer.section,
                  {.prefetched = transfer.prefetched, .ghost = transfer.ghost});
+  process.show_presence(part, Whereabouts::local);
   if (transfer.passed) residency_.on_passed(process, part, transfer.section);
   // The copy would only save a write, and another page needs its place.
   if (slots_.is_full(process.job)) process.release_slots(part);
@@ -173,11 +175,8 @@ void Installer::finish(TransferId id) {
   if (transfer.remote_waiters > 0) {
     counters.misses.add(stall / transfer.waiters, transfer.remote_waiters);
   }
-  if (transfer.remote_waiters > 0 && !transfer.prefetched) {
-    // A wait for a core or for a failed node must not pass for the link's round trip.
-    const Duration wait =
-        std::min(stall / transfer.waiters, rhythm_.plain_wait * 2 + std::chrono::microseconds(1));
-    if (!transfer.has_held_thread) rhythm_.plain_wait += (wait - rhythm_.plain_wait) / 8;
+  if (transfer.remote_waiters > 0 && !transfer.prefetched && !transfer.holds_waiter) {
+    rhythm_.wait = stall / transfer.waiters;
     rhythm_.woken = process.id;
     rhythm_.woken_at = now_;
     // The thread often takes this core at once, and so has missed again by now.

@@ -13,8 +13,8 @@ struct MissRhythm {
   Instant woken_at;
   /// From the wake before that one to the next fault.
   Duration pause = Duration::max();
-  /// How long such a miss has lately taken, if no run held it.
-  Duration plain_wait = std::chrono::microseconds(20);
+  /// How long the last such miss took.
+  Duration wait{};
 };
 
 /// Puts pages that have arrived into their process, which wakes the threads that wait for them.
@@ -57,7 +57,7 @@ class Installer final : public HugePageSource {
   /// One call to the kernel, on a mover. Whatever that leaves is the worker's.
   struct Copy final : Movers::Chore {
     Copy(Installer& its_installer, TransferId its_id) : installer(its_installer), id(its_id) {}
-    bool run() override { return done = space->copy(range, source).done, true; }
+    bool run() override { return done = space->copy(range, source, Waiters::wake).done, true; }
     void finish() override { installer.on_copied(id, done); }
 
     Installer& installer;

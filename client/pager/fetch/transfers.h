@@ -37,10 +37,8 @@ struct Transfer {
   std::uint8_t section = 0;
   bool prefetched = false;
   bool marker = false;
-  /// Its one waiter is to go on waiting, for a run.
-  bool holds_thread = false;
-  /// Unless it is a plain miss, its time says nothing about those.
-  bool has_held_thread = false;
+  /// It goes in without waking its waiter, for a run.
+  bool holds_waiter = false;
   /// The program has used it and gone on, before the pager heard that it was in.
   bool passed = false;
   /// No page has a slot, so the buffer is unused.

@@ -36,7 +36,7 @@ class AddressSpace {
   virtual Result<std::size_t> read(std::span<UserfaultMessage> messages) = 0;
   virtual Status watch(PageRange range) = 0;
   /// The only call that a mover may make.
-  virtual Progress copy(PageRange target, const std::byte* source) = 0;
+  virtual Progress copy(PageRange target, const std::byte* source, Waiters waiters) = 0;
   virtual Status poison(PageNumber page) = 0;
   virtual void wake(PageRange range) = 0;
   virtual Status check_quiet() = 0;

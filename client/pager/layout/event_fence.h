@@ -47,8 +47,8 @@ class EventFence {
   Status check_quiet() { return note(space_->check_quiet()); }
   Status check_registered(PageRange range) { return note(space_->check_registered(range)); }
   Status poison(PageNumber page) { return note(space_->poison(page)); }
-  Progress copy(PageRange target, const std::byte* source) {
-    const Progress progress = space_->copy(target, source);
+  Progress copy(PageRange target, const std::byte* source, Waiters waiters = Waiters::wake) {
+    const Progress progress = space_->copy(target, source, waiters);
     if (progress.done == Pages{} && is_refusal(progress.status)) interrupt();
     return progress;
   }

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "proto/presence_table.h"
 #include "proto/runahead.h"
 
 namespace far {
@@ -18,6 +19,8 @@ class Interpreter {
   virtual bool ask(const runahead::Request& request) = 0;
   /// Returns false if there are none. New ones are reported with Pager::on_findings().
   virtual bool hear(runahead::Findings& findings) = 0;
+  /// Null while there is no interpreter.
+  virtual runahead::PresenceTable* presence() = 0;
   /// Ends whatever has not been used since the last call.
   virtual void release_unused() = 0;
 };

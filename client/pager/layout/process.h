@@ -7,6 +7,7 @@
 
 namespace far {
 
+using Whereabouts = runahead::PresenceTable::Presence;
 using Traced = shim::TraceEvent::Kind;
 
 /// One address space of a job. What is fetched, evicted or advised there is those rooms' own state.
@@ -43,6 +44,15 @@ class Process : public ProcessTables, public PrivateStates {
                     .process = id,
                     .kind = kind,
                     .evictor_thread = channel() != nullptr ? channel()->evictor_thread.load() : 0});
+  }
+
+  /// Null unless an interpreter is at work on it.
+  runahead::PresenceTable* presence_table() const {
+    return space && space->interpreter() != nullptr ? space->interpreter()->presence() : nullptr;
+  }
+  /// Tells any interpreter that `range`, which lies in one chunk, has come or gone.
+  void show_presence(PageRange range, Whereabouts presence) const {
+    if (runahead::PresenceTable* table = presence_table()) table->update(range, presence);
   }
 
   /// Brings the user's account up to date with its tables, its lines, and the pages that are

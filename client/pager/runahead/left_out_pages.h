@@ -2,52 +2,62 @@
 
 #include <vector>
 
-#include "client/pager/tables/page_table.h"
+#include "client/pager/fetch/fetcher.h"
 #include "policies/runahead_payoff.h"
 
 namespace far {
 
-/// Pages that runs named and that are left out on purpose. One that the program then misses was
-/// really needed, which nothing shows of a page that is fetched.
+/// The last pages that runs' first passes named, which are left out on purpose. A miss on one shows
+/// that the run foresaw rightly, which no fetched page can show, and that the next run is due.
 class LeftOutPages {
  public:
-  bool has_room_for(std::uint64_t instruction) const {
-    return tests_.size() < kMost &&
-           std::ranges::count(tests_, instruction, &Test::instruction) == 0;
+  struct Page {
+    PageNumber page;
+    std::uint32_t thread = 0;
+    std::uint64_t instruction = 0;
+    /// So many more of the thread's misses are taken to lie on the stretch that the run covered.
+    std::uint64_t stragglers = 0;
+    /// After so many more fetches it is taken to have been wrong.
+    std::uint64_t patience = 0;
+    /// Its run could have gone on.
+    bool has_sequel = false;
+  };
+
+  bool contains(PageNumber page) const { return std::ranges::count(pages_, page, &Page::page) > 0; }
+  void add(const Page& page) {
+    if (pages_.size() < kMost) pages_.push_back(page);
   }
-  bool contains(PageNumber page) const { return std::ranges::count(tests_, page, &Test::page) > 0; }
-  void add(PageNumber page, std::uint64_t instruction, std::uint64_t depth) {
-    tests_.push_back({page, instruction, fetched_ + kRunsOfPatience * depth + kLeastPatience});
-  }
-  /// Time passes in pages.
   void on_fetch() { ++fetched_; }
 
-  void on_miss(PageNumber page, const PageTable& pages, RunaheadPayoff& payoff) {
-    on_fetch();
-    std::erase_if(tests_, [&](const Test& test) {
-      if (test.page != page && fetched_ < test.due) return false;
-      // One that has come for another reason tells nothing.
-      const PageEntry* entry = pages.find(test.page);
-      if (test.page == page || (entry != nullptr && entry->remote())) {
-        payoff.on_test(test.instruction, test.page == page);
+  /// Returns whether a run from here would only go over the same stretch again.
+  bool on_miss(const Fault& fault, const PageTable& table, RunaheadPayoff& payoff) {
+    const std::uint64_t fetched = std::exchange(fetched_, 0) + 1;
+    bool is_straggler = false;
+    bool was_left_out = false;
+    bool has_sequel = false;
+    std::erase_if(pages_, [&](Page& each) {
+      if (each.page == fault.page) {
+        payoff.on_test(each.instruction, true);
+        was_left_out = true, has_sequel = each.has_sequel;
+        return true;
       }
-      return true;
+      // One that has come for another reason tells nothing.
+      const PageEntry* entry = table.find(each.page);
+      if (entry == nullptr || !entry->remote()) return true;
+      if (each.patience < fetched) return payoff.on_test(each.instruction, false), true;
+      each.patience -= fetched;
+      if (each.thread == fault.thread && each.stragglers > 0)
+        --each.stragglers, is_straggler = true;
+      return false;
     });
+    return was_left_out ? !has_sequel : is_straggler;
   }
 
  private:
-  static constexpr std::size_t kMost = 8;
-  /// Each link of a chain takes a run, so a page may be named several runs before its use.
-  static constexpr std::uint64_t kRunsOfPatience = 12;
-  static constexpr std::uint64_t kLeastPatience = 256;
+  static constexpr std::size_t kMost = 32;
 
-  struct Test {
-    PageNumber page;
-    std::uint64_t instruction = 0;
-    std::uint64_t due = 0;
-  };
-
-  std::vector<Test> tests_;
+  std::vector<Page> pages_;
+  /// Since the last miss.
   std::uint64_t fetched_ = 0;
 };
 

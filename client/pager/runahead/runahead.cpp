@@ -1,7 +1,5 @@
 #include "client/pager/runahead/runahead.h"
 
-#include <random>
-
 #include "client/pager/runahead/left_out_pages.h"
 
 namespace far {
@@ -12,12 +10,11 @@ using namespace std::chrono_literals;
 /// A process that misses less often than this between two reviews is not worth an interpreter.
 constexpr std::uint32_t kFewestMisses = 64;
 constexpr Duration kReviewPeriod = 2s;
-constexpr std::size_t kMostRuns = 8;
-/// One in so many goes without a run, so that the time of a plain miss stays known.
-constexpr std::uint32_t kPlainMissPeriod = 32;
-/// The part of a miss that passes in the kernel, where the worker does not see it.
-constexpr Duration kFaultTime = 8us;
-constexpr Duration kStepTime = 4ns;
+constexpr std::uint32_t kMostPasses = 8;
+/// Later passes may together name this many times as many pages as the first.
+constexpr std::size_t kMostLinks = 3;
+constexpr std::size_t kLeastPatience = 256;
+constexpr Duration kStepTime = 7ns;
 constexpr Duration kLeastHold = 2ms;
 constexpr Duration kLongestHold = 40ms;
 /// Of a share, for all of a process's runs. A new line is safe from eviction for twice as long.
@@ -39,19 +36,35 @@ bool is(const Process& process, PageNumber page, bool (PageEntry::*state)() cons
   return entry != nullptr && (entry->*state)();
 }
 
+Whereabouts presence_of(const PageEntry* entry) {
+  if (entry == nullptr || !entry->used()) return Whereabouts::unused;
+  return entry->local() ? Whereabouts::local : Whereabouts::remote;
+}
+
+/// For a page that the interpreter has named or that a thread has missed. Its table hears only of
+/// fetches and evictions, and only in the chunks that it has been told of.
+void correct_table(Process& process, PageNumber page) {
+  runahead::PresenceTable* table = process.presence_table();
+  if (table == nullptr || !kUserSpace.contains(page) || table->find(page) == presence_of(process.pages.find(page))) return;
+  const PageEntry* entries = process.pages.find(page.rounded_down(kChunkPages));
+  table->describe(page, [&](std::size_t index) { return presence_of(entries == nullptr ? nullptr : entries + index); });
+}
+
 }  // namespace
 
 struct Runahead::Run {
-  std::uint32_t number = 0;
+  runahead::Request request;
   Fault fault;
   std::uint8_t section = 0;
-  std::uint64_t instruction = 0;
   RunaheadPayoff::Plan plan;
   Instant began;
   Instant deadline;
-  bool has_heard_all = false;
+  /// While a pass is under way.
+  std::optional<Instant> asked_at;
+  bool leads_on = false;
+  std::size_t most_named = 0;
   /// Those before `started` are on their way, and those before `arrived` are in.
-  std::vector<runahead::Miss> named;
+  std::vector<PageNumber> named;
   std::size_t started = 0;
   std::size_t arrived = 0;
   std::uint64_t fetched = 0;
@@ -62,59 +75,73 @@ struct Runahead::State {
   LeftOutPages left_out;
   std::vector<Run> runs;
   std::uint32_t last_run = 0;
-  std::uint32_t chances = 0;
   bool has_findings = false;
   std::uint32_t misses_since_review = 0;
   bool is_missing_often = false;
   Instant next_review;
-  std::minstd_rand random;
 };
-
-Duration Runahead::plain_miss() const { return rhythm_.plain_wait + kFaultTime; }
 
 void Runahead::on_miss(Process& process, const Fault& fault, bool is_in_stream) {
   const shim::Channel* channel = process.channel();
   Interpreter* interpreter = process.space->interpreter();
   if (channel == nullptr || interpreter == nullptr) return;
   auto& state = process.state<State>();
-  state.left_out.on_miss(fault.page, process.pages, state.payoff);
+  const bool is_straggler = state.left_out.on_miss(fault, process.pages, state.payoff);
   const bool may_run = !is_in_stream && channel->declines_runahead == 0 &&
                        channel->evictor_thread != fault.thread && section_of(process, fault.page);
+  if (may_run && state.runs.empty()) state.payoff.note_wait(rhythm_.wait);
   if (may_run && ++state.misses_since_review >= kFewestMisses) state.is_missing_often = true;
-  const bool wants_run = may_run && state.is_missing_often;
+  // A profile is to show each miss.
+  const bool wants_run = may_run && state.is_missing_often && !process.job.trace;
   if (!wants_run && !process.job.trace) return;
   const auto registers = interpreter->registers_of(fault.thread, fault.page);
   if (!registers) return;
   process.trace(now_, Traced::missed_at, only(fault.page), registers->instruction);
-  if (wants_run) start(process, fault, *registers);
+  correct_table(process, fault.page);
+  if (static bool dbg = getenv("RAMISS"); dbg) fprintf(stderr, "M %lx %d %lx\n", registers->instruction & 0xfff, is_straggler, fault.page.index); // DBG
+  if (wants_run && !is_straggler) start(process, fault, *registers);
 }
 
 void Runahead::start(Process& process, const Fault& fault, const runahead::Registers& registers) {
   auto& state = process.state<State>();
   const auto is_its_own = [&](const Run& run) { return run.fault.thread == fault.thread; };
-  if (state.runs.size() == kMostRuns || std::ranges::any_of(state.runs, is_its_own) ||
-      process.fence.is_coming_home() || process.fence.late_since() ||
-      ++state.chances % kPlainMissPeriod == 0) {
+  if (state.runs.size() == runahead::kMostRuns || std::ranges::any_of(state.runs, is_its_own) ||
+      process.fence.is_coming_home() || process.fence.late_since()) {
     return;
   }
   const std::uint8_t section = *section_of(process, fault.page);
   Section& home = process.job.sections[section];
   const std::uint64_t room = home.share.replaceable().count / kShareOfBudget /
                              home.config.line.count / (state.runs.size() + 1);
-  const RunaheadPayoff::Plan plan = state.payoff.on_miss(registers.instruction, plain_miss(), room);
+  const RunaheadPayoff::Plan plan = state.payoff.on_miss(registers.instruction, room);
   if (plan.depth == 0) return;
   // Beyond this, finding the pages would take longer than missing them.
-  const Duration worth = std::min(plain_miss() * plan.depth, kLongestHold / 2);
-  // The first that it names is the page that the thread waits for.
-  if (!process.space->interpreter()->ask({++state.last_run, plan.depth + 1,
-                                          static_cast<std::uint64_t>(worth / kStepTime),
-                                          registers})) {
-    return;
-  }
-  fetcher_.hold(process, fault.page);
+  const Duration worth = std::min(state.payoff.miss() * plan.depth, kLongestHold / 2);
+  const auto most_steps = static_cast<std::uint64_t>(worth / kStepTime);
+  Run run{{.run = state.last_run + 1, .most_steps = most_steps, .registers = registers},
+          fault, section, plan, now_, now_ + std::clamp(worth * 3, kLeastHold, kLongestHold)};
+  if (!ask(process, run)) return;
+  ++state.last_run;
+  fetcher_.hold_waiter(*process.pages.find(fault.page), true);
   ++home.counters.runahead_runs;
-  state.runs.push_back({state.last_run, fault, section, registers.instruction, plan, now_,
-                        now_ + std::max(worth * 2, kLeastHold)});
+  state.runs.push_back(std::move(run));
+}
+
+bool Runahead::ask(Process& process, Run& run) const {
+  // The first that it names is the page that the thread waits for.
+  const std::size_t most = run.request.pass == 0 ? run.plan.depth + 1 : run.plan.depth * (kMostLinks + 1);
+  if (run.named.size() >= most) return false;
+  run.request.most_pages = static_cast<std::uint32_t>(most - run.named.size());
+  if (!process.space->interpreter()->ask(run.request)) return false;
+  run.most_named = most;
+  run.asked_at = now_;
+  return true;
+}
+
+void Runahead::on_vacated(Process& process, PageRange range) {
+  if (runahead::PresenceTable* table = process.presence_table()) {
+    process.pages.for_each(range, [&](PageRange part, std::span<PageEntry>) { table->forget(part.first); });
+  }
 }
 
 void Runahead::on_findings(Process& process) {
@@ -128,32 +155,33 @@ bool Runahead::has_work(const Process& process) {
 
 void Runahead::take(Process& process, const runahead::Findings& findings) const {
   auto& state = process.state<State>();
-  const auto run = std::ranges::find(state.runs, findings.run, &Run::number);
-  if (run == state.runs.end() || run->has_heard_all) return;
-  const std::size_t count = std::min({std::size_t{findings.count}, findings.misses.size(),
-                                      run->plan.depth + 1 - run->named.size()});
-  std::copy_n(findings.misses.begin(), count, std::back_inserter(run->named));
+  const auto run = std::ranges::find(state.runs, findings.run, [](const Run& each) { return each.request.run; });
+  if (run == state.runs.end() || !run->asked_at) return;
+  const std::size_t count = std::min({std::size_t{findings.count}, findings.pages.size(), run->most_named - run->named.size()});
+  std::copy_n(findings.pages.begin(), count, std::back_inserter(run->named));
   if (findings.is_last == 0) return;
-  run->has_heard_all = true;
-  process.job.sections[run->section].counters.runahead_time += now_ - run->began;
-  // One of the last, since those are the least likely to be needed.
-  if (!run->plan.tests || count == 0 || !state.left_out.has_room_for(run->instruction)) return;
-  const PageNumber page = findings.misses[state.random() % count].page;
-  if (is(process, page, &PageEntry::remote) && section_of(process, page)) {
-    state.left_out.add(page, run->instruction, run->plan.depth);
-  }
+  const Duration taken = now_ - *std::exchange(run->asked_at, {});
+  process.job.sections[run->section].counters.runahead_time += taken;
+  const bool was_cut_short = findings.ending.was_cut_short != 0;
+  run->leads_on = findings.ending.leads_on != 0;
+  if (run->request.pass > 0 || count == 0 || (!was_cut_short && !run->plan.tests)) return;
+  const PageNumber last = run->named.back();
+  if (!is(process, last, &PageEntry::remote) || !section_of(process, last)) return;
+  // Stragglers are cheaper than a run until they have cost as much as going over its stretch.
+  state.left_out.add({last, run->fault.thread, run->request.registers.instruction,
+                      std::min<std::uint64_t>(taken / state.payoff.miss(), run->named.size() / 4) + 2, kLeastPatience + run->named.size() * 2 * (kMostLinks + 1), was_cut_short});
 }
 
-bool Runahead::fetch(Process& process, Run& run, const runahead::Miss& miss) {
+bool Runahead::fetch(Process& process, Run& run, PageNumber page) {
   auto& state = process.state<State>();
-  if (!is(process, miss.page, &PageEntry::remote) || state.left_out.contains(miss.page))
+  if (!is(process, page, &PageEntry::remote) || state.left_out.contains(page))
     return true;
-  const std::optional<std::uint8_t> section = section_of(process, miss.page);
+  const std::optional<std::uint8_t> section = section_of(process, page);
   if (!section) return true;
   Section& home = process.job.sections[*section];
   const PageRange line =
-      block_around(miss.page, home.config.line).within(process.regions.find(miss.page)->range);
-  const PageRange range = run_around(process, line, miss.page, std::mem_fn(&PageEntry::absent));
+      block_around(page, home.config.line).within(process.regions.find(page)->range);
+  const PageRange range = run_around(process, line, page, std::mem_fn(&PageEntry::absent));
   if (!home.share.can_spare(range.size()) || process.job.is_at_ceiling(range.size())) {
     home.share.want(range.size() * (run.named.size() - run.started));
     return home.share.exhausted() || process.fence.late_since() || slots_.is_full(process.job);
@@ -164,25 +192,40 @@ bool Runahead::fetch(Process& process, Run& run, const runahead::Miss& miss) {
   home.counters.runahead_pages += *fetched;
   ++run.fetched;
   state.left_out.on_fetch();
-  process.trace(now_, Traced::missed_at, only(miss.page), miss.instruction);
   return true;
 }
 
+bool Runahead::is_on_its_way(const Process& process, PageNumber page) const {
+  return is(process, page, &PageEntry::incoming) && fetcher_.is_on_its_way(*process.pages.find(page));
+}
+
+void Runahead::release(Process& process, const Run& run) {
+  if (is(process, run.fault.page, &PageEntry::incoming)) fetcher_.hold_waiter(*process.pages.find(run.fault.page), false);
+  process.space->wake(only(run.fault.page));
+  // The page's own wait has been counted.
+  const Duration held = std::max(now_ - run.began - process.state<State>().payoff.miss(), Duration{});
+  process.job.sections[run.section].counters.stall += held;
+  process.job.symptoms.note_wait(held, now_);
+}
+
 bool Runahead::advance(Process& process, Run& run) {
+  auto& state = process.state<State>();
   while (run.started < run.named.size() && process.fence.may_serve() &&
          fetch(process, run, run.named[run.started])) {
-    ++run.started;
+    correct_table(process, run.named[run.started++]);
   }
   for (; run.arrived < run.started; ++run.arrived) {
-    if (fetcher_.is_on_its_way(process, run.named[run.arrived].page)) break;
+    if (is_on_its_way(process, run.named[run.arrived])) break;
   }
-  if (now_ < run.deadline && !(run.has_heard_all && run.arrived == run.named.size())) return false;
-  fetcher_.release(process, run.fault.page);
-  if (!run.has_heard_all)
-    process.job.sections[run.section].counters.runahead_time += now_ - run.began;
-  process.state<State>().payoff.on_run(run.instruction, run.fetched,
-                                       std::max(now_ - run.began + kFaultTime, plain_miss()),
-                                       plain_miss());
+  if (now_ < run.deadline) {
+    if (run.asked_at || run.arrived < run.named.size() || is_on_its_way(process, run.fault.page)) return false;
+    if (run.leads_on && ++run.request.pass < kMostPasses && ask(process, run)) return false;
+  }
+  release(process, run);
+  if (static bool dbg = getenv("RADBG"); dbg) fprintf(stderr, "RA %lx d%u p%u named %zu fetched %lu late %d held %ld miss %ld\n", run.request.registers.instruction & 0xfffff, run.plan.depth, run.request.pass, run.named.size(), run.fetched, now_ >= run.deadline, (now_ - run.began).count() / 1000, state.payoff.miss().count() / 1000); // DBG
+  if (run.asked_at) process.job.sections[run.section].counters.runahead_time += now_ - *run.asked_at;
+  state.payoff.on_run(run.request.registers.instruction, run.fetched,
+                      now_ - run.began);
   return true;
 }
 

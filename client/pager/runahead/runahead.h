@@ -14,6 +14,7 @@ class Runahead final : public MissListener {
 
   void on_miss(Process& process, const Fault& fault, bool is_in_stream) override;
   static void on_findings(Process& process);
+  static void on_vacated(Process& process, PageRange range);
   static bool has_work(const Process& process);
   /// Returns when the next round is due.
   Instant advance(Process& process);
@@ -24,11 +25,13 @@ class Runahead final : public MissListener {
   struct Run;
   struct State;
 
-  Duration plain_miss() const;
   void start(Process& process, const Fault& fault, const runahead::Registers& registers);
+  bool ask(Process& process, Run& run) const;
   void take(Process& process, const runahead::Findings& findings) const;
   /// Returns false if it has to wait.
-  bool fetch(Process& process, Run& run, const runahead::Miss& miss);
+  bool fetch(Process& process, Run& run, PageNumber page);
+  bool is_on_its_way(const Process& process, PageNumber page) const;
+  void release(Process& process, const Run& run);
   /// Returns whether the run is over.
   bool advance(Process& process, Run& run);
 
