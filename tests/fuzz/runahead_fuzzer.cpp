@@ -15,6 +15,7 @@ using fuzz::insist;
 fuzz::Milestone page_named("a page is named");
 fuzz::Milestone pages_limited("a run ends at most_pages");
 fuzz::Milestone link_found("a later pass names a page");
+fuzz::Milestone lesson_taken("a lesson walks again");
 fuzz::Milestone vector_step("a step on vectors is decoded");
 fuzz::Milestone branch_decoded("a branch is decoded");
 
@@ -23,6 +24,12 @@ constexpr std::uint64_t kBase = 1ULL << 30U;
 /// movzx eax, byte [kBase + 4096]; shl eax, 12; mov al, [rax + kBase + 8192]
 constexpr std::array<std::uint8_t, 17> kChain{0x0f, 0xb6, 0x04, 0x25, 0x00, 0x10, 0x00, 0x40, 0xc1,
                                               0xe0, 0x0c, 0x8a, 0x80, 0x00, 0x20, 0x00, 0x40};
+/// Comes after it, and has a call to learn from. It also calls any code that rbp points to.
+/// again: call delay; add rbx, 0x3000; mov al, [rbx]; test ebp, ebp; jz again; call rbp; jmp again
+/// delay: mov cl, 255; dec cl; jnz -4; ret
+constexpr std::array<std::uint8_t, 29> kLoop{
+    0xe8, 0x11, 0x00, 0x00, 0x00, 0x48, 0x81, 0xc3, 0x00, 0x30, 0x00, 0x00, 0x8a, 0x03, 0x85,
+    0xed, 0x74, 0xee, 0xff, 0xd5, 0xeb, 0xea, 0xb1, 0xff, 0xfe, 0xc9, 0x75, 0xfc, 0xc3};
 
 /// The same bytes over and over, so that any jump finds code and any pointer finds data.
 struct RepeatingPages final : PageSource {
@@ -88,7 +95,9 @@ void check_blocks(std::span<const std::uint8_t> code) {
     const Block block = translate(kBase, code);
     const std::size_t size = block.end - block.start;
     insist(size <= std::min(code.size(), Block::kMostBytes), "a block lies within its code");
-    for (const Op& op : block.ops) {
+    insist(!block.ops.empty() && block.ops.back().code == Op::Code::leave_block,
+           "a block's last step leaves it");
+    for (const Op& op : std::span(block.ops).first(block.ops.size() - 1)) {
       insist(op.offset < size, "a step lies within its block");
       check_step(op, block);
     }
@@ -124,6 +133,10 @@ void run_once(Explorer& explorer, RepeatingPages& pages, fuzz::Input& input, uns
   request.registers.flags = input.take<std::uint16_t>();
   request.registers.robust_list = take_word(input);
   for (std::uint64_t& word : request.registers.general) word = take_word(input);
+  if (const std::size_t choice = input.below(8); choice == 1 || choice == 2) {
+    request.registers.instruction = kBase + pages.bytes.size() - kLoop.size();
+    request.registers.general[rbp] = choice == 1 ? 0 : kBase + kChain.size();
+  }
 
   std::multiset<PageNumber> named;
   pages.calls = 0;
@@ -141,6 +154,13 @@ void run_once(Explorer& explorer, RepeatingPages& pages, fuzz::Input& input, uns
   // A run ends only between blocks, and one block can be full of long strings.
   constexpr std::uint64_t kMostCallsInBlock = Block::kMostBytes * 20;
   insist(pages.calls <= request.most_steps / 100 + kMostCallsInBlock, "most_steps bounds the work");
+  if (input.below(4) != 3) {
+    const std::size_t count = named.size();
+    const std::uint64_t reached = explorer.state().registers[rbx].bits;
+    explorer.learn_shortcuts();
+    if (explorer.state().registers[rbx].bits != reached) lesson_taken.reach();
+    insist(named.size() == count, "a lesson names nothing");
+  }
   const State& state = explorer.state();
   const Vector& zeros = state.vectors[kZeroVector];
   insist(state.registers[always_zero].is_known() && state.registers[always_zero].bits == 0 &&
@@ -157,6 +177,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   std::copy_n(data, size / 2, std::back_inserter(pages.bytes));
   check_blocks(pages.bytes);
   pages.bytes.resize(pages.bytes.size() + 64);
+  std::ranges::copy(kLoop, std::back_inserter(pages.bytes));
   fuzz::Input input(data + size / 2, size - size / 2);
   Explorer explorer(pages);
   for (unsigned turn = 0; turn < 6; ++turn) run_once(explorer, pages, input, turn);

@@ -24,7 +24,7 @@ class ScriptedSpace final : public AddressSpace {
     return count;
   }
   Status watch(PageRange) override { return answer; }
-  Progress copy(PageRange target, const std::byte* source) override {
+  Progress copy(PageRange target, const std::byte* source, Waiters) override {
     if (!answer.ok()) return {{}, answer};
     for (std::size_t at = 0; source != zero_pages() && at < target.length(); at += kPageSize) {
       insist(std::exchange(const_cast<std::byte&>(source[at]), kStale) != kStale,

@@ -146,7 +146,8 @@ std::vector<PageRange> SimulatedKernel::wipes() {
   return found;
 }
 
-Progress SimulatedKernel::fill(PageRange target, std::span<const std::uint64_t> contents) {
+Progress SimulatedKernel::fill(PageRange target, std::span<const std::uint64_t> contents,
+                               Waiters waiters) {
   if (const Status status = check_registered(target); !status.ok()) return {{}, status};
   Pages done;
   for (SimulatedPage& page : (*this)[target].first(contents.size())) {
@@ -157,11 +158,11 @@ Progress SimulatedKernel::fill(PageRange target, std::span<const std::uint64_t> 
     done += Pages{1};
   }
   world_.trace(identity, "filled", PageRange::of(target.first, done));
-  wake(PageRange::of(target.first, done));
+  if (waiters == Waiters::wake) wake(PageRange::of(target.first, done));
   return {done, {done == Pages{} ? EEXIST : 0}};
 }
 
-Progress SimulatedKernel::copy(PageRange target, const std::byte* source) {
+Progress SimulatedKernel::copy(PageRange target, const std::byte* source, Waiters waiters) {
   const std::size_t size = target.size().count;
   // Only one thread may throw the dice.
   const bool stops_early = !world_.scenario.real_movers && world_.one_in(16);
@@ -175,7 +176,7 @@ Progress SimulatedKernel::copy(PageRange target, const std::byte* source) {
       }
     }
   }
-  const Progress progress = fill(target, contents);
+  const Progress progress = fill(target, contents, waiters);
   world_.saw("COPY stops part-way", progress.status.ok() && progress.done < target.size());
   world_.saw("COPY meets an event", progress.status.code == EAGAIN);
   world_.saw("COPY spans mappings", progress.status.code == ENOENT);
@@ -220,7 +221,7 @@ Progress SimulatedKernel::move_out(PageRange source, std::span<std::uint64_t> co
 Progress SimulatedKernel::move_in(PageRange target, std::span<const std::uint64_t> contents) {
   const Area area = (*this)[target.first].area;
   if (area.locked || area.read_only) return {{}, {EINVAL}};
-  return fill(target, contents);
+  return fill(target, contents, Waiters::wake);
 }
 
 }  // namespace far::testing

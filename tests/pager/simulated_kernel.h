@@ -77,7 +77,7 @@ class SimulatedKernel {
 
   std::size_t read(std::span<UserfaultMessage> messages);
   Status watch(PageRange range);
-  Progress copy(PageRange target, const std::byte* source);
+  Progress copy(PageRange target, const std::byte* source, Waiters waiters);
   Status poison(PageNumber page);
   void wake(PageRange range);
   Status check_quiet() const;
@@ -104,7 +104,7 @@ class SimulatedKernel {
     bool read = false;
   };
 
-  Progress fill(PageRange target, std::span<const std::uint64_t> contents);
+  Progress fill(PageRange target, std::span<const std::uint64_t> contents, Waiters waiters);
 
   World& world_;
   std::vector<SimulatedPage> pages_;

@@ -48,10 +48,10 @@ class SimulatedSpace final : public AddressSpace {
   Status watch(PageRange range) override {
     return call([&] { return kernel_.watch(range); });
   }
-  Progress copy(PageRange target, const std::byte* source) override {
+  Progress copy(PageRange target, const std::byte* source, Waiters waiters) override {
     if (target.first != SimulatedKernel::kIdentityPage && source != zero_pages())
       around_.store.check_came_direct(source);
-    return call([&] { return kernel_.copy(target, source); });
+    return call([&] { return kernel_.copy(target, source, waiters); });
   }
   Status poison(PageNumber page) override {
     return call([&] { return kernel_.poison(page); });

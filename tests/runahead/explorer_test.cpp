@@ -67,10 +67,11 @@ class Program {
   Places explore() {
     Places named;
     instructions.clear();
-    leads_on = explorer.run(request, [&](const Miss& miss) {
+    const Ending ending = explorer.run(request, [&](const Miss& miss) {
       named.push_back((miss.page - page_of(table())).count);
       instructions.push_back(miss.instruction);
     });
+    leads_on = ending.leads_on != 0;
     return named;
   }
 
