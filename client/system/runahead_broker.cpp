@@ -2,6 +2,7 @@
 
 #include <spawn.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <filesystem>
 #include <mutex>
@@ -18,6 +19,7 @@ constexpr std::uint64_t kBrokersCapabilities =
     1ULL << CAP_SYS_ADMIN | 1ULL << CAP_PERFMON | 1ULL << CAP_DAC_READ_SEARCH;
 
 struct Broker {
+  pid_t pid = 0;
   UnixSocket orders;
   std::mutex mutex;
   std::string problem;
@@ -50,7 +52,7 @@ UnixSocket spawn_broker() {
   std::string mode = "--serve";
   const std::array<char*, 3> arguments{path.data(), mode.data(), nullptr};
   const Status spawned{
-      ::posix_spawn(nullptr, path.c_str(), &actions, nullptr, arguments.data(), environ)};
+      ::posix_spawn(&broker().pid, path.c_str(), &actions, nullptr, arguments.data(), environ)};
   ::posix_spawn_file_actions_destroy(&actions);
   require(spawned, "start " + path);
   return std::move(orders);
@@ -65,6 +67,7 @@ void hear_last_words(Broker& own) {
   own.problem =
       last.problem.size > 0 ? last.problem.view() : "far-runahead has ended; restart fard";
   own.orders = {};
+  ::waitpid(own.pid, nullptr, WNOHANG);
   log::warning("programs get no runahead: {}", own.problem);
 }
 
@@ -100,6 +103,8 @@ Result<UnixSocket> send_runahead_order(const runahead::Order& order, const Fd& c
 
 void note_runahead_problem(std::string_view problem) {
   const std::scoped_lock lock(broker().mutex);
+  // Why there is no broker matters more than whatever follows from that.
+  if (!broker().orders.valid() && !broker().problem.empty()) return;
   if (broker().problem != problem && !problem.empty()) log::warning("no runahead: {}", problem);
   broker().problem = problem;
 }

@@ -95,7 +95,9 @@ bool InterpreterLink::hear(runahead::Findings& findings) {
   if (stage_ != Stage::serving) return false;
   const ssize_t size = ::read(link_.fd().get(), &findings, sizeof findings);
   if (size == sizeof findings) return true;
-  if (size >= 0 || errno != EAGAIN) close_link();
+  if (size < 0 && errno == EAGAIN) return false;
+  note_runahead_problem("a far-interpreter crashed or was killed; its process will get another");
+  close_link();
   return false;
 }
 
