@@ -3,7 +3,7 @@
 
 install(TARGETS far_preload LIBRARY DESTINATION lib COMPONENT libfar)
 include(library/install.cmake)
-install(TARGETS far far-control far-tune fard RUNTIME DESTINATION bin COMPONENT far)
+install(TARGETS far far-control far-tune fard far-runahead RUNTIME DESTINATION bin COMPONENT far)
 install(TARGETS far-memnode RUNTIME DESTINATION bin COMPONENT memnode)
 
 install(CODE "set(version ${PROJECT_VERSION})

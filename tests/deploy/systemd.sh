@@ -59,7 +59,7 @@ has_one_keeper() { [ "$(pgrep --count --exact fard-keeper)" = 1 ]; }
 have_priority() { ps -eLo comm=,cls= | awk '/^far-(worker|tcp) +FF/ { n++ } END { exit n != 2 }'; }
 
 install_packages() {
-  cp bin/compat /tmp/
+  cp bin/compat bin/gather /tmp/
   mkdir /tmp/dpkg /tmp/shortcuts
   ln -s /bin/true /tmp/shortcuts/ldconfig
   require install "${dpkg[@]}" --install packages/*.deb
@@ -72,6 +72,26 @@ start_as_shipped() {
   record oom cat "/proc/$(property fard MainPID)/oom_score_adj" \
     "/proc/$(property far-memnode MainPID)/oom_score_adj"
   record outsider "${outsider[@]}" "${job[@]}" daemon/read_after_a_pause
+}
+
+privileges() { grep -E '^(CapPrm|Seccomp_filters):' "/proc/$1/status" | cut -f2; }
+has_interpreter() { echo read >&3 && pgrep --exact far-interpreter >/tmp/interpreter; }
+
+run_ahead() {
+  record paranoid cat /proc/sys/kernel/perf_event_paranoid
+  mkfifo /tmp/steps
+  record runahead "${member[@]}" far run --local 8M --min-heap 0 --stats /tmp/stats -- \
+    /tmp/gather </tmp/steps &
+  exec 3>/tmp/steps
+  await has_interpreter
+  record interpreter privileges "$(cat /tmp/interpreter)"
+  record broker privileges "$(pgrep --exact far-runahead)"
+  record daemon privileges "$(property fard MainPID)"
+  echo read threads thread-local >&3
+  exec 3>&-
+  wait
+  mv /tmp/stats "$results/runahead.json"
+  record doctor "${member[@]}" far doctor
 }
 
 restart_under_programs() {
@@ -91,6 +111,7 @@ restart_under_programs() {
   record restart systemctl restart fard
   record after property fard MainPID
   release member raw-child namespaces seccomp
+  record brokers pgrep --count --exact --runstates D,R,S far-runahead
   record old-keeper-left await has_one_keeper
 }
 
@@ -135,11 +156,11 @@ hang_the_daemon() {
 
 remove_packages() {
   record remove "${dpkg[@]}" --remove far far-memnode libfar
-  record left pgrep -l '^(fard|far-memnode)$'
+  record left pgrep -l --runstates D,R,S '^(fard|far-(memnode|runahead|interpreter))$'
   record config cat /etc/far/fard.conf
 }
 
-for step in install_packages start_as_shipped restart_under_programs \
+for step in install_packages start_as_shipped run_ahead restart_under_programs \
   lose_the_daemon_and_its_keeper move_to_rdma hang_the_daemon remove_packages; do
   $step
   echo "$step ended after $SECONDS s"

@@ -171,6 +171,11 @@ def test_a_privileged_fard_sees_the_machines_processes():
     assert "hostPID" not in node["spec"]
 
 
+def test_runahead_is_off_only_with_a_device_plugin():
+    assert "--runahead=off" not in container(pods(objects())[0])["args"]
+    assert "--runahead=off" in container(pods(objects(PLUGIN))[0])["args"]
+
+
 def test_with_a_device_plugin_fard_keeps_two_capabilities():
     fard, _ = pods(objects(PLUGIN))
     assert "privileged" not in container(fard)["securityContext"]

@@ -1,5 +1,7 @@
 """The packages and their units under real systemd, in one boot of the guest."""
 
+import re
+
 import pytest
 from harness import guest_directory, in_guest, recorded_runs
 
@@ -33,6 +35,27 @@ def test_only_the_far_group_is_served(steps):
     assert "usermod -aG far" in steps["outsider"].stderr
 
 
+def test_a_member_gets_runahead_though_debians_kernel_forbids_it_perf_events(steps):
+    assert output(steps["paranoid"]) == "3\n"
+    output(steps["runahead"])
+    steps["runahead"].assert_paged()
+    assert steps["runahead"].stats["runahead_pages"] > 0
+    assert re.search(r"^ok +runahead", steps["doctor"].stdout, re.M), steps["doctor"].stdout
+
+
+def test_only_the_broker_keeps_the_capabilities_for_runahead(steps):
+    daemon, broker, interpreter = (
+        output(steps[name]).split() for name in ("daemon", "broker", "interpreter")
+    )
+    ptrace, more = 1 << 19, 1 << 2 | 1 << 21 | 1 << 38
+    assert [int(each[0], 16) for each in (daemon, broker, interpreter)] == [
+        ptrace,
+        ptrace | more,
+        0,
+    ]
+    assert int(interpreter[1]) == int(broker[1]) + 1
+
+
 @pytest.mark.parametrize("program", ["member", "raw-child", "namespaces", "seccomp"])
 def test_a_program_keeps_its_memory_across_systemctl_restart(steps, program):
     output(steps["restart"])
@@ -46,7 +69,8 @@ def test_the_program_in_namespaces_shared_none_of_the_four_with_fard(steps):
     assert not own & set(output(steps["host-namespaces"]).splitlines())
 
 
-def test_a_restart_leaves_no_old_keeper_behind(steps):
+def test_a_restart_leaves_no_old_keeper_or_broker_behind(steps):
+    assert output(steps["brokers"]) == "1\n"
     output(steps["old-keeper-left"])
 
 

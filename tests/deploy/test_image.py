@@ -33,6 +33,11 @@ def test_each_program_finds_its_libraries(run_in_image, name):
     assert run_in_image(name, "--version") == output_of(BUILD / "bin" / name, "--version").strip()
 
 
+def test_far_runahead_finds_its_libraries(run_in_image):
+    libraries = run_in_image("ldd", "/usr/bin/far-runahead")
+    assert "libZydis" in libraries and "not found" not in libraries
+
+
 def test_the_loader_finds_the_library_by_its_bare_name(run_in_image):
     maps = run_in_image("env", "LD_PRELOAD=libfar.so", "cat", "/proc/self/maps")
     assert "/usr/lib/libfar.so" in maps

@@ -67,6 +67,10 @@ def test_far_run_pages_a_program_with_the_library_of_its_own_prefix(far, prefix)
     Run(0, "", "", json.loads(stats.read_text())).assert_paged(4 * MIB)
 
 
+def test_far_runahead_is_beside_fard_and_works(prefix):
+    assert output_of(prefix / "bin/far-runahead", "--check") == ""
+
+
 def test_a_bare_preload_pages_a_program(far, prefix):
     def start(name, *flags):
         return read_line(far.start([prefix / "bin" / name, *flags, "--ready-fd", 1]).stdout)

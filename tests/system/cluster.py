@@ -77,13 +77,20 @@ class Name:
         self._hosts.write_text("".join(f"{host} pool.test\n" for host in hosts))
 
 
-def keeper_of(fard):
-    """The pid of a running fard's keeper, its only child."""
+def children_of(pid, name=None):
+    """The pids of a process's children, or of those with this name."""
+    found = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == fard.pid:
-                return int(stat.parent.name)
-    raise AssertionError("fard has no keeper")
+            start, _, rest = stat.read_text(errors="replace").rpartition(")")
+            if int(rest.split()[1]) == pid and name in (None, start.partition("(")[2]):
+                found.append(int(stat.parent.name))
+    return found
+
+
+def keeper_of(fard):
+    """The pid of a running fard's keeper."""
+    return wait_until(lambda: children_of(fard.pid, "fard-keeper"), "fard has a keeper")[0]
 
 
 class Cluster:

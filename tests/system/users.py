@@ -82,7 +82,7 @@ def publish_programs(root):
     root.chmod(0o755)
     for folder in ("bin", "lib"):
         (root / folder).mkdir()
-    for name in ("far", "far-control", "fard", "far-memnode", "paging"):
+    for name in ("far", "far-control", "fard", "far-runahead", "far-memnode", "paging"):
         shutil.copy(program(name), root / "bin")
     for path in (LIBFAR, LIBFAR.with_name("libpaging_plugin.so")):
         shutil.copy(path, root / "lib")

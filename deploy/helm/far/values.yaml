@@ -35,8 +35,8 @@ seccompProfile:
 
 fard:
   # A device plugin's resource that provides /dev/userfaultfd. Without one, only a privileged
-  # container may open the device. With one, fard does not see the machine's processes, and takes
-  # every pod on the host's network for the host.
+  # container may open the device. With one, fard does not see the machine's processes, so it has
+  # no runahead, and takes every pod on the host's network for the host.
   userfaultfdResource: ""
   # Programs pause while their machine's fard is replaced. OnDelete lets you drain a machine first.
   updateStrategy: RollingUpdate

@@ -1,6 +1,7 @@
 """fard, the node and the TCP transport under ASan and UBSan. scripts/test-sanitized runs this."""
 
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -15,12 +16,17 @@ STEPS = "new:48M fill pause scan random:2000 children:2 reap raw-children:1 reap
 
 
 @pytest.fixture(autouse=True)
-def sanitized_daemons(monkeypatch):
-    """The program and its shim stay plain, since the shim and ASan both replace malloc."""
+def sanitized_daemons(monkeypatch, tmp_path):
+    """The program and its shim stay plain, since the shim and ASan both replace malloc.
+
+    So does the far-runahead beside fard, whose sandbox would kill ASan's runtime.
+    """
     plain = harness.program
+    (tmp_path / "far-runahead").symlink_to(plain("far-runahead"))
+    daemons = {name: shutil.copy(SANITIZED / name, tmp_path) for name in ("fard", "far-memnode")}
 
     def program(name):
-        return SANITIZED / name if name in ("fard", "far-memnode") else plain(name)
+        return daemons.get(name) or plain(name)
 
     monkeypatch.setattr(harness, "program", program)
     monkeypatch.setenv("LSAN_OPTIONS", "log_threads=1")
@@ -53,6 +59,7 @@ def test_paging_forks_a_restart_and_a_stop_draw_no_report(far, flags, monkeypatc
     assert [harness.read_line(job.process.stdout) for _ in range(3)] == ["child 0"] * 3
     harness.await_pause(job.process)
     assert Scrape(first).one("far_section_fetched_bytes_total") > 32 * MIB
+    assert Scrape(first).one("far_section_runahead_runs_total") > 0
 
     stop_cleanly(first)
     second = far.fard(nodes, flags, "host")

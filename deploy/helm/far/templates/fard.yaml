@@ -22,8 +22,8 @@ spec:
     spec:
       {{- include "far.pod" (list . $own) | nindent 6 }}
       {{- if not $own.userfaultfdResource }}
-      # To tell a pod on the host's network from the host. It adds little to a privileged container,
-      # but would let SYS_PTRACE reach every process.
+      # For runahead, and to tell a pod on the host's network from the host. It adds little to a
+      # privileged container, but would let SYS_PTRACE reach every process.
       hostPID: true
       {{- end }}
       containers:
@@ -58,6 +58,10 @@ spec:
             - --encrypt
             {{- else if .Values.noEncrypt }}
             - --no-encrypt
+            {{- end }}
+            {{- if $own.userfaultfdResource }}
+            # It needs hostPID, and more capabilities.
+            - --runahead=off
             {{- end }}
             {{- range $own.extraArgs }}
             - {{ quote . }}
