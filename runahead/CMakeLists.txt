@@ -4,7 +4,8 @@ pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 far_library(far_explorer
   SOURCES code_cache.cpp explorer.cpp shortcuts.cpp trials.cpp walker.cpp
           machine/arithmetic.cpp machine/execute.cpp machine/instruction.cpp machine/memory.cpp
-          machine/translate.cpp machine/translate_integer.cpp machine/translate_vector.cpp
+          machine/translate.cpp machine/translate_integer.cpp machine/translate_rules.cpp
+          machine/translate_shuffles.cpp machine/translate_vector.cpp
           machine/rare_steps.cpp machine/vectors.cpp
   USES far_shim_messages ${ZYDIS})
 # A value's two words are written one by one, and reading them as one would stall each step.
