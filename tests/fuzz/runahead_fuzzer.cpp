@@ -20,6 +20,8 @@ fuzz::Milestone vector_step("a step on vectors is decoded");
 fuzz::Milestone branch_decoded("a branch is decoded");
 
 constexpr std::uint64_t kBase = 1ULL << 30U;
+/// In a page that is seldom missing.
+constexpr std::uint64_t kStack = kBase + 16 * kPageSize + 2048;
 /// Comes before the input's code, which seldom has a chain of two loads:
 /// movzx eax, byte [kBase + 4096]; shl eax, 12; mov al, [rax + kBase + 8192]
 constexpr std::array<std::uint8_t, 17> kChain{0x0f, 0xb6, 0x04, 0x25, 0x00, 0x10, 0x00, 0x40, 0xc1,
@@ -136,6 +138,7 @@ void run_once(Explorer& explorer, RepeatingPages& pages, fuzz::Input& input, uns
   if (const std::size_t choice = input.below(8); choice == 1 || choice == 2) {
     request.registers.instruction = kBase + pages.bytes.size() - kLoop.size();
     request.registers.general[rbp] = choice == 1 ? 0 : kBase + kChain.size();
+    request.registers.general[rbx] = request.registers.general[rsp] = kStack;
   }
 
   std::multiset<PageNumber> named;

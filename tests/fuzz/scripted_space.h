@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "base/mapping.h"
 #include "client/pager/layout/process.h"
@@ -24,16 +25,19 @@ class ScriptedSpace final : public AddressSpace {
     return count;
   }
   Status watch(PageRange) override { return answer; }
-  Progress copy(PageRange target, const std::byte* source, Waiters) override {
+  Progress copy(PageRange target, const std::byte* source, Waiters waiters) override {
     if (!answer.ok()) return {{}, answer};
     for (std::size_t at = 0; source != zero_pages() && at < target.length(); at += kPageSize) {
       insist(std::exchange(const_cast<std::byte&>(source[at]), kStale) != kStale,
              "a process gets no page that a buffer held before");
     }
+    if (waiters == Waiters::wake) wake(target);
     return {target.size(), {}};
   }
   Status poison(PageNumber) override { return answer; }
-  void wake(PageRange) override {}
+  void wake(PageRange range) override {
+    std::erase_if(awaited, [&](PageNumber page) { return range.contains(page); });
+  }
   Status check_quiet() override {
     return answer.code == EAGAIN || answer.code == ESRCH ? answer : Status{};
   }
@@ -55,6 +59,7 @@ class ScriptedSpace final : public AddressSpace {
   bool connected() const override { return has_socket; }
   void nudge() override {}
   void wake_requester() override {}
+  Interpreter* interpreter() override { return its_interpreter; }
 
   void connect() {
     if (channel() == nullptr) memory = Mapping::anonymous(Bytes{sizeof(shim::Channel)});
@@ -67,6 +72,7 @@ class ScriptedSpace final : public AddressSpace {
   }
 
   void fault(PageNumber page) {
+    awaited.insert(page);
     messages.push_back({.kind = UserfaultMessage::Kind::fault, .words = {0, page.address(), 1}});
   }
 
@@ -86,6 +92,9 @@ class ScriptedSpace final : public AddressSpace {
   }
 
   std::deque<UserfaultMessage> messages;
+  /// The pages on which a thread sleeps.
+  std::set<PageNumber> awaited;
+  Interpreter* its_interpreter = nullptr;
   /// Of every call that can fail.
   Status answer;
   Mapping memory;

@@ -314,6 +314,7 @@ void SimulatedProgram::copy_to_child(Thread& thread, bool libc) {
 }
 
 void SimulatedProgram::start_as_child(bool libc) {
+  is_child = true;
   unborn = false;
   // Where the child has no mapping there is nothing to be unsure of, and it may map something.
   for (PageNumber page = kernel.whole().first + Pages{1}; page < kernel.whole().end; ++page) {

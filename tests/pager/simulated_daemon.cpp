@@ -3,6 +3,8 @@
 namespace far::testing {
 namespace {
 
+constexpr Duration kLongestHeld = std::chrono::milliseconds(500);
+
 StoreOptions store_options(const Scenario& scenario, const std::filesystem::path& state) {
   return {.state_dir = state,
           .memnodes = {SimulatedCluster::kName},
@@ -154,6 +156,10 @@ bool SimulatedDaemon::dispatch() {
       pager_.on_nudge(process->id);
       woken = true;
     }
+    if (space.its_interpreter.has_spoken()) {
+      pager_.on_findings(process->id);
+      woken = true;
+    }
     if (!space.program.kernel.alive && std::exchange(space.has_socket, false)) {
       pager_.on_disconnect(process->id);
       woken = true;
@@ -181,6 +187,18 @@ bool SimulatedDaemon::step() {
   return progressed || woken;
 }
 
+void SimulatedDaemon::check_runahead() {
+  for (Process* process : pager_.processes().all()) {
+    if (!process->space) continue;
+    auto& space = static_cast<SimulatedSpace&>(*process->space);
+    space.its_interpreter.check_presence(*process);
+    // Only while events or a task hold up its faults may a thread sleep on beside its page.
+    const bool is_served = process->fence.may_serve() && !Faults::has_work(*process);
+    if (is_served && space.program.kernel.held_since() < world_.now() - kLongestHeld)
+      throw Error("process {}: a thread is still held", process->record.identity);
+  }
+}
+
 void SimulatedDaemon::note_sightings() {
   const std::scoped_lock lock(world_.kernel_lock);
   world_.saw("the nodes are full", store_->full() && store_->free_slots() < kChunkPages);
@@ -188,6 +206,7 @@ void SimulatedDaemon::note_sightings() {
     world_.saw("pages are written", section.counters.written > Pages{});
     world_.saw("pages are fetched", section.counters.fetched > Pages{});
     world_.saw("pages are prefetched", section.counters.prefetched > Pages{});
+    world_.saw("runahead fetches pages", section.counters.runahead_pages > Pages{});
     world_.saw("a phase begins", PhaseRunner::tracker_of(*job_).changes() > 1);
     world_.saw("a section waits for another to shrink", section.share.withheld() > Pages{});
     world_.saw("pages are pinned", section.kept_local() > Pages{});

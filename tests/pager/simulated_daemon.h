@@ -24,6 +24,8 @@ class SimulatedDaemon {
   bool has_events_waiting(const SimulatedProgram& program);
   /// Throws Error unless everything is free, as it must be once every process has ended.
   void check_nothing_is_held();
+  /// Throws Error if a thread has been held for too long, or a presence table is unsafe.
+  void check_runahead();
   /// Adds what only the daemon can see to the world's sightings.
   void note_sightings();
 

@@ -70,14 +70,27 @@ bool SimulatedKernel::is_in_fault(std::uint32_t thread) const {
   return std::ranges::find(faults_, thread, &WaitingThread::thread) != faults_.end();
 }
 
+Instant SimulatedKernel::held_since() const {
+  Instant since = Instant::max();
+  for (const WaitingThread& fault : faults_) {
+    if (fault.read) since = std::min(since, fault.held_since);
+  }
+  return since;
+}
+
 void SimulatedKernel::signal(std::uint32_t thread) {
   std::erase_if(faults_, [&](const WaitingThread& fault) {
-    return fault.thread == thread && world_.saw("a signal ends a fault");
+    if (fault.thread != thread) return false;
+    world_.saw("a signal ends a hold", fault.held_since != Instant::max());
+    return world_.saw("a signal ends a fault");
   });
 }
 
 std::shared_ptr<SimulatedEvent> SimulatedKernel::begin_event(const UserfaultMessage& message) {
   auto event = std::make_shared<SimulatedEvent>(SimulatedEvent{message});
+  world_.saw(message.kind == UserfaultMessage::Kind::fork ? "a fork while a thread is held"
+                                                          : "an event while a thread is held",
+             held_since() != Instant::max());
   ++events_under_way_;
   unread_.push_back(event.get());
   return event;
@@ -91,6 +104,7 @@ void SimulatedKernel::queue_event(std::shared_ptr<SimulatedEvent> event) {
 void SimulatedKernel::end_event() { --events_under_way_; }
 
 void SimulatedKernel::end() {
+  world_.saw("a process ends while a thread is held", held_since() != Instant::max());
   alive = false;
   faults_.clear();
   queued_.clear();
@@ -158,7 +172,13 @@ Progress SimulatedKernel::fill(PageRange target, std::span<const std::uint64_t> 
     done += Pages{1};
   }
   world_.trace(identity, "filled", PageRange::of(target.first, done));
-  if (waiters == Waiters::wake) wake(PageRange::of(target.first, done));
+  const PageRange filled = PageRange::of(target.first, done);
+  if (waiters == Waiters::wake) wake(filled);
+  for (WaitingThread& fault : faults_) {
+    if (!filled.contains(fault.page)) continue;
+    fault.held_since = std::min(fault.held_since, world_.now());
+    world_.saw(fault.read ? "a thread is held" : "a copy leaves an unread fault asleep");
+  }
   return {done, {done == Pages{} ? EEXIST : 0}};
 }
 
@@ -209,6 +229,9 @@ Progress SimulatedKernel::move_out(PageRange source, std::span<std::uint64_t> co
   for (SimulatedPage& page : (*this)[source]) {
     code = !page.present ? ENOENT : page.pinned || page.shared_by_fork ? EBUSY : 0;
     if (code != 0) break;
+    const PageNumber number = source.first + done;
+    world_.saw("a held thread's page is evicted",
+               std::ranges::count(faults_, number, &WaitingThread::page) > 0);
     page.present = false;
     contents[done.count] = page.content;
     done += Pages{1};

@@ -67,6 +67,8 @@ class SimulatedKernel {
   /// Returns whether the page is present, or poisoned. If not, the thread is left in a fault.
   bool reach(std::uint32_t thread, PageNumber page);
   bool is_in_fault(std::uint32_t thread) const;
+  /// Since when any thread has slept though its page is in, or Instant::max().
+  Instant held_since() const;
   void signal(std::uint32_t thread);
   /// An event counts as under way from its change until its thread runs again, and is queued at
   /// some time in between.
@@ -102,6 +104,7 @@ class SimulatedKernel {
     std::uint32_t thread = 0;
     PageNumber page;
     bool read = false;
+    Instant held_since = Instant::max();
   };
 
   Progress fill(PageRange target, std::span<const std::uint64_t> contents, Waiters waiters);

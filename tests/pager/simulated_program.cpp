@@ -119,9 +119,10 @@ bool SimulatedProgram::is_gap(PageRange range) {
 
 void SimulatedProgram::touch(Thread& thread, PageNumber page, bool write) {
   Claim& claim = claims(PageRange::of(page, Pages{1})).front();
+  thread.touches.push_back(page);
   thread.steps.emplace_back([=, this, &thread, &claim, begun = false]() mutable {
     if (!begun) {
-      if (claim.changing || !kernel[page].mapped()) return true;
+      if (claim.changing || !kernel[page].mapped()) return thread.touches.pop_front(), true;
       begun = true;
       ++claim.users;
     } else if (world_.now() - thread.last_progress < 1ms && world_.one_in(200)) {
@@ -130,6 +131,7 @@ void SimulatedProgram::touch(Thread& thread, PageNumber page, bool write) {
     }
     if (!kernel.reach(thread.number, page)) return false;
     --claim.users;
+    thread.touches.pop_front();
     check(page, write);
     return true;
   });
@@ -139,8 +141,7 @@ void SimulatedProgram::check(PageNumber number, bool write) {
   SimulatedPage& page = kernel[number];
   if (page.poisoned) {
     if (world_.saw("a lost page gives SIGBUS", world_.scenario.loses_node)) return;
-    const bool contested = claims(PageRange::of(number, Pages{1})).front().contested;
-    if (world_.saw("a race gives SIGBUS", contested)) return;
+    if (world_.saw("a race gives SIGBUS", is_contested(number))) return;
     throw Error("process {}: page {} gives SIGBUS", kernel.identity, number.index);
   }
   if (page.freed && page.content == 0) page.expected = 0;
@@ -161,8 +162,9 @@ void SimulatedProgram::touch_some(Thread& thread) {
   if (world_.one_in(2)) thread.cursor = random_range().first;
   if (world_.one_in(8)) thread.cursor = threads_.at(world_.pick(threads_.size())).cursor;
   const bool write = !world_.one_in(3);
+  const bool scatters = world_.scenario.runahead && world_.one_in(2);
   for (std::size_t count = 1 + world_.pick(24); count > 0; --count) {
-    if (!kernel.whole().contains(thread.cursor)) thread.cursor = random_range().first;
+    if (scatters || !kernel.whole().contains(thread.cursor)) thread.cursor = random_range().first;
     touch(thread, thread.cursor, write);
     thread.cursor.index += static_cast<std::uint64_t>(stride);
   }

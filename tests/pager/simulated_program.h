@@ -25,6 +25,13 @@ class SimulatedProgram {
   void kill();
   /// The pages that count against the budget.
   Pages movable_pages();
+  /// What the thread is about to touch, starting with any page that it waits for.
+  const std::deque<PageNumber>& next_touches(std::uint32_t thread) const {
+    return threads_.at(thread - 1).touches;
+  }
+  bool is_contested(PageNumber page) {
+    return claims(PageRange::of(page, Pages{1})).front().contested;
+  }
   void on_connected();
   /// The pager has no doubt left about the order of the events that it has read.
   void on_settled();
@@ -37,6 +44,7 @@ class SimulatedProgram {
   bool wants_connection = false;
   /// Its parent has not yet returned from fork.
   bool unborn = false;
+  bool is_child = false;
 
  private:
   /// Returns false to be called again.
@@ -46,6 +54,8 @@ class SimulatedProgram {
 
     std::uint32_t number = 0;
     std::deque<Step> steps;
+    /// The pages of those steps that are touches.
+    std::deque<PageNumber> touches;
     Instant preempted_until;
     Instant last_progress;
     PageNumber cursor;

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "client/pager/layout/process.h"
-#include "tests/pager/simulated_program.h"
+#include "tests/pager/simulated_interpreter.h"
 #include "tests/pager/watched_store.h"
 
 namespace far::testing {
@@ -28,7 +28,10 @@ class SimulatedSpace final : public AddressSpace {
   };
 
   SimulatedSpace(const Surroundings& around, SimulatedProgram& its_program)
-      : program(its_program), around_(around), kernel_(program.kernel) {}
+      : program(its_program),
+        its_interpreter(around.world, program, around.interlude),
+        around_(around),
+        kernel_(program.kernel) {}
 
   std::uint64_t identity() const override { return kernel_.identity; }
   void report_as(Process&) override { kernel_.gate_became_readable = true; }
@@ -108,8 +111,12 @@ class SimulatedSpace final : public AddressSpace {
     call([&] { return program.evictor->nudged = true; });
   }
   void wake_requester() override { around_.interlude(); }
+  Interpreter* interpreter() override {
+    return around_.world.scenario.runahead && program.evictor ? &its_interpreter : nullptr;
+  }
 
   SimulatedProgram& program;
+  SimulatedInterpreter its_interpreter;
   bool has_socket = false;
 
  private:

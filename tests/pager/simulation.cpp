@@ -31,6 +31,7 @@ class Simulation {
   void run_for(Duration time);
   void check_budget(std::string_view when);
   bool any_real_thread_is_busy() const;
+  bool is_any_thread_held() const;
 
   World world_;
   TemporaryDirectory state_;
@@ -59,7 +60,8 @@ std::uint64_t Simulation::run() {
   }
   fuse_ = 0;
   run_until_idle();
-  run_for(3s);
+  // Long enough for an idle interpreter to be ended.
+  run_for(world_.scenario.runahead ? 5s : 3s);
   check_budget("at rest");
   for (const auto& program : programs_) program->read_everything();
   run_until_idle();
@@ -94,6 +96,11 @@ bool Simulation::any_real_thread_is_busy() const {
   });
 }
 
+bool Simulation::is_any_thread_held() const {
+  return std::ranges::any_of(
+      programs_, [](const auto& program) { return program->kernel.held_since() != kNever; });
+}
+
 void Simulation::round() {
   bool progressed = step_programs();
   if (!world_.one_in(4) && step_daemon()) {
@@ -101,6 +108,7 @@ void Simulation::round() {
     if (world_.scenario.steady) check_budget("in a steady run");
   }
   if (++rounds_ % 16 == 0 && daemon_) daemon_->note_sightings();
+  if (rounds_ % 64 == 0 && daemon_ && world_.scenario.runahead) daemon_->check_runahead();
   // Time flies while everything waits, unless that is for a real thread.
   const bool held = any_real_thread_is_busy();
   if (held && !progressed) std::this_thread::sleep_for(20us);
@@ -143,6 +151,9 @@ void Simulation::interlude() {
   if (world_.scenario.kills_in_mid_task && daemon_ && world_.operations_left > 0 &&
       std::ranges::any_of(programs_, waits_for_task) && world_.one_in(4))
     throw Killed{};
+  if (world_.scenario.kills_daemon && world_.scenario.runahead && world_.operations_left > 0 &&
+      is_any_thread_held() && world_.one_in(1000))
+    throw Killed{};
   if (world_.one_in(16)) step_programs();
 }
 
@@ -169,6 +180,7 @@ bool Simulation::reopen_a_committed_task() {
 
 void Simulation::kill_daemon() {
   world_.trace(0, "the daemon dies");
+  world_.saw("the daemon dies while a thread is held", is_any_thread_held());
   daemon_.reset();
   daemon_back_at_ = world_.within(world_.one_in(4) ? 50ms : 100us);
   fuse_ = world_.operations_left > 0 && world_.one_in(3) ? 1 + world_.pick(20) : 0;

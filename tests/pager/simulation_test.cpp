@@ -89,6 +89,16 @@ void explore(Scenario scenario, std::uint64_t seeds, std::vector<std::string_vie
   for (const std::string_view race : races) FAIL_CHECK("this never happened: " << race);
 }
 
+/// A run may take only a small part of the budget, so that must be larger than usual.
+Scenario with_runahead(Scenario scenario) {
+  scenario.runahead = true;
+  scenario.budget = mib(4);
+  scenario.address_space = kChunkPages * 12;
+  scenario.longest_range = Pages{600};
+  scenario.touch_percent = 80;
+  return scenario;
+}
+
 TEST_CASE("every read is right, whatever races with the pager") {
   explore({}, 6,
           {"pages are prefetched",
@@ -217,6 +227,44 @@ TEST_CASE("huge pages move in and out whole") {
            .kills_daemon = true,
            .huge_pages = true},
           2, {"a huge page moves in", "a huge page is refused"});
+}
+
+TEST_CASE("runahead loses no byte and no thread, whatever its interpreter says", "[runahead]") {
+  explore(with_runahead({}), 3,
+          {"runahead fetches pages",
+           "a thread is held",
+           "several runs are under way",
+           "a later pass is asked for",
+           "a run that always leads on goes on",
+           "an interpreter foresees rightly",
+           "an interpreter names a page that cannot exist",
+           "an interpreter gives a wrong count",
+           "an interpreter answers another run",
+           "an interpreter talks without end",
+           "an interpreter is late",
+           "an interpreter is silent",
+           "an interpreter dies in mid-run",
+           "an idle interpreter is ended",
+           "a copy leaves an unread fault asleep",
+           "a signal ends a hold",
+           "an event while a thread is held",
+           "a fork while a thread is held",
+           "a held thread's page is evicted",
+           "a forked child runs ahead",
+           "the presence table calls a page local",
+           "a page that was called local is unmapped"});
+}
+
+TEST_CASE("runahead keeps to the budget at every instant", "[runahead]") {
+  explore(with_runahead({.steady = true}), 1, {"runahead fetches pages"});
+}
+
+TEST_CASE("a held thread outlives its daemon, a stop and a lost node", "[runahead]") {
+  explore(with_runahead({.stops = true, .kills_daemon = true}), 2,
+          {"runahead fetches pages", "the daemon dies while a thread is held"});
+  explore(
+      with_runahead({.loses_node = true, .movers = 3}), 1,
+      {"runahead fetches pages", "a lost page gives SIGBUS", "a read waits for a mover's copy"});
 }
 
 TEST_CASE("the Channel orders a real evictor thread", "[threads]") {

@@ -32,6 +32,8 @@ struct Scenario {
   bool kills_in_mid_task = false;
   bool loses_node = false;
   bool huge_pages = false;
+  /// Each process has an interpreter, and half of the touches are scattered.
+  bool runahead = false;
   std::size_t movers = 0;
   bool encrypts = false;
   KernelQuirks quirks;

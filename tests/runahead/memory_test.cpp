@@ -63,6 +63,12 @@ class PlainMemory {
   std::set<PageNumber> named_;
 };
 
+decltype(PlainMemory::misses) misses_of(Memory& memory) {
+  decltype(PlainMemory::misses) misses;
+  for (const Miss& miss : memory.misses()) misses.emplace_back(miss.page.index, miss.instruction);
+  return misses;
+}
+
 /// Does one random thing to both, and returns whether they agree.
 bool agree(Memory& memory, PlainMemory& plain, std::uint64_t address, std::mt19937_64& random) {
   enum Kind { load, store, touch, read, write };
@@ -122,15 +128,68 @@ TEST_CASE("memory agrees with a plain model, run after run") {
         CAPTURE(run, pass, step);
         REQUIRE(agree(memory, plain, random_page().address() + offset - 12, random));
       }
-      decltype(plain.misses) misses;
-      for (const Miss& miss : memory.misses())
-        misses.emplace_back(miss.page.index, miss.instruction);
-      REQUIRE(misses == plain.misses);
+      REQUIRE(misses_of(memory) == plain.misses);
       const PageNumber page = random_page();
       if (random() % 4 != 0) source.missing.erase(page);
       REQUIRE(memory.look_again(page) == plain.look_again(page));
     }
   }
+}
+
+TEST_CASE("after a rewind, memory is as the run first found it, and is not read again") {
+  std::mt19937_64 random(Catch::rngSeed());
+  PatternPages source;
+  Memory memory(source);
+  const auto random_page = [&] { return kFirstPage + Pages{random() % 4 + random() % 3 * 128}; };
+
+  for (int run = 0; run < 20; ++run) {
+    PatternPages at_first;
+    for (int page = 0; page < 6; ++page) at_first.missing.insert(random_page());
+    source.missing = at_first.missing;
+    memory.begin_run();
+    const std::uint64_t seed = random();
+    std::uint64_t calls = 0;
+    for (int walk = 0; walk < 4; ++walk) {
+      CAPTURE(run, walk);
+      PlainMemory plain(at_first);
+      std::mt19937_64 same(seed);
+      for (int step = 0; step < 60; ++step) {
+        const PageNumber page = kFirstPage + Pages{same() % 4 + same() % 3 * 128};
+        REQUIRE(agree(memory, plain, page.address() + same() % 8 * 512 + same() % 24 - 12, same));
+      }
+      REQUIRE(misses_of(memory) == plain.misses);
+      if (walk > 0) REQUIRE(memory.calls() == calls);
+      // As a later pass does.
+      for (const Miss& miss : std::vector(memory.misses())) {
+        if (random() % 2 == 0) continue;
+        source.missing.erase(miss.page);
+        REQUIRE(memory.look_again(miss.page));
+        memory.store(miss.page.address() + random() % 8 * 512, 8, Value::of(1), 0);
+      }
+      calls = memory.calls();
+      memory.rewind();
+    }
+  }
+}
+
+TEST_CASE("a spared load reads no new page, but names a missing one and sees one that was read") {
+  constexpr std::uint64_t kSpared = 77;
+  constexpr std::uint64_t kOther = 78;
+  PatternPages source;
+  source.missing = {kFirstPage + Pages{1}};
+  Memory::Instructions spared;
+  spared.set(kSpared);
+  Memory memory(source);
+  memory.spare_reads_of(&spared);
+  memory.begin_run();
+  CHECK(memory.load(kFirstPage.address(), 8, kSpared).known == 0);
+  CHECK(memory.calls() == 0);
+  CHECK(memory.misses().empty());
+  memory.load(kFirstPage.address() + kPageSize, 8, kSpared);
+  CHECK(memory.misses().size() == 1);
+  CHECK(memory.load(kFirstPage.address(), 8, kOther).is_known());
+  CHECK(memory.load(kFirstPage.address(), 8, kSpared).is_known());
+  CHECK(memory.load(kFirstPage.address() + kPageSize - 8, 8, kSpared).is_known());
 }
 
 TEST_CASE("a full memory says so, is never wrong, and has room in the next run") {

@@ -27,17 +27,23 @@ class OwnPages final : public PageSource {
  public:
   bool is_present(PageNumber page) override {
     std::uint8_t byte = 0;
-    return read(page.address(), {&byte, 1});
+    return copy(page.address(), {&byte, 1});
   }
   bool read(std::uint64_t address, std::span<std::uint8_t> bytes) override {
+    were_read.insert(PageNumber::containing(address));
+    return copy(address, bytes);
+  }
+
+  std::set<PageNumber> hidden;
+  std::set<PageNumber> were_read;
+
+ private:
+  bool copy(std::uint64_t address, std::span<std::uint8_t> bytes) const {
     return !hidden.contains(PageNumber::containing(address)) &&
            ::pread(memory_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address)) ==
                static_cast<ssize_t>(bytes.size());
   }
 
-  std::set<PageNumber> hidden;
-
- private:
   Fd memory_{::open("/proc/self/mem", O_RDONLY | O_CLOEXEC)};
 };
 

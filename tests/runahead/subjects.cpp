@@ -13,6 +13,7 @@ namespace {
 Word read_at(const Word* table, Word index) { return table[index]; }
 
 Word (*volatile reader)(const Word*, Word) = read_at;
+Word (*volatile stirrer)(Word) = stir;
 
 [[gnu::noinline]] Word read_through_pointer(const Word* table, Word index) {
   return reader(table, index) + 1;
@@ -90,6 +91,28 @@ thread_local const Word* table_of_thread = nullptr;
 
 Word sum_in_thread(const Word* indexes, std::size_t count) {
   return sum(table_of_thread, indexes, count);
+}
+
+Word stir(Word seed) {
+  for (int round = 0; round < 500; ++round) seed = (seed ^ seed >> 29U) * 0x9e3779b97f4a7c15ULL + 1;
+  return seed;
+}
+
+Word sum_and_stir(const Word* table, const Word* indexes, std::size_t count) {
+  Word total = 0;
+  for (std::size_t i = 0; i < count; ++i) total += table[indexes[i]] + stirrer(i);
+  return total;
+}
+
+Word sum_by_stirring(const Word* table, const Word* indexes, std::size_t count) {
+  Word total = 0;
+  for (std::size_t i = 0; i < count; ++i) total += table[indexes[i] ^ stirrer(i)];
+  return total;
+}
+
+const Word* skip_records(const Word* record, std::size_t count) {
+  for (; count > 0; --count) record += *record;
+  return record;
 }
 
 Word look_up(const Entry* const* buckets, const Word* keys, std::size_t count) {

@@ -24,6 +24,15 @@ Word sum_by_calls(const Word* table, const Word* indexes, std::size_t count);
 Word sum_by_gathers(const Word* table, const Word* indexes, std::size_t count);
 extern thread_local const Word* table_of_thread;
 Word sum_in_thread(const Word* indexes, std::size_t count);
+/// Also calls stir(i), whose result it only adds.
+Word sum_and_stir(const Word* table, const Word* indexes, std::size_t count);
+/// Each index has been mixed with stir(i) by exclusive or.
+Word sum_by_stirring(const Word* table, const Word* indexes, std::size_t count);
+/// A few thousand instructions that use no memory.
+Word stir(Word seed);
+
+/// Goes over records that start with their length in words, and returns where the last one ends.
+const Word* skip_records(const Word* record, std::size_t count);
 
 struct Entry {
   const Word* key;
