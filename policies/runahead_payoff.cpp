@@ -12,6 +12,9 @@ using namespace std::chrono_literals;
 constexpr std::uint32_t kUnsettledMisses = 8;
 constexpr std::uint32_t kWaitsSampled = 16;
 constexpr std::uint32_t kMostBlindRuns = 64;
+constexpr std::uint32_t kRefusalsBeforeRest = 32;
+constexpr std::uint64_t kShortestRest = 256;
+constexpr std::uint64_t kLongestRest = 4096;
 constexpr std::size_t kMostSites = 4096;
 constexpr std::uint64_t kLeastRoom = 4;
 /// A site that loses sits out twice its loss at first, and in the end 2 to this power times.
@@ -20,7 +23,7 @@ constexpr std::uint64_t kLongestPause = 8192;
 /// In misses.
 constexpr int kMostCredit = 256;
 /// One part in this many of the time of plain misses may go to runs that lose.
-constexpr int kLossShare = 64;
+constexpr int kLossShare = 100;
 /// A page that is not needed costs its own time, and pushes out one that is.
 constexpr float kWeightOfWaste = 2;
 constexpr std::uint32_t kTestsRemembered = 16;
@@ -38,19 +41,43 @@ void RunaheadPayoff::note_wait(Duration wait) {
   wait_ += (std::min(wait, wait_ * 3 + 1us) - wait_) / 16;
 }
 
+bool RunaheadPayoff::sits_out_miss() {
+  if (rest_ == 0) return false;
+  --rest_;
+  earn_allowance();
+  return true;
+}
+
+void RunaheadPayoff::earn_allowance() {
+  if (allowance_ < miss() * kMostCredit) allowance_ += miss() / kLossShare;
+}
+
 RunaheadPayoff::Plan RunaheadPayoff::on_miss(std::uint64_t instruction, std::uint64_t room) {
   if (blind_runs_ >= kMostBlindRuns) return {};
   const Duration miss = this->miss();
-  if (sites_.size() == kMostSites) sites_.clear();
+  if (sites_.size() == kMostSites) {
+    // One that pays would have to wait for the allowance, which the rest keep empty.
+    std::erase_if(sites_, [](const auto& each) { return each.second.credit <= kFirstCredit; });
+    if (sites_.size() > kMostSites / 2) sites_.clear();
+  }
   Site& site = sites_[instruction];
-  allowance_ += allowance_ < miss * kMostCredit ? miss / kLossShare : 0ns;
-  if (static bool force = getenv("RAFORCE"); force) site.pause = 0, allowance_ = 1s; // DBG
-  if (site.pause > 0) return --site.pause, Plan{};
+  earn_allowance();
   const bool has_proved_itself = site.credit > kFirstCredit;
-  if (room < kLeastRoom || (allowance_ <= 0ns && !has_proved_itself)) return {};
+  if (site.pause > 0 || room < kLeastRoom || (allowance_ <= 0ns && !has_proved_itself)) {
+    site.pause -= site.pause > 0 ? 1 : 0;
+    if (paid_refusals_ > 0) return --paid_refusals_, Plan{};
+    if (++refusals_ % kRefusalsBeforeRest != 0) return {};
+    const std::uint64_t debt = std::max(-allowance_, 0ns) * kLossShare / miss;
+    const std::uint64_t idle = room < kLeastRoom ? kLongestRest : std::max(site.pause, debt);
+    rest_ = idle < kShortestRest ? 0 : std::min(idle, kLongestRest);
+    site.pause -= std::min(site.pause, rest_);
+    return {};
+  }
+  refusals_ = 0;
   const std::uint32_t most = std::min<std::uint64_t>(depth_for(miss), room);
   site.depth = std::min(site.depth, std::max(most, kLeastDepth));
-  return {std::min(site.depth, most), site.depth < most || ++site.runs % kRunsBetweenTests == 0};
+  return {std::min(site.depth, most),
+          site.depth < most || site.losses > 0 || ++site.runs % kRunsBetweenTests == 0};
 }
 
 void RunaheadPayoff::on_run(std::uint64_t instruction, std::uint64_t pages, Duration held) {
@@ -62,16 +89,19 @@ void RunaheadPayoff::on_run(std::uint64_t instruction, std::uint64_t pages, Dura
   Site& site = found->second;
   const float worth = static_cast<float>(pages) * (1 - kWeightOfWaste * (1 - site.accuracy));
   // The thread would have waited for one miss anyway.
-  const auto gain = std::chrono::duration_cast<Duration>(miss * (worth + 1)) - std::max(held + kFaultTime, miss);
+  const auto gain =
+      std::chrono::duration_cast<Duration>(miss * (worth + 1)) - std::max(held + kFaultTime, miss);
   const Duration most = std::max(miss * kMostCredit, 16 * kFirstCredit);
   site.credit = std::clamp(site.credit + gain, Duration{}, most);
-  allowance_ = std::clamp(allowance_ + (gain < 0ns ? gain : gain / 4), -most, most);
-  if (getenv("RADBG")) fprintf(stderr, "P %lx n%lu held %ld miss %ld acc %.2f credit %ld allow %ld losses %u\n", instruction & 0xfff, pages, held.count() / 1000, miss.count() / 1000, site.accuracy, site.credit.count() / 1000, allowance_.count() / 1000, site.losses); // DBG
+  allowance_ = std::clamp(allowance_ + (gain < 0ns ? gain : gain / 16), -most, most);
+  if (gain > 0ns)
+    paid_refusals_ = std::min<std::uint64_t>(paid_refusals_ + gain * 4 / miss, kLongestRest);
   if (site.credit > 0ns) {
     site.losses /= 2;
   } else {
     site.losses = std::min(site.losses + 1, kMostDoublings);
-    site.pause = std::min(static_cast<std::uint64_t>(-gain / miss + 1) << site.losses, kLongestPause);
+    site.pause =
+        std::min(static_cast<std::uint64_t>(-gain / miss + 1) << site.losses, kLongestPause);
   }
 }
 
@@ -79,9 +109,6 @@ void RunaheadPayoff::on_test(std::uint64_t instruction, bool was_needed) {
   const auto found = sites_.find(instruction);
   if (found == sites_.end()) return;
   Site& site = found->second;
-  if (getenv("RADBG"))
-    fprintf(stderr, "TEST %lx %d acc %f\n", instruction & 0xfffff, was_needed,
-            site.accuracy);  // DBG
   site.tests = std::min(site.tests + 1, kTestsRemembered - 4);
   site.accuracy +=
       ((was_needed ? 1.0F : 0.0F) - site.accuracy) / static_cast<float>(site.tests + 4);

@@ -23,6 +23,9 @@ class RunaheadPayoff {
   /// How long a thread loses by one plain miss.
   Duration miss() const { return wait_ + kFaultTime; }
 
+  /// Call first. Finding the instruction adds a tenth to a miss, so that is not even done for a
+  /// while once many misses in a row have had no run.
+  bool sits_out_miss();
   /// `room` is the most that the budget lets a run ask for.
   Plan on_miss(std::uint64_t instruction, std::uint64_t room);
   void on_run(std::uint64_t instruction, std::uint64_t pages, Duration held);
@@ -46,11 +49,17 @@ class RunaheadPayoff {
     std::uint64_t pause = 0;
   };
 
+  void earn_allowance();
+
   std::unordered_map<std::uint64_t, Site> sites_;
   Duration wait_ = std::chrono::microseconds(20);
   std::uint32_t misses_since_run_ = 0;
   /// Since a wait was last taken into account.
   std::uint32_t blind_runs_ = 0;
+  std::uint32_t refusals_ = 0;
+  /// A rest would stop the sites that pay too, so their gains put it off by so many refusals.
+  std::uint64_t paid_refusals_ = 0;
+  std::uint64_t rest_ = 0;
   /// What all sites together may still lose, however many there are.
   Duration allowance_ = 16 * kFirstCredit;
 };

@@ -57,7 +57,7 @@ struct Request {
   /// come.
   std::uint32_t pass = 0;
   std::uint32_t most_pages = 0;
-  /// A step takes a few nanoseconds, and an instruction has one or two.
+  /// A step takes some nanoseconds, and an instruction has one or two.
   std::uint64_t most_steps = 0;
   Registers registers;
 };
@@ -67,6 +67,8 @@ struct Ending {
   std::uint8_t leads_on = 0;
   /// The pass met a limit, and not a point beyond which nothing can be foreseen.
   std::uint8_t was_cut_short = 0;
+  /// By the run so far, missing or not.
+  std::uint16_t pages_touched = 0;
 };
 
 /// Some of the pages that a pass finds missing, in order. The program can make an interpreter say

@@ -8,8 +8,8 @@ namespace far::runahead {
 namespace {
 
 // In steps.
-constexpr std::uint64_t kCostOfRead = 400;
-constexpr std::uint64_t kCostOfCodeByte = 30;
+constexpr std::uint64_t kCostOfRead = 250;
+constexpr std::uint64_t kCostOfCodeByte = 20;
 constexpr std::uint64_t kLongestLink = 200;
 constexpr std::uint64_t kNearCode = 64;
 constexpr std::uint64_t kStepsBetweenChecks = 256;
@@ -50,13 +50,17 @@ Ending Explorer::run(const Request& request, const Listener& listener) {
     const std::uint64_t first_step = steps_;
     shortcuts_.start_walk(true);
     walk_ahead(pass, request.registers);
+    // A shortcut may be hiding misses.
+    if (pass.was_dry && pass.named <= 1) runs_between_lessons_ /= 2;
     const bool is_slow = steps_ - first_step > pass.named * kCheapPage;
-    if (++runs_since_lesson_ > runs_between_lessons_ && (is_slow || shortcuts_.has_any())) lesson_ = request;
+    if (++runs_since_lesson_ > runs_between_lessons_ && (is_slow || shortcuts_.has_any()))
+      lesson_ = request;
   }
   for (const Bookmark& bookmark : used_bookmarks_) {
     if (may_go_on(pass) && memory_.look_again(bookmark.miss.page)) walk_on(pass, bookmark);
   }
-  return {bookmarks.size() >= kFewestBookmarks, !may_go_on(pass) && !pass.has_met_scan};
+  return {bookmarks.size() >= kFewestBookmarks, !may_go_on(pass) && !pass.has_met_scan,
+          static_cast<std::uint16_t>(memory_.pages_touched())};
 }
 
 std::uint64_t Explorer::cost() const {
@@ -65,11 +69,17 @@ std::uint64_t Explorer::cost() const {
 
 Explorer::Pass Explorer::start_pass(const Request& request, const Listener& listener) const {
   const std::uint64_t worth = request.most_steps / std::max(request.most_pages, 1U);
-  return {listener, nullptr, request.most_pages, cost() + request.most_steps, worth, cost() + worth * kPatience};
+  return {listener,
+          nullptr,
+          request.most_pages,
+          cost() + request.most_steps,
+          worth,
+          cost() + worth * kPatience};
 }
 
 bool Explorer::may_go_on(const Pass& pass) const {
-  return pass.named < pass.most_pages && cost() < pass.most_cost && !pass.has_met_scan && !memory_.is_full() && !code_.is_full();
+  return pass.named < pass.most_pages && cost() < pass.most_cost && !pass.has_met_scan &&
+         !memory_.is_full() && !code_.is_full();
 }
 
 // A thread's control block starts with its own address, and has it again two words on.
@@ -95,19 +105,17 @@ void Explorer::walk_ahead(Pass& pass, const Registers& registers) {
   memory_.misses().clear();
   walker_.start();
   Entry* entry = &code_.at(registers.instruction);
-  bool was_dry = false;
-  why_ = 9; // DBG
   for (unsigned back_outs = 0; entry != nullptr && may_go_on(pass);) {
     entry = walk_a_little(pass, entry);
     const bool is_dry = cost() > pass.due;
     if (entry != nullptr && !is_dry) continue;
-    why_ = is_dry ? 11 : 5; // DBG
     if (pass.bookmarks == nullptr) return;
     entry = walker_.back_out();
-    if (++back_outs > kMostBackOuts || (is_dry && std::exchange(was_dry, true))) return;
+    if (++back_outs > kMostBackOuts + pass.named / kMostBackOuts ||
+        (is_dry && std::exchange(pass.was_dry, true)))
+      return;
     if (is_dry) pass.due = cost() + pass.page_worth * kPatience / 4;
   }
-  if (entry) why_ = pass.has_met_scan ? 7 : cost() >= pass.most_cost ? 6 : 9; // DBG
   // From these a later pass would only walk on beyond this one.
   while (entry != nullptr && pass.bookmarks != nullptr && !pass.bookmarks->empty() &&
          steps_ - pass.bookmarks->back().step < kLongestLink) {
@@ -128,24 +136,24 @@ Explorer::Entry* Explorer::walk_a_little(Pass& pass, Entry* entry) {
     }
     if (halt != Halt::at_exit) return nullptr;
     steps_ += entry->block.ops.size();
-    if (trace_ >= 0) dprintf(trace_, "%lx %zu %u\n", entry->block.start, entry->block.ops.size(), pass.named); // DBG
-    last_ = entry->block.end; // DBG
     entry = walker_.go_on(*entry, steps_);
   }
   return entry;
 }
 
 void Explorer::walk_on(Pass& pass, const Bookmark& bookmark) {
-  why_ = 10; // DBG
   bookmark.snapshot.restore(state_, memory_);
   Entry* entry = bookmark.entry;
   std::size_t place = std::min(bookmark.place, entry->block.ops.size() - 1);
   bool leads_on = false;
   const std::uint64_t stack = state_.registers[rsp].bits;
   bool has_returned = false;
-  for (const std::uint64_t end = steps_ + kLongestLink; entry != nullptr && steps_ < end; place = 0) {
+  for (const std::uint64_t end = steps_ + kLongestLink; entry != nullptr && steps_ < end;
+       place = 0) {
     // In the same function anew, it is at the next item, which the first pass has seen to.
-    if (has_returned && entry->block.start - bookmark.entry->block.start + kNearCode < 2 * kNearCode) break;
+    if (has_returned &&
+        entry->block.start - bookmark.entry->block.start + kNearCode < 2 * kNearCode)
+      break;
     steps_ += entry->block.ops.size() - place;
     const Halt halt = execute(entry->block, place, state_, memory_, &last_values_);
     if (!memory_.misses().empty()) {
@@ -155,7 +163,8 @@ void Explorer::walk_on(Pass& pass, const Bookmark& bookmark) {
       leads_on = leads_on || is_named;
       if (is_named && halt == Halt::at_miss) leave_bookmark(pass, miss, *entry, place);
     }
-    has_returned = has_returned || (entry->block.exit == Block::Exit::function_return && state_.registers[rsp].bits > stack);
+    has_returned = has_returned || (entry->block.exit == Block::Exit::function_return &&
+                                    state_.registers[rsp].bits > stack);
     entry = halt == Halt::at_exit ? walker_.follow(*entry) : nullptr;
   }
   habits_.on_followed(bookmark.miss.instruction, leads_on);
@@ -165,11 +174,13 @@ bool Explorer::name_misses(Pass& pass) {
   const std::uint32_t before = pass.named;
   for (const Miss& miss : memory_.misses()) {
     if (!source_.may_be_far(miss.page)) continue;
-    const Habits::Sequel sequel = pass.bookmarks == nullptr ? Habits::Sequel{} : habits_.on_miss(miss);
-    // A scan is left to the prefetchers, which are several times faster at it. Among other misses it
-    // is a list that feeds them, and each page that it lacks would cut a run short.
+    const Habits::Sequel sequel =
+        pass.bookmarks == nullptr ? Habits::Sequel{} : habits_.on_miss(miss);
+    // A scan is left to the prefetchers, which are several times faster at it. Among other misses
+    // it is a list that feeds them, and each page that it lacks would cut a run short.
     const bool is_scan = sequel.count > 0 && pass.named <= Habits::kLongestRecord;
-    for (int step = 1; step <= sequel.count && !is_scan; ++step) {
+    const bool feeds = !is_scan && !habits_.ends_chain(miss.instruction);
+    for (int step = 1; step <= sequel.count && feeds; ++step) {
       const PageNumber page{miss.page.index + sequel.stride * step};
       if (!source_.is_present(page)) name(pass, {page, miss.instruction});
     }
@@ -192,7 +203,9 @@ void Explorer::leave_bookmark(Pass& pass, const Miss& miss, Entry& entry, std::s
   const std::size_t most = !habits_.ends_chain(miss.instruction) ? kMostBookmarks
                            : last_run_ % kReviewPeriod == 0      ? kMostBookmarksInReview
                                                                  : 0;
-  if (pass.bookmarks == nullptr || pass.bookmarks->size() >= most || !state_.registers[rsp].is_known()) return;
+  if (pass.bookmarks == nullptr || pass.bookmarks->size() >= most ||
+      !state_.registers[rsp].is_known())
+    return;
   pass.bookmarks->push_back({miss, &entry, place, steps_, Snapshot(state_, memory_)});
 }
 

@@ -11,16 +11,16 @@ namespace far::runahead {
 
 /// Follows a program's threads ahead of where they wait, and names the pages that they will miss.
 ///
-/// A run's first pass goes as far as it may, and guesses its way past each missing page. It leaves a
-/// bookmark at each load of one. A later pass goes on from those for a short way, with no guess, and
-/// so finds the next link of each chain.
+/// A run's first pass goes as far as it may, and guesses its way past each missing page. It leaves
+/// a bookmark at each load of one. A later pass goes on from those for a short way, with no guess,
+/// and so finds the next link of each chain.
 class Explorer {
  public:
   using Listener = std::function<void(const Miss&)>;
 
   explicit Explorer(PageSource& source) : source_(source) {}
 
-  /// Ends at the request's limits, or where nothing more can be foreseen. 
+  /// Ends at the request's limits, or where nothing more can be foreseen.
   Ending run(const Request& request, const Listener& listener);
   /// Call it while no thread waits. Now and then it goes over the start of the last run again, on
   /// the same copy of memory, to find the calls without which it names the same pages.
@@ -30,7 +30,6 @@ class Explorer {
   const State& state() const { return state_; }
 
  private:
- public: std::uint64_t last_ = 0; int why_ = 0; int trace_ = -1; int dbg_ = -1; // DBG
   using Entry = CodeCache::Entry;
 
   struct Bookmark {
@@ -50,6 +49,7 @@ class Explorer {
     std::uint64_t page_worth = 0;
     std::uint64_t due = 0;
     std::uint32_t named = 0;
+    bool was_dry = false;
     bool has_met_scan = false;
   };
 

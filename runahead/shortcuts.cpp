@@ -9,6 +9,8 @@ namespace {
 using Verdict = Shortcuts::Call::Verdict;
 
 constexpr std::size_t kMostFrames = 256;
+/// In returns.
+constexpr std::uint32_t kRiskOfMiss = 64;
 /// A call that is made less often may only have been lucky not to miss.
 constexpr std::uint32_t kFewestReturns = 4;
 
@@ -37,7 +39,7 @@ const Shortcuts::Call* Shortcuts::on_call(std::uint64_t return_address, const St
 }
 
 Shortcuts::Call& Shortcuts::in_this_walk(Call& call) const {
-  if (std::exchange(call.walk, walk_) != walk_) call.returns = call.misses = call.steps = 0;
+  if (std::exchange(call.walk, walk_) != walk_) call.returns = call.steps = 0;
   return call;
 }
 
@@ -48,17 +50,22 @@ void Shortcuts::on_return(const State& state, std::uint64_t step) {
     if (call.walk == 0) call.result = result;
     call.result.known &= result.known & ~(result.bits ^ call.result.bits);
     ++in_this_walk(call).returns;
+    if (call.risk > 0) --call.risk;
     call.steps += step - frames_.back().step;
   }
 }
 
 void Shortcuts::on_miss() {
-  for (const Frame& frame : frames_) ++in_this_walk(*frame.call).misses;
+  for (const Frame& frame : frames_) {
+    frame.call->risk = std::min(frame.call->risk + kRiskOfMiss, kRiskOfMiss * 4);
+    // It was made only because the walk takes no shortcut.
+    if (frame.call->verdict == Verdict::skipped) frame.call->verdict = Verdict::untried;
+  }
 }
 
 Shortcuts::Call* Shortcuts::costliest(std::uint64_t least_steps) {
   const auto saving = [&](const Call& call) {
-    return call.verdict == Verdict::untried && call.walk == walk_ && call.misses == 0 &&
+    return call.verdict == Verdict::untried && call.walk == walk_ && call.risk == 0 &&
                    call.returns >= kFewestReturns
                ? call.steps
                : 0;

@@ -21,8 +21,9 @@ class Shortcuts {
     /// In the latest walk that made it.
     std::uint32_t walk = 0;
     std::uint32_t returns = 0;
-    std::uint32_t misses = 0;
     std::uint64_t steps = 0;
+    /// Rises with each miss inside it, and falls slowly with each return.
+    std::uint32_t risk = 0;
     /// What it has returned, if that has always been the same.
     Value result;
   };
@@ -33,7 +34,7 @@ class Shortcuts {
   void on_return(const State& state, std::uint64_t step);
   void on_miss();
 
-  /// The untried call with no miss on which the latest walk spent most, if that was at least
+  /// The untried call that seldom misses on which the latest walk spent most, if that was at least
   /// `least_steps`.
   Call* costliest(std::uint64_t least_steps);
   bool has_any() const;

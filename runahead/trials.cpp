@@ -22,8 +22,10 @@ constexpr std::uint32_t kMostRunsBetweenLessons = 256;
 
 /// Guesses may go other ways, so some pages may differ.
 bool are_alike(const std::vector<PageNumber>& full, const std::vector<PageNumber>& short_cut) {
-  const auto shared = std::ranges::count_if(short_cut, [&](PageNumber page) { return std::ranges::count(full, page) > 0; });
-  return static_cast<std::size_t>(shared) * 6 >= std::min<std::size_t>(full.size(), kPagesInTrial) * 5;
+  const auto shared = std::ranges::count_if(
+      short_cut, [&](PageNumber page) { return std::ranges::count(full, page) > 0; });
+  return static_cast<std::size_t>(shared) * 6 >=
+         std::min<std::size_t>(full.size(), kPagesInTrial) * 5;
 }
 
 }  // namespace
@@ -58,7 +60,6 @@ void Explorer::learn_shortcuts() {
       has_tried = has_tried || call->failures == 0;
       const std::uint64_t before = steps_;
       call->verdict = Verdict::skipped;
-      const auto key = call->key; const auto st = call->steps; // DBG
       if (are_alike(full, try_walk(true))) {
         walk_steps = steps_ - before;
       } else {
@@ -66,11 +67,10 @@ void Explorer::learn_shortcuts() {
         ++call->failures;
         try_walk(true);
       }
-      if (dbg_ >= 0) dprintf(dbg_, "L %llx steps %lu of %lu -> %d\n", key * 0xf1de83e19937733dULL & 0xffffffff, st, walk_steps, (int)call->verdict); // DBG
     }
   }
-  if (dbg_ >= 0) dprintf(dbg_, "L lesson pages %zu steps %lu any %d\n", full.size(), steps_ - first_step, shortcuts_.has_any()); // DBG
-  runs_between_lessons_ = has_tried ? 0 : std::min(runs_between_lessons_ * 2 + 1, kMostRunsBetweenLessons);
+  runs_between_lessons_ =
+      has_tried ? 0 : std::min(runs_between_lessons_ * 2 + 1, kMostRunsBetweenLessons);
   runs_since_lesson_ = 0;
   lesson_.reset();
 }

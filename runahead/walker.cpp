@@ -14,6 +14,7 @@ using Exit = Block::Exit;
 constexpr std::size_t kMostGuesses = 32;
 /// More guesses at one branch, with no miss between, are a loop on unknown data.
 constexpr int kMostUsualGuesses = 2;
+constexpr int kSafeGuesses = 100;
 /// So it is taken only once the usual way has led to dead ends.
 constexpr float kChanceOfRare = 0.0002F;
 
@@ -40,7 +41,18 @@ Walker::Entry* Walker::guess(Entry& entry) {
   const Exit exit = entry.block.exit;
   if (!state_.registers[rsp].is_known()) return nullptr;
   if (exit == Exit::branch) {
-    if (guesses_.empty()) fork_ = &entry, at_fork_.emplace(state_, memory_);
+    // A record that was not worth reading shows progress, as a missing one does.
+    if (std::exchange(last_spared_, memory_.last_spared()) != memory_.last_spared())
+      judge_guesses(true);
+    if (guesses_.empty()) {
+      // A snapshot takes as long as a short stretch of the walk.
+      const auto& successes = entry.history->successes;
+      const auto& failures = entry.history->failures;
+      const bool is_safe =
+          failures[0] + failures[1] == 0 && successes[0] + successes[1] >= kSafeGuesses;
+      fork_ = is_safe ? nullptr : &entry;
+      if (!is_safe) at_fork_.emplace(state_, memory_);
+    }
     const bool is_taken = guess_branch(entry);
     if (guesses_.size() < kMostGuesses) guesses_.push_back({entry.history, is_taken});
     return take(entry, is_taken);
@@ -97,12 +109,13 @@ bool Walker::guess_branch(const Entry& branch) {
     const float share = good / (good + static_cast<float>(history.failures[is_taken]));
     weight *= share * share * share * share;
   }
-  return std::bernoulli_distribution(weights[1] / (weights[0] + weights[1]))(random_);
+  return std::uniform_real_distribution<float>(0, weights[0] + weights[1])(random_) < weights[1];
 }
 
 Walker::Entry* Walker::back_out() {
   if (guesses_.empty()) return nullptr;
   judge_guesses(false);
+  if (fork_ == nullptr) return nullptr;
   at_fork_->restore(state_, memory_);
   return guess(*fork_);
 }

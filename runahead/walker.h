@@ -57,6 +57,7 @@ class Walker {
   std::vector<Guess> guesses_;
   Entry* fork_ = nullptr;
   std::optional<Snapshot> at_fork_;
+  PageNumber last_spared_;
   std::minstd_rand random_;
 };
 

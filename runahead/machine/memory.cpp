@@ -114,10 +114,11 @@ Memory::Piece& Memory::piece_at(std::uint64_t address, std::uint64_t instruction
   if (page == nullptr) return pieces_.front();
   const std::size_t index = address % kPageSize / kPieceSize;
   if (page->is_present && page->pieces[index] == 0) {
-    const bool is_cold =
-        !page->was_read && dense_pages_[page->number.index % dense_pages_.size()] != page->number;
-    if (may_spare && is_cold && spared_ != nullptr && (*spared_)[instruction % kInstructionPlaces])
+    if (may_spare && !page->was_read && spared_ != nullptr &&
+        (*spared_)[instruction % kInstructionPlaces]) {
+      last_spared_ = page->number;
       return pieces_.front();
+    }
     copy_in(*page, index, instruction);
   }
   Piece& piece = pieces_[page->pieces[index]];

@@ -43,10 +43,12 @@ class Memory {
   void rewind();
   /// From now on, these get nothing known from a page that has not been read yet.
   void spare_reads_of(const Instructions* instructions) { spared_ = instructions; }
+  PageNumber last_spared() const { return last_spared_; }
   /// Forgets that the page was missing. Returns false, and does not, if it still is.
   bool look_again(PageNumber number);
   /// No room is left to copy into, so more and more would be unknown.
   bool is_full() const { return is_full_; }
+  std::size_t pages_touched() const { return pages_.size(); }
   /// How often the source has been read, which is what takes time.
   std::uint64_t calls() const { return calls_; }
   /// The caller empties it.
@@ -145,6 +147,7 @@ class Memory {
   /// The pieces that were read and then written, each with its copy from before.
   std::vector<std::pair<std::uint16_t, std::uint16_t>> originals_;
   const Instructions* spared_ = nullptr;
+  PageNumber last_spared_;
   std::vector<Miss> misses_;
   std::uint64_t calls_ = 0;
   bool is_full_ = false;

@@ -21,6 +21,7 @@ class InterpreterLink final : public Interpreter {
   ~InterpreterLink() override { close_link(); }
 
   std::optional<runahead::Registers> registers_of(std::uint32_t thread, PageNumber page) override;
+  void stop_sampling() override { threads_.clear(), is_used_ = true; }
   bool ask(const runahead::Request& request) override;
   bool hear(runahead::Findings& findings) override;
   runahead::PresenceTable* presence() override { return presence_.as<runahead::PresenceTable>(); }

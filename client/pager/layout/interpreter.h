@@ -16,6 +16,8 @@ class Interpreter {
   /// Of a thread whose latest fault was on `page`, in user mode.
   virtual std::optional<runahead::Registers> registers_of(std::uint32_t thread,
                                                           PageNumber page) = 0;
+  /// Spares every thread the cost of registers_of(), until that is next called.
+  virtual void stop_sampling() {}
   virtual bool ask(const runahead::Request& request) = 0;
   /// Returns false if there are none. New ones are reported with Pager::on_findings().
   virtual bool hear(runahead::Findings& findings) = 0;

@@ -14,7 +14,7 @@ constexpr std::uint32_t kMostPasses = 8;
 /// Later passes may together name this many times as many pages as the first.
 constexpr std::size_t kMostLinks = 3;
 constexpr std::size_t kLeastPatience = 256;
-constexpr Duration kStepTime = 7ns;
+constexpr Duration kStepTime = 12ns;
 constexpr Duration kLeastHold = 2ms;
 constexpr Duration kLongestHold = 40ms;
 /// Of a share, for all of a process's runs. A new line is safe from eviction for twice as long.
@@ -45,9 +45,13 @@ Whereabouts presence_of(const PageEntry* entry) {
 /// fetches and evictions, and only in the chunks that it has been told of.
 void correct_table(Process& process, PageNumber page) {
   runahead::PresenceTable* table = process.presence_table();
-  if (table == nullptr || !kUserSpace.contains(page) || table->find(page) == presence_of(process.pages.find(page))) return;
+  if (table == nullptr || !kUserSpace.contains(page) ||
+      table->find(page) == presence_of(process.pages.find(page)))
+    return;
   const PageEntry* entries = process.pages.find(page.rounded_down(kChunkPages));
-  table->describe(page, [&](std::size_t index) { return presence_of(entries == nullptr ? nullptr : entries + index); });
+  table->describe(page, [&](std::size_t index) {
+    return presence_of(entries == nullptr ? nullptr : entries + index);
+  });
 }
 
 }  // namespace
@@ -62,6 +66,7 @@ struct Runahead::Run {
   /// While a pass is under way.
   std::optional<Instant> asked_at;
   bool leads_on = false;
+  Pages touched;
   std::size_t most_named = 0;
   /// Those before `started` are on their way, and those before `arrived` are in.
   std::vector<PageNumber> named;
@@ -94,11 +99,11 @@ void Runahead::on_miss(Process& process, const Fault& fault, bool is_in_stream) 
   // A profile is to show each miss.
   const bool wants_run = may_run && state.is_missing_often && !process.job.trace;
   if (!wants_run && !process.job.trace) return;
+  if (wants_run && state.payoff.sits_out_miss()) return interpreter->stop_sampling();
   const auto registers = interpreter->registers_of(fault.thread, fault.page);
   if (!registers) return;
   process.trace(now_, Traced::missed_at, only(fault.page), registers->instruction);
   correct_table(process, fault.page);
-  if (static bool dbg = getenv("RAMISS"); dbg) fprintf(stderr, "M %lx %d %lx\n", registers->instruction & 0xfff, is_straggler, fault.page.index); // DBG
   if (wants_run && !is_straggler) start(process, fault, *registers);
 }
 
@@ -119,7 +124,11 @@ void Runahead::start(Process& process, const Fault& fault, const runahead::Regis
   const Duration worth = std::min(state.payoff.miss() * plan.depth, kLongestHold / 2);
   const auto most_steps = static_cast<std::uint64_t>(worth / kStepTime);
   Run run{{.run = state.last_run + 1, .most_steps = most_steps, .registers = registers},
-          fault, section, plan, now_, now_ + std::clamp(worth * 3, kLeastHold, kLongestHold)};
+          fault,
+          section,
+          plan,
+          now_,
+          now_ + std::clamp(worth * 3, kLeastHold, kLongestHold)};
   if (!ask(process, run)) return;
   ++state.last_run;
   fetcher_.hold_waiter(*process.pages.find(fault.page), true);
@@ -129,7 +138,8 @@ void Runahead::start(Process& process, const Fault& fault, const runahead::Regis
 
 bool Runahead::ask(Process& process, Run& run) const {
   // The first that it names is the page that the thread waits for.
-  const std::size_t most = run.request.pass == 0 ? run.plan.depth + 1 : run.plan.depth * (kMostLinks + 1);
+  const std::size_t most =
+      run.request.pass == 0 ? run.plan.depth + 1 : run.plan.depth * (kMostLinks + 1);
   if (run.named.size() >= most) return false;
   run.request.most_pages = static_cast<std::uint32_t>(most - run.named.size());
   if (!process.space->interpreter()->ask(run.request)) return false;
@@ -140,7 +150,8 @@ bool Runahead::ask(Process& process, Run& run) const {
 
 void Runahead::on_vacated(Process& process, PageRange range) {
   if (runahead::PresenceTable* table = process.presence_table()) {
-    process.pages.for_each(range, [&](PageRange part, std::span<PageEntry>) { table->forget(part.first); });
+    process.pages.for_each(
+        range, [&](PageRange part, std::span<PageEntry>) { table->forget(part.first); });
   }
 }
 
@@ -155,27 +166,32 @@ bool Runahead::has_work(const Process& process) {
 
 void Runahead::take(Process& process, const runahead::Findings& findings) const {
   auto& state = process.state<State>();
-  const auto run = std::ranges::find(state.runs, findings.run, [](const Run& each) { return each.request.run; });
+  const auto run =
+      std::ranges::find(state.runs, findings.run, [](const Run& each) { return each.request.run; });
   if (run == state.runs.end() || !run->asked_at) return;
-  const std::size_t count = std::min({std::size_t{findings.count}, findings.pages.size(), run->most_named - run->named.size()});
+  const std::size_t count = std::min(
+      {std::size_t{findings.count}, findings.pages.size(), run->most_named - run->named.size()});
   std::copy_n(findings.pages.begin(), count, std::back_inserter(run->named));
   if (findings.is_last == 0) return;
   const Duration taken = now_ - *std::exchange(run->asked_at, {});
   process.job.sections[run->section].counters.runahead_time += taken;
   const bool was_cut_short = findings.ending.was_cut_short != 0;
+  run->touched = std::max(run->touched, Pages{findings.ending.pages_touched});
   run->leads_on = findings.ending.leads_on != 0;
   if (run->request.pass > 0 || count == 0 || (!was_cut_short && !run->plan.tests)) return;
-  const PageNumber last = run->named.back();
+  // The very last before a dead end may be what led there.
+  const PageNumber last = findings.pages[was_cut_short ? count - 1 : count / 2];
   if (!is(process, last, &PageEntry::remote) || !section_of(process, last)) return;
   // Stragglers are cheaper than a run until they have cost as much as going over its stretch.
-  state.left_out.add({last, run->fault.thread, run->request.registers.instruction,
-                      std::min<std::uint64_t>(taken / state.payoff.miss(), run->named.size() / 4) + 2, kLeastPatience + run->named.size() * 2 * (kMostLinks + 1), was_cut_short});
+  state.left_out.add(
+      {last, run->fault.thread, run->request.registers.instruction,
+       std::min<std::uint64_t>(taken / state.payoff.miss(), run->named.size() / 4) + 2,
+       kLeastPatience + run->named.size() * 2 * (kMostLinks + 1), was_cut_short});
 }
 
 bool Runahead::fetch(Process& process, Run& run, PageNumber page) {
   auto& state = process.state<State>();
-  if (!is(process, page, &PageEntry::remote) || state.left_out.contains(page))
-    return true;
+  if (!is(process, page, &PageEntry::remote) || state.left_out.contains(page)) return true;
   const std::optional<std::uint8_t> section = section_of(process, page);
   if (!section) return true;
   Section& home = process.job.sections[*section];
@@ -196,14 +212,17 @@ bool Runahead::fetch(Process& process, Run& run, PageNumber page) {
 }
 
 bool Runahead::is_on_its_way(const Process& process, PageNumber page) const {
-  return is(process, page, &PageEntry::incoming) && fetcher_.is_on_its_way(*process.pages.find(page));
+  return is(process, page, &PageEntry::incoming) &&
+         fetcher_.is_on_its_way(*process.pages.find(page));
 }
 
 void Runahead::release(Process& process, const Run& run) {
-  if (is(process, run.fault.page, &PageEntry::incoming)) fetcher_.hold_waiter(*process.pages.find(run.fault.page), false);
+  if (is(process, run.fault.page, &PageEntry::incoming))
+    fetcher_.hold_waiter(*process.pages.find(run.fault.page), false);
   process.space->wake(only(run.fault.page));
   // The page's own wait has been counted.
-  const Duration held = std::max(now_ - run.began - process.state<State>().payoff.miss(), Duration{});
+  const Duration held =
+      std::max(now_ - run.began - process.state<State>().payoff.miss(), Duration{});
   process.job.sections[run.section].counters.stall += held;
   process.job.symptoms.note_wait(held, now_);
 }
@@ -218,14 +237,19 @@ bool Runahead::advance(Process& process, Run& run) {
     if (is_on_its_way(process, run.named[run.arrived])) break;
   }
   if (now_ < run.deadline) {
-    if (run.asked_at || run.arrived < run.named.size() || is_on_its_way(process, run.fault.page)) return false;
+    if (run.asked_at || run.arrived < run.named.size() || is_on_its_way(process, run.fault.page))
+      return false;
     if (run.leads_on && ++run.request.pass < kMostPasses && ask(process, run)) return false;
   }
   release(process, run);
-  if (static bool dbg = getenv("RADBG"); dbg) fprintf(stderr, "RA %lx d%u p%u named %zu fetched %lu late %d held %ld miss %ld\n", run.request.registers.instruction & 0xfffff, run.plan.depth, run.request.pass, run.named.size(), run.fetched, now_ >= run.deadline, (now_ - run.began).count() / 1000, state.payoff.miss().count() / 1000); // DBG
-  if (run.asked_at) process.job.sections[run.section].counters.runahead_time += now_ - *run.asked_at;
-  state.payoff.on_run(run.request.registers.instruction, run.fetched,
-                      now_ - run.began);
+  if (run.asked_at)
+    process.job.sections[run.section].counters.runahead_time += now_ - *run.asked_at;
+  // Room was made for all of its pages at once, partly from those that the thread is about to use.
+  // Each of those is fetched again, and pushes out another.
+  const Pages share = std::max(process.job.sections[run.section].share.replaceable(), Pages{1});
+  const std::uint64_t lost =
+      std::min(run.fetched, run.fetched * 2 * run.touched.count / share.count);
+  state.payoff.on_run(run.request.registers.instruction, run.fetched - lost, now_ - run.began);
   return true;
 }
 
