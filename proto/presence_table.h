@@ -14,7 +14,7 @@ class PresenceTable {
  public:
   enum class Presence : std::uint8_t {
     unknown,
-    /// It is heap, so that trying to read it cannot bring it in.
+    /// It is heap, so trying to read it can bring it in only from swap.
     local,
     remote,
     /// Never touched, or no part of the heap.

@@ -25,13 +25,14 @@ struct Order {
 
   std::uint32_t version = kVersion;
   Kind kind{};
-  /// As the process itself numbers it.
+  /// A live thread, as the process itself numbers it.
   std::uint64_t thread = 0;
   /// The inode of the process's Channel, which proves that it is still the program that attached.
   std::uint64_t channel = 0;
 };
 
-/// For `sample`, it carries the event.
+/// For `sample`, it carries the event. `interpret` has two: one with a pidfd of the interpreter,
+/// and one from inside its sandbox.
 struct Outcome {
   /// Of the thread. libc keeps it a little above the thread pointer, which no sample shows.
   std::uint64_t robust_list = 0;

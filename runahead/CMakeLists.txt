@@ -13,5 +13,8 @@ set_source_files_properties(machine/execute.cpp PROPERTIES COMPILE_OPTIONS -fno-
 
 far_library(far_sandbox SOURCES sandbox.cpp USES far_base PkgConfig::SECCOMP)
 
-far_program(far-runahead SOURCES interpreter.cpp main.cpp target.cpp USES far_explorer far_sandbox)
+far_library(far_runahead_target SOURCES target.cpp USES far_base)
+
+far_program(far-runahead SOURCES interpreter.cpp main.cpp
+            USES far_explorer far_runahead_target far_sandbox)
 add_dependencies(fard far-runahead)

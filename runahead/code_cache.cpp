@@ -8,8 +8,8 @@ namespace far::runahead {
 namespace {
 
 constexpr std::size_t kLongestInstruction = 15;
-/// What an entry costs by itself, in bytes of code.
-constexpr std::size_t kEntryWeight = 12;
+/// With its history, and the allocator's and the maps' own records.
+constexpr std::size_t kEntrySize = 2 * sizeof(CodeCache::Entry);
 
 }  // namespace
 
@@ -40,7 +40,8 @@ CodeCache::Entry& CodeCache::at(std::uint64_t address) {
     entry.block = translate(address, code);
     entry.code_.assign(code.data(), code.data() + (entry.block.end - address));
     entry.history = &histories_[entry.block.end];
-    bytes_kept_ += entry.code_.size() + kEntryWeight;
+    bytes_kept_ += kEntrySize + entry.code_.size() + entry.block.ops.capacity() * sizeof(Op) +
+                   entry.block.shuffles.capacity() * sizeof(Shuffle);
     bytes_decoded_ += entry.code_.size();
   }
   // Code that was missing may be there next time.

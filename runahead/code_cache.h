@@ -54,8 +54,7 @@ class CodeCache {
   bool is_full() const { return bytes_kept_ > kMostBytes; }
 
  private:
-  /// Of the program's code. Its blocks take about twenty times as much.
-  static constexpr std::size_t kMostBytes = 512 * 1024UL;
+  static constexpr std::size_t kMostBytes = mib(20).count;
 
   Memory& memory_;
   std::unordered_map<std::uint64_t, Entry> entries_;

@@ -10,6 +10,8 @@ namespace {
 // In steps.
 constexpr std::uint64_t kCostOfRead = 250;
 constexpr std::uint64_t kCostOfCodeByte = 20;
+constexpr std::uint64_t kCostOfPage = 20;
+constexpr std::uint64_t kBytesInStep = 64;
 constexpr std::uint64_t kLongestLink = 200;
 constexpr std::uint64_t kNearCode = 64;
 constexpr std::uint64_t kStepsBetweenChecks = 256;
@@ -64,7 +66,8 @@ Ending Explorer::run(const Request& request, const Listener& listener) {
 }
 
 std::uint64_t Explorer::cost() const {
-  return steps_ + memory_.calls() * kCostOfRead + code_.bytes_decoded() * kCostOfCodeByte;
+  return steps_ + memory_.calls() * kCostOfRead + code_.bytes_decoded() * kCostOfCodeByte +
+         memory_.bytes_moved() / kBytesInStep + memory_.pages_touched() * kCostOfPage;
 }
 
 Explorer::Pass Explorer::start_pass(const Request& request, const Listener& listener) const {

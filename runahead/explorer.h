@@ -22,7 +22,7 @@ class Explorer {
 
   /// Ends at the request's limits, or where nothing more can be foreseen.
   Ending run(const Request& request, const Listener& listener);
-  /// Call it while no thread waits. Now and then it goes over the start of the last run again, on
+  /// Call it once a run is answered. Now and then it goes over the start of the last run again, on
   /// the same copy of memory, to find the calls without which it names the same pages.
   void learn_shortcuts();
   void doubt_code() { code_.doubt(); }

@@ -55,6 +55,7 @@ void interpret(const UnixSocket& link, ProcessPages& pages) {
   for (Request request; ::read(link.fd().get(), &request, sizeof request) == sizeof request;) {
     if (const Instant now = Clock::now(); now - doubted_at > kCodeLifetime) {
       explorer.doubt_code();
+      pages.check_for_swap();
       doubted_at = now;
     }
     answer(link, explorer, request);

@@ -1,7 +1,8 @@
-// far-runahead is the broker: the one process that keeps the privileges to look into programs. It
-// reads only fard's orders and /proc, and forks an interpreter for each program that needs one.
+// far-runahead is the broker, which keeps the privileges to look into programs. It only forks for
+// each of fard's orders, so that no program can hold up another, or find traces of it.
 
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 #include <cstdio>
@@ -14,22 +15,23 @@
 namespace far::runahead {
 namespace {
 
+/// A program can make a read of its files in /proc wait.
+constexpr unsigned kLongestOrderSeconds = 10;
+
 /// The keeper holds fard's descriptors, so their closing would not tell.
 void end_with_parent(pid_t parent) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent) ::_exit(0);
 }
 
-void start_interpreter(const Target& target, const UnixSocket& link, const Fd& presence) {
+[[noreturn]] void become_interpreter(const Target& target, const UnixSocket& link,
+                                     const Fd& presence) {
   ProcessPages pages = target.open_pages(presence);
-  const pid_t broker = ::getpid();
-  const pid_t child = ::fork();
-  require(Status::of_call(child), "start an interpreter");
-  if (child > 0) return;
-  end_with_parent(broker);
+  const Fd self = require(Fd::of_call(::syscall(SYS_pidfd_open, ::getpid(), 0)), "open a pidfd");
+  if (!link.send(shim::encode(Outcome{}), std::array{self.get()}).ok()) throw Ended();
+  ::alarm(0);
   ::prctl(PR_SET_NAME, "far-interpreter");
-  // Nothing may return to the broker's loop.
-  [&]() noexcept { interpret(link, pages); }();
+  interpret(link, pages);
 }
 
 void carry_out(const Order& order, UnixSocket::Received& received) {
@@ -37,9 +39,9 @@ void carry_out(const Order& order, UnixSocket::Received& received) {
   const UnixSocket link(std::move(socket));
   Outcome outcome;
   try {
-    const Target target(pidfd, order.channel);
-    if (order.kind == Order::Kind::interpret) return start_interpreter(target, link, presence);
-    const Target::Event event = target.open_event(order.thread);
+    const Target target(pidfd, order.thread, order.channel);
+    if (order.kind == Order::Kind::interpret) become_interpreter(target, link, presence);
+    const Target::Event event = target.open_event();
     outcome.robust_list = event.robust_list;
     static_cast<void>(link.send(shim::encode(outcome), std::array{event.file.get()}));
   } catch (const Error& error) {
@@ -63,11 +65,14 @@ void serve(const UnixSocket& orders) {
     last_words.problem.assign(error.what());
     return require(orders.send(shim::encode(last_words)), "answer fard");
   }
-  for (;;) {
+  for (const pid_t broker = ::getpid();;) {
     Order order;
     auto received = orders.receive(std::as_writable_bytes(std::span(&order, 1)));
     if (!received.ok() || received->size != sizeof order || order.version != kVersion) return;
-    carry_out(order, *received);
+    if (::fork() != 0) continue;
+    end_with_parent(broker);
+    ::alarm(kLongestOrderSeconds);
+    return carry_out(order, *received);
   }
 }
 

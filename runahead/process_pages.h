@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/sysinfo.h>
+
 #include "base/mapping.h"
 #include "proto/presence_table.h"
 #include "runahead/machine/memory.h"
@@ -15,10 +17,17 @@ class ProcessPages final : public PageSource {
         page_map_(std::move(page_map)),
         presence_(Mapping::read_only(presence, Bytes{sizeof(PresenceTable)})) {}
 
+  /// Call it now and then.
+  void check_for_swap() {
+    struct sysinfo host {};
+    has_swap_ = ::sysinfo(&host) != 0 || host.totalswap > 0;
+  }
+
   // Reading would fail for a far page, but would bring in one of a file, of swap or of a device.
   bool is_present(PageNumber page) override {
     const Presence belief = belief_of(page);
-    if (belief == Presence::local || belief == Presence::remote) return belief == Presence::local;
+    if (belief == Presence::remote) return false;
+    if (belief == Presence::local && !has_swap_) return true;
     std::uint64_t entry = 0;
     return read_at(page_map_, page.index * sizeof entry, &entry, sizeof entry) && entry >> 63U != 0;
   }
@@ -40,6 +49,7 @@ class ProcessPages final : public PageSource {
   Fd memory_;
   Fd page_map_;
   Mapping presence_;
+  bool has_swap_ = true;
 };
 
 }  // namespace far::runahead

@@ -32,9 +32,9 @@ void filter_calls() {
   const std::unique_ptr<void, void (*)(void*)> filter(::seccomp_init(SCMP_ACT_KILL_PROCESS),
                                                       ::seccomp_release);
   const auto check = [](int returned) { require(Status{-returned}, "set up a seccomp filter"); };
-  for (const int call :
-       {SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(pread64), SCMP_SYS(brk), SCMP_SYS(munmap),
-        SCMP_SYS(clock_gettime), SCMP_SYS(restart_syscall), SCMP_SYS(exit_group)}) {
+  for (const int call : {SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(pread64), SCMP_SYS(brk),
+                         SCMP_SYS(munmap), SCMP_SYS(clock_gettime), SCMP_SYS(sysinfo),
+                         SCMP_SYS(restart_syscall), SCMP_SYS(exit_group)}) {
     check(::seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, 0, nullptr));
   }
   // Only as malloc calls it, so never for code.

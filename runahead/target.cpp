@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/fault_samples.h"
+#include "base/words.h"
 
 namespace far::runahead {
 namespace {
@@ -36,16 +37,30 @@ Fd open_event_of(pid_t thread) {
                   : "the kernel needs CONFIG_PERF_EVENTS");
 }
 
+fs::path find_thread(const fs::path& threads, std::uint64_t number) {
+  const std::string wanted = std::to_string(number);
+  const auto is_it = [&](const fs::path& path) {
+    return field_of(path / "status", "NSpid:") == wanted;
+  };
+  if (is_it(threads / wanted)) return threads / wanted;
+  for (const fs::directory_entry& entry : fs::directory_iterator(threads)) {
+    if (is_it(entry)) return entry;
+  }
+  throw Ended();
+}
+
 }  // namespace
 
 void check_sampling() { const FaultSamples samples(open_event_of(0)); }
 
-Target::Target(const Fd& pidfd, std::uint64_t channel) : channel_(channel) {
+Target::Target(const Fd& pidfd, std::uint64_t thread, std::uint64_t channel) : channel_(channel) {
   const std::string pid = field_of(fmt::format("/proc/self/fdinfo/{}", pidfd.get()), "Pid:");
   if (pid == "0") {
     throw Error("fard cannot see the program's pid namespace; in Kubernetes it needs hostPID");
   }
-  folder_ = Fd(::open(("/proc/" + pid).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  const fs::path folder = find_thread("/proc/" + pid + "/task", thread);
+  thread_ = std::stoi(folder.filename());
+  folder_ = Fd(::open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!folder_.valid()) throw Ended();
 }
 
@@ -60,10 +75,13 @@ Fd Target::open(const std::string& name) const {
 }
 
 void Target::check_identity() const {
-  const std::string inode = fmt::format(" {} ", channel_);
+  constexpr int kFieldsBeforeInode = 4;
   std::ifstream maps(path_of(folder_) / "maps");
   for (std::string line; std::getline(maps, line);) {
-    if (line.find(inode) != std::string::npos && line.ends_with(" /memfd:far-channel (deleted)"))
+    std::string_view rest = line;
+    for (int field = 0; field < kFieldsBeforeInode; ++field) take_word(rest);
+    if (leading_number(take_word(rest)) == channel_ && take_word(rest) == "/memfd:far-channel" &&
+        rest == " (deleted)")
       return;
   }
   throw Ended();
@@ -75,27 +93,10 @@ ProcessPages Target::open_pages(const Fd& presence) const {
   return pages;
 }
 
-std::string Target::find_thread(std::uint64_t thread) const {
-  const std::string wanted = std::to_string(thread);
-  const fs::path threads = path_of(folder_) / "task";
-  const auto is_it = [&](const fs::path& path) {
-    return field_of(path / "status", "NSpid:") == wanted;
-  };
-  if (is_it(threads / wanted)) return std::to_string(thread);
-  for (const fs::directory_entry& entry : fs::directory_iterator(threads)) {
-    if (is_it(entry)) return entry.path().filename();
-  }
-  throw Ended();
-}
-
-Target::Event Target::open_event(std::uint64_t thread) const {
-  const std::string name = find_thread(thread);
-  const Fd task = open("task/" + name);
-  const pid_t number = std::stoi(name);
-  Event event{open_event_of(number)};
+Target::Event Target::open_event() const {
+  Event event{open_event_of(thread_)};
   std::size_t size = 0;
-  ::syscall(SYS_get_robust_list, number, &event.robust_list, &size);
-  if (!fs::exists(path_of(task) / "status")) throw Ended();
+  ::syscall(SYS_get_robust_list, thread_, &event.robust_list, &size);
   check_identity();
   return event;
 }

@@ -9,7 +9,7 @@ namespace far::runahead {
 /// The process or thread has gone, which is nobody's mistake.
 struct Ended : std::exception {};
 
-/// A process that fard has named, as the broker finds it in /proc. Each call throws Ended or Error.
+/// A thread that fard has named, as the broker finds it in /proc. Each call throws Ended or Error.
 class Target {
  public:
   struct Event {
@@ -17,20 +17,20 @@ class Target {
     std::uint64_t robust_list = 0;
   };
 
-  Target(const Fd& pidfd, std::uint64_t channel);
+  /// `thread` is as the process itself numbers it. The first thread may have ended long ago.
+  Target(const Fd& pidfd, std::uint64_t thread, std::uint64_t channel);
 
   ProcessPages open_pages(const Fd& presence) const;
-  /// `thread` is as the process itself numbers it.
-  Event open_event(std::uint64_t thread) const;
+  Event open_event() const;
 
  private:
   Fd open(const std::string& name) const;
-  std::string find_thread(std::uint64_t thread) const;
   /// Call it after opening anything. The socket that fard knows it by outlives an exec, which may
   /// have made it a program with more privilege, and its number may have passed to another.
   void check_identity() const;
 
   Fd folder_;
+  pid_t thread_ = 0;
   std::uint64_t channel_;
 };
 

@@ -45,6 +45,7 @@ std::vector<PageNumber> Explorer::try_walk(bool skips) {
 void Explorer::learn_shortcuts() {
   if (!lesson_) return;
   const std::uint64_t first_step = steps_;
+  const std::uint64_t most_cost = cost() + kStepsInLesson;
   shortcuts_.begin_lesson();
   const std::vector<PageNumber> full = try_walk(false);
   std::uint64_t walk_steps = steps_ - first_step;
@@ -54,7 +55,7 @@ void Explorer::learn_shortcuts() {
     doubts_ = shortcuts_.has_any() && !are_alike(full, try_walk(true)) ? doubts_ + 1 : 0;
     has_tried = doubts_ > 0;
     if (doubts_ == kMostDoubts) shortcuts_.forget();
-    while (doubts_ == 0 && steps_ - first_step < kStepsInLesson) {
+    while (doubts_ == 0 && cost() < most_cost) {
       Shortcuts::Call* call = shortcuts_.costliest(walk_steps / kLeastShare);
       if (call == nullptr) break;
       has_tried = has_tried || call->failures == 0;

@@ -115,7 +115,7 @@ std::string functions_part(const Profile& profile) {
   }
   if (rows.empty()) return {};
   return element("h2", "Functions that miss most") +
-         element("p", "The pages that each one missed, or that runahead fetched for it.") +
+         element("p", "The pages that each one missed.") +
          table("functions", {"Misses", "Share", "Module", "Function"}, rows);
 }
 

@@ -5,6 +5,7 @@
 #include "client/pager/advice/hints.h"
 #include "client/pager/evict/footprint.h"
 #include "client/pager/pager.h"
+#include "client/pager/runahead/presence.h"
 
 namespace far {
 
@@ -150,7 +151,7 @@ void Pager::before_mappings_change(Process& process) { take_hints_before_event(p
 void Pager::on_vacated(Process& process, PageRange range) {
   installer_.cancel(process, range);
   WorkQueue::cancel(process, WorkQueue::Action::prefetch, range);
-  Runahead::on_vacated(process, range);
+  forget_presence(process, range);
   residency_.clear(process, range);
 }
 

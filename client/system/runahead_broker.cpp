@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <filesystem>
+#include <fstream>
 #include <mutex>
 
 #include "base/capabilities.h"
@@ -15,8 +16,12 @@
 namespace far {
 namespace {
 
-constexpr std::uint64_t kBrokersCapabilities =
-    1ULL << CAP_SYS_ADMIN | 1ULL << CAP_PERFMON | 1ULL << CAP_DAC_READ_SEARCH;
+std::uint64_t needless_capabilities() {
+  // With this setting, io_uring is only for those who have CAP_SYS_ADMIN.
+  const bool needs_admin = std::ifstream("/proc/sys/kernel/io_uring_disabled").get() == '1';
+  return 1ULL << CAP_PERFMON | 1ULL << CAP_DAC_READ_SEARCH |
+         (needs_admin ? 0 : 1ULL << CAP_SYS_ADMIN);
+}
 
 struct Broker {
   pid_t pid = 0;
@@ -80,7 +85,7 @@ void start_runahead_broker(bool is_wanted) {
   } catch (const Error& error) {
     note_runahead_problem(error.what());
   }
-  if (const Status dropped = drop_capabilities(kBrokersCapabilities); !dropped.ok()) {
+  if (const Status dropped = drop_capabilities(needless_capabilities()); !dropped.ok()) {
     log::warning("cannot give up capabilities that fard does not need: {}", describe(dropped));
   }
 }

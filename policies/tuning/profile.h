@@ -43,7 +43,7 @@ struct Call {
 struct Function {
   /// Its first instruction to miss. Code that is in no module has only a label, as its function.
   Call place;
-  /// The pages that it missed, or that runahead fetched for it.
+  /// The pages that it missed.
   double misses = 0;
   /// Of those of all code.
   double share = 0;

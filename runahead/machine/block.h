@@ -158,7 +158,7 @@ struct Block {
     indirect_jump,
     indirect_call,
     function_return,
-    /// Nothing is foreseen beyond a system call, a trap or a wait for another thread.
+    /// At a system call, a trap or a wait for another thread.
     stop,
   };
 

@@ -128,6 +128,7 @@ Memory::Piece& Memory::piece_at(std::uint64_t address, std::uint64_t instruction
 
 void Memory::read(std::uint64_t address, std::size_t size, void* bytes, void* known,
                   std::uint64_t instruction) {
+  bytes_moved_ += size;
   for (std::size_t done = 0, part = 0; done < size; done += part, address += part) {
     part = std::min(size - done, kPieceSize - address % kPieceSize);
     const Piece& piece = piece_at(address, instruction, instruction != 0);
@@ -138,6 +139,7 @@ void Memory::read(std::uint64_t address, std::size_t size, void* bytes, void* kn
 
 void Memory::write(std::uint64_t address, std::size_t size, const void* bytes, const void* known,
                    std::uint64_t instruction) {
+  bytes_moved_ += size;
   for (std::size_t done = 0, part = 0; done < size; done += part, address += part) {
     part = std::min(size - done, kPieceSize - address % kPieceSize);
     Piece* piece = &piece_at(address, instruction, false);

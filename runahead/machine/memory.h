@@ -49,6 +49,8 @@ class Memory {
   /// No room is left to copy into, so more and more would be unknown.
   bool is_full() const { return is_full_; }
   std::size_t pages_touched() const { return pages_.size(); }
+  /// By all but the quick loads and stores.
+  std::uint64_t bytes_moved() const { return bytes_moved_; }
   /// How often the source has been read, which is what takes time.
   std::uint64_t calls() const { return calls_; }
   /// The caller empties it.
@@ -150,6 +152,7 @@ class Memory {
   PageNumber last_spared_;
   std::vector<Miss> misses_;
   std::uint64_t calls_ = 0;
+  std::uint64_t bytes_moved_ = 0;
   bool is_full_ = false;
 };
 

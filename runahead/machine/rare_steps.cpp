@@ -30,9 +30,13 @@ bool run_string(const Op& op, State& state, Memory& memory, std::uint64_t instru
   // A copy that reads what it has just written repeats itself.
   const bool is_plain_copy = op.code == Code::copy_string && source.is_known();
   if (is_plain_copy) memory.read(source.bits, size, bytes.data(), known.data(), instruction);
-  for (std::size_t done = 0; op.code == Code::fill_string && done < size; done += op.size) {
-    std::memcpy(&bytes[done], &state.registers[rax].bits, op.size);
-    std::memcpy(&known[done], &state.registers[rax].known, op.size);
+  if (op.code == Code::fill_string) {
+    std::memcpy(bytes.data(), &state.registers[rax].bits, op.size);
+    std::memcpy(known.data(), &state.registers[rax].known, op.size);
+    for (std::size_t done = op.size; done < size; done *= 2) {
+      std::memcpy(&bytes[done], bytes.data(), std::min(done, size - done));
+      std::memcpy(&known[done], known.data(), std::min(done, size - done));
+    }
   }
   const bool has_bytes =
       op.code == Code::fill_string || (is_plain_copy && target.bits - source.bits - 1 >= size - 1);

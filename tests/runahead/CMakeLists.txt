@@ -9,3 +9,4 @@ far_test(runahead_test
   USES far_base far_runahead_subjects far_runahead_trials ${CMAKE_DL_LIBS})
 # Apart, since a child of a large process would start beyond the sandbox's limit on memory.
 far_test(runahead_sandbox_test SOURCES sandbox_test.cpp USES far_sandbox)
+far_test(runahead_broker_test SOURCES broker_test.cpp USES far_runahead_target)

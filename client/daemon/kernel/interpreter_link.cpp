@@ -1,6 +1,8 @@
 #include "client/daemon/kernel/interpreter_link.h"
 
-#include <mutex>
+#include <sys/syscall.h>
+
+#include <csignal>
 
 #include "base/error.h"
 #include "client/system/descriptor_reserve.h"
@@ -14,17 +16,16 @@ using runahead::Order;
 constexpr std::size_t kMostThreads = 256;
 /// A thread that lives for one request is not worth an event.
 constexpr std::uint32_t kMissesBeforeSampling = 8;
-/// They count against fard's memory, and not the user's.
-constexpr int kMostInterpretersOfUser = 32;
 
-/// Returns false, and changes nothing, if the user would have too many.
-bool count_interpreters(std::uint32_t user, int change) {
-  static auto* const counts = new std::map<std::uint32_t, int>;
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  if ((*counts)[user] + change > kMostInterpretersOfUser) return false;
-  if (((*counts)[user] += change) == 0) counts->erase(user);
-  return true;
+// They take fard's memory and mappings, and not the user's. Workers outlive static objects.
+Ration& interpreters() {
+  static auto* const ration = new Ration(32, 256);
+  return *ration;
+}
+
+Ration& events() {
+  static auto* const ration = new Ration(1024, 8192);
+  return *ration;
 }
 
 /// Fails with EAGAIN until the broker answers.
@@ -50,7 +51,8 @@ std::optional<runahead::Registers> InterpreterLink::registers_of(std::uint32_t n
   if (threads_.size() == kMostThreads && !threads_.contains(number)) return {};
   Thread& thread = threads_[number];
   if (!thread.samples && ++thread.misses == kMissesBeforeSampling) {
-    thread.order = order(Order::Kind::sample, number);
+    thread.ticket = events().take(user_);
+    if (thread.ticket) thread.order = order(Order::Kind::sample, number);
   } else if (thread.order.valid()) {
     runahead::Outcome outcome;
     Result<Fd> event = outcome_of(thread.order, outcome);
@@ -70,18 +72,22 @@ std::optional<runahead::Registers> InterpreterLink::registers_of(std::uint32_t n
     return {};
   }
   thread.is_used = true;
+  last_sampled_ = number;
   return runahead::Registers{sample->general, sample->instruction, sample->flags,
                              thread.robust_list};
 }
 
 bool InterpreterLink::ask(const runahead::Request& request) {
   is_used_ = true;
-  if (stage_ == Stage::none && count_interpreters(user_, 1)) {
+  if (stage_ == Stage::none) {
     open_link();
   } else if (stage_ == Stage::ordered) {
     runahead::Outcome outcome;
-    const Status status = outcome_of(link_, outcome).status();
-    if (status.ok() && poller_.add(link_.fd().get(), key_).ok()) {
+    Result<Fd> process = outcome_of(link_, outcome);
+    const Status status = process.status();
+    if (process->valid()) {
+      interpreter_ = std::move(*process);
+    } else if (status.ok() && poller_.add(link_.fd().get(), key_).ok()) {
       stage_ = Stage::serving;
       note_runahead_problem("");
     } else if (status.code != EAGAIN) {
@@ -102,10 +108,12 @@ bool InterpreterLink::hear(runahead::Findings& findings) {
 }
 
 void InterpreterLink::open_link() {
+  ticket_ = interpreters().take(user_);
+  if (!ticket_) return;
   stage_ = Stage::ordered;
   try {
     presence_ = SharedMemory::create("far-presence", Bytes{sizeof(runahead::PresenceTable)});
-    link_ = order(Order::Kind::interpret, 0);
+    link_ = order(Order::Kind::interpret, last_sampled_);
   } catch (const Error& error) {
     note_runahead_problem(error.what());
   }
@@ -114,7 +122,11 @@ void InterpreterLink::open_link() {
 
 void InterpreterLink::close_link() {
   if (stage_ == Stage::serving) poller_.remove(link_.fd().get());
-  if (stage_ == Stage::serving || stage_ == Stage::ordered) count_interpreters(user_, -1);
+  // One that is stuck, or that the program has taken over, would not notice the socket closing.
+  if (interpreter_.valid())
+    ::syscall(SYS_pidfd_send_signal, interpreter_.get(), SIGKILL, nullptr, 0);
+  interpreter_ = {};
+  ticket_ = {};
   link_ = {};
   presence_ = {};
   stage_ = Stage::failed;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/fault_samples.h"
+#include "client/daemon/kernel/ration.h"
 #include "client/pager/layout/interpreter.h"
 #include "client/system/poller.h"
 #include "client/system/shared_memory.h"
@@ -29,6 +30,7 @@ class InterpreterLink final : public Interpreter {
 
  private:
   struct Thread {
+    Ration::Ticket ticket;
     /// Until the broker has answered.
     UnixSocket order;
     std::optional<FaultSamples> samples;
@@ -48,6 +50,10 @@ class InterpreterLink final : public Interpreter {
   std::uint64_t channel_;
   std::uint32_t user_;
   std::map<std::uint32_t, Thread> threads_;
+  std::uint32_t last_sampled_ = 0;
+  Ration::Ticket ticket_;
+  /// A pidfd.
+  Fd interpreter_;
   UnixSocket link_;
   SharedMemory presence_;
   Stage stage_ = Stage::none;

@@ -1,6 +1,7 @@
 #include "client/pager/runahead/runahead.h"
 
 #include "client/pager/runahead/left_out_pages.h"
+#include "client/pager/runahead/presence.h"
 
 namespace far {
 namespace {
@@ -17,7 +18,7 @@ constexpr std::size_t kLeastPatience = 256;
 constexpr Duration kStepTime = 12ns;
 constexpr Duration kLeastHold = 2ms;
 constexpr Duration kLongestHold = 40ms;
-/// Of a share, for all of a process's runs. A new line is safe from eviction for twice as long.
+/// Of a share, for a first pass. A new line is safe from eviction for twice as long.
 constexpr std::uint64_t kShareOfBudget = 64;
 constexpr Pages kLongestLine{32};
 constexpr std::size_t kMostFindingsInRound = 32;
@@ -34,24 +35,6 @@ std::optional<std::uint8_t> section_of(const Process& process, PageNumber page) 
 bool is(const Process& process, PageNumber page, bool (PageEntry::*state)() const) {
   const PageEntry* entry = kUserSpace.contains(page) ? process.pages.find(page) : nullptr;
   return entry != nullptr && (entry->*state)();
-}
-
-Whereabouts presence_of(const PageEntry* entry) {
-  if (entry == nullptr || !entry->used()) return Whereabouts::unused;
-  return entry->local() ? Whereabouts::local : Whereabouts::remote;
-}
-
-/// For a page that the interpreter has named or that a thread has missed. Its table hears only of
-/// fetches and evictions, and only in the chunks that it has been told of.
-void correct_table(Process& process, PageNumber page) {
-  runahead::PresenceTable* table = process.presence_table();
-  if (table == nullptr || !kUserSpace.contains(page) ||
-      table->find(page) == presence_of(process.pages.find(page)))
-    return;
-  const PageEntry* entries = process.pages.find(page.rounded_down(kChunkPages));
-  table->describe(page, [&](std::size_t index) {
-    return presence_of(entries == nullptr ? nullptr : entries + index);
-  });
 }
 
 }  // namespace
@@ -103,7 +86,7 @@ void Runahead::on_miss(Process& process, const Fault& fault, bool is_in_stream) 
   const auto registers = interpreter->registers_of(fault.thread, fault.page);
   if (!registers) return;
   process.trace(now_, Traced::missed_at, only(fault.page), registers->instruction);
-  correct_table(process, fault.page);
+  correct_presence(process, fault.page);
   if (wants_run && !is_straggler) start(process, fault, *registers);
 }
 
@@ -146,13 +129,6 @@ bool Runahead::ask(Process& process, Run& run) const {
   run.most_named = most;
   run.asked_at = now_;
   return true;
-}
-
-void Runahead::on_vacated(Process& process, PageRange range) {
-  if (runahead::PresenceTable* table = process.presence_table()) {
-    process.pages.for_each(
-        range, [&](PageRange part, std::span<PageEntry>) { table->forget(part.first); });
-  }
 }
 
 void Runahead::on_findings(Process& process) {
@@ -231,7 +207,7 @@ bool Runahead::advance(Process& process, Run& run) {
   auto& state = process.state<State>();
   while (run.started < run.named.size() && process.fence.may_serve() &&
          fetch(process, run, run.named[run.started])) {
-    correct_table(process, run.named[run.started++]);
+    correct_presence(process, run.named[run.started++]);
   }
   for (; run.arrived < run.started; ++run.arrived) {
     if (is_on_its_way(process, run.named[run.arrived])) break;

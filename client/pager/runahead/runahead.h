@@ -14,7 +14,6 @@ class Runahead final : public MissListener {
 
   void on_miss(Process& process, const Fault& fault, bool is_in_stream) override;
   static void on_findings(Process& process);
-  static void on_vacated(Process& process, PageRange range);
   static bool has_work(const Process& process);
   /// Returns when the next round is due.
   Instant advance(Process& process);
