@@ -24,6 +24,9 @@ constexpr std::uint64_t kLongestPause = 8192;
 constexpr int kMostCredit = 256;
 /// One part in this many of the time of plain misses may go to runs that lose.
 constexpr int kLossShare = 100;
+/// More may go at first, while the interpreter learns the program.
+constexpr int kLearningFactor = 3;
+constexpr Duration kLearningTime = 50ms;
 /// A page that is not needed costs its own time, and pushes out one that is.
 constexpr float kWeightOfWaste = 2;
 constexpr std::uint32_t kTestsRemembered = 16;
@@ -49,7 +52,9 @@ bool RunaheadPayoff::sits_out_miss() {
 }
 
 void RunaheadPayoff::earn_allowance() {
-  if (allowance_ < miss() * kMostCredit) allowance_ += miss() / kLossShare;
+  const Duration share = miss() / kLossShare * (earned_ < kLearningTime ? kLearningFactor : 1);
+  earned_ += share;
+  if (allowance_ < miss() * kMostCredit) allowance_ += share;
 }
 
 RunaheadPayoff::Plan RunaheadPayoff::on_miss(std::uint64_t instruction, std::uint64_t room) {
@@ -67,7 +72,7 @@ RunaheadPayoff::Plan RunaheadPayoff::on_miss(std::uint64_t instruction, std::uin
     site.pause -= site.pause > 0 ? 1 : 0;
     if (paid_refusals_ > 0) return --paid_refusals_, Plan{};
     if (++refusals_ % kRefusalsBeforeRest != 0) return {};
-    const std::uint64_t debt = std::max(-allowance_, 0ns) * kLossShare / miss;
+    const std::uint64_t debt = std::max(-allowance_, 0ns) * kLossShare / kLearningFactor / miss;
     const std::uint64_t idle = room < kLeastRoom ? kLongestRest : std::max(site.pause, debt);
     rest_ = idle < kShortestRest ? 0 : std::min(idle, kLongestRest);
     site.pause -= std::min(site.pause, rest_);

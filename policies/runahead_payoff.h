@@ -61,7 +61,8 @@ class RunaheadPayoff {
   std::uint64_t paid_refusals_ = 0;
   std::uint64_t rest_ = 0;
   /// What all sites together may still lose, however many there are.
-  Duration allowance_ = 16 * kFirstCredit;
+  Duration allowance_ = 4 * kFirstCredit;
+  Duration earned_{};
 };
 
 }  // namespace far

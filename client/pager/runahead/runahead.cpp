@@ -50,6 +50,9 @@ struct Runahead::Run {
   std::optional<Instant> asked_at;
   bool leads_on = false;
   Pages touched;
+  Duration interpreted{};
+  /// Another thread has missed meanwhile.
+  bool has_company = false;
   std::size_t most_named = 0;
   /// Those before `started` are on their way, and those before `arrived` are in.
   std::vector<PageNumber> named;
@@ -75,6 +78,7 @@ void Runahead::on_miss(Process& process, const Fault& fault, bool is_in_stream) 
   if (channel == nullptr || interpreter == nullptr) return;
   auto& state = process.state<State>();
   const bool is_straggler = state.left_out.on_miss(fault, process.pages, state.payoff);
+  for (Run& run : state.runs) run.has_company = true;
   const bool may_run = !is_in_stream && channel->declines_runahead == 0 &&
                        channel->evictor_thread != fault.thread && section_of(process, fault.page);
   if (may_run && state.runs.empty()) state.payoff.note_wait(rhythm_.wait);
@@ -152,6 +156,7 @@ void Runahead::take(Process& process, const runahead::Findings& findings) const 
   const Duration taken = now_ - *std::exchange(run->asked_at, {});
   process.job.sections[run->section].counters.runahead_time += taken;
   const bool was_cut_short = findings.ending.was_cut_short != 0;
+  run->interpreted += taken;
   run->touched = std::max(run->touched, Pages{findings.ending.pages_touched});
   run->leads_on = findings.ending.leads_on != 0;
   if (run->request.pass > 0 || count == 0 || (!was_cut_short && !run->plan.tests)) return;
@@ -225,7 +230,10 @@ bool Runahead::advance(Process& process, Run& run) {
   const Pages share = std::max(process.job.sections[run.section].share.replaceable(), Pages{1});
   const std::uint64_t lost =
       std::min(run.fetched, run.fetched * 2 * run.touched.count / share.count);
-  state.payoff.on_run(run.request.registers.instruction, run.fetched - lost, now_ - run.began);
+  // Other threads are slower while the interpreter has one of the cores.
+  const Duration cost_to_others = run.has_company ? run.interpreted / 2 : Duration{};
+  state.payoff.on_run(run.request.registers.instruction, run.fetched - lost,
+                      now_ - run.began + cost_to_others);
   return true;
 }
 
