@@ -248,11 +248,17 @@ TEST_CASE("runahead loses no byte and no thread, whatever its interpreter says",
            "a copy leaves an unread fault asleep",
            "a signal ends a hold",
            "an event while a thread is held",
-           "a fork while a thread is held",
            "a held thread's page is evicted",
            "a forked child runs ahead",
            "the presence table calls a page local",
            "a page that was called local is unmapped"});
+}
+
+TEST_CASE("a process can fork while one of its threads is held", "[runahead]") {
+  // With fewer touches there are more forks.
+  Scenario scenario = with_runahead({});
+  scenario.touch_percent = 55;
+  explore(scenario, 1, {"a fork while a thread is held"});
 }
 
 TEST_CASE("runahead keeps to the budget at every instant", "[runahead]") {
