@@ -30,6 +30,8 @@ constexpr Duration kLearningTime = 50ms;
 /// A page that is not needed costs its own time, and pushes out one that is.
 constexpr float kWeightOfWaste = 2;
 constexpr std::uint32_t kTestsRemembered = 16;
+/// The accuracy that an instruction starts with counts for so many tests.
+constexpr std::uint32_t kTestsAssumed = 4;
 constexpr std::uint32_t kRunsBetweenTests = 8;
 
 /// Each run waits for a whole round trip once, which this keeps to a few per cent of its time.
@@ -114,9 +116,9 @@ void RunaheadPayoff::on_test(std::uint64_t instruction, bool was_needed) {
   const auto found = sites_.find(instruction);
   if (found == sites_.end()) return;
   Site& site = found->second;
-  site.tests = std::min(site.tests + 1, kTestsRemembered - 4);
+  site.tests = std::min(site.tests + 1, kTestsRemembered - kTestsAssumed);
   site.accuracy +=
-      ((was_needed ? 1.0F : 0.0F) - site.accuracy) / static_cast<float>(site.tests + 4);
+      ((was_needed ? 1.0F : 0.0F) - site.accuracy) / static_cast<float>(site.tests + kTestsAssumed);
   site.depth = std::clamp(was_needed ? site.depth * 2 : site.depth / 2, kLeastDepth, 1U << 16U);
 }
 

@@ -59,7 +59,7 @@ struct TraceEvent {
     prefetched,
     /// `value` is how many of the pages had changed.
     evicted,
-    /// `value` is the address of the instruction that missed the page, or that runahead saw would.
+    /// `value` is the address of the instruction that missed the page.
     missed_at,
   };
 

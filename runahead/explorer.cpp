@@ -66,7 +66,7 @@ Ending Explorer::run(const Request& request, const Listener& listener) {
 }
 
 std::uint64_t Explorer::cost() const {
-  return steps_ + memory_.calls() * kCostOfRead + code_.bytes_decoded() * kCostOfCodeByte +
+  return steps_ + memory_.source_reads() * kCostOfRead + code_.bytes_decoded() * kCostOfCodeByte +
          memory_.bytes_moved() / kBytesInStep + memory_.pages_touched() * kCostOfPage;
 }
 

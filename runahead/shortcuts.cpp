@@ -38,18 +38,14 @@ const Shortcuts::Call* Shortcuts::on_call(std::uint64_t return_address, const St
   return nullptr;
 }
 
-Shortcuts::Call& Shortcuts::in_this_walk(Call& call) const {
-  if (std::exchange(call.walk, walk_) != walk_) call.returns = call.steps = 0;
-  return call;
-}
-
 void Shortcuts::on_return(const State& state, std::uint64_t step) {
   for (; !frames_.empty() && frames_.back().stack < state.registers[rsp].bits; frames_.pop_back()) {
     Call& call = *frames_.back().call;
     const Value result = state.registers[rax];
     if (call.walk == 0) call.result = result;
     call.result.known &= result.known & ~(result.bits ^ call.result.bits);
-    ++in_this_walk(call).returns;
+    if (std::exchange(call.walk, walk_) != walk_) call.returns = call.steps = 0;
+    ++call.returns;
     if (call.risk > 0) --call.risk;
     call.steps += step - frames_.back().step;
   }

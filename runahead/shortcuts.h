@@ -43,8 +43,6 @@ class Shortcuts {
   void forget();
 
  private:
-  Call& in_this_walk(Call& call) const;
-
   struct Frame {
     Call* call = nullptr;
     std::uint64_t stack = 0;

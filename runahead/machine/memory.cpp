@@ -94,7 +94,7 @@ void Memory::copy_in(Page& page, std::size_t index, std::uint64_t instruction) {
   const std::size_t first = is_whole ? 0 : index;
   const std::size_t end = is_whole ? kPiecesInPage : index + 1;
   std::array<std::uint8_t, kPageSize> bytes;
-  ++calls_;
+  ++source_reads_;
   page.is_present = source_.read(page.number.address() + first * kPieceSize,
                                  {&bytes[first * kPieceSize], (end - first) * kPieceSize});
   note_if_missing(page, instruction);

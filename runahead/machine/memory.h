@@ -52,7 +52,7 @@ class Memory {
   /// By all but the quick loads and stores.
   std::uint64_t bytes_moved() const { return bytes_moved_; }
   /// How often the source has been read, which is what takes time.
-  std::uint64_t calls() const { return calls_; }
+  std::uint64_t source_reads() const { return source_reads_; }
   /// The caller empties it.
   std::vector<Miss>& misses() { return misses_; }
 
@@ -151,7 +151,7 @@ class Memory {
   const Instructions* spared_ = nullptr;
   PageNumber last_spared_;
   std::vector<Miss> misses_;
-  std::uint64_t calls_ = 0;
+  std::uint64_t source_reads_ = 0;
   std::uint64_t bytes_moved_ = 0;
   bool is_full_ = false;
 };

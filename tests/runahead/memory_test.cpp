@@ -148,7 +148,7 @@ TEST_CASE("after a rewind, memory is as the run first found it, and is not read 
     source.missing = at_first.missing;
     memory.begin_run();
     const std::uint64_t seed = random();
-    std::uint64_t calls = 0;
+    std::uint64_t reads = 0;
     for (int walk = 0; walk < 4; ++walk) {
       CAPTURE(run, walk);
       PlainMemory plain(at_first);
@@ -158,7 +158,7 @@ TEST_CASE("after a rewind, memory is as the run first found it, and is not read 
         REQUIRE(agree(memory, plain, page.address() + same() % 8 * 512 + same() % 24 - 12, same));
       }
       REQUIRE(misses_of(memory) == plain.misses);
-      if (walk > 0) REQUIRE(memory.calls() == calls);
+      if (walk > 0) REQUIRE(memory.source_reads() == reads);
       // As a later pass does.
       for (const Miss& miss : std::vector(memory.misses())) {
         if (random() % 2 == 0) continue;
@@ -166,7 +166,7 @@ TEST_CASE("after a rewind, memory is as the run first found it, and is not read 
         REQUIRE(memory.look_again(miss.page));
         memory.store(miss.page.address() + random() % 8 * 512, 8, Value::of(1), 0);
       }
-      calls = memory.calls();
+      reads = memory.source_reads();
       memory.rewind();
     }
   }
@@ -183,7 +183,7 @@ TEST_CASE("a spared load reads no new page, but names a missing one and sees one
   memory.spare_reads_of(&spared);
   memory.begin_run();
   CHECK(memory.load(kFirstPage.address(), 8, kSpared).known == 0);
-  CHECK(memory.calls() == 0);
+  CHECK(memory.source_reads() == 0);
   CHECK(memory.misses().empty());
   memory.load(kFirstPage.address() + kPageSize, 8, kSpared);
   CHECK(memory.misses().size() == 1);
@@ -228,7 +228,7 @@ TEST_CASE("null and kernel addresses are unknown, and are neither asked for nor 
     memory.store(address, 8, Value::of(1), 0);
     CHECK(memory.load(address, 8, 0).known == 0);
   }
-  CHECK(memory.calls() == 0);
+  CHECK(memory.source_reads() == 0);
   CHECK(memory.misses().empty());
 }
 

@@ -77,6 +77,13 @@ class Name:
         self._hosts.write_text("".join(f"{host} pool.test\n" for host in hosts))
 
 
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
 def children_of(pid, name=None):
     """The pids of a process's children, or of those with this name."""
     found = []

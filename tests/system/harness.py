@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import select
 import shutil
 import signal
@@ -51,12 +52,16 @@ def read_line(stream):
     return line.decode().rstrip("\r\n")
 
 
+def status_of(pid):
+    """The fields of /proc/PID/status."""
+    return dict(re.findall(r"^(\w+):[ \t]*(.*)$", Path(f"/proc/{pid}/status").read_text(), re.M))
+
+
 def status_bytes(pid, field):
-    """A size from /proc/PID/status, such as VmRSS."""
-    for line in Path(f"/proc/{pid}/status").read_text().splitlines():
-        if line.startswith(field + ":"):
-            return int(line.split()[1]) * KIB
-    raise AssertionError(f"process {pid} has no {field}")
+    """A size from there, such as VmRSS."""
+    status = status_of(pid)
+    assert field in status, f"process {pid} has no {field}"
+    return int(status[field].split()[0]) * KIB
 
 
 def within_memory(size):

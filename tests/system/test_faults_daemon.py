@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from cluster import Cluster, Node, Rewriter, keeper_of
+from cluster import Cluster, Node, Rewriter, is_running, keeper_of
 from control import fard_with_memory
 from harness import MIB, await_pause, paging, program, read_line, status_bytes, wait_until
 
@@ -41,13 +41,6 @@ def assert_stopped(far, process, message):
     run = far.finish(process, check=False)
     assert run.returncode == -signal.SIGKILL
     assert message in run.stderr
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
-    except OSError:
-        return False
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,25 @@
 """What users see of runahead: its switches, its figures and far doctor's word on it."""
 
+import json
 import shutil
 
+import control
 import pytest
-from harness import LIBFAR, paging, program
+from gather import Host
+from harness import LIBFAR, PATIENCE, paging, program, wait_until
 
 FIELDS = {"runahead_pages", "runahead_runs", "runahead_seconds"}
+SECTION = """[[section]]
+name = "table"
+match = { min_size = "8M" }
+size = "6M"
+prefetch = "none"
+"""
+
+
+@pytest.fixture
+def host(far, relayed):
+    return Host(far, relayed)
 
 
 @pytest.mark.parametrize(
@@ -25,6 +39,43 @@ def test_a_wrong_variable_is_named_with_or_without_far_run(far):
     run = far.plain(["true"], env=wrong | {"LD_PRELOAD": LIBFAR, "FAR_REQUIRE": "1"}, check=False)
     assert run.returncode == 125
     assert "FAR_RUNAHEAD=on is neither auto nor off" in run.stderr
+
+
+@pytest.mark.parametrize(
+    "switch",
+    [
+        {"env": {"FAR_RUNAHEAD": "off"}},
+        {"config": SECTION},
+    ],
+    ids=["variable", "section"],
+)
+def test_a_job_can_turn_it_off(host, switch):
+    job = host.start(**switch)
+    job.miss_one_by_one()
+    assert not host.interpreters()
+    job.finish()
+
+
+def test_stats_metrics_status_and_top_count_its_work(far, host):
+    job = host.start(["--name=table", "--stats=stats.json"])
+    job.gain()
+    assert all(host.count(field) > 0 for field in FIELDS)
+    assert all(control.only_job(far, host.fard)[field] > 0 for field in FIELDS)
+
+    def top_shows_pages():
+        top = far.start([program("far"), "top", "--count=1", "--interval-ms=200", *socket])
+        while top.poll() is None:
+            job.take("read")
+        lines = far.finish(top).stdout.splitlines()
+        heading = next(line for line in lines if "AHEAD%" in line)
+        row = next(line for line in lines if line.startswith("table"))
+        return int(row[: heading.index("AHEAD/s") + len("AHEAD/s")].split()[-1]) > 0
+
+    socket = ["--socket", host.fard.address]
+    wait_until(top_shows_pages, "far top shows pages", PATIENCE)
+    job.finish()
+    stats = json.loads((far.directory / "stats.json").read_text())
+    assert all(figures[field] > 0 for field in FIELDS for figures in (stats, stats["sections"][0]))
 
 
 def test_with_runahead_off_the_job_and_its_sections_count_none(far):
@@ -65,3 +116,30 @@ def test_without_a_daemon_doctor_asks_far_runahead(far, script, verdict, explana
         (folder / "far-runahead").chmod(0o755)
     line = runahead_line(far.plain([folder / "far", "doctor", "--memnode", far.node().address]))
     assert (line.split()[0], explanation in line) == (verdict, True), line
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "reason"),
+    [
+        ("flag", "--runahead off"),
+        ("seccomp", "leave to call perf_event_open"),
+        ("missing", "/far-runahead: No such file"),
+        ("namespace", "needs hostPID"),
+    ],
+)
+def test_where_it_cannot_work_all_goes_on_and_doctor_says_why(far, relayed, obstacle, reason):
+    alone = far.directory / "fard"
+    if obstacle == "missing":
+        shutil.copy(program("fard"), alone)
+    options = {
+        "flag": {"flags": ["--runahead=off"]},
+        "seccomp": {"wrapper": [program("without_perf")]},
+        "missing": {"wrapper": ["sh", "-c", 'shift; exec "$0" "$@"', alone]},
+        "namespace": {"wrapper": ["unshare", "--pid", "--fork", "--mount-proc"]},
+    }
+    host = Host(far, relayed, **options[obstacle])
+    job = host.start()
+    job.miss_one_by_one()
+    verdict, explanation = host.doctor()
+    assert (verdict, reason in explanation) == ("note", True), explanation
+    job.finish()
