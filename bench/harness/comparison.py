@@ -28,5 +28,6 @@ def compared(scenario: Scenario) -> Scenario:
             if off.fetched_bytes:
                 fetched = on.fetched_bytes, off.fetched_bytes
                 yield Figure(f"{label}: fetched", "bytes", *fetched, OFF, LITTLE_WASTE)
+            yield Figure(f"{label}: runahead took", "% of its life", 100 * on.runahead_share)
 
     return replace(scenario, measure=measure, runahead=True)

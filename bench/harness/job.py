@@ -98,9 +98,11 @@ class Job(Child):
 
     def _cost(self, stats: Record) -> JobCost:
         """A server reports no time of its own, so its whole life counts."""
-        seconds = sum(each["seconds"] for each in self._timings) or time.monotonic() - self._start
+        life = time.monotonic() - self._start
+        seconds = sum(each["seconds"] for each in self._timings) or life
         steps = sum(each.get("steps", 0) for each in self._timings) or 1
-        return JobCost(self._title, seconds / steps, stats["fetched_bytes"] / steps)
+        share = stats["runahead_seconds"] / life
+        return JobCost(self._title, seconds / steps, stats["fetched_bytes"] / steps, share)
 
 
 def title_of(command: Command) -> str:

@@ -42,6 +42,8 @@ class JobCost:
     name: str
     seconds: float
     fetched_bytes: float
+    runahead_share: float
+    """The interpreter's time, over the job's whole life."""
 
 
 @dataclass(frozen=True)
