@@ -107,7 +107,7 @@ class Job(Child):
 
 def title_of(command: Command) -> str:
     """The first two words that name a program, a workload or a class."""
-    paths = [Path(word) for word in command if not str(word).startswith("-")]
+    paths = [Path(word) for word in command if not re.match(r"-|\w+=", str(word))]
     names = [path.name for path in paths if not os.path.isdir(path)]
     return " ".join([name for name in names if re.fullmatch(r"[A-Za-z][\w.-]*", name)][:2])
 
