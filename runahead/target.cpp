@@ -1,5 +1,6 @@
 #include "runahead/target.h"
 
+#include <elf.h>
 #include <sys/syscall.h>
 
 #include <filesystem>
@@ -74,7 +75,7 @@ Fd Target::open(const std::string& name) const {
       name, describe(file.status()));
 }
 
-void Target::check_identity() const {
+bool Target::maps_channel() const {
   constexpr int kFieldsBeforeInode = 4;
   std::ifstream maps(path_of(folder_) / "maps");
   for (std::string line; std::getline(maps, line);) {
@@ -82,9 +83,24 @@ void Target::check_identity() const {
     for (int field = 0; field < kFieldsBeforeInode; ++field) take_word(rest);
     if (leading_number(take_word(rest)) == channel_ && take_word(rest) == "/memfd:far-channel" &&
         rest == " (deleted)")
-      return;
+      return true;
+  }
+  return false;
+}
+
+bool Target::has_gained_privilege() const {
+  const Fd vector = open("auxv");
+  for (Elf64_auxv_t entry{}; ::read(vector.get(), &entry, sizeof entry) == sizeof entry;) {
+    if (entry.a_type == AT_SECURE) return entry.a_un.a_val != 0;
   }
   throw Ended();
+}
+
+void Target::check_identity() const {
+  if (!maps_channel()) throw Ended();
+  // Its caller may have had it map the channel.
+  if (has_gained_privilege())
+    throw Error("a setuid or setgid program, or one with file capabilities, gets none");
 }
 
 ProcessPages Target::open_pages(const Fd& presence) const {

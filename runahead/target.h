@@ -25,6 +25,8 @@ class Target {
 
  private:
   Fd open(const std::string& name) const;
+  bool maps_channel() const;
+  bool has_gained_privilege() const;
   /// Call it after opening anything. The socket that fard knows it by outlives an exec, which may
   /// have made it a program with more privilege, and its number may have passed to another.
   void check_identity() const;

@@ -207,6 +207,15 @@ TEST_CASE("a section with prefetch = \"none\" starts no run, and gets no page fr
   CHECK(section.counters.runahead_pages == Pages{});
 }
 
+TEST_CASE("late word of findings does nothing to a process that has no interpreter") {
+  Reader reader;
+  space_of(reader.process).its_interpreter = nullptr;
+  reader.host.pager.on_findings(reader.process.id);
+  reader.begin_miss();
+  reader.sleep();
+  CHECK(reader.is_local(reader.pages[reader.place]));
+}
+
 TEST_CASE("a process that declines runahead is never held") {
   Reader reader;
   reader.process.channel()->declines_runahead = 1;

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "base/error.h"
 #include "client/daemon/kernel/ration.h"
 #include "runahead/target.h"
 #include "tests/support/catch.h"
@@ -58,6 +59,35 @@ TEST_CASE("the broker does not open a process that has run another program") {
   CHECK(::read(closes_at_exec.get(), &nothing, 1) == 0);
   CHECK_FALSE(opens(child, channel.facts()->st_ino));
   CHECK(::waitpid(child, nullptr, WNOHANG) == 0);
+  ::kill(child, SIGKILL);
+  ::waitpid(child, nullptr, 0);
+}
+
+TEST_CASE("the broker does not open a setuid program, even one that maps the channel") {
+  if (::geteuid() != 0) {
+    WARN("skipped: changing user needs root");
+    return;
+  }
+  const bool is_setuid = GENERATE(false, true);
+  const Fd channel = memory_named("far-channel");
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::dup2(channel.get(), STDIN_FILENO);
+    // To the kernel, an exec with two different users is a setuid one.
+    if (is_setuid && ::setreuid(60001, 0) != 0) ::_exit(1);
+    ::execl("/usr/bin/python3", "python3", "-Ic",
+            "import mmap, signal; kept = mmap.mmap(0, 0); signal.raise_signal(signal.SIGSTOP)",
+            nullptr);
+    ::_exit(1);
+  }
+  int status = 0;
+  ::waitpid(child, &status, WUNTRACED);
+  REQUIRE(WIFSTOPPED(status));
+  if (is_setuid) {
+    CHECK_THROWS_AS(opens(child, channel.facts()->st_ino), Error);
+  } else {
+    CHECK(opens(child, channel.facts()->st_ino));
+  }
   ::kill(child, SIGKILL);
   ::waitpid(child, nullptr, 0);
 }

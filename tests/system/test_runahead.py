@@ -2,6 +2,8 @@
 
 import os
 import re
+import signal
+from concurrent.futures import ThreadPoolExecutor, wait
 import shutil
 from pathlib import Path
 
@@ -119,9 +121,15 @@ def test_a_program_has_the_same_signals_descriptors_threads_and_libraries(host):
 def test_a_held_thread_takes_its_own_signals(host):
     job = host.start()
     job.take("signals")
-    job.take("timer")
-    job.gain("update")
-    assert job.take("signals") > 0
+    pid, sent = job.take("pid"), 0
+    with ThreadPoolExecutor(1) as pool:
+        gaining = pool.submit(job.gain, "update")
+        while not wait([gaining], timeout=0.005).done:
+            # These are queued, so none merges with another.
+            os.kill(pid, signal.SIGRTMIN)
+            sent += 1
+        gaining.result()
+    assert job.take("signals") == sent > 0
     job.finish()
 
 

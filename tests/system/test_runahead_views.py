@@ -1,12 +1,15 @@
 """What users see of runahead: its switches, its figures and far doctor's word on it."""
 
 import json
+import os
 import shutil
+import signal
 
 import control
 import pytest
+from cluster import children_of
 from gather import Host
-from harness import LIBFAR, PATIENCE, paging, program, wait_until
+from harness import LIBFAR, PATIENCE, program, wait_until
 
 FIELDS = {"runahead_pages", "runahead_runs", "runahead_seconds"}
 SECTION = """[[section]]
@@ -62,24 +65,28 @@ def test_stats_metrics_status_and_top_count_its_work(far, host):
     assert all(host.count(field) > 0 for field in FIELDS)
     assert all(control.only_job(far, host.fard)[field] > 0 for field in FIELDS)
 
-    def top_shows_pages():
+    def top_shows_its_work():
         top = far.start([program("far"), "top", "--count=1", "--interval-ms=200", *socket])
         while top.poll() is None:
             job.take("read")
         lines = far.finish(top).stdout.splitlines()
         heading = next(line for line in lines if "AHEAD%" in line)
         row = next(line for line in lines if line.startswith("table"))
-        return int(row[: heading.index("AHEAD/s") + len("AHEAD/s")].split()[-1]) > 0
+        ends = [heading.index(name) + len(name) for name in ("AHEAD/s", "AHEAD%")]
+        return all(float(row[:end].split()[-1].rstrip("%")) > 0 for end in ends)
 
     socket = ["--socket", host.fard.address]
-    wait_until(top_shows_pages, "far top shows pages", PATIENCE)
+    wait_until(top_shows_its_work, "far top shows pages and time", PATIENCE)
     job.finish()
     stats = json.loads((far.directory / "stats.json").read_text())
     assert all(figures[field] > 0 for field in FIELDS for figures in (stats, stats["sections"][0]))
 
 
-def test_with_runahead_off_the_job_and_its_sections_count_none(far):
-    stats = far.run(paging("new:64M fill scan"), "8M", flags=["--runahead=off"]).stats
+def test_with_runahead_off_the_job_and_its_sections_count_none(far, host):
+    job = host.start(["--runahead=off", "--stats=stats.json"])
+    job.miss_one_by_one()
+    job.finish()
+    stats = json.loads((far.directory / "stats.json").read_text())
     for figures in stats, *stats["sections"]:
         assert {figures[field] for field in FIELDS} == {0}
 
@@ -142,4 +149,15 @@ def test_where_it_cannot_work_all_goes_on_and_doctor_says_why(far, relayed, obst
     job.miss_one_by_one()
     verdict, explanation = host.doctor()
     assert (verdict, reason in explanation) == ("note", True), explanation
+    job.finish()
+
+
+def test_doctor_says_when_a_user_has_all_the_interpreters_that_one_may(host):
+    job = host.start()
+    pid = job.take("pid")
+    assert host.doctor()[0] == "ok"
+    job.take("crowd")
+    wait_until(lambda: "want interpreters" in host.doctor()[1], "doctor says why", PATIENCE)
+    for child in children_of(pid):
+        os.kill(child, signal.SIGKILL)
     job.finish()

@@ -43,7 +43,15 @@ Result<Fd> outcome_of(const UnixSocket& order, runahead::Outcome& outcome) {
 UnixSocket InterpreterLink::order(Order::Kind kind, std::uint32_t thread) const {
   Result<UnixSocket> socket = send_runahead_order(
       {.kind = kind, .thread = thread, .channel = channel_}, evictor_.fd(), presence_.fd());
-  return is_beyond_descriptor_reserve(socket->fd()) ? UnixSocket() : std::move(*socket);
+  if (!socket.ok()) {
+    // Those two mean that the process has ended.
+    if (socket.status().code != ESRCH && socket.status().code != EINVAL)
+      note_runahead_problem("cannot ask far-runahead: " + describe(socket.status()));
+    return {};
+  }
+  if (!is_beyond_descriptor_reserve(socket->fd())) return std::move(*socket);
+  note_runahead_problem("fard is short of descriptors; raise its LimitNOFILE");
+  return {};
 }
 
 std::optional<runahead::Registers> InterpreterLink::registers_of(std::uint32_t number,
@@ -52,7 +60,11 @@ std::optional<runahead::Registers> InterpreterLink::registers_of(std::uint32_t n
   Thread& thread = threads_[number];
   if (!thread.samples && ++thread.misses == kMissesBeforeSampling) {
     thread.ticket = events().take(user_);
-    if (thread.ticket) thread.order = order(Order::Kind::sample, number);
+    if (thread.ticket) {
+      thread.order = order(Order::Kind::sample, number);
+    } else {
+      note_runahead_problem("more threads want perf events than a user or a host may have");
+    }
   } else if (thread.order.valid()) {
     runahead::Outcome outcome;
     Result<Fd> event = outcome_of(thread.order, outcome);
@@ -109,7 +121,8 @@ bool InterpreterLink::hear(runahead::Findings& findings) {
 
 void InterpreterLink::open_link() {
   ticket_ = interpreters().take(user_);
-  if (!ticket_) return;
+  if (!ticket_)
+    return note_runahead_problem("more processes want interpreters than a user or a host may have");
   stage_ = Stage::ordered;
   try {
     presence_ = SharedMemory::create("far-presence", Bytes{sizeof(runahead::PresenceTable)});

@@ -136,6 +136,8 @@ bool Runahead::ask(Process& process, Run& run) const {
 }
 
 void Runahead::on_findings(Process& process) {
+  // The event may be for an earlier process with this id.
+  if (process.space->interpreter() == nullptr) return;
   process.state<State>().has_findings = true;
   process.activate();
 }

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -137,6 +136,17 @@ long fork_and_wait() {
   ::_exit(status == 0 ? 0 : 3);
 }
 
+/// Starts more children than a user may have interpreters. They read until they are killed.
+long start_crowd() {
+  for (int child = 0; child < 36; ++child) {
+    ++seeds;
+    if (::fork() != 0) continue;
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (;;) read_plainly();
+  }
+  return 0;
+}
+
 [[gnu::noipa]] void add_at_random(Word state, Word amount) {
   for (Word done = 0; done < kLookups; ++done) {
     state = next(state);
@@ -233,11 +243,6 @@ long catch_signals() {
   return signals_caught;
 }
 
-long start_timer() {
-  const itimerval often{{0, 5000}, {0, 5000}};
-  return ::setitimer(ITIMER_REAL, &often, nullptr);
-}
-
 /// Answers whether it is still dumpable.
 long change_user() {
   expect(::setuid(60001) == 0, "change its user");
@@ -259,8 +264,8 @@ int main() {
       {"touched", count_touched_parts},
       {"touch", touch},
       {"fork", fork_and_wait},
+      {"crowd", start_crowd},
       {"signals", catch_signals},
-      {"timer", start_timer},
       {"setuid", change_user},
       {"pid", ::getpid},
   };
