@@ -2,9 +2,9 @@
 
 import os
 import re
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor, wait
-import shutil
 from pathlib import Path
 
 import control
