@@ -75,8 +75,8 @@ def test_a_gain_is_judged_by_the_target_of_its_link(setup):
 
 def test_a_comparison_pairs_each_far_run_with_its_twin(setup):
     def measure(setup):
-        setup.costs.append(JobCost("slower", 2 if setup.runahead else 1, 100))
-        setup.costs.append(JobCost("fits", 1, 0))
+        setup.costs.append(JobCost("slower", 2 if setup.runahead else 1, 100, 0.25 * setup.runahead))
+        setup.costs.append(JobCost("fits", 1, 0, 0))
         return []
 
     result = Result(compared(Scenario("a", "", measure, runahead=False)))
@@ -84,7 +84,9 @@ def test_a_comparison_pairs_each_far_run_with_its_twin(setup):
     assert [(row.first.label, row.score, row.met) for row in result.rows()] == [
         ("Run 1, slower: time", 2, False),
         ("Run 1, slower: fetched", 1, True),
+        ("Run 1, slower: runahead took", 25, None),
         ("Run 2, fits: time", 1, True),
+        ("Run 2, fits: runahead took", 0, None),
     ]
 
 
