@@ -75,7 +75,8 @@ def test_a_gain_is_judged_by_the_target_of_its_link(setup):
 
 def test_a_comparison_pairs_each_far_run_with_its_twin(setup):
     def measure(setup):
-        setup.costs.append(JobCost("slower", 2 if setup.runahead else 1, 100, 0.25 * setup.runahead))
+        seconds, share = (2, 0.25) if setup.runahead else (1, 0)
+        setup.costs.append(JobCost("slower", seconds, 100, share))
         setup.costs.append(JobCost("fits", 1, 0, 0))
         return []
 
