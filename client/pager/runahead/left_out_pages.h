@@ -7,7 +7,7 @@
 
 namespace far {
 
-/// A page from near the end of each first pass, which is left out on purpose. A miss on one shows
+/// Pages from near the ends of some first passes, left out on purpose. A miss on one shows
 /// that the run foresaw rightly, which no fetched page can show, and that the next run is due.
 class LeftOutPages {
  public:
