@@ -7,7 +7,7 @@
 #include <grpcpp/server_posix.h>
 #include <cstring>
 
-#include "client/system/runahead_broker.h"
+#include "client/daemon/kernel/interpreter_link.h"
 #include "proto/daemon.grpc.pb.h"
 
 namespace far::api {
@@ -90,7 +90,7 @@ void fill(v1::HostStatus& out, const HostSnapshot& host) {
   out.set_pages_short_of_replicas(host.store.short_of_replicas.count);
   out.set_unreachable_pages(host.store.unreachable.count);
   out.set_why_no_room(host.store.why_no_room);
-  out.set_runahead_problem(runahead_problem());
+  out.set_runahead_problem(why_runahead_fails());
 }
 
 /// Throws Refusal.

@@ -104,5 +104,19 @@ TEST_CASE("a user gets only a ration of interpreters or events, and others still
   CHECK(ration.take(1));
 }
 
+TEST_CASE("a ration is used up for as long as any user is at a limit, whatever others get") {
+  Ration ration(2, 4);
+  std::vector<Ration::Ticket> of_one{ration.take(1)};
+  CHECK_FALSE(ration.is_used_up());
+  of_one.push_back(ration.take(1));
+  std::vector<Ration::Ticket> of_others{ration.take(2)};
+  CHECK(ration.is_used_up());
+  of_one.pop_back();
+  of_others.push_back(ration.take(3));
+  CHECK_FALSE(ration.is_used_up());
+  of_others.push_back(ration.take(4));
+  CHECK(ration.is_used_up());
+}
+
 }  // namespace
 }  // namespace far::runahead::test

@@ -29,6 +29,10 @@ class Host:
     def count(self, name):
         return sum(Scrape(self.fard).all(f"far_section_{name}_total"))
 
+    def delay_node(self, seconds):
+        if self.node.relay:
+            self.node.relay.delay_seconds = seconds
+
     def broker(self):
         (pid,) = children_of(self.fard.pid, "far-runahead")
         return pid
@@ -52,12 +56,12 @@ class Gather:
 
     def __init__(self, host, words, **options):
         self._host = host
-        host.node.relay.delay_seconds = 0
+        host.delay_node(0)
         written = host.count("written_bytes")
         self.process = host.far.start(words, **options)
         assert read_line(self.process.stdout) == "ready", self.process.stderr.read()
         wait_until(lambda: host.count("written_bytes") - written > 20 * MIB, "the table has left")
-        host.node.relay.delay_seconds = DELAY_SECONDS
+        host.delay_node(DELAY_SECONDS)
 
     def send(self, steps):
         print(steps, file=self.process.stdin, flush=True)
@@ -85,7 +89,7 @@ class Gather:
         assert self._host.count("runahead_pages") == before
 
     def finish(self):
-        self._host.node.relay.delay_seconds = 0
+        self._host.delay_node(0)
         run = self._host.far.finish(self.process, "verify")
         assert run.stdout == "0\n"
         return run

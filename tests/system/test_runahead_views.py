@@ -7,7 +7,7 @@ import signal
 
 import control
 import pytest
-from cluster import children_of
+from cluster import Node, children_of
 from gather import Host
 from harness import LIBFAR, PATIENCE, program, wait_until
 
@@ -152,12 +152,14 @@ def test_where_it_cannot_work_all_goes_on_and_doctor_says_why(far, relayed, obst
     job.finish()
 
 
-def test_doctor_says_when_a_user_has_all_the_interpreters_that_one_may(host):
+def test_doctor_says_when_a_user_has_all_the_interpreters_that_one_may(far):
+    # Through a relay, each of so many processes would miss too seldom to want an interpreter.
+    host = Host(far, Node(far))
     job = host.start()
     pid = job.take("pid")
     assert host.doctor()[0] == "ok"
     job.take("crowd")
-    wait_until(lambda: "want interpreters" in host.doctor()[1], "doctor says why", PATIENCE)
+    wait_until(lambda: "all the interpreters" in host.doctor()[1], "doctor says why", PATIENCE)
     for child in children_of(pid):
         os.kill(child, signal.SIGKILL)
     job.finish()

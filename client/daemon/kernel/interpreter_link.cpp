@@ -16,6 +16,10 @@ using runahead::Order;
 constexpr std::size_t kMostThreads = 256;
 /// A thread that lives for one request is not worth an event.
 constexpr std::uint32_t kMissesBeforeSampling = 8;
+constexpr std::string_view kNoMoreInterpreters =
+    "a user or the host has all the interpreters that it may, so further processes get none";
+constexpr std::string_view kNoMoreEvents =
+    "a user or the host has all the perf events that it may, so further threads get none";
 
 // They take fard's memory and mappings, and not the user's. Workers outlive static objects.
 Ration& interpreters() {
@@ -40,6 +44,12 @@ Result<Fd> outcome_of(const UnixSocket& order, runahead::Outcome& outcome) {
 
 }  // namespace
 
+std::string why_runahead_fails() {
+  if (interpreters().is_used_up()) return std::string(kNoMoreInterpreters);
+  if (events().is_used_up()) return std::string(kNoMoreEvents);
+  return runahead_problem();
+}
+
 UnixSocket InterpreterLink::order(Order::Kind kind, std::uint32_t thread) const {
   Result<UnixSocket> socket = send_runahead_order(
       {.kind = kind, .thread = thread, .channel = channel_}, evictor_.fd(), presence_.fd());
@@ -63,7 +73,7 @@ std::optional<runahead::Registers> InterpreterLink::registers_of(std::uint32_t n
     if (thread.ticket) {
       thread.order = order(Order::Kind::sample, number);
     } else {
-      note_runahead_problem("more threads want perf events than a user or a host may have");
+      note_runahead_problem(kNoMoreEvents);
     }
   } else if (thread.order.valid()) {
     runahead::Outcome outcome;
@@ -122,7 +132,7 @@ bool InterpreterLink::hear(runahead::Findings& findings) {
 void InterpreterLink::open_link() {
   ticket_ = interpreters().take(user_);
   if (!ticket_)
-    return note_runahead_problem("more processes want interpreters than a user or a host may have");
+    return note_runahead_problem(kNoMoreInterpreters);
   stage_ = Stage::ordered;
   try {
     presence_ = SharedMemory::create("far-presence", Bytes{sizeof(runahead::PresenceTable)});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 
 #include "base/fault_samples.h"
 #include "client/daemon/kernel/ration.h"
@@ -10,6 +11,10 @@
 #include "client/system/untrusted_socket.h"
 
 namespace far {
+
+/// In one line; empty if it works. Another process's success ends the last problem, but a limit is
+/// named for as long as it is reached.
+std::string why_runahead_fails();
 
 /// A real process's perf events, and the socket to its interpreter, which the broker provides.
 /// Whatever fails is tried again once it has been released.

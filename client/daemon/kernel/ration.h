@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -25,6 +26,14 @@ class Ration {
     return {this, [this, user](const void*) { give_back(user); }};
   }
 
+  /// Whether some user would be refused now.
+  bool is_used_up() const {
+    const std::scoped_lock lock(mutex_);
+    return left_ == 0 || std::ranges::any_of(held_, [this](const auto& of_user) {
+             return of_user.second == most_of_user_;
+           });
+  }
+
  private:
   void give_back(std::uint32_t user) {
     const std::scoped_lock lock(mutex_);
@@ -32,7 +41,7 @@ class Ration {
     if (--held_[user] == 0) held_.erase(user);
   }
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::size_t most_of_user_;
   std::size_t left_;
   std::map<std::uint32_t, std::size_t> held_;
