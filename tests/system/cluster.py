@@ -8,7 +8,7 @@ import signal
 from http.client import HTTPConnection
 from pathlib import Path
 
-from harness import KIB, PATIENCE, QUIET, SLOWDOWN, program, read_line, wait_until
+from harness import KIB, PATIENCE, QUIET, SLOWDOWN, program, read_line, stop, wait_until
 from relay import Relay
 
 PAGE = 4 * KIB
@@ -35,6 +35,9 @@ class Node:
 
     def send_signal(self, number):
         self.daemon.process.send_signal(number)
+
+    def stop(self):
+        stop(self.daemon.pid)
 
     def end(self, how=signal.SIGKILL):
         """Returns its exit status."""

@@ -64,6 +64,20 @@ def status_bytes(pid, field):
     return int(status[field].split()[0]) * KIB
 
 
+def stop(pid):
+    """Returns once every thread has stopped. On a busy machine some run on long after SIGSTOP."""
+
+    def is_still(thread):
+        try:
+            return status_of(thread.name)["State"][0] in "TtZX"
+        except (FileNotFoundError, ProcessLookupError):
+            return True
+
+    os.kill(pid, signal.SIGSTOP)
+    threads = Path(f"/proc/{pid}/task")
+    wait_until(lambda: all(map(is_still, threads.iterdir())), f"process {pid} has stopped")
+
+
 def within_memory(size):
     """A node in RAM refuses to lend more than the machine has, and a guest has little."""
     return min(size, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))

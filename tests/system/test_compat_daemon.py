@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from harness import MIB, program, read_line, status_bytes, wait_until
+from harness import MIB, program, read_line, status_bytes, stop, wait_until
 
 COMPAT = program("compat")
 BUDGET = "8M"
@@ -96,7 +96,7 @@ def test_a_stopped_daemon_does_not_cut_an_mlock_short(far):
     """The evictor must not take the unread unmap for a remap that is stuck."""
     fard = far.fard()
     process = start_paused(far, fard, "lock_beside_an_unmap_after_a_pause")
-    fard.process.send_signal(signal.SIGSTOP)
+    stop(fard.pid)
     try:
         print(file=process.stdin, flush=True)
         assert not select.select([process.stdout], [], [], 1.5)[0], "it did not wait"
@@ -115,7 +115,7 @@ def test_a_child_does_not_inherit_pages_that_left_before_the_fork(far, fork):
         # The shim rings the doorbell before it forks.
         return call in (SYS_MADVISE, SYS_CLONE, SYS_FORK)
 
-    fard.process.send_signal(signal.SIGSTOP)
+    stop(fard.pid)
     try:
         print(file=process.stdin, flush=True)
         wait_until(sleeps_in_fork, "the fork waits for fard")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from control import command, fard_with_memory, node_status, only_job, refusal, status
 from cores import HEAP_MIB, Core, announced, await_heap, crash, only_core, wrong_pages
-from harness import MIB, program, status_bytes, wait_until
+from harness import MIB, program, status_bytes, stop, wait_until
 from scrape import METRICS, Scrape
 from users import ALICE, BOB, Host
 
@@ -282,7 +282,7 @@ def test_far_recall_gives_a_debugger_the_heap_of_a_stopped_process(far):
     parent, address = await_heap(process)
     wait_until(lambda: only_job(far, fard)["processes"] == 2, "it has forked")
     child = int(Path(f"/proc/{parent}/task/{parent}/children").read_text())
-    os.kill(child, signal.SIGSTOP)
+    stop(child)
 
     dump = f"dump binary memory heap {address} {address + HEAP_MIB * MIB}"
     recall = f"shell {program('far')} recall job --socket {fard.address}"

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from cluster import Cluster, Node, Rewriter, is_running, keeper_of
 from control import fard_with_memory
-from harness import MIB, await_pause, paging, program, read_line, status_bytes, wait_until
+from harness import MIB, await_pause, paging, program, read_line, status_bytes, stop, wait_until
 
 
 @pytest.fixture
@@ -136,7 +136,7 @@ def test_without_io_uring_or_room_such_a_child_is_stopped_and_reads_no_zeros(far
 
 def test_a_stopped_program_can_sleep_through_a_restart(far, cluster):
     process = start_paused(cluster)
-    process.send_signal(signal.SIGSTOP)
+    stop(process.pid)
     cluster.restart_fard(keeper_too=True)
     cluster.restart_fard()
     process.send_signal(signal.SIGCONT)

@@ -61,7 +61,7 @@ def test_reads_fail_over_from_a_stopped_node(far):
     cluster = Cluster(far, [Node(far), Node(far)], replicas=2)
     process = start_paused(cluster)
     cluster.await_whole()
-    cluster.nodes[0].send_signal(signal.SIGSTOP)
+    cluster.nodes[0].stop()
     far.finish(process, "\n")
     assert "stopped answering" in cluster.log()
 

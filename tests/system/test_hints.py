@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from cluster import Cluster, Node
-from harness import LIBFAR, program, read_line
+from harness import LIBFAR, program, read_line, stop
 
 HINTS = program("hints")
 CASES = sorted(subprocess.check_output([HINTS, "--list"], text=True).split())
@@ -71,7 +71,7 @@ def test_hints_wait_for_no_daemon_and_pins_outlive_it(cluster, how):
     process = start(cluster, "hint_while_the_daemon_is_away")
     await_ready(process)
     if how == "stopped":
-        cluster.fard.process.send_signal(signal.SIGSTOP)
+        stop(cluster.fard.pid)
     else:
         cluster.end_fard()
     pass_pause(process)
@@ -98,7 +98,7 @@ def test_a_prefetch_is_not_overtaken_by_an_earlier_eviction(cluster):
 def test_discard_unmap_and_fork_meet_fetches_in_flight(cluster):
     process = start(cluster, "change_mappings_under_fetches")
     await_ready(process)
-    cluster.nodes[0].send_signal(signal.SIGSTOP)
+    cluster.nodes[0].stop()
     pass_pause(process)
     cluster.nodes[0].send_signal(signal.SIGCONT)
     assert_passes(cluster, process)

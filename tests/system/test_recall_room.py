@@ -3,7 +3,7 @@
 import signal
 
 from control import command, fard_with_memory, only_job, refusal, start_job
-from harness import MIB, program, wait_until
+from harness import MIB, program, stop, wait_until
 
 
 def test_a_recall_is_refused_with_the_figures_if_the_host_lacks_the_memory(far):
@@ -29,7 +29,7 @@ def test_a_recall_stops_if_memory_runs_short_while_it_runs(far):
     node = far.node()
     fard, set_available = fard_with_memory(far, 300 * MIB, [node])
     job = start_job(far, fard, "job")
-    node.process.send_signal(signal.SIGSTOP)
+    stop(node.pid)
     recall = far.start([program("far"), "recall", "job", "--socket", fard.address])
     wait_until(lambda: only_job(far, fard)["state"] == "recalling", "it has started")
     set_available(100 * MIB)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from cluster import children_of, is_running
 from gather import DELAY_SECONDS, MANY_WAITS, Host
-from harness import MIB, program, read_line, status_bytes, wait_until
+from harness import MIB, program, read_line, status_bytes, stop, wait_until
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_a_stopped_interpreter_does_not_stop_the_program(host):
     job = host.start()
     job.gain("update")
     (interpreter,) = host.interpreters()
-    os.kill(interpreter, signal.SIGSTOP)
+    stop(interpreter)
     assert job.take("update") > MANY_WAITS
     # Its answers are then long out of date.
     os.kill(interpreter, signal.SIGCONT)

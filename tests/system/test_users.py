@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from control import only_job, start_job, status
 from exposure import shows_pages, spill_file
-from harness import MIB, paging, read_line, wait_until
+from harness import MIB, paging, read_line, stop, wait_until
 from users import (
     ALICE,
     ATTACH,
@@ -162,7 +162,7 @@ def test_a_users_node_that_stops_holds_up_nobody_else(far, start_host):
     host = start_host(OWN_NODES)
     node = far.node()
     job = host.start_job(ALICE, "--memnode", node.address)
-    node.process.send_signal(signal.SIGSTOP)
+    stop(node.pid)
     print(file=job.process.stdin, flush=True)
     host.start_job(BOB).finish()
     node.process.send_signal(signal.SIGCONT)
@@ -204,8 +204,7 @@ def test_descriptors_that_are_slow_to_close_hold_up_nobody(start_host):
     ]
     with socket.create_server(("127.0.0.1", 0)) as server:
         # So that fard is the last to have them.
-        host.fard.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, host.fard.pid, os.WSTOPPED)
+        stop(host.fard.pid)
         for connection, packet in sendings:
             connection.settimeout(None)
             for content, count in ((packet, 6), (b"more", 1), (b"more", 1)):

@@ -1,14 +1,13 @@
 """A job that far does not help says so, with the cause; any other says nothing."""
 
 import json
-import os
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 from control import command, only_job
-from harness import MIB, PATIENCE, await_pause, paging, program, read_line, wait_until
+from harness import MIB, PATIENCE, await_pause, paging, program, read_line, stop, wait_until
 from scrape import METRICS, Scrape
 
 STRICT = ["--strict"]
@@ -213,7 +212,7 @@ def test_ctrl_c_works_while_far_run_waits_for_a_stopped_fard(far):
     await_pause(frozen)
     ending = start(far, paging("pause"), fard=fard)
     pid = await_pause(ending)
-    os.kill(fard.pid, signal.SIGSTOP)
+    stop(fard.pid)
     starting = start(far, ["true"], fard=fard)
     for process in frozen, ending:
         go_on(process)
