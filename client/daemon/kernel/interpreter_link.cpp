@@ -131,8 +131,7 @@ bool InterpreterLink::hear(runahead::Findings& findings) {
 
 void InterpreterLink::open_link() {
   ticket_ = interpreters().take(user_);
-  if (!ticket_)
-    return note_runahead_problem(kNoMoreInterpreters);
+  if (!ticket_) return note_runahead_problem(kNoMoreInterpreters);
   stage_ = Stage::ordered;
   try {
     presence_ = SharedMemory::create("far-presence", Bytes{sizeof(runahead::PresenceTable)});
