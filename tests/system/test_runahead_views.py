@@ -159,6 +159,7 @@ def test_doctor_says_when_a_user_has_all_the_interpreters_that_one_may(far):
     pid = job.take("pid")
     assert host.doctor()[0] == "ok"
     job.take("crowd")
+    wait_until(lambda: "all the interpreters" in host.fard.log(), "a process is refused", PATIENCE)
     wait_until(lambda: "all the interpreters" in host.doctor()[1], "doctor says why", PATIENCE)
     for child in children_of(pid):
         os.kill(child, signal.SIGKILL)
