@@ -40,6 +40,7 @@ constexpr Pages to_pages(Bytes bytes) { return Pages{(bytes.count + kPageSize - 
 /// The size of a huge page, of the largest line and of the largest transfer.
 inline constexpr Pages kChunkPages{512};
 inline constexpr std::size_t kChunkSize = to_bytes(kChunkPages).count;
+inline constexpr Bytes kShortestLine{64};
 
 /// A virtual address divided by the page size.
 struct PageNumber {

@@ -18,15 +18,30 @@ struct SectionMatch {
   std::vector<std::uint64_t> contexts;
 };
 
+/// The cache that serves far_gather and far_scatter, in a section whose line is under a page.
+struct ShortLines {
+  /// Each lookup searches a whole set.
+  static constexpr std::uint32_t kMostWays = 16;
+
+  Bytes size;
+  /// Zero leaves it to the pager.
+  std::uint32_t ways = 0;
+};
+
 struct SectionConfig {
+  /// As the file gives it.
+  Bytes line_size() const { return short_lines ? short_lines->size : to_bytes(line); }
+
   std::string name;
   /// Without one, the section takes only what the program places there by name.
   std::optional<SectionMatch> match;
   /// Without one, the section shares what the others leave, following demand.
   std::optional<Pages> size;
+  /// These two are for its pages. With `short_lines`, they keep their defaults.
   Pages line{1};
   /// Zero is fully associative.
   std::uint32_t ways = 0;
+  std::optional<ShortLines> short_lines;
   std::string replace = "s3-fifo";
   std::string prefetch = "auto";
 };

@@ -69,15 +69,15 @@ SectionMatch read_match(const ValueReader& reader, const Setting& table) {
   return match;
 }
 
-Pages read_line(const ValueReader& reader, const Setting& value) {
+Bytes read_line(const ValueReader& reader, const Setting& value) {
   const Bytes size = reader.size(value);
-  const std::uint64_t bounded = std::clamp<std::uint64_t>(size.count, kPageSize, kChunkSize);
+  const std::uint64_t bounded = std::clamp(size, kShortestLine, Bytes{kChunkSize}).count;
   const Bytes closest{std::bit_floor(bounded + bounded / 3)};
   if (size != closest) {
-    reader.reject(value, fmt::format("is not a power of two from 4K to 2M; did you mean \"{}\"?",
+    reader.reject(value, fmt::format("is not a power of two from 64 to 2M; did you mean \"{}\"?",
                                      format_size(closest)));
   }
-  return to_pages(size);
+  return size;
 }
 
 std::uint32_t read_ways(const ValueReader& reader, const Setting& value) {
@@ -86,6 +86,22 @@ std::uint32_t read_ways(const ValueReader& reader, const Setting& value) {
   if (ways == 0)
     reader.reject(value, "must be 1 (direct-mapped), a larger whole number or \"full\"");
   return ways;
+}
+
+void read_geometry(const ValueReader& reader, const Setting& table, SectionConfig& section) {
+  const Setting* line = find(table, "line");
+  const Setting* ways = find(table, "ways");
+  const Bytes size = line != nullptr ? read_line(reader, *line) : Bytes{kPageSize};
+  const std::uint32_t count = ways != nullptr ? read_ways(reader, *ways) : 0;
+  section.line = to_pages(size);
+  if (size >= Bytes{kPageSize}) {
+    section.ways = count;
+  } else if (count <= ShortLines::kMostWays) {
+    section.short_lines = {size, count};
+  } else {
+    reader.reject(*ways, fmt::format(R"(is too many for lines under 4K; give up to {}, or "full")",
+                                     ShortLines::kMostWays));
+  }
 }
 
 /// A section, with the table that it came from.
@@ -110,8 +126,7 @@ Draft read_section(std::string_view file, const Setting& table, Pages budget) {
     }
     section.match = read_match(reader, *match);
   }
-  if (const Setting* line = find(table, "line")) section.line = read_line(reader, *line);
-  if (const Setting* ways = find(table, "ways")) section.ways = read_ways(reader, *ways);
+  read_geometry(reader, table, section);
   if (const Setting* size = find(table, "size")) {
     section.size = reader.section_size(*size, section.line, budget);
   }

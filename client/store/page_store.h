@@ -25,12 +25,31 @@ struct FetchResult {
   Mover mover = Mover::none;
 };
 
+/// One short line of a slot.
+struct LineRead {
+  Slot slot = Slot::none;
+  /// In bytes, and a multiple of the line's size.
+  std::uint16_t offset = 0;
+  /// The result: where its checked bytes are. Null means that only fetch() can get them.
+  std::byte* bytes = nullptr;
+};
+
 /// Where evicted pages live. One worker owns each instance, so no call locks, and none blocks.
 /// A job's `priority` decides which nodes its pages may go to.
 class PageStore {
  public:
   /// The caller keeps no more fetches than this in flight.
   static constexpr std::size_t kMostFetches = 1024;
+  static constexpr std::size_t kMostLines = 512;
+  /// What lets a short line be checked by itself. Tags take slots of their own.
+  static constexpr Bytes kLineTag{16};
+  /// The store gives out no slot from this number on.
+  static constexpr std::uint32_t kSlotLimit = 0xf000'0000;
+
+  /// The most slots, and buffers, that put() takes for the tags of so many pages.
+  static constexpr Pages room_for_tags(Pages pages, Bytes line) {
+    return line == Bytes{} ? Pages{} : to_pages(kLineTag * (to_bytes(pages).count / line.count));
+  }
 
   virtual ~PageStore() = default;
 
@@ -56,8 +75,9 @@ class PageStore {
   /// Copies the pages and gives each a new slot with one reference, adjacent where it can. From
   /// here on they can be fetched, and survive the daemon's death. Needs free slots and buffers.
   /// Each page is read once, so a program that writes to it meanwhile harms only itself.
+  /// With a `line` under a page, it also stores their tags, where it has room_for_tags().
   virtual void put(std::span<const std::byte* const> pages, std::span<Slot> slots,
-                   Priority priority = {}, KeyId key = KeyId::secret) = 0;
+                   Priority priority = {}, KeyId key = KeyId::secret, Bytes line = {}) = 0;
   /// Whether retain() may be given this number, which recovery read from a table.
   virtual bool is_valid(Slot slot) const = 0;
   virtual void retain(Slot slot) = 0;
@@ -71,6 +91,11 @@ class PageStore {
   /// the slots at once. `tag` is below kMostFetches, and is not reused while in flight.
   virtual void fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
                      Urgency urgency) = 0;
+  /// Reads up to kMostLines lines of one size, each from one copy, and waits for no node that is
+  /// out. `target` has room for them with their tags. Exactly one result follows, as for fetch().
+  /// Until then `lines` must stay in place, and the caller must hold their slots.
+  virtual void fetch_lines(std::uint32_t tag, std::span<LineRead> lines, Bytes line,
+                           std::byte* target, Urgency urgency) = 0;
   /// Sends what is queued, makes progress, and returns how many `results` it filled.
   virtual std::size_t poll(Instant now, std::span<FetchResult> results) = 0;
 

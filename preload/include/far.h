@@ -17,7 +17,7 @@
 #include <stdint.h>
 
 /* Grows by one with each release that adds to this file. Nothing is ever changed or removed. */
-#define FAR_API_VERSION 1
+#define FAR_API_VERSION 2
 
 #ifdef __cplusplus
 extern "C" {
@@ -45,8 +45,18 @@ void far_free(void* block);
 int far_prefetch(const void* start, size_t size);
 /* Starts to fetch `size` bytes at each of `count` addresses, in order. Returns how many addresses
  * were taken, which is fewer than `count` only if the queue is full. The daemon drops those that
- * find 8,192 others still waiting. */
+ * find 8,192 others still waiting. In a section with short lines it fetches those, for
+ * far_gather(), and no pages. */
 size_t far_prefetch_batch(const void* const* addresses, size_t count, size_t size);
+
+/* Copy `size` bytes from, or to, each address, in order, as a loop of memcpy would. `out` and `in`
+ * hold the rows one after another. These are no hints: they return when all is copied, and work on
+ * any memory. In a section with short lines, they move only the lines that the rows touch.
+ *
+ * They fail, and then change no byte, with -EINVAL if count * size or a row's end overflows, and
+ * with -EFAULT if a row, the addresses or the buffer is not mapped. */
+int far_gather(const void* const* addresses, size_t count, size_t size, void* out);
+int far_scatter(void* const* addresses, size_t count, size_t size, const void* in);
 
 /* Fetches a range and keeps it local, until it is unpinned or unmapped. Pins count against the
  * budget, up to `pin_limit_bytes`; pages beyond that come and go as usual. They do not nest, and a
@@ -87,6 +97,9 @@ typedef struct far_stats_t {
   uint64_t stall_nanoseconds;
   /* Calls of far_phase() since the daemon last started. */
   uint64_t phases;
+  /* The part of local_bytes that caches short lines, and of fetched_bytes that came as such. */
+  uint64_t line_cache_bytes;
+  uint64_t line_fetched_bytes;
 } far_stats_t;
 
 /* Reads the figures of a section, or of FAR_WHOLE_JOB, as of up to 0.2 s ago. `size` is
@@ -98,8 +111,11 @@ int far_stats(far_section_t section, far_stats_t* stats, size_t size);
 #endif
 
 #if defined(__cplusplus) && __cplusplus >= 201703L
+#include <cerrno>
 #include <memory_resource>
 #include <new>
+#include <type_traits>
+#include <utility>
 
 namespace far {
 
@@ -131,6 +147,74 @@ class section_resource final : public std::pmr::memory_resource {
   }
 
   far_section_t section_;
+};
+
+/* An array of rows in a section, which are read and written in batches. Its rows start undefined,
+ * and data() is ordinary memory. A call that gets an index beyond size() returns -ERANGE, and
+ * changes nothing. */
+template <typename Row>
+class table {
+  static_assert(std::is_trivially_copyable_v<Row>, "rows are copied as bytes");
+
+ public:
+  /* Fails as section_resource does. */
+  table(const char* section, std::size_t rows) : size_(rows) {
+    const std::size_t bytes = rows <= SIZE_MAX / sizeof(Row) ? rows * sizeof(Row) : SIZE_MAX;
+    const std::size_t alignment = alignof(Row) > 4096 ? alignof(Row) : 4096;
+    rows_ = static_cast<Row*>(section_resource(section).allocate(bytes, alignment));
+  }
+  table(table&& other) noexcept
+      : rows_(std::exchange(other.rows_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+  table& operator=(table other) noexcept {
+    std::swap(rows_, other.rows_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~table() { far_free(rows_); }
+
+  std::size_t size() const noexcept { return size_; }
+  Row* data() noexcept { return rows_; }
+  const Row* data() const noexcept { return rows_; }
+
+  template <typename Index>
+  int gather(const Index* indexes, std::size_t count, Row* out) const noexcept {
+    return in_batches(indexes, count, [out](void* const* rows, std::size_t first, std::size_t n) {
+      return far_gather(rows, n, sizeof(Row), out + first);
+    });
+  }
+  template <typename Index>
+  int scatter(const Index* indexes, std::size_t count, const Row* in) noexcept {
+    return in_batches(indexes, count, [in](void* const* rows, std::size_t first, std::size_t n) {
+      return far_scatter(rows, n, sizeof(Row), in + first);
+    });
+  }
+  /* -EAGAIN if the queue took only some. */
+  template <typename Index>
+  int prefetch(const Index* indexes, std::size_t count) const noexcept {
+    return in_batches(indexes, count, [](void* const* rows, std::size_t, std::size_t n) {
+      return far_prefetch_batch(rows, n, sizeof(Row)) == n ? 0 : -EAGAIN;
+    });
+  }
+
+ private:
+  template <typename Index, typename Call>
+  int in_batches(const Index* indexes, std::size_t count, Call call) const noexcept {
+    static_assert(std::is_integral_v<Index>, "an index is a whole number");
+    for (std::size_t at = 0; at < count; ++at) {
+      if (static_cast<std::size_t>(indexes[at]) >= size_) return -ERANGE;
+    }
+    constexpr std::size_t batch = 1024;
+    void* rows[batch];
+    for (std::size_t first = 0; first < count; first += batch) {
+      const std::size_t n = count - first < batch ? count - first : batch;
+      for (std::size_t at = 0; at < n; ++at) rows[at] = rows_ + indexes[first + at];
+      if (const int status = call(rows, first, n)) return status;
+    }
+    return 0;
+  }
+
+  Row* rows_ = nullptr;
+  std::size_t size_;
 };
 
 } /* namespace far */
