@@ -14,6 +14,9 @@
 ///   host: Hello, then any number of { Request, its Ranges, and for a write their pages }
 ///   node: Reply, then for each request, in order, { Reply, and for a read its pages }
 ///
+/// A read of short lines is { Request, their size, their Lines }, and is answered with
+/// { Reply, every line, every tag }.
+///
 /// Nothing follows a refusal, so a host can aim its receives at their targets before replies come.
 /// RDMA carries the Hello and its Reply as private data.
 namespace far::frames {
@@ -21,9 +24,13 @@ namespace far::frames {
 static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::uint32_t kMagic = 0x64726166;  // "fard"
-inline constexpr std::uint16_t kVersion = 2;
+inline constexpr std::uint16_t kVersion = 3;
 /// The most pages, and so the most ranges, in one request.
 inline constexpr std::size_t kMostPages = kChunkPages.count;
+inline constexpr std::size_t kMostLines = 512;
+inline constexpr std::size_t kTagSize = 16;
+/// The lines of one request, with their tags, come to less than this.
+inline constexpr std::size_t kLineBytesLimit = kib(128).count;
 
 enum class Verdict : std::uint16_t {
   accepted,
@@ -52,10 +59,11 @@ struct Hello {
   std::array<std::uint8_t, 16> proof{};
 };
 
-enum class Action : std::uint16_t { read = 1, write = 2 };
+enum class Action : std::uint16_t { read = 1, write = 2, read_lines = 3 };
 
 struct Request {
   Action action = Action::read;
+  /// Or lines.
   std::uint16_t ranges = 0;
   /// Echoed in the reply. The Hello counts as zero.
   std::uint32_t sequence = 0;
@@ -67,6 +75,15 @@ struct Range {
   Pages size;
 };
 
+using LineSize = std::uint32_t;
+
+/// Where a short line and its tag are, in bytes from the start of their slab.
+struct Line {
+  std::uint64_t slab = 0;
+  std::uint32_t offset = 0;
+  std::uint32_t tag_offset = 0;
+};
+
 struct Reply {
   std::uint16_t version = kVersion;
   Verdict verdict = Verdict::accepted;
@@ -74,8 +91,10 @@ struct Reply {
 };
 
 static_assert(sizeof(Hello) == 48 && sizeof(Request) == 8 && sizeof(Range) == 24 &&
-              sizeof(Reply) == 8);
+              sizeof(Line) == 16 && sizeof(Reply) == 8);
 inline constexpr std::size_t kLargestRequest = sizeof(Request) + kMostPages * sizeof(Range);
+inline constexpr std::size_t kBeforeLines = sizeof(Request) + sizeof(LineSize);
+static_assert(kBeforeLines + kMostLines * sizeof(Line) <= kLargestRequest);
 
 template <typename Frame>
 std::span<const std::byte> bytes_of(const Frame& frame) {
@@ -116,10 +135,36 @@ inline Range range_at(std::span<const std::byte> input, std::size_t index) {
   return load<Range>(input.subspan(sizeof(Request) + index * sizeof(Range)));
 }
 
+inline LineSize line_size_of(std::span<const std::byte> input) {
+  return load<LineSize>(input.subspan(sizeof(Request)));
+}
+inline Line line_at(std::span<const std::byte> input, std::size_t index) {
+  return load<Line>(input.subspan(kBeforeLines + index * sizeof(Line)));
+}
+
+/// Whether one request may ask for `count` lines of that size.
+constexpr Verdict judge_lines(std::size_t count, std::uint64_t size) {
+  if (count == 0 || !std::has_single_bit(size) || size < 64 || size >= kPageSize) {
+    return Verdict::malformed;
+  }
+  const bool fits = count <= kMostLines && count * (size + kTagSize) < kLineBytesLimit;
+  return fits ? Verdict::accepted : Verdict::oversized;
+}
+
+inline Parsed<Request> parse_line_request(std::span<const std::byte> input) {
+  if (input.size() < kBeforeLines) return {};
+  const auto request = load<Request>(input);
+  const Verdict verdict = judge_lines(request.ranges, line_size_of(input));
+  const std::size_t length = kBeforeLines + request.ranges * sizeof(Line);
+  if (verdict != Verdict::accepted || input.size() < length) return {verdict};
+  return {verdict, length, request};
+}
+
 /// The length covers the ranges, but not a write's pages.
 inline Parsed<Request> parse_request(std::span<const std::byte> input) {
   if (input.size() < sizeof(Request)) return {};
   const auto request = load<Request>(input);
+  if (request.action == Action::read_lines) return parse_line_request(input);
   const bool known = request.action == Action::read || request.action == Action::write;
   if (!known || request.ranges == 0) return {Verdict::malformed};
   if (request.ranges > kMostPages) return {Verdict::oversized};
@@ -144,7 +189,7 @@ constexpr std::string_view describe(Verdict verdict) {
     case Verdict::other_version:
       return "the two ends speak different versions of the protocol; upgrade the older one";
     case Verdict::oversized:
-      return "a request is larger than 2 MiB";
+      return "a request is larger than 2 MiB, or has too many lines";
     case Verdict::wrong_secret:
       return "the session is unknown or its secret is wrong";
     case Verdict::stale_epoch:

@@ -10,5 +10,6 @@ far_library(far_transport
           rdma/driver.cpp rdma/rdma_link.cpp rdma/send_queue.cpp rdma/server.cpp rdma/verbs.cpp
           tcp/connection.cpp tcp/driver.cpp tcp/lane.cpp tcp/lender.cpp tcp/ring.cpp
           tcp/server.cpp tcp/service.cpp tcp/stream.cpp tcp/host_scheduler.cpp
+          tcp/line_gatherer.cpp
   USES far_transport_interface)
 target_link_libraries(far_transport PRIVATE PkgConfig::TRANSPORT Threads::Threads)

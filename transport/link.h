@@ -46,6 +46,22 @@ struct Extent {
   std::byte* local = nullptr;
 };
 
+/// A line under a page and its tag of 16 bytes, in bytes from the start of their slab.
+struct Line {
+  const SlabKey* slab = nullptr;
+  std::uint32_t offset = 0;
+  std::uint32_t tag_offset = 0;
+};
+
+/// Lines of one size, a power of two from 64. Both they and their tags arrive packed, in order, in
+/// added memory.
+struct LineList {
+  std::span<const Line> lines;
+  Bytes size;
+  std::byte* local = nullptr;
+  std::byte* local_tags = nullptr;
+};
+
 /// In falling order of urgency. A demand read never queues behind the others' bytes. Requests are
 /// not ordered against each other.
 enum class Operation : std::uint8_t { demand_read, prefetch_read, write };
@@ -71,6 +87,9 @@ class Link {
   /// up and has fewer than kMostRequests in flight.
   [[nodiscard]] virtual bool submit(Operation operation, std::span<const Extent> extents,
                                     std::uint64_t tag) = 0;
+  /// The same for a read of up to 512 lines, which with their tags come to under 128 KiB.
+  [[nodiscard]] virtual bool submit_lines(Operation operation, const LineList& list,
+                                          std::uint64_t tag) = 0;
   /// Breaks the link now, as a deadline that the caller keeps may require.
   virtual void abandon(std::string reason) = 0;
 

@@ -30,14 +30,34 @@ std::size_t PendingCompletions::hand_over(std::span<Completion> completions) {
   return count;
 }
 
-bool LinkBase::submit(Operation operation, std::span<const Extent> extents, std::uint64_t tag) {
+bool LinkBase::admit() {
   if (state_ != State::up || in_flight_ == kMostRequests) return false;
   most_requests_ = std::max(most_requests_, ++in_flight_);
+  return true;
+}
+
+void LinkBase::reject(std::uint64_t tag, std::string reason) {
+  complete(tag, {EINVAL});
+  fail({EINVAL}, std::move(reason));
+}
+
+bool LinkBase::submit(Operation operation, std::span<const Extent> extents, std::uint64_t tag) {
+  if (!admit()) return false;
   if (is_one_transfer(extents)) {
     enqueue(operation, extents, tag);
   } else {
-    complete(tag, {EINVAL});
-    fail({EINVAL}, "a request has an empty extent, no extent, or more than 2 MiB");
+    reject(tag, "a request has an empty extent, no extent, or more than 2 MiB");
+  }
+  return true;
+}
+
+bool LinkBase::submit_lines(Operation operation, const LineList& list, std::uint64_t tag) {
+  if (!admit()) return false;
+  if (operation != Operation::write &&
+      frames::judge_lines(list.lines.size(), list.size.count) == frames::Verdict::accepted) {
+    enqueue(operation, list, tag);
+  } else {
+    reject(tag, "a request for lines is a write, or has none, too many, or a wrong size");
   }
   return true;
 }

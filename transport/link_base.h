@@ -43,6 +43,7 @@ class LinkBase : public Link {
   State state() const final { return state_; }
   std::string failure() const final { return failure_; }
   bool submit(Operation operation, std::span<const Extent> extents, std::uint64_t tag) final;
+  bool submit_lines(Operation operation, const LineList& list, std::uint64_t tag) final;
   void abandon(std::string reason) final { fail({ECANCELED}, std::move(reason)); }
   std::uint32_t take_most_requests() final {
     return static_cast<std::uint32_t>(std::exchange(most_requests_, in_flight_));
@@ -61,8 +62,13 @@ class LinkBase : public Link {
  private:
   friend class PendingCompletions;
 
+  /// Counts one more request, if the link can take it.
+  bool admit();
+  void reject(std::uint64_t tag, std::string reason);
   /// The extents hold from one page to a chunk, and none is empty.
   virtual void enqueue(Operation operation, std::span<const Extent> extents, std::uint64_t tag) = 0;
+  /// A read, within the limits of frames::judge_lines().
+  virtual void enqueue(Operation operation, const LineList& list, std::uint64_t tag) = 0;
   /// Stops every transfer, then completes every request with `status`.
   virtual void shut_down(Status status) = 0;
 

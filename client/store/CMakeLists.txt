@@ -2,11 +2,12 @@ far_library(far_state_file SOURCES state_file.cpp USES far_base)
 
 # Runs on any Driver, ControlPlane and clock, so it links neither gRPC nor a transport.
 far_library(far_store_core
-  SOURCES store.cpp io/reader.cpp io/write_buffer.cpp io/writer.cpp
+  SOURCES store.cpp io/line_reader.cpp io/reader.cpp io/tagger.cpp io/write_buffer.cpp io/writer.cpp
           nodes/drivers.cpp nodes/leases.cpp nodes/node.cpp nodes/node_connection.cpp
           nodes/node_set.cpp nodes/slot_supply.cpp nodes/spread_driver.cpp
           repair/rebuilder.cpp repair/replicator.cpp repair/tiering.cpp
-          slots/digest_keys.cpp slots/page_cipher.cpp slots/page_codec.cpp slots/slab_table.cpp
+          slots/block_cipher.cpp slots/digest_keys.cpp slots/line_codec.cpp slots/line_hash.cpp
+          slots/line_mac.cpp slots/page_cipher.cpp slots/page_codec.cpp slots/slab_table.cpp
           slots/slot_allocator.cpp slots/state.cpp
   USES far_fairness far_placement far_state_file far_transport_interface)
 target_link_libraries(far_store_core PRIVATE OpenSSL::Crypto PkgConfig::XXHASH)

@@ -54,6 +54,11 @@ std::vector<Node*> called(std::vector<Node*> nodes, std::string_view name) {
   return nodes;
 }
 
+transport::Operation read_for(Urgency urgency) {
+  return urgency == Urgency::demand ? transport::Operation::demand_read
+                                    : transport::Operation::prefetch_read;
+}
+
 std::string no_such(std::string_view node) {
   return fmt::format("there is no node {}; far status lists them", printable(node));
 }
@@ -66,6 +71,7 @@ Store::Store(const StoreOptions& options, Environment environment)
       movers_(std::move(environment.movers)),
       state_(options_, environment.random),
       codec_(state_, environment.random, movers_->count()),
+      line_codec_(state_, codec_),
       slabs_(state_, codec_),
       buffer_(state_, slabs_),
       staging_(Mapping::anonymous(kRebuildStaging + to_bytes(Pages{Writer::kLargestBatch}))),
@@ -74,7 +80,9 @@ Store::Store(const StoreOptions& options, Environment environment)
       context_{options_, *control_, drivers_, slabs_, environment.now},
       nodes_(context_, state_, environment.random),
       reader_(context_, nodes_, buffer_, *movers_),
+      line_reader_(slabs_, nodes_, buffer_, line_codec_, reader_),
       writer_(slabs_, nodes_, buffer_, *movers_, staging_.bytes().subspan(kRebuildStaging.count)),
+      tagger_(slabs_, line_codec_, buffer_, writer_),
       rebuilder_(context_, nodes_, reader_, staging_.bytes().first(kRebuildStaging.count)),
       leases_(context_, state_, nodes_, environment.random()),
       supply_(context_, nodes_, leases_, Pool::common),
@@ -181,10 +189,55 @@ bool Store::holds(Slot slot, const std::byte* page) {
 }
 
 void Store::put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
-                KeyId key) {
+                KeyId key, Bytes line) {
   if (recovering_ || Pages{pages.size()} > free_buffers(Priority::highest())) {
     throw Error("the store was given {} pages that it had not offered to take", pages.size());
   }
+  const std::size_t tagged =
+      is_short_line(line) ? put_with_tags(pages, slots, priority, key, line) : 0;
+  put_without_tags(pages.subspan(tagged), slots.subspan(tagged), priority, key);
+  rebuilder_.note_programs_served();
+}
+
+bool Store::open_links() {
+  if (state_.has_links() || context_.now < next_try_for_links_) return state_.has_links();
+  try {
+    state_.open_links();
+  } catch (const Error& error) {
+    log::warning("short lines are fetched as whole pages for now: {}", error.what());
+    next_try_for_links_ = context_.now + 10s;
+  }
+  return state_.has_links();
+}
+
+std::size_t Store::put_with_tags(std::span<const std::byte* const> pages, std::span<Slot> slots,
+                                 Priority priority, KeyId key, Bytes line) {
+  const auto room_for = [&](std::size_t count) {
+    return Pages{count} + room_for_tags(Pages{count}, line);
+  };
+  const auto reserved = [&] {
+    return is_privileged(priority) ? slabs_.free(Pool::reserved) : Pages{};
+  };
+  const Pages room =
+      std::min(reserved() + slabs_.free(Pool::common), free_buffers(Priority::highest()));
+  if (room < room_for(pages.size()) || !open_links()) return 0;
+  std::size_t done = 0;
+  while (done < pages.size()) {
+    const std::span<Slot> rest = slots.subspan(done, pages.size() - done);
+    std::size_t count = 0;
+    if (reserved() > Pages{}) count = reserved_supply_.take_with_tags(rest, line, tag_slots_);
+    if (count == 0 && reserved() < room_for(rest.size())) {
+      count = supply_.take_with_tags(rest, line, tag_slots_);
+    }
+    if (count == 0) break;
+    tagger_.put(pages.subspan(done, count), rest.first(count), tag_slots_, key, line);
+    done += count;
+  }
+  return done;
+}
+
+void Store::put_without_tags(std::span<const std::byte* const> pages, std::span<Slot> slots,
+                             Priority priority, KeyId key) {
   std::size_t reserved = 0;
   if (is_privileged(priority)) {
     // What neither pool has a slot for just now goes to the reserved one, whose slabs any node may
@@ -195,16 +248,25 @@ void Store::put(std::span<const std::byte* const> pages, std::span<Slot> slots, 
   reserved_supply_.take(slots.first(reserved));
   supply_.take(slots.subspan(reserved, pages.size() - reserved));
   for (std::size_t position = 0; position < pages.size(); ++position) {
-    writer_.add(buffer_.add(slots[position], pages[position], key));
+    writer_.add(buffer_.add(slots[position], pages[position], key, Reading::whole));
   }
-  rebuilder_.note_programs_served();
 }
 
 void Store::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
                   Urgency urgency) {
-  reader_.fetch(tag, slots, target,
-                urgency == Urgency::demand ? transport::Operation::demand_read
-                                           : transport::Operation::prefetch_read);
+  reader_.fetch(tag, slots, target, read_for(urgency));
+  rebuilder_.note_programs_served();
+}
+
+void Store::fetch_lines(std::uint32_t tag, std::span<LineRead> lines, Bytes line, std::byte* target,
+                        Urgency urgency) {
+  for (LineRead& read : lines) read.bytes = nullptr;
+  if (!state_.has_links() || !is_short_line(line))
+    return reader_.add_result({.tag = tag, .ok = true});
+  if (lines.size() > kMostLines || (line + kLineTag) * lines.size() > kib(128)) {
+    throw Error("the store was asked for {} lines of {} at once", lines.size(), format_size(line));
+  }
+  line_reader_.fetch(tag, lines, line, target, read_for(urgency));
   rebuilder_.note_programs_served();
 }
 
@@ -232,6 +294,8 @@ void Store::complete(const transport::Completion& completion) {
   switch (request_tag.sender) {
     case RequestTag::Sender::reader:
       return reader_.on_completion(request_tag, completion.status.ok());
+    case RequestTag::Sender::line_reader:
+      return line_reader_.on_completion(request_tag, completion.status.ok());
     case RequestTag::Sender::writer:
       return writer_.on_completion(request_tag, completion.status.ok());
     case RequestTag::Sender::rebuilder:

@@ -3,7 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "client/store/io/writer.h"
+#include "client/store/io/line_reader.h"
+#include "client/store/io/tagger.h"
 #include "client/store/repair/replicator.h"
 #include "client/store/repair/tiering.h"
 
@@ -38,7 +39,7 @@ class Store final : public NodeStore {
   Digest digest(Slot slot) const override;
   bool holds(Slot slot, const std::byte* page) override;
   void put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
-           KeyId key) override;
+           KeyId key, Bytes line) override;
   bool is_valid(Slot slot) const override { return slabs_.is_valid(slot); }
   void retain(Slot slot) override { slabs_.retain(slot); }
   void release(Slot slot) override { slabs_.release(slot); }
@@ -46,6 +47,8 @@ class Store final : public NodeStore {
   void remove_memory(std::span<std::byte> memory) override { drivers_.remove_target(memory); }
   void fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
              Urgency urgency) override;
+  void fetch_lines(std::uint32_t tag, std::span<LineRead> lines, Bytes line, std::byte* target,
+                   Urgency urgency) override;
   std::size_t poll(Instant now, std::span<FetchResult> results) override;
   Movers& movers() override { return *movers_; }
   std::string_view transport() const override { return nodes_.transport(); }
@@ -54,7 +57,9 @@ class Store final : public NodeStore {
   bool prepare_to_sleep() override;
   Instant next_deadline() const override { return std::min(next_tick_, rebuilder_.due()); }
   bool busy() const override;
-  bool expects_answer_soon() const override { return reader_.expects_answer_soon(); }
+  bool expects_answer_soon() const override {
+    return reader_.expects_answer_soon() || line_reader_.busy();
+  }
   void finish_recovery() override;
   void close() override;
   void reserve(Pages total) override;
@@ -72,6 +77,12 @@ class Store final : public NodeStore {
     return !options_.reserved_pool.empty() && priority >= options_.reserved_priority;
   }
   bool is_jammed(Priority priority) const;
+  bool open_links();
+  /// Returns how many of the first pages it took.
+  std::size_t put_with_tags(std::span<const std::byte* const> pages, std::span<Slot> slots,
+                            Priority priority, KeyId key, Bytes line);
+  void put_without_tags(std::span<const std::byte* const> pages, std::span<Slot> slots,
+                        Priority priority, KeyId key);
   void drop_damaged_buffers();
   void warn_of_exposed_pages();
   void poll_drivers();
@@ -85,6 +96,7 @@ class Store final : public NodeStore {
   std::unique_ptr<Movers> movers_;
   State state_;
   PageCodec codec_;
+  LineCodec line_codec_;
   SlabTable slabs_;
   WriteBuffer buffer_;
   Mapping staging_;
@@ -92,7 +104,9 @@ class Store final : public NodeStore {
   NodeContext context_;
   NodeSet nodes_;
   Reader reader_;
+  LineReader line_reader_;
   Writer writer_;
+  Tagger tagger_;
   Rebuilder rebuilder_;
   Leases leases_;
   SlotSupply supply_;
@@ -101,7 +115,9 @@ class Store final : public NodeStore {
   Tiering tiering_;
   std::vector<int> descriptors_;
   std::array<transport::Completion, 64> completions_{};
+  std::vector<Slot> tag_slots_;
   Instant next_tick_;
+  Instant next_try_for_links_;
   bool had_slabs_;
   /// Until every reference is back, no slot is known to be free.
   bool recovering_ = true;

@@ -142,6 +142,28 @@ TEST_CASE("pages go to real nodes, come back, and give their space up") {
   user.wait_until([&] { return user.node(0).free + user.node(1).free == mib(128); });
 }
 
+TEST_CASE("lines come from real nodes, which see only ciphertext if asked") {
+  RealUser user(2, 1);
+  const bool encrypt = GENERATE(false, true);
+  user.options.encryption = encrypt ? Encryption::always : Encryption::never;
+  user.options.movers = encrypt ? 0 : 2;
+  user.marker = "Xanadu's safe opens at 31-4-15";
+  user.start();
+  std::mt19937 random(1);
+  for (const std::uint64_t size : {64U, 256U, 2048U}) {
+    user.line = Bytes{size};
+    const auto pages = user.write(to_pages(mib(1)));
+    user.wait_until_healthy();
+    auto lines = lines_of(pages, user.line);
+    std::ranges::shuffle(lines, random);
+    lines.resize(512);
+    CHECK(user.read_lines(lines) == lines.size());
+    CHECK(user.read(pages));
+  }
+  const auto found = [&](std::size_t node) { return user.nodes[node].occurrences_of(user.marker); };
+  CHECK((found(0) + found(1) == 0) == encrypt);
+}
+
 TEST_CASE("a new store reads what the last one left, over another transport too") {
   RealUser user(1, 1);
   user.options.transport = TransportChoice::tcp;

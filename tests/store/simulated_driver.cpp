@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "proto/tcp_frames.h"
 #include "tests/store/simulated_cluster.h"
 
 namespace far::testing {
@@ -14,21 +15,29 @@ using transport::Kind;
 using transport::Link;
 using transport::Operation;
 
+/// An extent, a line or a tag.
+struct Piece {
+  transport::SlabKey slab;
+  Bytes offset;
+  Bytes size;
+  std::byte* local = nullptr;
+};
+
 struct Request {
   Operation operation = Operation::demand_read;
-  std::vector<Extent> extents;
+  std::vector<Piece> pieces;
   std::uint64_t tag = 0;
   /// What travels, in either direction.
   std::vector<std::byte> bytes;
 
   bool writes() const { return operation == Operation::write; }
-  /// Calls `action` with each extent and its part of `bytes`.
+  /// Calls `action` with each piece and its part of `bytes`.
   template <typename Action>
-  void each_extent(Action action) {
+  void each_piece(Action action) {
     std::byte* part = bytes.data();
-    for (const Extent& extent : extents) {
-      action(extent, part, to_bytes(extent.size).count);
-      part += to_bytes(extent.size).count;
+    for (const Piece& piece : pieces) {
+      action(piece, part, piece.size.count);
+      part += piece.size.count;
     }
   }
 };
@@ -64,18 +73,18 @@ struct Wire : std::enable_shared_from_this<Wire> {
   void serve(const std::shared_ptr<Request>& request) {
     SimulatedNode::Session* found = session();
     if (found == nullptr || node.fails_requests) return fail("cut off");
-    request->each_extent([&](const Extent& extent, std::byte* part, std::size_t size) {
-      const auto slab = found->slabs.find(extent.slab.id);
+    request->each_piece([&](const Piece& piece, std::byte* part, std::size_t size) {
+      const auto slab = found->slabs.find(piece.slab.id);
       if (slab == found->slabs.end()) {
         if (state == Link::State::up) throw Error("a slab was released while it was in use");
         return;
       }
       const std::span<std::byte> memory = slab->second.bytes();
-      if (to_bytes(extent.offset).count + size > memory.size()) throw Error("beyond the slab");
-      if (kind == Kind::rdma && extent.slab.remote_key != rdma_key_of(extent.slab.id)) {
+      if (piece.offset.count + size > memory.size()) throw Error("beyond the slab");
+      if (kind == Kind::rdma && piece.slab.remote_key != rdma_key_of(piece.slab.id)) {
         throw Error("a wrong RDMA key");
       }
-      std::byte* remote = &memory[to_bytes(extent.offset).count];
+      std::byte* remote = &memory[piece.offset.count];
       request->writes() ? std::memcpy(remote, part, size) : std::memcpy(part, remote, size);
     });
     cluster.later([self = shared_from_this(), request] {
@@ -86,10 +95,10 @@ struct Wire : std::enable_shared_from_this<Wire> {
   void complete(const std::shared_ptr<Request>& request, Status status) {
     if (std::erase(in_flight, request) == 0) return;
     // A failed read leaves whatever it likes in its target.
-    request->each_extent([&](const Extent& extent, const std::byte* part, std::size_t size) {
+    request->each_piece([&](const Piece& piece, const std::byte* part, std::size_t size) {
       if (!request->writes()) {
-        std::memcpy(extent.local, part, size);
-      } else if (std::memcmp(extent.local, part, size) != 0) {
+        std::memcpy(piece.local, part, size);
+      } else if (std::memcmp(piece.local, part, size) != 0) {
         throw Error("a write's source changed while it was in flight");
       }
     });
@@ -140,34 +149,58 @@ class SimulatedLink final : public Link {
   std::uint32_t take_most_requests() override { return std::exchange(most_requests_, 0); }
 
   bool submit(Operation operation, std::span<const Extent> extents, std::uint64_t tag) override {
+    std::vector<Piece> pieces;
+    for (const Extent& extent : extents) {
+      pieces.push_back({extent.slab, to_bytes(extent.offset), to_bytes(extent.size), extent.local});
+    }
+    return send({operation, std::move(pieces), tag});
+  }
+
+  bool submit_lines(Operation operation, const transport::LineList& list,
+                    std::uint64_t tag) override {
+    if (operation == Operation::write ||
+        frames::judge_lines(list.lines.size(), list.size.count) != frames::Verdict::accepted) {
+      throw Error("a wrong request for lines");
+    }
+    std::vector<Piece> pieces;
+    for (std::size_t index = 0; index < list.lines.size(); ++index) {
+      const transport::Line& line = list.lines[index];
+      pieces.push_back(
+          {*line.slab, Bytes{line.offset}, list.size, list.local + index * list.size.count});
+      pieces.push_back({*line.slab, Bytes{line.tag_offset}, Bytes{frames::kTagSize},
+                        list.local_tags + index * frames::kTagSize});
+    }
+    return send({operation, std::move(pieces), tag});
+  }
+
+ private:
+  bool send(Request made) {
     if (state() != State::up) return false;
     if (wire_->in_flight.size() == kMostRequests) throw Error("too many requests on one link");
     most_requests_ = std::max<std::uint32_t>(most_requests_, wire_->in_flight.size() + 1);
-    const auto request =
-        std::make_shared<Request>(Request{operation, {extents.begin(), extents.end()}, tag});
-    request->bytes.resize(checked_size(extents));
+    const auto request = std::make_shared<Request>(std::move(made));
+    request->bytes.resize(checked_size(request->pieces));
     if (request->writes()) {
-      request->each_extent([](const Extent& extent, std::byte* part, std::size_t size) {
-        std::memcpy(part, extent.local, size);
+      request->each_piece([](const Piece& piece, std::byte* part, std::size_t size) {
+        std::memcpy(part, piece.local, size);
       });
     }
     wire_->in_flight.push_back(request);
     ++wire_->cluster.requests;
-    wire_->cluster.extents += extents.size();
+    wire_->cluster.extents += request->pieces.size();
     wire_->cluster.at_node(wire_->node, [wire = wire_, request] { wire->serve(request); });
     return true;
   }
 
- private:
-  std::size_t checked_size(std::span<const Extent> extents) const {
+  std::size_t checked_size(std::span<const Piece> pieces) const {
     Bytes total;
-    for (const Extent& extent : extents) {
+    for (const Piece& piece : pieces) {
       const auto covers = [&](std::span<std::byte> region) {
-        return extent.local >= region.data() &&
-               extent.local + to_bytes(extent.size).count <= region.data() + region.size();
+        return piece.local >= region.data() &&
+               piece.local + piece.size.count <= region.data() + region.size();
       };
       if (std::ranges::none_of(regions_, covers)) throw Error("memory that was never added");
-      total += to_bytes(extent.size);
+      total += piece.size;
     }
     if (total == Bytes{} || total.count > kChunkSize) throw Error("a request of a wrong size");
     return total.count;

@@ -22,6 +22,22 @@ bool page_has(const std::byte* page, std::uint64_t content, std::string_view hea
   return std::memcmp(page, expected.data(), kPageSize) == 0;
 }
 
+std::vector<StoredLine> lines_of(std::span<const Stored> pages, Bytes line) {
+  std::vector<StoredLine> lines;
+  for (const Stored& page : pages) {
+    for (std::size_t offset = 0; offset < kPageSize; offset += line.count) {
+      lines.push_back({page, static_cast<std::uint16_t>(offset)});
+    }
+  }
+  return lines;
+}
+
+void check_line(const std::byte* bytes, StoredLine wanted, Bytes line, std::string_view heading) {
+  std::array<std::byte, kPageSize> page;
+  fill_page(page.data(), wanted.page.content, heading);
+  if (std::memcmp(bytes, &page[wanted.offset], line.count) != 0) throw Error("a line is wrong");
+}
+
 TemporaryDirectory::TemporaryDirectory() {
   std::string name = std::filesystem::temp_directory_path() / "far-store-XXXXXX";
   if (::mkdtemp(name.data()) == nullptr) require(Status::from_errno(), "create " + name);
@@ -84,7 +100,7 @@ std::vector<Stored> StoreUser::put(std::size_t count) {
     pages.push_back(bytes);
   }
   std::vector<Slot> slots(count);
-  store->put(pages, slots, priority);
+  store->put(pages, slots, priority, KeyId::secret, line);
   for (std::size_t index = 0; index < count; ++index) stored[index].slot = slots[index];
   return stored;
 }
@@ -92,12 +108,14 @@ std::vector<Stored> StoreUser::put(std::size_t count) {
 std::vector<Stored> StoreUser::write(Pages count) {
   std::vector<Stored> stored;
   store->want_free_slots(kChunkPages, priority);
-  const auto slots = [&] { return store->free_slots(priority); };
-  const auto room = [&] { return std::min(slots(), store->free_buffers(priority)); };
+  const Pages most{128};
+  const Pages tags = PageStore::room_for_tags(most, line);
+  const auto slots = [&] { return store->free_slots(priority).beyond(tags); };
+  const auto room = [&] { return std::min(slots(), store->free_buffers(priority).beyond(tags)); };
   while (stored.size() < count.count) {
     turn(now());
     wait_until([&] { return room() > Pages{} || (store->full(priority) && slots() == Pages{}); });
-    const Pages step = std::min({room(), count - Pages{stored.size()}, Pages{128}});
+    const Pages step = std::min({room(), count - Pages{stored.size()}, most});
     if (step == Pages{}) break;
     for (const Stored& page : put(step.count)) stored.push_back(page);
   }
@@ -125,6 +143,34 @@ bool StoreUser::read(std::span<const Stored> pages) {
     }
   }
   return all_ok;
+}
+
+std::size_t StoreUser::read_lines(std::span<const StoredLine> lines) {
+  const std::size_t most =
+      std::min(PageStore::kMostLines, kib(128).count / (line + PageStore::kLineTag).count);
+  std::size_t served = 0;
+  while (!lines.empty()) {
+    const auto part = lines.first(std::min(lines.size(), most));
+    lines = lines.subspan(part.size());
+    std::vector<LineRead> reads;
+    for (const StoredLine& one : part) reads.push_back({one.page.slot, one.offset, source_.data()});
+    bool done = false;
+    on_result = [&](FetchResult result) { done = result.ok; };
+    store->fetch_lines(0, reads, line, target_.data(), Urgency::demand);
+    wait_until([&] { return done; });
+    on_result = nullptr;
+    for (std::size_t index = 0; index < part.size(); ++index) {
+      if (reads[index].bytes == nullptr) continue;
+      check_line(reads[index].bytes, part[index], line, marker);
+      ++served;
+    }
+  }
+  return served;
+}
+
+bool StoreUser::read_by_line(std::span<const Stored> pages) {
+  const std::vector<StoredLine> lines = lines_of(pages, line);
+  return read_lines(lines) == lines.size();
 }
 
 void StoreUser::release(std::span<const Stored> pages) const {

@@ -18,6 +18,17 @@ struct Stored {
   std::uint64_t content = 0;
 };
 
+/// One short line of a stored page.
+struct StoredLine {
+  Stored page;
+  std::uint16_t offset = 0;
+};
+
+std::vector<StoredLine> lines_of(std::span<const Stored> pages, Bytes line);
+/// Throws Error unless `bytes` are that line's.
+void check_line(const std::byte* bytes, StoredLine wanted, Bytes line,
+                std::string_view heading = {});
+
 /// A directory that ends with this object.
 struct TemporaryDirectory {
   TemporaryDirectory();
@@ -50,6 +61,10 @@ class StoreUser {
   std::vector<Stored> write(Pages count);
   /// Whether all could be fetched.
   bool read(std::span<const Stored> pages);
+  /// Returns how many were served.
+  std::size_t read_lines(std::span<const StoredLine> lines);
+  /// Whether every line of them was served.
+  bool read_by_line(std::span<const Stored> pages);
   void release(std::span<const Stored> pages) const;
 
   virtual Instant now() const = 0;
@@ -58,6 +73,8 @@ class StoreUser {
   std::unique_ptr<NodeStore> store;
   /// Of the job whose pages are put.
   Priority priority;
+  /// Of the pages that are put, and the lines that are read. Zero means whole pages.
+  Bytes line;
   /// Starts every page.
   std::string marker;
   /// Sees every fetch that ends.

@@ -57,7 +57,7 @@ TEST_CASE("a malformed or oversized frame closes that connection only") {
   Client client(node, 1);
   const std::uint64_t slab = client.key.id;
   const std::vector<std::pair<Buffer, Verdict>> cases{
-      {request_for(Action{3}, slab, 1), Verdict::malformed},
+      {request_for(Action{4}, slab, 1), Verdict::malformed},
       {request_for(Action::read, slab, 0), Verdict::malformed},
       {encode(frames::Request{Action::read, 0, 1}), Verdict::malformed},
       {encode(frames::Request{Action::write, 513, 1}), Verdict::oversized},

@@ -101,9 +101,15 @@ void RdmaLink::handle_rejection(const Event& event) {
 }
 
 void RdmaLink::enqueue(Operation operation, std::span<const Extent> extents, std::uint64_t tag) {
-  if (!lane_for(operation).queue.add(extents, tag, *device_)) {
-    fail({EFAULT}, "a request names local memory that was never added");
-  }
+  on_queued(lane_for(operation).queue.add(extents, tag, *device_));
+}
+
+void RdmaLink::enqueue(Operation operation, const LineList& list, std::uint64_t tag) {
+  on_queued(lane_for(operation).queue.add(list, tag, *device_));
+}
+
+void RdmaLink::on_queued(bool registered) {
+  if (!registered) fail({EFAULT}, "a request names local memory that was never added");
   start_requests();
 }
 

@@ -41,6 +41,8 @@ class RdmaLink final : public LinkBase {
   };
 
   void enqueue(Operation operation, std::span<const Extent> extents, std::uint64_t tag) override;
+  void enqueue(Operation operation, const LineList& list, std::uint64_t tag) override;
+  void on_queued(bool registered);
   void shut_down(Status status) override;
   Lane& lane_for(Operation operation) { return lanes_[static_cast<std::size_t>(operation)]; }
   bool idle() const;

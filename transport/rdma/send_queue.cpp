@@ -19,23 +19,46 @@ Operation SendQueue::operation_of(const ibv_wc& completion) {
 
 bool SendQueue::add(std::span<const Extent> extents, std::uint64_t tag, const Device& device) {
   bool registered = true;
-  for (const Extent& extent : extents) registered = registered && add_extent(extent, device);
-  if (registered) unposted_.back().ends_request = true;
-  requests_.push({tag, posted_ + unposted_.size()});
+  for (const Extent& extent : extents) {
+    const std::span pages(extent.local, to_bytes(extent.size).count);
+    registered = registered && add_piece(extent.slab, to_bytes(extent.offset), pages, device);
+  }
+  end_request(tag, registered);
   return registered;
 }
 
-// An extent may run from one registration into its neighbour.
-bool SendQueue::add_extent(const Extent& extent, const Device& device) {
-  auto local = reinterpret_cast<std::uintptr_t>(extent.local);
-  const std::uintptr_t end = local + to_bytes(extent.size).count;
-  std::uint64_t remote = extent.slab.address + to_bytes(extent.offset).count;
+bool SendQueue::add(const LineList& list, std::uint64_t tag, const Device& device) {
+  bool registered = true;
+  const auto add_each = [&](std::uint32_t Line::*offset, std::byte* local, std::size_t size) {
+    for (const Line& line : list.lines) {
+      registered = registered && add_piece(*line.slab, Bytes{line.*offset}, {local, size}, device);
+      local += size;
+    }
+  };
+  // One kind after the other, so that neighbours merge.
+  add_each(&Line::offset, list.local, list.size.count);
+  add_each(&Line::tag_offset, list.local_tags, frames::kTagSize);
+  end_request(tag, registered);
+  return registered;
+}
+
+void SendQueue::end_request(std::uint64_t tag, bool registered) {
+  if (registered) unposted_.back().ends_request = true;
+  requests_.push({tag, posted_ + unposted_.size()});
+}
+
+// A piece may run from one registration into its neighbour.
+bool SendQueue::add_piece(const SlabKey& slab, Bytes offset, std::span<std::byte> piece,
+                          const Device& device) {
+  auto local = reinterpret_cast<std::uintptr_t>(piece.data());
+  const std::uintptr_t end = local + piece.size();
+  std::uint64_t remote = slab.address + offset.count;
   while (local < end) {
     const ibv_mr* memory = device.find(local);
     if (memory == nullptr) return false;
     const auto memory_end = reinterpret_cast<std::uintptr_t>(memory->addr) + memory->length;
     const auto length = static_cast<std::uint32_t>(std::min(end, memory_end) - local);
-    add_transfer({{local, length, memory->lkey}, remote, extent.slab.remote_key});
+    add_transfer({{local, length, memory->lkey}, remote, slab.remote_key});
     local += length;
     remote += length;
   }

@@ -32,6 +32,7 @@ class SendQueue {
   std::size_t start(std::size_t room);
   /// Returns false if some of the local memory is not registered. The request counts either way.
   bool add(std::span<const Extent> extents, std::uint64_t tag, const Device& device);
+  bool add(const LineList& list, std::uint64_t tag, const Device& device);
   Status post(ibv_qp* queue_pair, Batch& batch, Driver::Counters& counters);
   void retire(const ibv_wc& completion, LinkBase& link);
   void fail_all(Status status, LinkBase& link);
@@ -50,7 +51,9 @@ class SendQueue {
   };
 
   std::size_t postable() const;
-  bool add_extent(const Extent& extent, const Device& device);
+  bool add_piece(const SlabKey& slab, Bytes offset, std::span<std::byte> piece,
+                 const Device& device);
+  void end_request(std::uint64_t tag, bool registered);
   void add_transfer(const Transfer& transfer);
 
   Operation operation_;

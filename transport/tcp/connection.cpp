@@ -64,6 +64,7 @@ bool Connection::take_request() {
   if (verdict != Verdict::accepted) return refuse(verdict);
   if (length == 0) return false;
   sequence_ = request.sequence;
+  if (request.action == frames::Action::read_lines) return take_lines(unread().first(length));
   if (const Verdict access = check_ranges(request); access != Verdict::accepted) {
     return refuse(access);
   }
@@ -80,6 +81,19 @@ bool Connection::take_pages() {
   if (stream_.awaits_bytes()) return false;
   in_write_ = false;
   reply(Verdict::accepted);
+  return true;
+}
+
+bool Connection::take_lines(std::span<const std::byte> request) {
+  if (stream_.pieces_to_send() == 0) gatherer_.reset();
+  // The end of a send brings this request up again.
+  if (!gatherer_.has_room_for(request)) return false;
+  const auto [verdict, bytes] = gatherer_.gather(request, session_->slabs);
+  if (verdict != Verdict::accepted) return refuse(verdict);
+  reply(Verdict::accepted);
+  stream_.send_from(bytes);
+  account(Bytes{bytes.size()});
+  input_start_ += request.size();
   return true;
 }
 
@@ -107,8 +121,12 @@ void Connection::queue_pages(const frames::Request& request) {
     }
     total += to_bytes(range.size);
   }
-  owner_.note_request(in_write_, total);
-  owner_.scheduler().note(*session_->host, total);
+  account(total);
+}
+
+void Connection::account(Bytes size) {
+  owner_.note_request(in_write_, size);
+  owner_.scheduler().note(*session_->host, size);
 }
 
 void Connection::reply(Verdict verdict) {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <array>
-#include <unordered_map>
 
 #include "transport/session_auth.h"
 #include "transport/tcp/host_scheduler.h"
+#include "transport/tcp/line_gatherer.h"
 #include "transport/tcp/stream.h"
 
 namespace far::transport::tcp {
@@ -13,7 +13,7 @@ struct Session {
   SessionAuth auth;
   std::uint64_t host_id = 0;
   HostScheduler::Host* host = nullptr;
-  std::unordered_map<std::uint64_t, std::span<std::byte>> slabs;
+  Slabs slabs;
 };
 
 class Connection;
@@ -66,6 +66,7 @@ class Connection final : public Ring::Task, public TurnTaker {
   static_assert(kInputSize >= 2 * frames::kLargestRequest);
   // Replies are in a buffer that is reused, so they must never be lent.
   static_assert(2 * kMostPiecesToSend * sizeof(frames::Reply) < LendingPipe::kShortestLoan);
+  static_assert(frames::kLineBytesLimit <= LendingPipe::kShortestLoan);
 
   std::span<const std::byte> unread() const {
     return std::span(input_).subspan(input_start_, input_end_ - input_start_);
@@ -80,8 +81,10 @@ class Connection final : public Ring::Task, public TurnTaker {
   bool take_hello();
   bool take_request();
   bool take_pages();
+  bool take_lines(std::span<const std::byte> request);
   frames::Verdict check_ranges(const frames::Request& request) const;
   void queue_pages(const frames::Request& request);
+  void account(Bytes size);
   void reply(frames::Verdict verdict);
   bool refuse(frames::Verdict verdict);
   std::span<std::byte> room_for_input();
@@ -97,6 +100,7 @@ class Connection final : public Ring::Task, public TurnTaker {
   std::size_t input_start_ = 0;
   std::size_t input_end_ = 0;
   std::array<std::byte, kInputSize> input_;
+  LineGatherer gatherer_;
   Stream stream_;
 };
 

@@ -30,6 +30,10 @@ class TcpLink final : public LinkBase {
     lanes_[static_cast<std::size_t>(operation)]->enqueue(extents, tag);
   }
 
+  void enqueue(Operation operation, const LineList& list, std::uint64_t tag) override {
+    lanes_[static_cast<std::size_t>(operation)]->enqueue(list, tag);
+  }
+
   void shut_down(Status status) override {
     for (const auto& lane : lanes_) lane->shut_down(status);
   }

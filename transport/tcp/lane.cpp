@@ -47,6 +47,25 @@ void Lane::enqueue(std::span<const Extent> extents, std::uint64_t tag) {
   schedule();
 }
 
+void Lane::enqueue(const LineList& list, std::uint64_t tag) {
+  const std::size_t count = list.lines.size();
+  stream_.send_copy(frames::bytes_of(frames::Request{.action = frames::Action::read_lines,
+                                                     .ranges = static_cast<std::uint16_t>(count),
+                                                     .sequence = next_sequence_}));
+  stream_.send_copy(frames::bytes_of(static_cast<frames::LineSize>(list.size.count)));
+  std::byte* next = stream_.send_in_place(count * sizeof(frames::Line)).data();
+  for (const Line& line : list.lines) {
+    const frames::Line frame{line.slab->id, line.offset, line.tag_offset};
+    std::memcpy(next, &frame, sizeof frame);
+    next += sizeof frame;
+  }
+  await_next_header();
+  stream_.receive_into({list.local, count * list.size.count});
+  stream_.receive_into({list.local_tags, count * frames::kTagSize});
+  awaited_.push({tag, sizeof(frames::Reply) + count * (list.size.count + frames::kTagSize)});
+  schedule();
+}
+
 void Lane::send_request(std::span<const Extent> extents) {
   frames::Request request{
       .action = operation_ == Operation::write ? frames::Action::write : frames::Action::read,

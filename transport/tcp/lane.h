@@ -15,6 +15,7 @@ class Lane final : public Ring::Task {
   Lane(Ring& ring, LinkBase& link, Operation operation, Fd socket, const Address& node);
 
   void enqueue(std::span<const Extent> extents, std::uint64_t tag);
+  void enqueue(const LineList& list, std::uint64_t tag);
   void shut_down(Status status);
   void advance() override;
 

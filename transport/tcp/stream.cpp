@@ -75,6 +75,12 @@ void Stream::send_copy(std::span<const std::byte> bytes) {
   append(outgoing_, nullptr, bytes.size());
 }
 
+std::span<std::byte> Stream::send_in_place(std::size_t size) {
+  copies_.resize(copies_.size() + size);
+  append(outgoing_, nullptr, size);
+  return std::span(copies_).last(size);
+}
+
 void Stream::send_from(std::span<const std::byte> memory) {
   append(outgoing_, memory.data(), memory.size());
 }

@@ -36,6 +36,8 @@ class Stream {
   int socket() const { return socket_.get(); }
   /// For small frames.
   void send_copy(std::span<const std::byte> bytes);
+  /// The same for frames that the caller writes there, before its next call.
+  std::span<std::byte> send_in_place(std::size_t size);
   void send_from(std::span<const std::byte> memory);
   void receive_into(std::span<std::byte> memory);
   /// Treats `bytes` as just received, and returns how many were wanted.

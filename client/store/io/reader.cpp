@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <tuple>
 
 #include "base/log.h"
 
@@ -102,7 +101,7 @@ void Reader::route(std::uint32_t tag, std::size_t position) {
     settle(fetch, page, Outcome::lost);
   } else if (!candidates.empty()) {
     const bool demand = fetch.operation == transport::Operation::demand_read;
-    page.copy = best_copy(slab, candidates, demand ? last_demanded_ : std::nullopt);
+    page.copy = nodes_.best_copy(slab, candidates, demand ? last_demanded_ : std::nullopt);
     page.node = slab.copy(page.copy).node;
     if (demand) last_demanded_ = page.node;
     if (demand && ++demanded_ % kLongestStay == 0) last_demanded_.reset();
@@ -116,22 +115,6 @@ void Reader::route(std::uint32_t tag, std::size_t position) {
     }
     settle(fetch, page, Outcome::unreachable);
   }
-}
-
-CopyIndex Reader::best_copy(const Slab& slab, CopySet candidates,
-                            std::optional<NodeIndex> awake) const {
-  const auto drawbacks = [&](CopyIndex copy) {
-    const Node& node = nodes_.holder(slab, copy);
-    // The last term shares the slabs out among equal nodes.
-    return std::tuple(node.late(), slab.leaving.has(copy), !slab.complete.has(copy),
-                      node.file_backed(), node.index() != awake, (slab.index + node.index()) % 2);
-  };
-  CopyIndex best = *candidates.begin();
-  candidates.remove(best);
-  for (const CopyIndex copy : candidates) {
-    if (drawbacks(copy) < drawbacks(best)) best = copy;
-  }
-  return best;
 }
 
 bool Reader::worth_waiting(std::uint32_t tag, const Slab& slab, CopySet copies) const {
@@ -239,12 +222,16 @@ void Reader::take_verdict(Fetch& fetch, Page& page) {
   }
   page.wrong.add(page.copy);
   if (!page.expected) return;
-  // Damage seldom stops at one page, so the whole copy is rebuilt.
   page.met_damage = true;
-  slabs_.spoil(slabs_.slab_of(page.slot), page.copy);
-  nodes_[page.node].count_bad_page();
+  blame(nodes_[page.node], slabs_.slab_of(page.slot), page.copy, "page");
+}
+
+void Reader::blame(Node& node, Slab& slab, CopyIndex copy, std::string_view what) {
+  // Damage seldom stops at one page, so the whole copy is rebuilt.
+  slabs_.spoil(slab, copy);
+  node.count_bad_page();
   if (may_log(next_damage_line_)) {
-    log::warning("node {} returned a page with a wrong checksum", nodes_[page.node].address());
+    log::warning("node {} returned a {} with a wrong checksum", node.address(), what);
   }
 }
 

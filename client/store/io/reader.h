@@ -40,6 +40,11 @@ class Reader {
   }
   void add_counters(StoreStatus& status) const;
 
+  // The LineReader shares these.
+  /// A complete copy has given a wrong page or line, as `what` says.
+  void blame(Node& node, Slab& slab, CopyIndex copy, std::string_view what);
+  void add_result(FetchResult result) { results_.push_back(result); }
+
  private:
   struct Page {
     enum class Step : std::uint8_t { waiting, routed, asked, arrived, settled };
@@ -86,7 +91,6 @@ class Reader {
   Mover choose_mover(std::uint32_t tag, transport::Operation operation);
   void advance(std::uint32_t tag);
   void route(std::uint32_t tag, std::size_t position);
-  CopyIndex best_copy(const Slab& slab, CopySet candidates, std::optional<NodeIndex> awake) const;
   bool worth_waiting(std::uint32_t tag, const Slab& slab, CopySet copies) const;
   bool ask(std::uint32_t tag, std::size_t first);
   bool accept(std::uint32_t tag, std::size_t position);

@@ -20,11 +20,11 @@ const std::byte* WriteBuffer::find(Slot slot) const {
   return buffer == kNoBuffer ? nullptr : page(buffer);
 }
 
-BufferIndex WriteBuffer::add(Slot slot, const std::byte* content, KeyId key) {
+BufferIndex WriteBuffer::add(Slot slot, const std::byte* content, KeyId key, Reading reading) {
   // Starting again whenever it empties keeps a light load within the CPU's cache.
   if (used_ == Pages{}) cursor_ = 0;
   while (slots_[cursor_] != Slot::none) cursor_ = cursor_ + 1 == slots_.size() ? 0 : cursor_ + 1;
-  slabs_.codec().encode(slot, content, page(cursor_), key);
+  slabs_.codec().encode(slot, content, page(cursor_), key, reading);
   order_stores();
   slots_[cursor_] = slot;
   order_stores();

@@ -27,7 +27,7 @@ class WriteBuffer {
   const std::byte* find(Slot slot) const;
 
   /// A buffer must be free.
-  BufferIndex add(Slot slot, const std::byte* content, KeyId key);
+  BufferIndex add(Slot slot, const std::byte* content, KeyId key, Reading reading);
   void remove(BufferIndex buffer);
 
  private:

@@ -80,14 +80,28 @@ std::string Node::why_no_room() const {
 bool Node::submit(RequestTag request_tag, std::span<const transport::Extent> extents) {
   if (!usable()) return false;
   request_tag.node = index_;
-  if (!link_->submit(request_tag.operation, extents, std::bit_cast<std::uint64_t>(request_tag))) {
+  Bytes size;
+  for (const transport::Extent& extent : extents) size += to_bytes(extent.size);
+  const auto tag = std::bit_cast<std::uint64_t>(request_tag);
+  return on_submitted(request_tag, link_->submit(request_tag.operation, extents, tag), size);
+}
+
+bool Node::submit(RequestTag request_tag, const transport::LineList& list) {
+  if (!usable()) return false;
+  request_tag.node = index_;
+  const auto tag = std::bit_cast<std::uint64_t>(request_tag);
+  return on_submitted(request_tag, link_->submit_lines(request_tag.operation, list, tag),
+                      (list.size + PageStore::kLineTag) * list.lines.size());
+}
+
+bool Node::on_submitted(RequestTag request_tag, bool taken, Bytes size) {
+  if (!taken) {
     fail(link_->failure());
     return false;
   }
   watchdog_.on_submit(request_tag);
-  Bytes& traffic =
-      request_tag.operation == transport::Operation::write ? counters_.written : counters_.read;
-  for (const transport::Extent& extent : extents) traffic += to_bytes(extent.size);
+  (request_tag.operation == transport::Operation::write ? counters_.written : counters_.read) +=
+      size;
   return true;
 }
 

@@ -90,6 +90,7 @@ class Node {
 
   /// Returns false, and gives the link up, if it has broken.
   [[nodiscard]] bool submit(RequestTag request_tag, std::span<const transport::Extent> extents);
+  [[nodiscard]] bool submit(RequestTag request_tag, const transport::LineList& list);
   void on_completion(RequestTag request_tag, Status status);
   void on_reply(const Reply& reply);
   /// Whether tick() has something to do that no timer announces.
@@ -118,6 +119,7 @@ class Node {
   enum class LinkState : std::uint8_t { waiting, opening, connecting, keying, up, closing };
 
   void send(Call::Kind kind, std::vector<std::uint64_t> slab_ids = {});
+  bool on_submitted(RequestTag request_tag, bool taken, Bytes size);
   void on_opened(const Reply& reply);
   void join_pool();
   void reconcile(std::vector<std::uint64_t> held);

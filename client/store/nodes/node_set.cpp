@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "base/log.h"
 
@@ -32,6 +33,22 @@ NodeSet::NodeSet(NodeContext& context, const State& state, Random random)
 Node* NodeSet::caller(const Call& call) const {
   Node* node = nodes_[call.node].get();
   return node != nullptr && node->address() == call.address ? node : nullptr;
+}
+
+CopyIndex NodeSet::best_copy(const Slab& slab, CopySet candidates,
+                             std::optional<NodeIndex> awake) const {
+  const auto drawbacks = [&](CopyIndex copy) {
+    const Node& node = holder(slab, copy);
+    // The last term shares the slabs out among equal nodes.
+    return std::tuple(node.late(), slab.leaving.has(copy), !slab.complete.has(copy),
+                      node.file_backed(), node.index() != awake, (slab.index + node.index()) % 2);
+  };
+  CopyIndex best = *candidates.begin();
+  candidates.remove(best);
+  for (const CopyIndex copy : candidates) {
+    if (drawbacks(copy) < drawbacks(best)) best = copy;
+  }
+  return best;
 }
 
 std::vector<Candidate> NodeSet::candidates_with_room(Pool pool) const {

@@ -30,6 +30,8 @@ class NodeSet {
     return found;
   }
   CopySet usable_copies(const Slab& slab) const { return copies(slab, &Node::usable); }
+  /// The one to read. Among equals, that is the one on the node which is `awake`.
+  CopyIndex best_copy(const Slab& slab, CopySet candidates, std::optional<NodeIndex> awake) const;
   /// Where a slab of this pool may go. For the reserved one that is every node, with those of the
   /// common pool marked as overflow.
   std::vector<Candidate> candidates_with_room(Pool pool) const;

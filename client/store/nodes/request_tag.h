@@ -7,7 +7,7 @@ namespace far::store {
 
 /// Travels with a request as its tag.
 struct RequestTag {
-  enum class Sender : std::uint8_t { reader, writer, rebuilder };
+  enum class Sender : std::uint8_t { reader, writer, rebuilder, line_reader };
 
   Sender sender = Sender::reader;
   transport::Operation operation = transport::Operation::demand_read;

@@ -36,7 +36,19 @@ void SlotSupply::take(std::span<Slot> slots) {
   if (slots.empty()) return;
   allocator_.begin_run();
   for (Slot& slot : slots) slot = allocator_.take();
-  recent_ += Pages{slots.size()};
+  note_taken(Pages{slots.size()});
+}
+
+std::size_t SlotSupply::take_with_tags(std::span<Slot> slots, Bytes line,
+                                       std::vector<Slot>& tag_slots) {
+  allocator_.begin_run();
+  const std::size_t count = allocator_.take_with_tags(slots, line, tag_slots);
+  if (count > 0) note_taken(Pages{count + tag_slots.size()});
+  return count;
+}
+
+void SlotSupply::note_taken(Pages slots) {
+  recent_ += slots;
   active_ = put_since_tick_ = true;
 }
 

@@ -18,6 +18,8 @@ class SlotSupply {
   Pages reserved() const { return reserved_; }
   /// Each gets one reference.
   void take(std::span<Slot> slots);
+  /// As SlotAllocator::take_with_tags().
+  std::size_t take_with_tags(std::span<Slot> slots, Bytes line, std::vector<Slot>& tag_slots);
   bool full() const { return full_; }
   /// Unlike full(), it does not wait out an outage. Empty if a page can be taken.
   std::string why_no_room() const;
@@ -32,6 +34,7 @@ class SlotSupply {
  private:
   static constexpr std::size_t kMostAhead = 8;
 
+  void note_taken(Pages slots);
   Pages free_target() const;
   bool is_short() const;
   bool nodes_have_room() const;

@@ -159,6 +159,11 @@ class SpreadDriver final : public Driver {
       return true;
     }
 
+    bool submit_lines(Operation operation, const transport::LineList& list,
+                      std::uint64_t tag) override {
+      return trunk_->submit_lines(operation, list, tag);
+    }
+
    private:
     static std::size_t index_of(Mover mover) { return static_cast<std::size_t>(mover) - 1; }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/openssl.h"
+#include "client/store/slots/block_cipher.h"
 #include "client/store/state_file.h"
 
 namespace far::store {
@@ -21,9 +22,10 @@ enum Direction : int { kOpening = 0, kSealing = 1 };
 class Key {
  public:
   std::uint64_t id() const { return id_; }
+  const BlockCipher& counter_mode() const { return counter_mode_; }
 
   void derive(const Keyring& keyring, std::uint64_t id, Direction direction) {
-    // The cipher takes the first half.
+    // OCB takes the first half, and CTR the second.
     std::array<unsigned char, 32> key{};
     const bool ready =
         context_ &&
@@ -31,6 +33,7 @@ class Key {
              reinterpret_cast<const unsigned char*>(&id), sizeof id, key.data(), nullptr) &&
         EVP_CipherInit_ex2(context_.get(), EVP_aes_128_ocb(), key.data(), nullptr, direction,
                            nullptr) == 1;
+    if (ready) counter_mode_.set_key(std::as_bytes(std::span(key)).last<16>());
     OPENSSL_cleanse(key.data(), key.size());
     openssl::require(ready, "encrypt with AES-128-OCB");
     id_ = id;
@@ -56,8 +59,21 @@ class Key {
 
  private:
   openssl::Owner<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> context_{EVP_CIPHER_CTX_new()};
+  BlockCipher counter_mode_;
   std::uint64_t id_ = 0;
 };
+
+/// Returns where the rest of `stream` starts.
+const Block* mix_in(const Block* stream, const PageCipher::Part& part) {
+  for (std::byte* bytes = part.bytes; bytes < part.bytes + part.size; bytes += sizeof(Block)) {
+    Block block;
+    std::memcpy(block.data(), bytes, sizeof block);
+    block = {block[0] ^ (*stream)[0], block[1] ^ (*stream)[1]};
+    std::memcpy(bytes, block.data(), sizeof block);
+    ++stream;
+  }
+  return stream;
+}
 
 }  // namespace
 
@@ -88,11 +104,15 @@ PageCipher::PageCipher(Keyring& keyring, Random random)
 
 PageCipher::~PageCipher() = default;
 
-Seal PageCipher::seal(const std::byte* plain, std::byte* sealed, bool late) {
-  const std::uint64_t nonce = ++keyring_.last_nonce;
+Seal PageCipher::new_seal(std::uint64_t flags) {
+  const std::uint64_t nonce = ++keyring_.last_nonce % Seal::kByLine;
   order_stores();
   if (nonce % kPagesForEachKey == 0) keys_->renew(keyring_, random_);
-  Seal seal{.key_id = keys_->sealing.id(), .nonce = late ? nonce | Seal::kLate : nonce};
+  return {.key_id = keys_->sealing.id(), .nonce = nonce | flags};
+}
+
+Seal PageCipher::seal(const std::byte* plain, std::byte* sealed, bool late) {
+  Seal seal = new_seal(late ? Seal::kLate : 0);
   openssl::require(keys_->sealing.apply(seal, plain, sealed, kSealing), "encrypt a page");
   return seal;
 }
@@ -106,6 +126,30 @@ void PageCipher::seal_again(Seal seal, std::byte* page) {
 bool PageCipher::open(const Seal& seal, const std::byte* sealed, std::byte* plain) {
   Seal expected = seal;
   return keys_->for_opening(keyring_, seal.key_id).apply(expected, sealed, plain, kOpening);
+}
+
+Seal PageCipher::new_seal_by_line() { return new_seal(Seal::kByLine); }
+
+void PageCipher::apply_keystream(std::span<const Part> parts) {
+  std::array<Block, kPageSize / sizeof(Block)> stream;
+  while (!parts.empty()) {
+    // One call makes the stream for as many parts as fit and share a key.
+    const std::uint64_t key_id = parts.front().seal->key_id;
+    std::size_t count = 0;
+    std::size_t blocks = 0;
+    for (const Part& part : parts) {
+      const std::size_t length = part.size / sizeof(Block);
+      if (part.seal->key_id != key_id || blocks + length > stream.size()) break;
+      const Block first{part.seal->nonce, part.offset / sizeof(Block)};
+      for (std::size_t step = 0; step < length; ++step)
+        stream[blocks++] = {first[0], first[1] + step};
+      ++count;
+    }
+    keys_->for_opening(keyring_, key_id).counter_mode().encrypt(std::span(stream).first(blocks));
+    const Block* next = stream.data();
+    for (const Part& part : parts.first(count)) next = mix_in(next, part);
+    parts = parts.subspan(count);
+  }
 }
 
 }  // namespace far::store

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "base/units.h"
 
@@ -22,6 +23,9 @@ struct Seal {
   /// A bit of the nonce. The page was sealed after it was stored, so plain copies may exist too.
   static constexpr std::uint64_t kLate = std::uint64_t{1} << 63U;
   bool is_late() const { return (nonce & kLate) != 0; }
+  /// Another. Any part of the page opens alone, and `tag` is its Digest under the secret key.
+  static constexpr std::uint64_t kByLine = std::uint64_t{1} << 62U;
+  bool is_by_line() const { return (nonce & kByLine) != 0; }
 };
 
 /// Lives in a mapped file.
@@ -31,12 +35,21 @@ struct Keyring {
 };
 
 /// AES-128-OCB, which OpenSSL 3.0 runs at nearly twice the speed of GCM. A scan waits for it.
+/// Pages with short lines, and their tags, get AES-128-CTR under other keys.
 ///
 /// No key meets a nonce twice, for two independent reasons: a nonce is counted in the keyring
 /// before it is used, and each PageCipher derives keys of its own under random ids. The second
 /// holds even if the keyring was copied or rolled back.
 class PageCipher {
  public:
+  /// Of a page that is sealed by line. It starts and ends at a multiple of 16 bytes.
+  struct Part {
+    const Seal* seal;
+    std::byte* bytes;
+    std::uint32_t offset;
+    std::uint32_t size;
+  };
+
   /// Throws Error where OpenSSL lacks the cipher.
   PageCipher(Keyring& keyring, Random random);
   ~PageCipher();
@@ -48,8 +61,15 @@ class PageCipher {
   /// After a failure, `plain` holds garbage.
   [[nodiscard]] bool open(const Seal& seal, const std::byte* sealed, std::byte* plain);
 
+  /// For one page. The caller fills in the tag.
+  Seal new_seal_by_line();
+  /// Encrypts or decrypts in place, which is the same, and checks nothing.
+  void apply_keystream(std::span<const Part> parts);
+
  private:
   struct Keys;
+
+  Seal new_seal(std::uint64_t flags);
 
   Keyring& keyring_;
   Random random_;

@@ -1,5 +1,6 @@
 #include "client/store/slots/page_codec.h"
 
+#include <bit>
 #include <cstring>
 
 namespace far::store {
@@ -22,12 +23,33 @@ void PageCodec::start_sealing() {
   sealing_ = true;
 }
 
-void PageCodec::encode(Slot slot, const std::byte* page, std::byte* stored, KeyId key) {
+void PageCodec::encode(Slot slot, const std::byte* page, std::byte* stored, KeyId key,
+                       Reading reading) {
   // The page's program can still write to it, and a check that failed would be blamed on a node.
   std::byte* copy = sealing_ ? scratch_.data() : stored;
   std::memcpy(copy, page, kPageSize);
   state_.digest(slot) = keys().digest_of(copy, key);
-  if (state_.has_seals()) state_.seal(slot) = sealing_ ? own().cipher->seal(copy, stored) : Seal{};
+  if (sealing_) {
+    state_.seal(slot) = reading == Reading::by_line ? own().seal_by_line(copy, stored)
+                                                    : own().cipher->seal(copy, stored);
+  } else if (state_.has_seals()) {
+    state_.seal(slot) = {};
+  }
+}
+
+Seal PageCodec::Tools::seal_by_line(const std::byte* plain, std::byte* sealed) {
+  Seal seal = cipher->new_seal_by_line();
+  // The slot's own digest will not do: a process knows that key, and could tell a node.
+  seal.tag = std::bit_cast<decltype(seal.tag)>(keys.digest_of(plain, KeyId::secret));
+  std::memcpy(sealed, plain, kPageSize);
+  cipher->apply_keystream(std::array{PageCipher::Part{&seal, sealed, 0, kPageSize}});
+  return seal;
+}
+
+bool PageCodec::Tools::open_by_line(const Seal& seal, const std::byte* sealed, std::byte* plain) {
+  if (plain != sealed) std::memcpy(plain, sealed, kPageSize);
+  cipher->apply_keystream(std::array{PageCipher::Part{&seal, plain, 0, kPageSize}});
+  return keys.digest_of(plain, KeyId::secret) == std::bit_cast<Digest>(seal.tag);
 }
 
 void PageCodec::conceal(Slot slot, std::byte* stored) {

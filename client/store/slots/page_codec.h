@@ -12,10 +12,14 @@ namespace far::store {
 struct Proof {
   bool is_sealed() const { return seal.key_id != 0; }
   bool was_stored_plain() const { return !is_sealed() || seal.is_late(); }
+  bool is_sealed_by_line() const { return is_sealed() && seal.is_by_line(); }
 
   Digest digest;
   Seal seal;
 };
+
+/// Whether parts of a page will be read alone.
+enum class Reading : std::uint8_t { whole, by_line };
 
 /// Turns a page into what the write buffer and the nodes hold for its slot, and back. That is the
 /// page itself, or its ciphertext. A page that is sealed as it is stored is the same bytes in
@@ -35,7 +39,7 @@ class PageCodec {
   bool was_stored_plain(Slot slot) const { return Proof{.seal = seal_of(slot)}.was_stored_plain(); }
 
   /// Also records the slot's digest and seal.
-  void encode(Slot slot, const std::byte* page, std::byte* stored, KeyId key);
+  void encode(Slot slot, const std::byte* page, std::byte* stored, KeyId key, Reading reading);
   /// In place. Leaves the slot's ciphertext, whichever form `stored` has; zeros if it is damaged.
   void conceal(Slot slot, std::byte* stored);
   /// In place. Returns whether these are the slot's bytes; if not, they may be garbled. This is the
@@ -46,6 +50,8 @@ class PageCodec {
   [[nodiscard]] bool is_intact(Slot slot, const std::byte* stored) {
     return own().check(proof_of(slot), stored, scratch_.data());
   }
+  /// Only where the state has seals.
+  PageCipher& cipher() { return *own().cipher; }
 
  private:
   /// One thread's.
@@ -55,8 +61,11 @@ class PageCodec {
     }
     bool check(const Proof& proof, const std::byte* stored, std::byte* plain) {
       if (proof.was_stored_plain() && matches(proof.digest, stored)) return true;
+      if (proof.is_sealed_by_line()) return open_by_line(proof.seal, stored, plain);
       return proof.is_sealed() && cipher->open(proof.seal, stored, plain);
     }
+    Seal seal_by_line(const std::byte* plain, std::byte* sealed);
+    bool open_by_line(const Seal& seal, const std::byte* sealed, std::byte* plain);
 
     DigestKeys keys;
     /// Only where the state has seals.

@@ -26,7 +26,26 @@ void SlabTable::load(SlabIndex index) {
   touch(slab);
 }
 
+void SlabTable::claim(Slot slot) {
+  // Not when the slot is freed: a restart frees slots unseen, and may retain one that it released.
+  if (link(slot).tag_slot != Slot::none) state_.publish_link(slot, {});
+  add_reference(slot);
+}
+
 void SlabTable::retain(Slot slot) {
+  while (slot != Slot::none && add_reference(slot)) slot = link(slot).tag_slot;
+}
+
+void SlabTable::release(Slot slot) {
+  while (slot != Slot::none && remove_reference(slot)) slot = link(slot).tag_slot;
+}
+
+void SlabTable::set_link(Slot slot, TagLink link) {
+  retain(link.tag_slot);
+  state_.publish_link(slot, link);
+}
+
+bool SlabTable::add_reference(Slot slot) {
   Slab& slab = slab_of(slot);
   std::uint8_t& references = slab.references[offset_of(slot)];
   if (references == kMostReferences) {
@@ -36,9 +55,10 @@ void SlabTable::retain(Slot slot) {
     used_ += Pages{1};
     if (slab.writable) offer_of(slab).free -= Pages{1};
   }
+  return references == 1;
 }
 
-void SlabTable::release(Slot slot) {
+bool SlabTable::remove_reference(Slot slot) {
   Slab& slab = slab_of(slot);
   std::uint8_t& references = slab.references[offset_of(slot)];
   if (references == kMostReferences && excess_.contains(slot)) {
@@ -48,6 +68,7 @@ void SlabTable::release(Slot slot) {
     if (slab.writable) offer_of(slab).free += Pages{1};
     if (--slab.used == 0) touch(slab);
   }
+  return references == 0;
 }
 
 Result<Slab*> SlabTable::create(Pool pool) {

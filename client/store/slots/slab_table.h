@@ -79,7 +79,7 @@ struct Slab {
 };
 
 /// Every slab and slot. Reads and writes in flight hold references too, so a slot with none is
-/// safe to use again.
+/// safe to use again. A slot that is in use holds one on the slot of its tags.
 class SlabTable {
  public:
   SlabTable(State& state, PageCodec& codec);
@@ -108,9 +108,15 @@ class SlabTable {
   }
   std::size_t copies_on(NodeIndex node) const { return copies_on_[node]; }
 
+  /// Gives a free slot its first reference, for new content.
+  void claim(Slot slot);
   void retain(Slot slot);
   void release(Slot slot);
   bool has_one_reference(Slot slot) const { return slab_of(slot).references[offset_of(slot)] == 1; }
+
+  TagLink link(Slot slot) const { return state_.has_links() ? state_.link(slot) : TagLink{}; }
+  /// The slot must be in use, and have none yet.
+  void set_link(Slot slot, TagLink link);
 
   Digest& digest(Slot slot) const { return state_.digest(slot); }
   PageCodec& codec() const { return codec_; }
@@ -150,6 +156,9 @@ class SlabTable {
   };
 
   void load(SlabIndex index);
+  // Each returns whether that was the slot's only reference.
+  bool add_reference(Slot slot);
+  bool remove_reference(Slot slot);
   Offer& offer_of(const Slab& slab) { return offers_[static_cast<std::size_t>(slab.pool)]; }
 
   State& state_;

@@ -28,10 +28,39 @@ Slot SlotAllocator::take() {
     }
     lane.offset = static_cast<std::uint32_t>(found - slab.references.begin());
     const Slot slot = slabs_.slot_at(slab, lane.offset++);
-    slabs_.retain(slot);
+    slabs_.claim(slot);
     stripe_ += Pages{1};
     return slot;
   }
+}
+
+std::size_t SlotAllocator::take_with_tags(std::span<Slot> slots, Bytes line,
+                                          std::vector<Slot>& tag_slots) {
+  const Pages all{slots.size()};
+  const Pages group{pages_for_each_tag_page(line)};
+  const Pages wanted = all + PageStore::room_for_tags(all, line);
+  const Pages least = std::min(all, group) + Pages{1};
+  if (room_in_lane(least) < least) {
+    const Slab* slab = find_writable_slab(least);
+    if (slab == nullptr) return 0;
+    lanes_[current_] = {.slab = slab->index};
+  }
+  const Pages room = room_in_lane(wanted);
+  const Pages count = room == wanted ? all : group * (room.count / (group.count + 1));
+  tag_slots.resize(PageStore::room_for_tags(count, line).count);
+  for (Slot& slot : slots.first(count.count)) slot = take();
+  for (Slot& slot : tag_slots) slot = take();
+  return count.count;
+}
+
+Pages SlotAllocator::room_in_lane(Pages enough) const {
+  const Lane& lane = lanes_[current_];
+  const std::vector<std::uint8_t>& references = slabs_[lane.slab].references;
+  Pages room;
+  for (std::size_t offset = lane.offset; offset < references.size() && room < enough; ++offset) {
+    if (references[offset] == 0) room += Pages{1};
+  }
+  return room;
 }
 
 bool SlotAllocator::is_in_another_lane(SlabIndex slab) const {
@@ -54,13 +83,15 @@ Slab* SlotAllocator::find_slab(Test suits) {
   return nullptr;
 }
 
-Slab& SlotAllocator::choose_slab() {
+Slab* SlotAllocator::find_writable_slab(Pages least) {
   const auto room = [&](const Slab& slab) {
-    return slab.writable ? slabs_.slab_pages() - Pages{slab.used} : Pages{};
+    const Pages free = slabs_.slab_pages() - Pages{slab.used};
+    return slab.writable && free >= least ? free : Pages{};
   };
   // Slabs that are fuller than the average have mostly scattered holes.
   const auto roomy = [&](const Slab& slab) {
-    return slab.writable && room(slab) * slabs_.writable_count(pool_) >= slabs_.free(pool_) &&
+    return room(slab) > Pages{} &&
+           room(slab) * slabs_.writable_count(pool_) >= slabs_.free(pool_) &&
            !is_in_another_lane(slab.index);
   };
   Slab* chosen = find_slab([&](const Slab& slab) { return !slab.in_files && roomy(slab); });
@@ -68,7 +99,12 @@ Slab& SlotAllocator::choose_slab() {
     chosen = find_slab(
         [&](const Slab& slab) { return !slab.in_files && room(slab) > slabs_.slab_pages() / 16; });
   if (chosen == nullptr) chosen = find_slab(roomy);
-  if (chosen == nullptr) chosen = find_slab([](const Slab& slab) { return slab.writable; });
+  if (chosen == nullptr) chosen = find_slab([&](const Slab& slab) { return room(slab) > Pages{}; });
+  return chosen;
+}
+
+Slab& SlotAllocator::choose_slab() {
+  Slab* chosen = find_writable_slab(Pages{1});
   if (chosen == nullptr) chosen = find_slab([](const Slab&) { return true; });
   // The caller was once offered these slots, so the tables have room for them already.
   if (chosen == nullptr) chosen = require(slabs_.create(pool_), "add a slab to the store's tables");

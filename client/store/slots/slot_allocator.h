@@ -21,6 +21,9 @@ class SlotAllocator {
   /// The slot has one reference. When no writable slab has room, it comes from a slab that has yet
   /// to find a node, and its page waits in the write buffer until then.
   Slot take();
+  /// Fills as many of `slots` as one writable slab has room for, together with the `tag_slots` that
+  /// they need, and returns how many. Unless that is all, they fill their tag pages exactly.
+  std::size_t take_with_tags(std::span<Slot> slots, Bytes line, std::vector<Slot>& tag_slots);
 
  private:
   struct Lane {
@@ -31,6 +34,9 @@ class SlotAllocator {
   bool is_in_another_lane(SlabIndex slab) const;
   template <typename Test>
   Slab* find_slab(Test suits);
+  /// Counts no further than `enough`.
+  Pages room_in_lane(Pages enough) const;
+  Slab* find_writable_slab(Pages least);
   Slab& choose_slab();
 
   SlabTable& slabs_;

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <fstream>
 
@@ -12,7 +13,7 @@ namespace far::store {
 namespace {
 
 constexpr std::uint64_t kMagic = 0x65726f7473726166;  // "farstore"
-constexpr std::uint64_t kMostSlots = std::uint64_t{1} << 32U;
+constexpr std::uint64_t kMostSlots = PageStore::kSlotLimit;
 
 Bytes with_label(std::uint64_t body_size) { return Bytes{kPageSize + body_size}; }
 
@@ -54,18 +55,23 @@ State::State(const StoreOptions& options, const Random& random)
   check_files();
   check_records();
   if (root_->keyring_check != 0) open_seals(random);
+  if (root_->has_links != 0) open_links();
+}
+
+void State::start_table(MappedFile& file, std::uint64_t body_size) const {
+  require(file.grow_to(with_label(body_size)), "make room for state in " + directory_.string());
+  std::ranges::fill(file.elements<std::byte>(), std::byte{});
+  label(file) = label(root_file_);
 }
 
 void State::open_seals(const Random& random) {
   if (seals_) return;
   MappedFile file = open_file(directory_, "seals", kMostSlots * sizeof(Seal));
-  const std::uint64_t size = root_->slab_count * slab_pages().count * sizeof(Seal);
+  const std::uint64_t size = slot_count() * sizeof(Seal);
   auto& secret = root_->keyring.secret;
   const auto check_of_secret = [&] { return XXH3_64bits(secret.data(), sizeof secret) | 1U; };
   if (root_->keyring_check == 0) {
-    require(file.grow_to(with_label(size)), "make room for state in " + directory_.string());
-    std::ranges::fill(file.elements<std::byte>(), std::byte{});
-    label(file) = label(root_file_);
+    start_table(file, size);
     std::ranges::generate(secret, random);
     order_stores();
     root_->keyring_check = check_of_secret();
@@ -74,6 +80,40 @@ void State::open_seals(const Random& random) {
   if (root_->keyring_check != check_of_secret()) refuse("store", "its key is wrong");
   check_file(file, "seals", size);
   first_seal_ = body<Seal>(seals_.emplace(std::move(file)));
+}
+
+void State::open_links() {
+  if (links_) return;
+  MappedFile file = open_file(directory_, "links", kMostSlots * sizeof(TagLink));
+  const std::uint64_t size = slot_count() * sizeof(TagLink);
+  if (root_->has_links == 0) {
+    start_table(file, size);
+    order_stores();
+    root_->has_links = 1;
+    order_stores();
+  }
+  check_file(file, "links", size);
+  first_link_ = body<TagLink>(links_.emplace(std::move(file)));
+  drop_unsound_links();
+}
+
+/// A page that has lost its link can still be fetched whole.
+void State::drop_unsound_links() {
+  const std::uint64_t slab_pages = root_->fixed.slab_pages;
+  for (std::uint64_t number = 0; number < slot_count(); ++number) {
+    const auto slot = static_cast<Slot>(number);
+    const TagLink found = link(slot);
+    if (std::bit_cast<std::uint64_t>(found) == 0) continue;
+    const bool same_slab = (static_cast<std::uint64_t>(found.tag_slot) ^ number) < slab_pages;
+    if (!same_slab || !found.is_sound(slot)) publish_link(slot, {});
+  }
+}
+
+void State::publish_link(Slot slot, TagLink link) {
+  order_stores();
+  std::atomic_ref(first_link_[static_cast<std::size_t>(slot)])
+      .store(link, std::memory_order_relaxed);
+  order_stores();
 }
 
 void State::create(const StoreOptions& options, const Random& random) {
@@ -175,6 +215,9 @@ Status State::add_slab() {
   Status status = digests_.grow_to(with_label(count * slab_pages().count * sizeof(Digest)));
   if (status.ok() && seals_) {
     status = seals_->grow_to(with_label(count * slab_pages().count * sizeof(Seal)));
+  }
+  if (status.ok() && links_) {
+    status = links_->grow_to(with_label(count * slab_pages().count * sizeof(TagLink)));
   }
   if (status.ok()) status = slabs_.grow_to(with_label(count * sizeof(SlabRecord)));
   if (status.ok()) root_->slab_count = count;

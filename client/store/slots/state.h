@@ -10,6 +10,7 @@
 #include "client/store/node_store.h"
 #include "client/store/slots/digest_keys.h"
 #include "client/store/slots/page_cipher.h"
+#include "client/store/slots/tag_link.h"
 #include "client/store/state_file.h"
 #include "transport/link.h"
 
@@ -67,7 +68,7 @@ class State {
   static void publish_node(NodeRecord& record, std::string_view address, const Random& random);
 
   SlabIndex slab_count() const { return static_cast<SlabIndex>(root_->slab_count); }
-  /// Makes room for one more slab, its digests and its seals.
+  /// Makes room for one more slab, and its part of each table.
   Status add_slab();
   SlabRecord& slab(SlabIndex index) const { return body<SlabRecord>(slabs_)[index]; }
   static void publish_copy(CopyRecord& record, const CopyRecord& content);
@@ -79,6 +80,13 @@ class State {
   void open_seals(const Random& random);
   Keyring& keyring() const { return root_->keyring; }
   Seal& seal(Slot slot) const { return first_seal_[static_cast<std::size_t>(slot)]; }
+
+  /// Only once the store has been given short lines.
+  bool has_links() const { return first_link_ != nullptr; }
+  /// As open_seals().
+  void open_links();
+  const TagLink& link(Slot slot) const { return first_link_[static_cast<std::size_t>(slot)]; }
+  void publish_link(Slot slot, TagLink link);
 
   /// The slot whose page each buffer holds.
   std::span<Slot> buffer_slots() const {
@@ -110,6 +118,7 @@ class State {
     Keyring keyring;
     /// Covers the keyring's secret. Zero until there are seals.
     std::uint64_t keyring_check;
+    std::uint64_t has_links;
   };
 
   template <typename T>
@@ -119,6 +128,10 @@ class State {
   static Label& label(const MappedFile& file) { return *file.elements<Label>().data(); }
 
   void create(const StoreOptions& options, const Random& random);
+  std::uint64_t slot_count() const { return root_->slab_count * slab_pages().count; }
+  /// Gives a table that is made on first use its size, its label and zeros.
+  void start_table(MappedFile& file, std::uint64_t body_size) const;
+  void drop_unsound_links();
   void check_file(const MappedFile& file, std::string_view name, std::uint64_t body_size) const;
   void check_files() const;
   void check_records() const;
@@ -133,6 +146,8 @@ class State {
   Root* root_;
   std::optional<MappedFile> seals_;
   Seal* first_seal_ = nullptr;
+  std::optional<MappedFile> links_;
+  TagLink* first_link_ = nullptr;
 };
 
 }  // namespace far::store
