@@ -29,6 +29,8 @@ struct ShortLines {
 };
 
 struct SectionConfig {
+  /// Zero if it has none.
+  Bytes short_line() const { return short_lines ? short_lines->size : Bytes{}; }
   /// As the file gives it.
   Bytes line_size() const { return short_lines ? short_lines->size : to_bytes(line); }
 

@@ -54,6 +54,10 @@ int madvise(PageRange range, int advice) {
   return madvise(pointer_to(range.first), range.length(), advice);
 }
 
+int mprotect(void* address, std::size_t length, int protection) {
+  return static_cast<int>(call(SYS_mprotect, word(address), word(length), protection));
+}
+
 std::byte* map_aligned(std::size_t length, std::size_t alignment, int protection, int flags) {
   std::size_t padded = 0;
   if (__builtin_add_overflow(length, alignment - kPageSize, &padded)) return nullptr;
@@ -74,7 +78,7 @@ std::byte* map_local(std::size_t length, std::size_t alignment) {
   ::munlock(start, whole);
   // Where huge pages are always on, as in Debian, a sparse table would take 2 MiB for each entry.
   madvise(start, whole, MADV_NOHUGEPAGE);
-  if (::mprotect(start, whole, PROT_READ | PROT_WRITE) == 0) return start;
+  if (mprotect(start, whole, PROT_READ | PROT_WRITE) == 0) return start;
   munmap(start, whole);
   return nullptr;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "proto/shim_channel.h"
 
@@ -16,6 +17,10 @@ struct ThisProcess {
   std::atomic<std::uint32_t> evictions;
   /// Null until the heap is attached.
   std::atomic<Channel*> channel;
+  /// Empty unless the job has short lines. It allows no access until it is first used, or a
+  /// program's mlockall would fill it.
+  std::span<std::byte> line_area;
+  std::atomic<bool> has_opened_line_area;
   /// Whether the shim's fork handlers, or its start-up, have run in this process.
   bool known;
 };

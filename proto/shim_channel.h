@@ -10,6 +10,7 @@
 #include "proto/move_lock.h"
 #include "proto/shim_cores.h"
 #include "proto/shim_hints.h"
+#include "proto/shim_lines.h"
 #include "proto/shim_messages.h"
 
 /// The memory that one process shares with fard. It has the version of the shim's messages.
@@ -60,9 +61,12 @@ struct Task {
   enum class Kind : std::uint32_t {
     /// Evict `runs` to the outbox, packed in order, and make the `installs`.
     exchange = 1,
-    /// Write a byte to the outbox for each page of `runs`, whose low bit says that it is present.
+    /// Write a byte to the outbox for each page of `runs`, with the bits below.
     survey,
   };
+  static constexpr std::byte kPresent{1};
+  /// Not in swap either. Only a process with a LineArea looks for that.
+  static constexpr std::byte kSurelyMissing{2};
   /// Fills one whole chunk with a huge page, from the inbox or with zeros.
   struct Install {
     PageNumber first;
@@ -132,6 +136,10 @@ struct Channel {
   std::atomic<std::uint32_t> paging;
   /// Kept here for the next fard, so that it can tell if its state directory is out of date.
   std::atomic<std::uint64_t> age_of_tables;
+  std::atomic<std::uint64_t> age_of_patches;
+  /// Cached lines show every event that fard has read. A call returns as soon as its event is read,
+  /// so fard clears this first.
+  std::atomic<std::uint32_t> lines_are_current;
   /// Events keep interrupting fard's work. The shim pauses briefly before it raises another.
   std::atomic<std::uint32_t> congested;
   Footprint footprint;
@@ -139,6 +147,8 @@ struct Channel {
   RoomReport room;
   CrashNote crash;
 
+  /// What this process's caches of short lines take.
+  std::atomic<std::uint64_t> own_line_cache_bytes;
   Figures job_figures;
   std::array<Figures, kMostSections> section_figures;
   HintRing hints;
@@ -149,5 +159,12 @@ struct Channel {
   std::array<std::byte, kTaskBytes> outbox;
   std::array<std::byte, kTaskBytes> inbox;
 };
+
+/// Where the file of a Channel has its LineArea, if it goes on.
+inline constexpr std::size_t kLineAreaOffset = in_whole_chunks(sizeof(Channel));
+
+constexpr Bytes channel_file_size(Bytes line_area) {
+  return line_area == Bytes{} ? Bytes{sizeof(Channel)} : Bytes{kLineAreaOffset} + line_area;
+}
 
 }  // namespace far::shim

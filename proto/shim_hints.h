@@ -108,6 +108,8 @@ struct Figures {
   std::atomic<std::uint64_t> evicted_bytes;
   std::atomic<std::uint64_t> stall_nanoseconds;
   std::atomic<std::uint64_t> phases;
+  std::atomic<std::uint64_t> line_cache_bytes;
+  std::atomic<std::uint64_t> line_fetched_bytes;
 };
 
 }  // namespace far::shim

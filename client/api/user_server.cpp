@@ -20,9 +20,9 @@ constexpr int kLongestRequest = 4096;
 void fill(v1::Counters& out, const SectionCounters& counters) {
   out.set_faults(counters.faults);
   out.set_remote_faults(counters.remote_faults);
-  out.set_fetched_bytes(to_bytes(counters.fetched).count);
+  out.set_fetched_bytes(counters.fetched_bytes().count);
   out.set_prefetched_bytes(to_bytes(counters.prefetched).count);
-  out.set_written_bytes(to_bytes(counters.written).count);
+  out.set_written_bytes(counters.written_bytes().count);
   out.set_evicted_bytes(to_bytes(counters.evicted).count);
   out.set_stall_seconds(std::chrono::duration<double>(counters.stall).count());
   out.set_runahead_pages(counters.runahead_pages.count);
@@ -32,7 +32,7 @@ void fill(v1::Counters& out, const SectionCounters& counters) {
 
 void fill(v1::SectionStatus& out, const SectionSnapshot& section) {
   out.set_name(section.name);
-  out.set_line_bytes(to_bytes(section.line).count);
+  out.set_line_bytes(section.line.count);
   out.set_size_bytes(section.sized ? to_bytes(section.limit).count : 0);
   out.set_local_bytes(to_bytes(section.local).count);
   fill(*out.mutable_counters(), section.counters);

@@ -36,6 +36,8 @@ void subtract(SectionCounters& from, const SectionCounters& earlier) {
   from.runahead_pages -= earlier.runahead_pages;
   from.runahead_runs -= earlier.runahead_runs;
   from.runahead_time -= earlier.runahead_time;
+  from.line_fetched -= earlier.line_fetched;
+  from.merged -= earlier.merged;
 }
 
 /// For a job, or for the sum of those that have ended.

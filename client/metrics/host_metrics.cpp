@@ -24,7 +24,11 @@ void add_section(Metrics& metrics, const Labels& labels, const SectionSnapshot& 
   add("far_section_budget_bytes", "Its size, or what the unsized sections share", section.limit);
   add("far_section_faults_total", "Page faults, first touches included", counters.faults);
   add("far_section_stall_seconds_total", "Time that faults waited", counters.stall);
-  add("far_section_fetched_bytes_total", "Read from the nodes", counters.fetched);
+  add("far_section_fetched_bytes_total", "Read from the nodes", counters.fetched_bytes());
+  add("far_section_line_fetched_bytes_total", "Read as short lines", counters.line_fetched);
+  add("far_section_line_cache_bytes", "Local memory that caches short lines", section.line_caches);
+  add("far_section_merged_bytes_total", "Read and written again, to take in scattered writes",
+      counters.merged);
   add("far_section_prefetched_bytes_total", "Read before a fault asked", counters.prefetched);
   add("far_section_prefetch_used_bytes_total", "Prefetched, and then seen in use",
       counters.prefetch_used);
@@ -33,7 +37,7 @@ void add_section(Metrics& metrics, const Labels& labels, const SectionSnapshot& 
   add("far_section_runahead_runs_total", "Runs ahead of a waiting thread", counters.runahead_runs);
   add("far_section_runahead_seconds_total", "Time that runahead interpreted",
       counters.runahead_time);
-  add("far_section_written_bytes_total", "Evicted and written back", counters.written);
+  add("far_section_written_bytes_total", "Written to the nodes", counters.written_bytes());
   add("far_section_write_avoided_bytes_total", "Evicted unchanged or zero, and so not written",
       counters.evicted - counters.written);
   metrics.add_histogram({"far_section_miss_seconds", "How long faults waited for a node"}, labels,

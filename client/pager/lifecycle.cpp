@@ -5,21 +5,23 @@
 #include "client/pager/advice/hints.h"
 #include "client/pager/evict/footprint.h"
 #include "client/pager/pager.h"
+#include "client/pager/rows/cache_sizes.h"
 #include "client/pager/runahead/presence.h"
 
 namespace far {
 
 Pager::Pager(Tables& tables, PageStore& store, const TokenSource& tokens,
              const PagerOptions& options)
-    : store_(store),
+    : store_(store, tables.patches, options.patch_log),
       scheduler_(options.fair),
       jobs_(tables, scheduler_, tokens, options.accounts, options.on_host_nodes),
-      processes_(tables, store, jobs_, tokens),
+      processes_(tables, store_, jobs_, tokens),
       events_(*this, mappings_, forks_, processes_, options.quirks, now_),
       recall_(residency_, jobs_, processes_, options.available_memory,
               options.keep_cores > Duration{}, now_),
-      cores_(store, transfers_, residency_, options.keep_cores, now_) {
-  store.add_memory(transfers_.memory());
+      cores_(store_, transfers_, residency_, options.keep_cores, now_) {
+  store_.finish_recovery();
+  store_.add_memory(transfers_.memory());
 }
 
 void Pager::replay_journals(const EventReader::KeptChild& kept, Instant now) {
@@ -37,8 +39,10 @@ Process& Pager::attach(Job& job, std::unique_ptr<AddressSpace> space, PageNumber
 
 void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
   ProcessRegistry::set_space(process, std::move(space));
+  RowServer::inherit(process);
   if (const shim::Channel* channel = process.channel()) {
-    if (channel->age_of_tables > process.mirror.age()) {
+    if (channel->age_of_tables > process.mirror.age() ||
+        channel->age_of_patches > store_.age_at_start()) {
       log::error(
           "{}: the state directory holds an old copy of a process's tables, so its far pages raise "
           "SIGBUS",
@@ -65,8 +69,10 @@ void Pager::drop(Process& process) {
   sample_footprint(process);
   cores_.on_exit(process);
   if (process.fence.has_task()) evictors_.abandon(process);
+  cache_sizes::forget(process);
   mappings_.drop_all(process);
   residency_.forget(process);
+  rows_.forget(process);
   processes_.remove(process);
 }
 
@@ -152,6 +158,7 @@ void Pager::on_vacated(Process& process, PageRange range) {
   installer_.cancel(process, range);
   WorkQueue::cancel(process, WorkQueue::Action::prefetch, range);
   forget_presence(process, range);
+  if (AwayPages* away = AwayPages::of(process)) away->remove(range);
   residency_.clear(process, range);
 }
 

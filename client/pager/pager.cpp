@@ -2,6 +2,7 @@
 
 #include "client/pager/advice/hints.h"
 #include "client/pager/evict/footprint.h"
+#include "client/pager/rows/cache_sizes.h"
 
 namespace far {
 namespace {
@@ -17,10 +18,11 @@ struct JobTurn {
 };
 
 bool has_work(const Process& process) {
-  return process.space && (EventReader::has_work(process) || ForkCheck::has_work(process) ||
-                           Faults::has_work(process) || Installer::has_work(process) ||
-                           EvictorLink::has_work(process) || WorkQueue::has_work(process) ||
-                           Runahead::has_work(process) || has_hints(process));
+  return process.space &&
+         (EventReader::has_work(process) || ForkCheck::has_work(process) ||
+          Faults::has_work(process) || Installer::has_work(process) ||
+          EvictorLink::has_work(process) || WorkQueue::has_work(process) ||
+          Runahead::has_work(process) || RowServer::has_work(process) || has_hints(process));
 }
 
 }  // namespace
@@ -32,17 +34,23 @@ bool Pager::poll(Instant now) {
   progressed_ = poll_store();
   begin_round();
   deadline_ = std::min({for_each_active(&Pager::serve), for_each_active(&Pager::work_ahead),
-                        cores_.advance(), send_requests(), choose_victims(),
+                        cores_.advance(), merger_.advance(), send_requests(), choose_victims(),
                         for_each_active(&Pager::finish_turn), scheduler_.deal(now), end_round()});
   if (progressed_ || !processes_.active().empty())
     next_tick_ = std::min(next_tick_, now + kBusyTick);
   return progressed_;
 }
 
+bool Pager::prepare_to_sleep() {
+  return std::ranges::all_of(processes_.active(),
+                             [](Process* process) { return RowServer::stop_watching(*process); });
+}
+
 bool Pager::poll_store() {
   const std::size_t count = store_.poll(now_, results_);
   for (const FetchResult result : std::span(results_).first(count)) {
-    if (!cores_.on_fetched(result)) fetcher_.on_fetched(result);
+    if (!rows_.on_fetched(result) && !merger_.on_fetched(result) && !cores_.on_fetched(result))
+      fetcher_.on_fetched(result);
   }
   return installer_.take_news() || count > 0;
 }
@@ -84,6 +92,9 @@ Instant Pager::serve(Process& process) {
     scheduler_.note_busy(process.job.seat, now_);
   }
   take_hints(process);
+  const RowServer::Outcome rows = rows_.serve(process);
+  if (rows.has_scattered) outdate_discards(process);
+  progressed_ |= rows.progressed;
   progressed_ |= faults_.serve(process);
   progressed_ |= installer_.install(process);
   installer_.post_copies(process);
@@ -96,7 +107,8 @@ Instant Pager::work_ahead(Process& process) {
 }
 
 Instant Pager::send_requests() {
-  if ((processes_.active().empty() && !cores_.is_reading()) || !poll_store()) return kNever;
+  if ((processes_.active().empty() && !cores_.is_reading() && !merger_.is_busy()) || !poll_store())
+    return kNever;
   progressed_ = true;
   return now_;
 }
@@ -112,6 +124,7 @@ Instant Pager::choose_victims() {
     // A tick, since its processes may be idle by then.
     next_tick_ = std::min(next_tick_, residency_.choose_victims(*job, batches));
     due = std::min(due, phases_.advance(*job));
+    cache_sizes::enforce_limits(*job, processes_);
     if (job->room() > room_before) due = now_;
   }
   active_jobs_.clear();
@@ -119,6 +132,11 @@ Instant Pager::choose_victims() {
 }
 
 Instant Pager::finish_turn(Process& process) {
+  // By this the next daemon knows an old copy of the patches.
+  if (process.job.has_short_lines() && process.channel() != nullptr &&
+      process.channel()->age_of_patches != store_.age()) {
+    process.channel()->age_of_patches = store_.age();
+  }
   return std::min(
       {events_.publish(process), installer_.next_deadline(process), evictors_.advance(process)});
 }
@@ -140,7 +158,7 @@ void Pager::tick() {
   next_tick_ = processes_.count() == 0 ? kNever : now_ + kIdleTick;
   fetcher_.release_stale();
   recall_.review();
-  SlotBudget::Need need;
+  SlotBudget::Need need{.priority = merger_.need()};
   for (Process* process : processes_.all()) {
     if (!process->space) continue;
     Job& job = process->job;
@@ -148,6 +166,8 @@ void Pager::tick() {
     if (!process->space->connected()) process->fence.reopen();
     if (evictors_.tend(*process, need) && slots_.is_full(job)) cores_.yield_to(job);
     slots_.note_shortage(job);
+    cache_sizes::enforce_limits(job, processes_);
+    cache_sizes::give_way(*process);
     sample_footprint(*process);
     publish_figures(*process);
     runahead_.tend(*process);

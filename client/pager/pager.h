@@ -8,6 +8,7 @@
 #include "client/pager/fetch/faults.h"
 #include "client/pager/fetch/work_queue.h"
 #include "client/pager/layout/event_reader.h"
+#include "client/pager/rows/row_server.h"
 #include "client/pager/runahead/runahead.h"
 
 namespace far {
@@ -23,6 +24,8 @@ struct PagerOptions {
   /// How long the pages that a core file lacks are kept.
   Duration keep_cores{};
   KernelQuirks quirks;
+  /// For scattered writes, in the state directory. A power of two.
+  Bytes patch_log = mib(32);
 };
 
 /// Pages for the processes of one worker. It never blocks, and takes its clock, its address spaces
@@ -42,6 +45,11 @@ class Pager : private LayoutListener {
   void set_host_busy(bool is_busy) { is_host_busy_ = is_busy; }
   /// When poll() is due, even if nothing is reported.
   Instant next_deadline() const { return std::min(deadline_, next_tick_); }
+
+  /// Whether some program is likely to hand over more rows at once.
+  bool expects_rows() const { return std::ranges::any_of(processes_.active(), is_watched); }
+  /// Returns false if poll() has work already. Call it before each sleep.
+  bool prepare_to_sleep();
 
   /// Applies the events that the last daemon read and did not finish. Call once, before the rest.
   void replay_journals(const EventReader::KeptChild& kept, Instant now);
@@ -104,6 +112,7 @@ class Pager : private LayoutListener {
   Instant finish_turn(Process& process);
   Instant end_round();
 
+  static bool is_watched(const Process* process) { return RowServer::is_watching(*process); }
   bool poll_store();
   void begin_round();
   void tick();
@@ -115,7 +124,7 @@ class Pager : private LayoutListener {
   void on_vacated(Process& process, PageRange range) override;
   void on_present(Process& process, PageRange range) override;
 
-  PageStore& store_;
+  PatchedStore store_;
   /// The time of the last round, which is the rooms' only clock.
   Instant now_;
 
@@ -136,6 +145,9 @@ class Pager : private LayoutListener {
   Runahead runahead_{fetcher_, installer_.rhythm(), slots_, now_};
   Faults faults_{fetcher_, residency_, slots_, runahead_, now_};
   WorkQueue queue_{fetcher_, residency_, slots_, now_};
+
+  Merger merger_{store_, transfers_, slots_, jobs_, now_};
+  RowServer rows_{store_, merger_, scheduler_, transfers_, now_};
 
   PhaseRunner phases_{residency_, processes_, now_};
   Recall recall_;

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include <climits>
+#include <vector>
 
 #include "base/error.h"
 
@@ -45,6 +46,17 @@ std::uint64_t SharedMemory::identity_of(int descriptor) {
 
 bool SharedMemory::is_sealed_at(const Fd& file, Bytes size) {
   return identity_of(file.get()) != 0 && std::cmp_equal(file.facts()->st_size, size.count);
+}
+
+bool SharedMemory::map_in(std::span<std::byte> memory) {
+  std::vector<unsigned char> presence(memory.size() / kPageSize);
+  return ::mincore(memory.data(), memory.size(), presence.data()) == 0 &&
+         std::ranges::all_of(presence, [](unsigned char flags) { return (flags & 1U) != 0; }) &&
+         ::madvise(memory.data(), memory.size(), MADV_POPULATE_WRITE) == 0;
+}
+
+void SharedMemory::free(std::span<std::byte> memory) {
+  ::madvise(memory.data(), memory.size(), MADV_REMOVE);
 }
 
 void SharedMemory::wake_waiters(std::atomic<std::uint32_t>& word) {

@@ -12,6 +12,8 @@
 #include "preload/heap/rules.h"
 #include "preload/hints.h"
 #include "preload/job_key.h"
+#include "preload/layout_lock.h"
+#include "preload/protections.h"
 #include "preload/settings.h"
 
 namespace far::shim {
@@ -47,6 +49,24 @@ std::string_view cure_for(int code) {
     return "an administrator can admit you with: usermod -aG far $USER";
   }
   return "start fard, set FAR_SOCKET, or use `far run`";
+}
+
+/// Without one, rows go by pages.
+void map_line_area(const Fd& file) {
+  const auto size = static_cast<std::size_t>(::lseek(file.get(), 0, SEEK_END));
+  if (size <= kLineAreaOffset || size > PTRDIFF_MAX) return;
+  const std::size_t length = size - kLineAreaOffset;
+  std::byte* area = kernel::map_aligned(length, kChunkSize, PROT_NONE, MAP_NORESERVE);
+  if (area == nullptr) return;
+  if (kernel::mmap(area, length, PROT_NONE, MAP_SHARED | MAP_FIXED, file.get(), kLineAreaOffset) !=
+          area ||
+      kernel::madvise(area, length, MADV_DONTFORK) != 0) {
+    kernel::munmap(area, length);
+    return;
+  }
+  kernel::madvise(area, length, MADV_DONTDUMP);
+  protections::are_noted = true;
+  this_process().line_area = {area, length};
 }
 
 }  // namespace
@@ -219,6 +239,7 @@ bool Connection::take_attachment(std::span<const std::byte> request,
     return fail({"cannot map the memory shared with fard: ", describe_errno(errno)});
   }
   channel_ = static_cast<Channel*>(memory);
+  map_line_area(channel_memory_);
   bell_ = hints::open_bell();
   return true;
 }

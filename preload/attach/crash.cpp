@@ -180,7 +180,7 @@ __attribute__((destructor)) void yield_to_crash() {
 
 void arm(Channel& channel) {
   // No access of the program's, and not its mlockall, can then reach it.
-  ::mprotect(channel.dump_tripwire.data(), kPageSize, PROT_NONE);
+  kernel::mprotect(channel.dump_tripwire.data(), kPageSize, PROT_NONE);
   set_mark(channel.crash);
   channel.crash.pid = static_cast<std::uint32_t>(::getpid());
   note_directory(channel.crash);

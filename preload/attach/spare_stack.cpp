@@ -43,7 +43,7 @@ void lend_to_this_thread() {
   if (memory == nullptr) {
     std::byte* guard = kernel::map_local(kPageSize + kStackSize);
     if (guard == nullptr) return;
-    ::mprotect(guard, kPageSize, PROT_NONE);
+    kernel::mprotect(guard, kPageSize, PROT_NONE);
     memory = guard + kPageSize;
   }
   borrows = true;

@@ -1,5 +1,6 @@
 #include "preload/evictor/staging.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
 
@@ -8,15 +9,16 @@
 #include "preload/heap/chunk_map.h"
 #include "preload/heap/exit_words.h"
 #include "preload/kernel.h"
+#include "preload/layout_lock.h"
 
 namespace far::shim {
 namespace {
 
-constexpr int kCollapse = 25;  // MADV_COLLAPSE, which Debian 12's libc lacks.
 /// A fard that keeps the evictor waiting for longer may have died.
 constexpr std::int64_t kLongestWaitMs = 10;
 
 using kernel::is_locked;
+using kernel::kCollapse;
 using kernel::pointer_to;
 
 /// A prefetch never faults, and the page then arrives while the kernel is moving it.
@@ -24,6 +26,23 @@ void warm(PageNumber page) {
   constexpr std::size_t kCacheLine = 64;
   for (std::size_t offset = 0; offset < kPageSize; offset += kCacheLine) {
     __builtin_prefetch(static_cast<const std::byte*>(pointer_to(page)) + offset, 0, 2);
+  }
+}
+
+/// mincore does not tell a page that is missing from one that is in swap.
+void find_surely_missing(const Fd& pagemap, PageRange run, std::byte* flags) {
+  constexpr unsigned kPresentOrSwappedShift = 62;
+  std::array<std::uint64_t, kChunkPages.count> entries;
+  for (; !run.empty(); run.first = run.first + kChunkPages) {
+    const std::size_t count = std::min(run.size(), kChunkPages).count;
+    const std::size_t length = count * sizeof entries[0];
+    const auto offset = static_cast<off_t>(run.first.index * sizeof entries[0]);
+    if (::pread(pagemap.get(), entries.data(), length, offset) != static_cast<ssize_t>(length))
+      return;
+    for (const std::uint64_t entry : std::span(entries).first(count)) {
+      if (entry >> kPresentOrSwappedShift == 0) *flags |= Task::kSurelyMissing;
+      ++flags;
+    }
   }
 }
 
@@ -119,11 +138,15 @@ void Staging::take(PageRange left, PageNumber landing, std::size_t position,
 
 void Staging::survey(Channel& channel) {
   // A discard that is still removing pages holds the address space's lock, which this waits for.
-  ::mprotect(pointer_to(doorbell_), kPageSize, PROT_READ | PROT_WRITE);
-  auto* presence = reinterpret_cast<unsigned char*>(channel.outbox.data());
+  kernel::mprotect(pointer_to(doorbell_), kPageSize, PROT_READ | PROT_WRITE);
+  const Fd pagemap(this_process().line_area.empty()
+                       ? -1
+                       : ::open("/proc/thread-self/pagemap", O_RDONLY | O_CLOEXEC));
+  std::byte* flags = channel.outbox.data();
   for (const PageRange run : std::span(channel.task.runs).first(channel.task.run_count)) {
-    kernel::find_resident(run, presence);
-    presence += run.size().count;
+    kernel::find_resident(run, reinterpret_cast<unsigned char*>(flags));
+    if (pagemap.valid()) find_surely_missing(pagemap, run, flags);
+    flags += run.size().count;
   }
 }
 

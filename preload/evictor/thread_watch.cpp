@@ -57,7 +57,7 @@ Bytes resident_part_of_channel() {
   ::mincore(this_process().channel, sizeof(Channel), flags.data());
   Pages resident;
   for (const unsigned char page : flags) resident += Pages{page & 1U};
-  return to_bytes(resident);
+  return to_bytes(resident) + Bytes{this_process().channel.load()->own_line_cache_bytes};
 }
 
 }  // namespace

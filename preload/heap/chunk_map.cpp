@@ -60,6 +60,15 @@ void mark(PageRange range) {
   for_each_word(range, [](std::atomic<std::uint64_t>& word, std::uint64_t bits) { word |= bits; });
 }
 
+bool is_marked(PageNumber page) {
+  bool found = false;
+  for_each_word(PageRange::of(page, Pages{1}),
+                [&](const std::atomic<std::uint64_t>& word, std::uint64_t bits) {
+                  found = (word.load(std::memory_order_relaxed) & bits) != 0;
+                });
+  return found;
+}
+
 bool unmark(PageRange range) {
   if (departures() == Pages{}) return false;
   bool found = false;

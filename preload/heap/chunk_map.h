@@ -27,6 +27,7 @@ bool set(const void* address, Entry entry);
 void mark(PageRange range);
 /// How many pages have been marked so far, which serves as a clock.
 inline Pages departures() { return Pages{detail::marked.load(std::memory_order_relaxed)}; }
+bool is_marked(PageNumber page);
 /// Returns whether any of them had a mark.
 bool unmark(PageRange range);
 

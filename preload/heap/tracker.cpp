@@ -5,6 +5,7 @@
 #include "preload/heap/exit_words.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
+#include "preload/protections.h"
 #include "preload/settings.h"
 
 namespace far::shim::tracker {
@@ -57,6 +58,7 @@ void on_mapped(PageRange range, std::uint32_t section, Owner owner) {
   if (range.empty()) return;
   const kernel::ErrnoGuard keep_errno;
   exit_words::forget(range);
+  protections::forget(range);
   // MAP_LOCKED and mlockall fill a mapping as they make it.
   if (channel() != nullptr) return track(range, section, kernel::is_resident(range.first));
   early_mappings::add(range, section, owner);
@@ -64,6 +66,7 @@ void on_mapped(PageRange range, std::uint32_t section, Owner owner) {
 
 void on_unmapped(PageRange range) {
   exit_words::forget(range);
+  protections::forget(range);
   if (channel() == nullptr) early_mappings::remove(range);
   count_call();
 }
@@ -71,6 +74,7 @@ void on_unmapped(PageRange range) {
 void on_remapped(PageRange before, PageRange after, bool source_kept) {
   const kernel::ErrnoGuard keep_errno;
   exit_words::move(before, after);
+  protections::move(before, after);
   if (channel() == nullptr) early_mappings::move(before, after, source_kept);
   const PageRange grown{after.first + before.size(), after.end};
   if (channel() != nullptr && !grown.empty()) return request(Request::Kind::extend, grown);

@@ -12,6 +12,7 @@
 #include "preload/interpose/lifecycle.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
+#include "preload/rows/rows.h"
 #include "preload/thread_role.h"
 
 #pragma GCC visibility push(default)
@@ -76,7 +77,9 @@ far_stats_t read(const Figures& figures) {
           .written_bytes = figures.written_bytes,
           .evicted_bytes = figures.evicted_bytes,
           .stall_nanoseconds = figures.stall_nanoseconds,
-          .phases = figures.phases};
+          .phases = figures.phases,
+          .line_cache_bytes = figures.line_cache_bytes,
+          .line_fetched_bytes = figures.line_fetched_bytes};
 }
 
 }  // namespace
@@ -113,7 +116,20 @@ int far_prefetch(const void* start, std::size_t size) {
 }
 
 std::size_t far_prefetch_batch(const void* const* addresses, std::size_t count, std::size_t size) {
-  return hints::post_fetches({addresses, count}, size);
+  const far::kernel::ErrnoGuard keep_errno;
+  return rows::prefetch({{addresses, count}, size});
+}
+
+int far_gather(const void* const* addresses, std::size_t count, std::size_t size, void* out) {
+  if (count == 0 || size == 0) return 0;
+  const far::kernel::ErrnoGuard keep_errno;
+  return -rows::gather({{addresses, count}, size}, static_cast<std::byte*>(out));
+}
+
+int far_scatter(void* const* addresses, std::size_t count, std::size_t size, const void* in) {
+  if (count == 0 || size == 0) return 0;
+  const far::kernel::ErrnoGuard keep_errno;
+  return -rows::scatter({{addresses, count}, size}, static_cast<const std::byte*>(in));
 }
 
 int far_pin(const void* start, std::size_t size) {

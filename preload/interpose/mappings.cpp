@@ -11,6 +11,7 @@
 #include "preload/interpose/lifecycle.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
+#include "preload/protections.h"
 
 namespace far::shim::mappings {
 namespace {
@@ -115,6 +116,22 @@ void* resize(void* address, std::size_t length, std::size_t new_length, int flag
   }
   attach_if_due();
   return start;
+}
+
+int protect(void* address, std::size_t length, int protection, int key) {
+  const auto call = [&] {
+    if (key == kNoKey) return kernel::mprotect(address, length, protection);
+    return static_cast<int>(kernel::call(SYS_pkey_mprotect, reinterpret_cast<long>(address),
+                                         static_cast<long>(length), protection, key));
+  };
+  if (!protections::are_noted || !is_involved()) return call();
+  const LayoutLock lock;
+  const int result = call();
+  // A key's rights can change at any time, and a call that fails may have changed a part.
+  if (result == 0 || errno != EINVAL) {
+    protections::note(pages_of(address, length), result == 0 && key <= 0 ? protection : PROT_NONE);
+  }
+  return result;
 }
 
 bool discards(int advice) {

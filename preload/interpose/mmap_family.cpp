@@ -59,6 +59,14 @@ FAR_EXPORT void* mremap(void* address, std::size_t length, std::size_t new_lengt
   return mappings::resize(address, length, new_length, flags, target);
 }
 
+FAR_EXPORT int mprotect(void* address, std::size_t length, int protection) noexcept {
+  return mappings::protect(address, length, protection);
+}
+
+FAR_EXPORT int pkey_mprotect(void* address, std::size_t length, int protection, int key) noexcept {
+  return mappings::protect(address, length, protection, key);
+}
+
 FAR_EXPORT int madvise(void* address, std::size_t length, int advice) noexcept {
   return advise_for_libc(address, length, advice);
 }

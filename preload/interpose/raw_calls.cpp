@@ -107,6 +107,10 @@ __attribute__((noinline)) long take_over(SystemCall call) {
           mappings::resize(pointer(a), size(b), size(c), integer(d), pointer(e)));
     case SYS_madvise:
       return mappings::advise(pointer(a), size(b), integer(c));
+    case SYS_mprotect:
+      return mappings::protect(pointer(a), size(b), integer(c));
+    case SYS_pkey_mprotect:
+      return mappings::protect(pointer(a), size(b), integer(c), integer(d));
     case SYS_process_madvise:
       return advise_process(call);
     case SYS_brk:
@@ -137,6 +141,8 @@ bool concerns_memory(long number) {
     case SYS_munmap:
     case SYS_mremap:
     case SYS_madvise:
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
     case SYS_process_madvise:
     case SYS_brk:
     case SYS_set_tid_address:

@@ -58,7 +58,7 @@ class ScriptedSpace final : public AddressSpace {
   shim::Channel* channel() override { return memory.as<shim::Channel>(); }
   bool connected() const override { return has_socket; }
   void nudge() override {}
-  void wake_requester() override {}
+  void wake_threads(std::atomic<std::uint32_t>&) override {}
   Interpreter* interpreter() override { return its_interpreter; }
 
   void connect() {

@@ -110,7 +110,7 @@ class SimulatedSpace final : public AddressSpace {
   void nudge() override {
     call([&] { return program.evictor->nudged = true; });
   }
-  void wake_requester() override { around_.interlude(); }
+  void wake_threads(std::atomic<std::uint32_t>&) override { around_.interlude(); }
   Interpreter* interpreter() override {
     return around_.world.scenario.runahead && program.evictor ? &its_interpreter : nullptr;
   }

@@ -170,6 +170,11 @@ void JobBudgets::update_claim(Claim& claim, Job& job, const Reports& reports) co
   if (reports.fresh || reports.tightest->id != claim.cgroup) {
     move_to(claim, job, *reports.tightest);
     claim.sample = sample_of(*reports.tightest, reports.own_anonymous);
+    // Caches of short lines count as heap, and the kernel counts them as shared memory.
+    const Pages caches = std::min(job.line_caches(), claim.sample->other);
+    claim.sample->other -= caches;
+    claim.sample->anonymous += caches;
+    claim.sample->own_anonymous += caches;
   }
 }
 

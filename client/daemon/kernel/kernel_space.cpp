@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "client/pager/lines/away_pages.h"
 #include "client/system/call_timeout.h"
 
 namespace far {
@@ -52,7 +53,9 @@ Result<std::size_t> KernelSpace::read_from(const Userfault& source,
 
 void KernelSpace::connect(UntrustedSocket& socket, const shim::Token& token, const Fd& device) {
   if (channel() == nullptr) {
-    channel_ = SharedMemory::create("far-channel", Bytes{sizeof(shim::Channel)});
+    const Bytes line_area_size = AwayPages::area_size_for(process_->job);
+    process_->mirror.edit()->line_area_size = line_area_size;
+    channel_ = SharedMemory::create("far-channel", shim::channel_file_size(line_area_size));
   }
   const std::array descriptors{userfault_.fd().get(), channel_.fd().get(), device.get()};
   const shim::Attached answer{.token = token,

@@ -92,7 +92,16 @@ class KernelSpace final : public AddressSpace {
   shim::Channel* channel() override { return channel_.as<shim::Channel>(); }
   bool connected() const override { return socket_.valid(); }
   void nudge() override;
-  void wake_requester() override { SharedMemory::wake_waiters(channel()->answered); }
+  void wake_threads(std::atomic<std::uint32_t>& futex) override {
+    SharedMemory::wake_waiters(futex);
+  }
+  std::span<std::byte> line_area() override {
+    return channel_.bytes().subspan(std::min(channel_.bytes().size(), shim::kLineAreaOffset));
+  }
+  bool take_lines_memory(std::span<std::byte> memory) override {
+    return SharedMemory::map_in(memory);
+  }
+  void free_lines_memory(std::span<std::byte> memory) override { SharedMemory::free(memory); }
   Interpreter* interpreter() override { return interpreter_.get(); }
 
  private:

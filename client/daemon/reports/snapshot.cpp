@@ -84,9 +84,10 @@ JobSnapshot copy_of(const Job& job, PageCounts away) {
     copy.counters += section.counters;
     copy.sections.push_back(
         {.name = section.config.name,
-         .line = section.config.line,
+         .line = section.config.line_size(),
+         .line_caches = section.line_caches,
          .sized = section.config.size.has_value(),
-         .limit = section.config.size.value_or(std::min(section.share.limit(), job.budget())),
+         .limit = section.config.size.value_or(std::min(section.share.whole(), job.budget())),
          .local = section.local(),
          .unmatched = section.config.match && !section.has_matched(),
          .counters = section.counters});

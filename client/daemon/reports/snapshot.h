@@ -13,7 +13,8 @@ namespace far {
 
 struct SectionSnapshot {
   std::string name;
-  Pages line;
+  Bytes line;
+  Pages line_caches;
   /// Whether `limit` is its own, and not shared with the other unsized sections.
   bool sized = false;
   Pages limit;

@@ -12,14 +12,16 @@ constexpr std::array kEncryptions{"auto", "always", "never"};
 void add_counters(Json& object, const SectionCounters& counters) {
   object["faults"] = counters.faults;
   object["remote_faults"] = counters.remote_faults;
-  object["fetched_bytes"] = to_bytes(counters.fetched).count;
-  object["written_bytes"] = to_bytes(counters.written).count;
+  object["fetched_bytes"] = counters.fetched_bytes().count;
+  object["written_bytes"] = counters.written_bytes().count;
   object["evicted_bytes"] = to_bytes(counters.evicted).count;
   object["prefetched_bytes"] = to_bytes(counters.prefetched).count;
   object["stall_seconds"] = std::chrono::duration<double>(counters.stall).count();
   object["runahead_pages"] = counters.runahead_pages.count;
   object["runahead_runs"] = counters.runahead_runs;
   object["runahead_seconds"] = std::chrono::duration<double>(counters.runahead_time).count();
+  object["line_fetched_bytes"] = counters.line_fetched.count;
+  object["merged_bytes"] = to_bytes(counters.merged).count;
 }
 
 }  // namespace
@@ -27,8 +29,8 @@ void add_counters(Json& object, const SectionCounters& counters) {
 std::string stats_json(const JobSnapshot& job, const NodeStore& store) {
   Json sections = Json::array();
   for (const SectionSnapshot& section : job.sections) {
-    Json& object = sections.emplace_back(
-        Json{{"name", section.name}, {"line_bytes", to_bytes(section.line).count}});
+    Json& object =
+        sections.emplace_back(Json{{"name", section.name}, {"line_bytes", section.line.count}});
     add_counters(object, section.counters);
     object["matched_nothing"] = section.unmatched;
   }

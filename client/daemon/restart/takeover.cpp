@@ -7,7 +7,6 @@ namespace {
 
 /// Nothing tells whether such a process is alive, and it waits for less than this by default.
 constexpr Duration kLongestUnseenAbsence = std::chrono::minutes(15);
-constexpr Bytes kChannelSize{sizeof(shim::Channel)};
 
 Userfault copy_of(const Userfault& kept) {
   return require(kept.duplicate(), "take over a process");
@@ -72,9 +71,9 @@ void Takeover::take_back(Process& process, const Userfault* kept, const Inherita
     return;
   }
   // At once, since its evictor cannot come back while it is itself in a fault or an event.
-  resume(
-      process, copy_of(*kept),
-      record.has_channel ? SharedMemory::adopt(std::move(channel), kChannelSize) : SharedMemory{});
+  const Bytes size = shim::channel_file_size(record.line_area_size);
+  resume(process, copy_of(*kept),
+         record.has_channel ? SharedMemory::adopt(std::move(channel), size) : SharedMemory{});
 }
 
 void Takeover::finish_gate_event(Process& parent, const Inheritance& inherited) {
@@ -104,8 +103,9 @@ bool Takeover::on_return(Process& process,
   } else if (!process.space) {
     Userfault userfault(sent[0].take_userfault());
     if (userfault.identity() != record.identity) throw Error("that is not its userfaultfd");
+    const Bytes size = shim::channel_file_size(record.line_area_size);
     resume(process, std::move(userfault),
-           SharedMemory::adopt(sent[1].take_shared_memory(kChannelSize.count), kChannelSize));
+           SharedMemory::adopt(sent[1].take_shared_memory(size.count), size));
   }
   KernelSpace& space = KernelSpace::of(process);
   if (Userfault gate(sent[2].take_userfault());

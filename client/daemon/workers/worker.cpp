@@ -202,9 +202,11 @@ void Worker::serve() {
         std::min({pager.next_deadline(), store.next_deadline(), next_housekeeping_});
     // Waking a sleeping CPU costs more than the network, so a node's answer is waited for awake,
     // and so are the next of a series of misses, and an eviction that holds one up.
-    const bool awake =
-        due <= now || ((store.expects_answer_soon() || miss_expected) && spinner.spin(now)) ||
-        (pager.awaits_evictor() && spinner.stand_by(now)) || !store.prepare_to_sleep();
+    const bool awake = due <= now ||
+                       ((store.expects_answer_soon() || miss_expected || pager.expects_rows()) &&
+                        spinner.spin(now)) ||
+                       (pager.awaits_evictor() && spinner.stand_by(now)) ||
+                       !pager.prepare_to_sleep() || !store.prepare_to_sleep();
     if (awake && store.busy() && now < next_look) continue;
     // The threads that a mover wakes fault again one by one, and are best read together after it.
     const bool is_gathering = !awake && pager.awaits_short_copies();

@@ -4,6 +4,7 @@
 
 #include "client/pager/advice/phase_runner.h"
 #include "client/pager/fetch/work_queue.h"
+#include "client/pager/lines/away_pages.h"
 
 namespace far {
 namespace {
@@ -91,6 +92,7 @@ void drop_remote_pages(Process& process, PageRange range, std::int64_t& steps) {
   }
   process.pages.for_each(range.within(kUserSpace), [&](PageRange part, std::span<PageEntry>) {
     steps -= kStepsOfRegion;
+    if (AwayPages* away = AwayPages::of(process)) away->remove(part);
     process.release_slots(part, &PageEntry::absent);
   });
 }
@@ -146,6 +148,7 @@ struct Holding {
   Pages local;
   Pages kept_local;
   Pages keep_limit;
+  Pages line_caches;
 };
 
 void publish(shim::Figures& figures, const Job& job, const Holding& holding,
@@ -159,12 +162,14 @@ void publish(shim::Figures& figures, const Job& job, const Holding& holding,
   set(figures.keep_limit_bytes, to_bytes(std::min(holding.keep_limit, job.budget())).count);
   set(figures.faults, counters.faults);
   set(figures.remote_faults, counters.remote_faults);
-  set(figures.fetched_bytes, to_bytes(counters.fetched).count);
+  set(figures.fetched_bytes, counters.fetched_bytes().count);
   set(figures.prefetched_bytes, to_bytes(counters.prefetched).count);
-  set(figures.written_bytes, to_bytes(counters.written).count);
+  set(figures.written_bytes, counters.written_bytes().count);
   set(figures.evicted_bytes, to_bytes(counters.evicted).count);
   set(figures.stall_nanoseconds, std::chrono::nanoseconds(counters.stall).count());
   set(figures.phases, PhaseRunner::marks(job));
+  set(figures.line_cache_bytes, to_bytes(holding.line_caches).count);
+  set(figures.line_fetched_bytes, counters.line_fetched.count);
 }
 
 }  // namespace
@@ -202,14 +207,14 @@ void publish_figures(const Process& process) {
   for (std::size_t index = 0; index < job.sections.size(); ++index) {
     const Section& section = job.sections[index];
     publish(channel->section_figures.at(index), job,
-            {section.share.limit(), section.local(), section.kept_local(),
-             job.keep_limit(section.share)},
+            {section.share.whole(), section.local(), section.kept_local(),
+             job.keep_limit(section.share), section.line_caches},
             section.counters);
     total += section.counters;
     kept_local += section.kept_local();
   }
-  publish(channel->job_figures, job, {job.budget(), job.resident(), kept_local, job.keep_limit()},
-          total);
+  publish(channel->job_figures, job,
+          {job.budget(), job.resident(), kept_local, job.keep_limit(), job.line_caches()}, total);
 }
 
 }  // namespace far

@@ -1,5 +1,7 @@
 #include "client/pager/evict/evictor_link.h"
 
+#include "client/pager/lines/away_pages.h"
+
 namespace far {
 namespace {
 
@@ -30,7 +32,7 @@ bool needs_slots(const Process& process) {
 }  // namespace
 
 Instant EvictorLink::advance(Process& process) {
-  const bool has_asked = needs_slots(process) && slots_.add_need(process.job);
+  const bool has_asked = needs_slots(process) && slots_.add_need(process.job.priority);
   update_bill(process);
   // An event has cancelled it, and need not wait for the evictor to find that out.
   const bool is_revoked =
@@ -55,7 +57,7 @@ void EvictorLink::post(Process& process) {
   const std::size_t installs = task.kind == Kind::exchange ? huge_pages_.load(process) : 0;
   if (task.runs.empty() && installs == 0) return;
   task.since = now_;
-  slots_.promise(task.pages);
+  promise_slots(process.job, task);
   if (process.record.key == KeyId::secret) process.mirror.edit()->key = store_.new_key();
   process.mirror.edit()->has_task = true;
   update_bill(process);
@@ -73,11 +75,16 @@ void EvictorLink::post(Process& process) {
   process.space->nudge();
 }
 
+void EvictorLink::promise_slots(const Job& job, Task& task) {
+  task.slots = WriteBack::slots_for(job, task.pages);
+  slots_.promise(task.slots);
+}
+
 void EvictorLink::add_victims(Process& process, Task& task) {
   const Job& job = process.job;
   // A page that has come out must find a place, so the slots are set aside first.
-  const Pages most =
-      std::min({Pages{shim::kTaskPages}, slots_.spare(job), store_.free_buffers(job.priority)});
+  const Pages room = std::min(slots_.spare(job), store_.free_buffers(job.priority));
+  const Pages most = std::min(Pages{shim::kTaskPages}, WriteBack::pages_for(job, room));
   bool recycle = false;
   while (task.lines.size() < kMostLines) {
     const std::optional<LineId> id = residency_.take_victim(process, most - task.pages);
@@ -110,8 +117,8 @@ bool EvictorLink::commit(Process& process) {
     // store honours the offer that it made then, and keeps in its buffer what finds no place.
     const Priority priority = process.job.priority;
     const bool awaits_slots =
-        task.lines.empty() && store_.free_slots(priority) < task.pages && !store_.full(priority);
-    if (awaits_slots || store_.free_buffers(priority) < task.pages) return false;
+        task.lines.empty() && store_.free_slots(priority) < task.slots && !store_.full(priority);
+    if (awaits_slots || store_.free_buffers(priority) < task.slots) return false;
     write_back_.commit(process, task.runs, task.pages);
   }
   // First, or the next daemon could commit it again after the events that follow.
@@ -126,7 +133,12 @@ void EvictorLink::adopt_surveyed(Process& process, const Task& task) {
   // If not, the evictor may have looked at mappings that the tables do not show yet.
   const bool is_quiet = !process.fence.is_behind() && process.fence.check_quiet().ok();
   std::span<const std::byte> presence = process.channel()->outbox;
-  const auto is_present = [](std::byte flags) { return (flags & std::byte{1}) != std::byte{}; };
+  const auto is_present = [](std::byte flags) {
+    return (flags & shim::Task::kPresent) != std::byte{};
+  };
+  const auto is_missing = [](std::byte flags) { return flags == shim::Task::kSurelyMissing; };
+  AwayPages* away = AwayPages::of(process);
+  const auto add_away = [&](PageRange missing) { away->add(missing); };
   const auto adopt = [&](PageRange present) {
     for_each_run(present, process.pages.entries(present), std::mem_fn(&PageEntry::absent),
                  [&](PageRange run) { residency_.adopt(process, run); });
@@ -135,6 +147,8 @@ void EvictorLink::adopt_surveyed(Process& process, const Task& task) {
     for_each_piece(run, kChunkPages, [&](PageRange part) {
       if (!is_quiet) return process.survey.add(part);
       for_each_run(part, presence.first(part.size().count), is_present, adopt);
+      if (away != nullptr)
+        for_each_run(part, presence.first(part.size().count), is_missing, add_away);
       presence = presence.subspan(part.size().count);
     });
   }
@@ -144,7 +158,8 @@ void EvictorLink::end_task(Process& process) {
   Task& task = process.state<State>().task;
   std::for_each(task.lines.rbegin(), task.lines.rend(),
                 [&](LineId id) { residency_.return_victim(id); });
-  slots_.end_promise(std::exchange(task.pages, {}));
+  slots_.end_promise(std::exchange(task.slots, {}));
+  task.pages = {};
   task.runs.clear();
   task.lines.clear();
   process.mirror.edit()->has_task = false;
@@ -172,7 +187,7 @@ bool EvictorLink::tend(Process& process, SlotBudget::Need& need) {
     // The evictor may itself be in a fault, which waits for the task if it is on a local page.
     if (revoke(process.channel()->task)) abandon(process);
   }
-  if (fence.late_since()) need.tied_up += task.pages;
+  if (fence.late_since()) need.tied_up += task.slots;
   if (fence.may_evict()) {
     residency_.retry_stuck(process);
   } else {
@@ -210,7 +225,7 @@ void EvictorLink::inherit(Process& process) {
     task.runs.push_back(run);
     task.pages += run.size();
   }
-  slots_.promise(task.pages);
+  promise_slots(process.job, task);
   process.fence.set_inherited_victims(!task.runs.empty());
 }
 

@@ -28,6 +28,8 @@ class EvictorLink {
     /// Those that are to leave, and their lines. A task from an earlier daemon has no lines.
     Pages pages;
     std::vector<LineId> lines;
+    /// What the store may need for them.
+    Pages slots;
   };
 
   EvictorLink(PageStore& store, SlotBudget& slots, Residency& residency, HugePageSource& huge_pages,
@@ -67,6 +69,7 @@ class EvictorLink {
   void post(Process& process);
   void add_victims(Process& process, Task& task);
   void adopt_surveyed(Process& process, const Task& task);
+  void promise_slots(const Job& job, Task& task);
   void end_task(Process& process);
 
   PageStore& store_;

@@ -2,17 +2,33 @@
 
 #include <cstring>
 
+#include "client/pager/lines/away_pages.h"
+
 namespace far {
 
 using shim::Outcome;
 
 namespace {
 
+/// Each size of short line may leave a page of tags partly empty.
+constexpr Pages kPartPagesOfTags{std::countr_zero(kPageSize / kShortestLine.count)};
+constexpr std::uint64_t kPagesToOneOfTags = kShortestLine.count / PageStore::kLineTag.count;
+
 bool has_left(Outcome outcome) {
   return outcome == Outcome::moved || outcome == Outcome::unchanged;
 }
 
 }  // namespace
+
+Pages WriteBack::slots_for(const Job& job, Pages pages) {
+  if (!job.has_short_lines() || pages == Pages{}) return pages;
+  return pages + pages / kPagesToOneOfTags + kPartPagesOfTags;
+}
+
+Pages WriteBack::pages_for(const Job& job, Pages slots) {
+  if (!job.has_short_lines()) return slots;
+  return slots.beyond(kPartPagesOfTags) * kPagesToOneOfTags / (kPagesToOneOfTags + 1);
+}
 
 void WriteBack::prepare(Process& process, std::span<const PageRange> runs) {
   shim::Task& task = process.channel()->task;
@@ -41,15 +57,41 @@ void WriteBack::commit(Process& process, std::span<const PageRange> runs, Pages 
     }
     position += run.size().count;
   }
+  store_changed(process);
+  AwayPages* away = AwayPages::of(process);
+  if (away == nullptr) return;
+  std::span<const Outcome> outcomes = outcomes_;
+  for (const PageRange run : runs) {
+    for_each_run(run, outcomes.first(run.size().count), has_left,
+                 [&](PageRange left) { away->add(left); });
+    outcomes = outcomes.subspan(run.size().count);
+  }
+}
+
+void WriteBack::store_changed(Process& process) {
+  if (process.job.has_short_lines()) {
+    for (Changed& changed : changed_) {
+      if (const Region* region = process.regions.find(changed.page))
+        changed.line = process.job.sections[region->traits.section].config.short_line();
+    }
+    std::ranges::stable_sort(changed_, {}, &Changed::line);
+  }
   slots_.resize(changed_.size());
-  if (!changed_.empty()) store_.put(contents_, slots_, process.job.priority, process.record.key);
+  for (std::size_t first = 0; first < changed_.size(); first += contents_.size()) {
+    const Bytes line = changed_[first].line;
+    contents_.clear();
+    for (std::size_t next = first; next < changed_.size() && changed_[next].line == line; ++next) {
+      contents_.push_back(changed_[next].content);
+    }
+    store_.put(contents_, std::span(slots_).subspan(first, contents_.size()), process.job.priority,
+               process.record.key, line);
+  }
   order_stores();
   for (std::size_t index = 0; index < changed_.size(); ++index) {
-    process.release_slot(changed_[index]);
-    process.pages.set_slot(changed_[index], slots_[index]);
+    process.release_slot(changed_[index].page);
+    process.pages.set_slot(changed_[index].page, slots_[index]);
   }
   changed_.clear();
-  contents_.clear();
 }
 
 void WriteBack::sort_out(Process& process, PageRange run, std::size_t position) {
@@ -74,8 +116,7 @@ void WriteBack::sort_out(Process& process, PageRange run, std::size_t position) 
       process.release_slot(page);
     } else if (has_changed(entry.slot, judged_by, content)) {
       section.counters.written += Pages{1};
-      changed_.push_back(page);
-      contents_.push_back(content);
+      changed_.push_back({page, content, {}});
     }
   }
 }

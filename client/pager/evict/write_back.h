@@ -12,6 +12,10 @@ class WriteBack {
   WriteBack(PageStore& store, Residency& residency, const Instant& now)
       : store_(store), residency_(residency), now_(now) {}
 
+  /// The most slots, and buffers, that so many of the job's pages take. And the reverse.
+  static Pages slots_for(const Job& job, Pages pages);
+  static Pages pages_for(const Job& job, Pages slots);
+
   /// Tells the evictor what the nodes hold of the `runs` that are about to be posted.
   void prepare(Process& process, std::span<const PageRange> runs);
   /// `runs` are those of the finished task in the process's Channel, with so many `pages` in all.
@@ -20,13 +24,19 @@ class WriteBack {
 
  private:
   void sort_out(Process& process, PageRange run, std::size_t position);
+  void store_changed(Process& process);
   bool has_changed(Slot slot, const Digest& judged_by, const std::byte* content);
 
   PageStore& store_;
   Residency& residency_;
   const Instant& now_;
   std::array<shim::Outcome, shim::kTaskPages> outcomes_{};
-  std::vector<PageNumber> changed_;
+  struct Changed {
+    PageNumber page;
+    const std::byte* content;
+    Bytes line;
+  };
+  std::vector<Changed> changed_;
   std::vector<const std::byte*> contents_;
   std::vector<Slot> slots_;
 };

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "client/pager/lines/away_pages.h"
+
 namespace far {
 namespace {
 
@@ -46,6 +48,7 @@ std::optional<TransferId> Fetcher::start(Process& process, PageRange range, std:
   transfer.state = transfer.zeros ? Transfer::State::held : Transfer::State::fetching;
   transfer.fetched = Pages{remote};
   transfer.ghost = entries.front().ghost();
+  if (AwayPages* away = AwayPages::of(process)) away->on_coming(range, section);
   for (PageEntry& entry : entries) entry.set_incoming(*id);
   transfer.home().share.add_incoming(range.size());
   job.note_peak();

@@ -163,6 +163,7 @@ void Installer::advance(Transfer& transfer, Pages pages, bool landed) {
   if (transfer.passed) residency_.on_passed(process, part, transfer.section);
   // The copy would only save a write, and another page needs its place.
   if (slots_.is_full(process.job)) process.release_slots(part);
+  if (process.job.has_short_lines()) process.release_patched_slots(part);
 }
 
 void Installer::finish(TransferId id) {

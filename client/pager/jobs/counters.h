@@ -47,8 +47,13 @@ struct SectionCounters {
     runahead_pages += other.runahead_pages;
     runahead_runs += other.runahead_runs;
     runahead_time += other.runahead_time;
+    line_fetched += other.line_fetched;
+    merged += other.merged;
     return *this;
   }
+  /// All that was read from the nodes for it, and written to them.
+  Bytes fetched_bytes() const { return to_bytes(fetched + merged) + line_fetched; }
+  Bytes written_bytes() const { return to_bytes(written + merged); }
 
   std::uint64_t faults = 0;
   std::uint64_t remote_faults = 0;
@@ -65,6 +70,10 @@ struct SectionCounters {
   std::uint64_t runahead_runs = 0;
   /// Spent interpreting.
   Duration runahead_time{};
+  /// As short lines.
+  Bytes line_fetched;
+  /// Fetched and written again, to take in scattered writes.
+  Pages merged;
 };
 
 /// What the pager notes about a job in passing, for the daemon to judge.

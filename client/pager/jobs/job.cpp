@@ -14,6 +14,8 @@ void copy_counters(const From& from, To& to) {
   to.evicted = from.evicted;
   to.runahead_pages = from.runahead_pages;
   to.runahead_runs = from.runahead_runs;
+  to.line_fetched = from.line_fetched;
+  to.merged = from.merged;
   // A damaged figure must not make a sum overflow.
   to.stall = std::clamp(from.stall, Duration{}, Duration::max() / 64);
   to.runahead_time = std::clamp(from.runahead_time, Duration{}, Duration::max() / 64);
@@ -49,14 +51,17 @@ Job::Job(std::uint32_t record_index, JobRecord& its_record, ConfigFile file, Acc
       quota(account, fmt::format("{} of user {}", label, user), on_host_nodes),
       record_(its_record),
       config_(config_file.for_budget({.given = record.hello.local})),
-      has_plan_(!phases().empty() || std::ranges::any_of(config_.sections, lends_room)) {
+      has_plan_(!phases().empty() || std::ranges::any_of(config_.sections, lends_room)),
+      has_short_lines_(std::ranges::any_of(config_.sections, [](const SectionConfig& section) {
+        return section.short_lines.has_value();
+      })) {
   Share& common = shares.front();
-  common.limit_ = budget();
+  common.set_whole(budget());
   for (const SectionConfig& section : config_.sections) {
-    common.limit_ = common.limit_.beyond(section.size.value_or(Pages{}));
+    common.set_whole(common.whole().beyond(section.size.value_or(Pages{})));
   }
   for (const SectionConfig& section : config_.sections) {
-    if (section.size) shares.emplace_back().limit_ = *section.size;
+    if (section.size) shares.emplace_back().set_whole(*section.size);
     const SavedFigures::OfSection& saved = record.figures.sections[sections.size()];
     copy_counters(saved,
                   sections.emplace_back(section, section.size ? shares.back() : common).counters);
@@ -72,12 +77,13 @@ void Job::divide_budget() {
     std::optional<Pages> size = phase_ ? phases()[*phase_].sizes[number] : fixed.size;
     if (!size) continue;
     if (lends_room(fixed) && !section.has_matched()) size = std::min(*size, kSmallestShare);
-    section.config.size = section.share.limit_ = *size;
+    section.config.size = size;
+    section.share.set_whole(*size);
     common = common.beyond(*size);
   }
-  shares.front().limit_ = common;
+  shares.front().set_whole(common);
   if (!record.recalled) return;
-  for (Share& share : shares) share.limit_ = kUserSpace.size();
+  for (Share& share : shares) share.set_whole(kUserSpace.size());
 }
 
 void Job::resize(Bytes size) {
@@ -121,10 +127,10 @@ void Job::save_figures() {
 }
 
 Pages Job::keep_limit(const Share& share) const {
-  Pages most = share.limit() / 2;
+  Pages most = share.whole() / 2;
   for (const Section& section : sections) {
     if (&section.share != &share) continue;
-    most = std::min(most, share.limit().beyond(section.config.line * kFewestSectionLines));
+    most = std::min(most, share.whole().beyond(section.config.line * kFewestSectionLines));
   }
   return most;
 }
@@ -138,7 +144,15 @@ Pages Job::room() const {
                   [](const Share& any) { return any.room() + Pages{any.exhausted() ? 1U : 0U}; });
 }
 
-Pages Job::used() const { return sum_over(shares, &Share::used); }
+Pages Job::line_caches() const {
+  Pages total;
+  for (const Section& section : sections) total += section.line_caches;
+  return total;
+}
+
+Pages Job::used() const {
+  return sum_over(shares, &Share::used) + (has_short_lines_ ? line_caches() : Pages{});
+}
 
 Pages Job::resident() const { return used() - sum_over(shares, &Share::incoming); }
 

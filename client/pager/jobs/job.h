@@ -42,6 +42,9 @@ class Job : public PrivateStates {
   /// Gives the shares the sizes of that phase, or of none.
   void enter_phase(std::optional<std::size_t> phase);
 
+  bool has_short_lines() const { return has_short_lines_; }
+  Pages line_caches() const;
+  /// Those included.
   Pages used() const;
   /// What is used, less what has yet to arrive.
   Pages resident() const;
@@ -106,6 +109,7 @@ class Job : public PrivateStates {
   JobRecord& record_;
   JobConfig config_;
   bool has_plan_;
+  bool has_short_lines_;
   std::optional<std::size_t> phase_;
   Pages ceiling_ = kUserSpace.size();
   std::string recall_failure_;

@@ -13,6 +13,10 @@ namespace far {
 /// limit, and Residency counts the pages that are local.
 class Share {
  public:
+  Pages whole() const { return whole_; }
+  /// The part that is set aside for caches of short lines. All that follows is about the rest.
+  Pages lent() const { return lent_; }
+  void set_lent(Pages size) { lent_ = size, set_whole(whole_); }
   Pages limit() const { return limit_; }
   /// Local pages, and those on their way in.
   Pages used() const { return local_ + incoming_; }
@@ -45,6 +49,13 @@ class Share {
   friend class Job;
   friend class Residency;
 
+  void set_whole(Pages size) {
+    whole_ = size;
+    limit_ = std::max(size.beyond(lent_), std::min(size, kSmallestShare));
+  }
+
+  Pages whole_;
+  Pages lent_;
   Pages limit_;
   Pages local_;
   Pages incoming_;
@@ -70,7 +81,7 @@ class Section {
   bool has_matched() const { return mappings > 0 || counters.faults > 0; }
   /// Whether adjacent lines that arrive together may be kept, and evicted, as one.
   bool merges_lines() const { return config.ways == 0; }
-  Pages local() const { return cached_ + kept_local_ + cold_; }
+  Pages local() const { return cached_ + kept_local_ + cold_ + line_caches; }
   Pages kept_local() const { return kept_local_; }
   Pages cold() const { return cold_; }
   LineCache& cache() const { return *cache_; }
@@ -89,6 +100,8 @@ class Section {
   Share& share;
   SavingsEstimator savings;
   SectionCounters counters;
+  /// What its processes' caches of short lines take.
+  Pages line_caches;
   std::uint64_t mappings = 0;
   std::uint64_t unmappings = 0;
 

@@ -11,8 +11,9 @@ class SlotBudget {
 
   /// Slots that the job may use, and that no posted task may need.
   Pages spare(const Job& job) const {
-    return std::min(store_.free_slots(job.priority).beyond(promised_), job.quota.slots_left());
+    return std::min(spare(job.priority), job.quota.slots_left());
   }
+  Pages spare(Priority priority) const { return store_.free_slots(priority).beyond(promised_); }
   /// Nothing more of the job's can be evicted until slots come free, so its pages stay local.
   bool is_full(const Job& job) const {
     return job.quota.slots_left() < kChunkPages ||
@@ -46,9 +47,9 @@ class SlotBudget {
                            need.priority.value_or(Priority{}));
   }
   /// Returns whether that was news.
-  bool add_need(const Job& job) {
-    const bool is_higher = need_.priority < job.priority;
-    if (is_higher) set_need({job.priority, need_.tied_up});
+  bool add_need(Priority priority) {
+    const bool is_higher = need_.priority < priority;
+    if (is_higher) set_need({priority, need_.tied_up});
     return is_higher;
   }
 

@@ -64,8 +64,13 @@ class AddressSpace {
   /// Whether an evictor is listening.
   virtual bool connected() const = 0;
   virtual void nudge() = 0;
-  /// Wakes the thread that waits on Channel::answered.
-  virtual void wake_requester() = 0;
+  /// Wakes the threads that wait on a futex in its Channel or its LineArea.
+  virtual void wake_threads(std::atomic<std::uint32_t>& futex) = 0;
+  /// A LineArea and its caches. It comes with the Channel, if the job has short lines.
+  virtual std::span<std::byte> line_area() { return {}; }
+  /// Readies whole pages of that for use. Returns false unless the process has faulted them in.
+  virtual bool take_lines_memory(std::span<std::byte> /*memory*/) { return true; }
+  virtual void free_lines_memory(std::span<std::byte> /*memory*/) {}
   /// Null until the process first connects, and then valid for good.
   virtual Interpreter* interpreter() { return nullptr; }
 };

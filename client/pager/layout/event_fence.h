@@ -25,10 +25,19 @@ class EventFence {
     if (has_copies()) return false;
     // An evictor that was stopped in a move must not slow every round.
     was_turned_away_ = has_task() && !move_lock().begin_read(!was_turned_away_);
+    if (!was_turned_away_) show_lines_current(false);
     return !was_turned_away_;
   }
   void end_read(bool found_event) {
+    if (!found_event) show_lines_current(may_serve());
     if (has_task()) move_lock().end_read(found_event);
+  }
+  void show_lines_current(bool are_current) const {
+    shim::Channel* channel = space_->channel();
+    if (channel != nullptr && record_.line_area_size != Bytes{} &&
+        channel->lines_are_current != (are_current ? 1U : 0U)) {
+      channel->lines_are_current = are_current ? 1 : 0;
+    }
   }
   /// The tables show every event that was read, and the order of none is in question.
   bool is_current() const {

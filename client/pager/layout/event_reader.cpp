@@ -113,6 +113,7 @@ Instant EventReader::publish(const Process& process) const {
   if (channel != nullptr && fence.may_serve() && (fence.is_interrupted() || !fence.has_task())) {
     channel->congested.store(fence.is_interrupted() ? 1 : 0, std::memory_order_relaxed);
   }
+  fence.show_lines_current(fence.may_serve());
   // By this the next daemon knows an old copy of the tables.
   if (channel != nullptr && channel->age_of_tables != process.mirror.age()) {
     channel->age_of_tables.store(process.mirror.age(), std::memory_order_relaxed);
@@ -284,7 +285,7 @@ bool EventReader::answer_request(Process& process) {
   order_stores();
   if (!mappings_.on_request(process, request)) return false;
   channel->answered.store(asked);
-  process.space->wake_requester();
+  process.space->wake_threads(channel->answered);
   return true;
 }
 

@@ -200,7 +200,9 @@ void Mappings::move(Process& process, PageRange source, PageNumber target) {
 
   const bool was_unknown = process.survey.remove(source);
   if (kParkedSpace.contains(target)) return;
-  if (was_unknown || kParkedSpace.overlaps(source)) process.survey.doubt(moved(source));
+  // Short lines serve only pages that are known to be missing.
+  if (was_unknown || kParkedSpace.overlaps(source) || process.job.has_short_lines())
+    process.survey.doubt(moved(source));
   for (; !local.empty(); local.remove(local.front())) {
     for_each_piece(local.front(), kChunkPages,
                    [&](PageRange run) { listener_.on_present(process, run); });

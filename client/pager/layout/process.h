@@ -17,7 +17,7 @@ class Process : public ProcessTables, public PrivateStates {
   static constexpr std::size_t kChunkTableSize =
       kChunkPages.count * (sizeof(PageEntry) + sizeof(Slot));
 
-  Process(Tables& tables, PageStore& store, ProcessId its_id, Job& its_job,
+  Process(Tables& tables, PatchedStore& store, ProcessId its_id, Job& its_job,
           std::vector<Process*>& active)
       : ProcessTables(tables, its_id, its_job.quota.account, store),
         job(its_job),

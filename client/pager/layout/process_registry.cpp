@@ -18,7 +18,7 @@ Process* first_of(const std::vector<std::unique_ptr<Process>>& processes, Wanted
 
 }  // namespace
 
-ProcessRegistry::ProcessRegistry(Tables& tables, PageStore& store, JobRegistry& jobs,
+ProcessRegistry::ProcessRegistry(Tables& tables, PatchedStore& store, JobRegistry& jobs,
                                  TokenSource tokens)
     : tables_(tables), store_(store), jobs_(jobs), tokens_(std::move(tokens)) {
   const auto sections_of = [&](std::uint32_t job) { return jobs.find(job)->sections.size(); };

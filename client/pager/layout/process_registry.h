@@ -9,7 +9,7 @@ namespace far {
 class ProcessRegistry {
  public:
   /// Takes back the processes that `tables` hold. None has an address space yet.
-  ProcessRegistry(Tables& tables, PageStore& store, JobRegistry& jobs, TokenSource tokens);
+  ProcessRegistry(Tables& tables, PatchedStore& store, JobRegistry& jobs, TokenSource tokens);
 
   bool has_room();
   /// A restart forgets it until it is saved. Throws Error if there is no room for it.
@@ -60,7 +60,7 @@ class ProcessRegistry {
   void recover_stub(ProcessId id);
 
   Tables& tables_;
-  PageStore& store_;
+  PatchedStore& store_;
   JobRegistry& jobs_;
   TokenSource tokens_;
   /// By id, with gaps.

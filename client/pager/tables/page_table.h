@@ -38,14 +38,21 @@ class PageEntry {
   bool incoming() const { return state() == kIncoming; }
   bool remote() const { return absent() && slot != Slot::none; }
   bool used() const { return slot != Slot::none || !absent(); }
-  Ghost ghost() const { return absent() ? Ghost{value()} : Ghost::none; }
+  Ghost ghost() const { return absent() ? Ghost{belief_ & kGhost} : Ghost::none; }
   LineId line() const { return value(); }
   TransferId transfer() const { return value(); }
   /// A thread that faulted on this local page has already been told to try again.
   bool retried() const { return (belief_ & kRetried) != 0; }
 
+  /// See AwayPages. Any change of state ends it.
+  bool away() const { return absent() && (belief_ & kAway) != 0; }
+  /// For one that is away: a cache may have some of its lines.
+  bool has_lines() const { return (belief_ & kHasLines) != 0; }
+  void set_away() { belief_ |= kAway; }
+  void set_has_lines() { belief_ |= kHasLines; }
+
   // Only its table makes a page local, or takes that back, since it counts the others.
-  void set_absent(Ghost ghost) { belief_ = static_cast<std::uint32_t>(ghost) & kValue; }
+  void set_absent(Ghost ghost) { belief_ = static_cast<std::uint32_t>(ghost) & kGhost; }
   void set_incoming(TransferId transfer) { belief_ = kIncoming | transfer; }
   /// Moves a local page to another line.
   void set_line(LineId line) { belief_ = (belief_ & ~kValue) | line; }
@@ -59,6 +66,10 @@ class PageEntry {
   static constexpr std::uint32_t kIncoming = 1U << 31U;
   static constexpr std::uint32_t kRetried = 1U << 29U;
   static constexpr std::uint32_t kValue = kRetried - 1;
+  // The same bits, while it is absent.
+  static constexpr std::uint32_t kAway = 1U << 29U;
+  static constexpr std::uint32_t kHasLines = 1U << 28U;
+  static constexpr std::uint32_t kGhost = kHasLines - 1;
 
   std::uint32_t state() const { return belief_ & (kLocal | kIncoming); }
   std::uint32_t value() const { return belief_ & kValue; }

@@ -34,6 +34,12 @@ void ProcessTables::release_slots(PageRange range, bool (PageEntry::*wanted)() c
   });
 }
 
+void ProcessTables::release_patched_slots(PageRange range) {
+  pages.for_each_slot(range, [&](PageNumber page, const PageEntry& entry) {
+    if (store_.has_patches(entry.slot)) release_slot(page);
+  });
+}
+
 void ProcessTables::share_slot(PageNumber page, Slot slot) {
   pages.set_slot(page, slot);
   store_.retain(slot);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "client/pager/tables/page_table.h"
+#include "client/pager/tables/patched_store.h"
 #include "client/pager/tables/region_map.h"
 
 namespace far {
@@ -8,7 +9,7 @@ namespace far {
 /// What it takes to give one process the right bytes: its record, its regions and its slots.
 class ProcessTables {
  public:
-  ProcessTables(Tables& tables, ProcessId its_id, Account& account, PageStore& store)
+  ProcessTables(Tables& tables, ProcessId its_id, Account& account, PatchedStore& store)
       : id(its_id), mirror(tables, id, account), store_(store) {}
 
   /// Makes the copy in the state directory, if there is room.
@@ -19,6 +20,8 @@ class ProcessTables {
   void release_slot(PageNumber page);
   /// The same for each page of `range` whose entry is `wanted`.
   void release_slots(PageRange range, bool (PageEntry::*wanted)() const = &PageEntry::used);
+  /// For local pages, whose patches would otherwise be merged in vain.
+  void release_patched_slots(PageRange range);
   /// Gives a page a further reference to a slot.
   void share_slot(PageNumber page, Slot slot);
   /// Whether nothing tells what some missing page of `range` holds.
@@ -31,7 +34,7 @@ class ProcessTables {
   RegionMap regions{mirror};
 
  private:
-  PageStore& store_;
+  PatchedStore& store_;
 };
 
 }  // namespace far

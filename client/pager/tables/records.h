@@ -100,6 +100,8 @@ struct ProcessRecord {
   KeyId key;
   std::uint64_t identity;
   std::uint64_t channel_identity;
+  /// In the file of its Channel.
+  Bytes line_area_size;
   std::uint64_t gate_identity;
   /// Of the FileHolder that its children go into.
   std::uint64_t holder_identity;
@@ -164,6 +166,8 @@ struct SavedFigures {
     Pages runahead_pages;
     std::uint64_t runahead_runs;
     Duration runahead_time;
+    Bytes line_fetched;
+    Pages merged;
   };
 
   Pages peak;
@@ -205,7 +209,8 @@ struct Tables {
         processes(file(directory, "processes"), kMostProcesses, jobs.size() > 0),
         regions(file(directory, "regions"), kMostRegions, jobs.size() > 0),
         chunks(file(directory, "pages"), kMostChunks, jobs.size() > 0),
-        stubs(file(directory, "stubs"), kMostProcesses, jobs.size() > 0) {
+        stubs(file(directory, "stubs"), kMostProcesses, jobs.size() > 0),
+        patches(file(directory, "patches")) {
     require(stubs.reserve_all(), "make room for state in " + directory.string());
   }
 
@@ -214,6 +219,8 @@ struct Tables {
   RecordFile<RegionRecord> regions;
   RecordFile<ChunkRecord> chunks;
   RecordFile<StubRecord> stubs;
+  /// Where the PatchLog is.
+  std::filesystem::path patches;
 
  private:
   static std::filesystem::path file(const std::filesystem::path& directory, const char* name) {

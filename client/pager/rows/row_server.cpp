@@ -1,0 +1,362 @@
+#include "client/pager/rows/row_server.h"
+
+#include "client/pager/fetch/work_queue.h"
+#include "client/pager/rows/cache_sizes.h"
+
+namespace far {
+namespace {
+
+using shim::RowBox;
+using RequestKind = RowRequest::Kind;
+using PieceState = RowRequest::Piece::State;
+
+constexpr Duration kLongestWatch = std::chrono::milliseconds(2);
+constexpr Pages kFlightBuffer{32};
+/// Each piece is a few misses in the CPU's cache, so those of later pieces are started early.
+constexpr std::size_t kLookAhead = 8;
+
+/// Finds the sections of pages, most of which lie in the same region as the last.
+class SectionFinder {
+ public:
+  explicit SectionFinder(const Process& process) : regions_(process.regions) {}
+
+  std::uint8_t operator()(PageNumber page) {
+    if (!last_.range.contains(page)) {
+      const Region* found = regions_.find(page);
+      last_ = found != nullptr ? *found : Region{};
+    }
+    return last_.traits.section;
+  }
+
+ private:
+  const RegionMap& regions_;
+  Region last_;
+};
+
+PageEntry* find_away(const Process& process, PageNumber page) {
+  PageEntry* entry = process.pages.find(page);
+  return entry != nullptr && entry->away() ? entry : nullptr;
+}
+
+}  // namespace
+
+struct RowServer::Requests {
+  std::list<RowRequest> list;
+  /// A bit for each box that is in the list.
+  std::uint64_t taken = 0;
+  std::uint64_t landings = 0;
+  std::optional<Instant> watched_since;
+};
+
+bool RowServer::has_work(const Process& process) {
+  return process.job.has_short_lines() &&
+         (is_watching(process) || !process.state<Requests>().list.empty());
+}
+
+bool RowServer::is_watching(const Process& process) {
+  return process.job.has_short_lines() && process.state<Requests>().watched_since;
+}
+
+bool RowServer::stop_watching(Process& process) {
+  if (!is_watching(process)) return true;
+  shim::LineArea& area = AwayPages::of(process)->area();
+  area.watched = 0;
+  process.state<Requests>().watched_since.reset();
+  return area.asked == 0;
+}
+
+void RowServer::inherit(Process& process) {
+  AwayPages* away = AwayPages::of(process);
+  if (away == nullptr) return;
+  away->area().watched = 0;
+  away->area().asked = UINT64_MAX;
+}
+
+void RowServer::forget(const Process& process) {
+  if (!process.job.has_short_lines()) return;
+  for (Flight& flight : flights_) {
+    if (flight.process == &process) flight.process = nullptr;
+  }
+}
+
+void RowServer::take_boxes(Process& process, Requests& requests) const {
+  shim::LineArea& area = AwayPages::of(process)->area();
+  if (requests.watched_since && now_ - *requests.watched_since > kLongestWatch)
+    stop_watching(process);
+  if (area.asked.load(std::memory_order_relaxed) == 0) return;
+  area.watched = 1;
+  requests.watched_since = now_;
+  const std::uint64_t asked = area.asked.exchange(0) & ~requests.taken;
+  for (std::size_t index = 0; index < area.boxes.size(); ++index) {
+    if ((asked >> index & 1U) == 0) continue;
+    RowBox& box = area.boxes[index];
+    const std::uint32_t state = box.state.load();
+    if (state != RowBox::posted && state != RowBox::awaited) continue;
+    requests.taken |= 1ULL << index;
+    requests.list.emplace_back(box, now_);
+  }
+}
+
+RowServer::Outcome RowServer::serve(Process& process) {
+  AwayPages* away = AwayPages::of(process);
+  if (away == nullptr) return {};
+  auto& requests = process.state<Requests>();
+  take_boxes(process, requests);
+  if (requests.list.empty()) return {};
+  cache_sizes::grow(process);
+  scheduler_.note_busy(process.job.seat, now_);
+
+  Outcome outcome;
+  bool is_quiet = false;
+  bool follows_prefetch = false;
+  for (auto request = requests.list.begin(); request != requests.list.end();) {
+    // A call that has changed the mappings, or copied them, may have yet to raise its event.
+    is_quiet = is_quiet || (!request->is_in_order && process.fence.may_copy_in() &&
+                            process.fence.check_quiet().ok());
+    request->is_in_order = request->is_in_order || is_quiet;
+    if (!request->is_in_order) break;
+
+    bool is_done = false;
+    if (request->kind == RequestKind::scatter) {
+      outcome.has_scattered |= is_done = scatter(process, *request);
+    } else {
+      // What an earlier prefetch is about to bring should not be fetched twice.
+      const bool may_fetch = request->kind == RequestKind::prefetch || !follows_prefetch;
+      if (std::exchange(request->landings_seen, requests.landings) != requests.landings ||
+          may_fetch)
+        gather(process, *request, may_fetch);
+      is_done = request->first_waiting == request->pieces.size() && request->flights == 0;
+    }
+    if (!is_done) {
+      follows_prefetch = follows_prefetch || request->kind == RequestKind::prefetch;
+      ++request;
+      continue;
+    }
+    requests.taken &=
+        ~(1ULL << static_cast<std::size_t>(&request->box - away->area().boxes.data()));
+    finish(process, *request);
+    request = requests.list.erase(request);
+    if (requests.watched_since) requests.watched_since = now_;
+    outcome.progressed = true;
+  }
+  return outcome;
+}
+
+void RowServer::finish(Process& process, const RowRequest& request) const {
+  std::optional<PageNumber> last;
+  for (const Piece& piece : request.pieces) {
+    if (piece.state != PieceState::refused || std::exchange(last, piece.page()) == piece.page())
+      continue;
+    const PageEntry* entry = process.pages.find(piece.page());
+    // So that their faults do not wait one after another.
+    if (entry != nullptr && entry->remote())
+      WorkQueue::add(process, WorkQueue::Action::fetch, only(piece.page()));
+  }
+  if (request.kind != RequestKind::prefetch && !request.pieces.empty()) {
+    const std::uint8_t section = SectionFinder(process)(request.pieces.front().page());
+    process.job.sections[section].counters.stall += now_ - request.since;
+  }
+  if (request.answer()) process.space->wake_threads(request.box.state);
+}
+
+bool RowServer::scatter(Process& process, RowRequest& request) {
+  using Room = PatchedStore::Room;
+  const Room room = store_.find_room(request.pieces.size(), request.bytes);
+  if (room == Room::after_merges && !merger_.is_stalled()) return false;
+  AwayPages& away = *AwayPages::of(process);
+  SectionFinder section_of(process);
+  const std::span pieces(request.pieces);
+  for (std::size_t index = 0; index < pieces.size(); ++index) {
+    if (index + 2 * kLookAhead < pieces.size())
+      __builtin_prefetch(process.pages.find(pieces[index + 2 * kLookAhead].page()));
+    if (index + kLookAhead < pieces.size()) {
+      const Piece& later = pieces[index + kLookAhead];
+      if (const PageEntry* entry = find_away(process, later.page())) store_.prefetch(entry->slot);
+      if (const auto* cache = away.cache(section_of(later.page()))) cache->prefetch(later.address);
+    }
+    Piece& piece = pieces[index];
+    const bool is_written = room == Room::now && piece.state == PieceState::waiting &&
+                            write(process, request, piece, section_of(piece.page()));
+    piece.state = is_written ? PieceState::served : PieceState::refused;
+    // The shim stores these afterwards, so no later piece may get ahead of one.
+    if (!is_written) away.remove(only(piece.page()));
+  }
+  merger_.note_patches();
+  return true;
+}
+
+bool RowServer::write(Process& process, const RowRequest& request, const Piece& piece,
+                      std::uint8_t section) {
+  PageEntry* entry = find_away(process, piece.page());
+  ShortLineCache* cache = AwayPages::of(process)->cache(section);
+  if (entry == nullptr || cache == nullptr) return false;
+  const std::span<const std::byte> bytes = request.bytes_of(piece);
+  const Slot before = entry->slot;
+  const Slot after = store_.patch(before, piece.address % kPageSize, bytes,
+                                  {static_cast<std::uint16_t>(process.job.index), section});
+  if (after == Slot::none) return false;
+  if (after != before) {
+    process.pages.set_slot(piece.page(), after);
+    store_.release(before);
+  }
+  const std::size_t line = cache->line().count;
+  for (std::size_t done = 0; done < bytes.size();) {
+    const std::uint64_t address = piece.address + done;
+    const std::size_t length = std::min(bytes.size() - done, line - (address & (line - 1)));
+    if (std::byte* cached = cache->find(address)) {
+      std::memcpy(cached, &bytes[done], length);
+    } else if (length == line) {
+      entry->set_has_lines();
+      cache->insert(address, &bytes[done], false);
+    }
+    done += length;
+  }
+  return true;
+}
+
+void RowServer::gather(Process& process, RowRequest& request, bool may_fetch) {
+  AwayPages& away = *AwayPages::of(process);
+  SectionFinder section_of(process);
+  const std::span pieces(request.pieces);
+  std::optional<TransferId> filling;
+  std::size_t index = std::exchange(request.first_waiting, pieces.size());
+  for (; index < pieces.size(); ++index) {
+    if (index + kLookAhead < pieces.size()) {
+      const Piece& later = pieces[index + kLookAhead];
+      __builtin_prefetch(process.pages.find(later.page()));
+      if (const auto* cache = away.cache(section_of(later.page()))) cache->prefetch(later.address);
+    }
+    Piece& piece = pieces[index];
+    if (piece.state != PieceState::waiting) continue;
+    const PageEntry* entry = find_away(process, piece.page());
+    const std::uint8_t section = section_of(piece.page());
+    const ShortLineCache* cache = entry != nullptr ? away.cache(section) : nullptr;
+    const std::uint64_t line = cache != nullptr ? cache->line().count : 0;
+    if (cache == nullptr || (piece.address & (line - 1)) + piece.length > line) {
+      piece.state = PieceState::refused;
+      continue;
+    }
+    if (const std::byte* cached = cache->find(piece.address)) {
+      if (request.kind == RequestKind::gather)
+        std::memcpy(request.bytes_of(piece).data(), cached, piece.length);
+      piece.state = PieceState::served;
+      continue;
+    }
+
+    if (filling) {
+      Flight& flight = flights_[*filling];
+      Flight::Wanted& last = flight.wanted.back();
+      if (last.first_piece + last.pieces == index &&
+          (pieces[index - 1].address ^ piece.address) < line) {
+        ++last.pieces;
+        piece.state = PieceState::asked;
+        continue;
+      }
+      if (flight.section != section || flight.lines.size() == flight.capacity)
+        launch(*std::exchange(filling, {}));
+    }
+    if (!filling && may_fetch)
+      filling = prepare_flight(process, request, section, pieces.size() - index);
+    if (!filling) {
+      request.first_waiting = std::min(request.first_waiting, index);
+      if (may_fetch) return;
+      continue;
+    }
+    Flight& flight = flights_[*filling];
+    flight.lines.push_back({store_.base_of(entry->slot),
+                            static_cast<std::uint16_t>(piece.address % kPageSize & -line)});
+    flight.wanted.push_back({static_cast<std::uint16_t>(index), 1});
+    piece.state = PieceState::asked;
+  }
+  if (filling) launch(*filling);
+}
+
+std::optional<TransferId> RowServer::prepare_flight(Process& process, RowRequest& request,
+                                                    std::uint8_t section, std::size_t most_lines) {
+  const Bytes each = process.job.sections[section].config.short_line() + PageStore::kLineTag;
+  const std::size_t capacity =
+      std::min({most_lines, PageStore::kMostLines, to_bytes(kFlightBuffer).count / each.count});
+  const Pages size = to_pages(each * capacity);
+  if (!scheduler_.may_start(process.job.seat, size, now_)) return {};
+  const std::optional<TransferId> id = transfers_.take(
+      size, request.kind == RequestKind::gather ? Urgency::demand : Urgency::prefetch,
+      &process.job);
+  if (!id) return {};
+  Flight& flight = flights_[*id];
+  flight.is_used = true;
+  flight.process = &process;
+  flight.request = &request;
+  flight.section = section;
+  flight.capacity = capacity;
+  return id;
+}
+
+void RowServer::launch(TransferId id) {
+  Flight& flight = flights_[id];
+  Job& job = flight.process->job;
+  const Bytes line = job.sections[flight.section].config.short_line();
+  const Pages size = to_pages((line + PageStore::kLineTag) * flight.lines.size());
+  scheduler_.on_start(job.seat, size);
+  scheduler_.on_fetch(job.seat, id, size);
+  ++flight.request->flights;
+  for (const LineRead& read : flight.lines) store_.retain(read.slot);
+  store_.fetch_lines(
+      id, flight.lines, line, transfers_[id].buffer,
+      flight.request->kind == RequestKind::gather ? Urgency::demand : Urgency::prefetch);
+  cache_sizes::note_misses(*flight.process, flight.section, flight.lines.size());
+}
+
+bool RowServer::on_fetched(FetchResult result) {
+  Flight& flight = flights_[result.tag];
+  if (!std::exchange(flight.is_used, false)) return false;
+  scheduler_.on_fetched(result.tag, now_);
+  if (flight.process != nullptr) land(flight);
+  for (const LineRead& read : flight.lines) store_.release(read.slot);
+  flight.process = nullptr;
+  flight.lines.clear();
+  flight.wanted.clear();
+  transfers_.give_back(result.tag);
+  return true;
+}
+
+void RowServer::land(Flight& flight) {
+  Process& process = *flight.process;
+  RowRequest& request = *flight.request;
+  ShortLineCache& cache = *AwayPages::of(process)->cache(flight.section);
+  const std::size_t line = cache.line().count;
+  SectionFinder section_of(process);
+  SectionCounters& counters = process.job.sections[flight.section].counters;
+  --request.flights;
+  ++process.state<Requests>().landings;
+  for (std::size_t index = 0; index < flight.lines.size(); ++index) {
+    if (index + kLookAhead < flight.lines.size())
+      cache.prefetch(request.pieces[flight.wanted[index + kLookAhead].first_piece].address);
+    const LineRead& read = flight.lines[index];
+    const auto [first, count] = flight.wanted[index];
+    const std::span pieces = std::span(request.pieces).subspan(first, count);
+    const PageNumber page = pieces.front().page();
+    if (read.bytes != nullptr) counters.line_fetched += Bytes{line};
+
+    PageEntry* entry = find_away(process, page);
+    PieceState state = PieceState::refused;
+    if (entry == nullptr || store_.base_of(entry->slot) != read.slot ||
+        section_of(page) != flight.section) {
+      // It was merged meanwhile, or has come in.
+      state = PieceState::waiting;
+      request.first_waiting = std::min<std::size_t>(request.first_waiting, first);
+    } else if (read.bytes != nullptr &&
+               store_.overlay(entry->slot, read.offset, {read.bytes, line})) {
+      state = PieceState::served;
+      entry->set_has_lines();
+      cache.insert(page.address() + read.offset, read.bytes, request.kind == RequestKind::prefetch);
+    }
+    for (Piece& piece : pieces) {
+      piece.state = state;
+      if (state != PieceState::served || request.kind != RequestKind::gather) continue;
+      std::memcpy(request.bytes_of(piece).data(), read.bytes + (piece.address & (line - 1)),
+                  piece.length);
+    }
+  }
+}
+
+}  // namespace far

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <list>
+
+#include "client/pager/rows/merger.h"
+#include "client/pager/rows/row_request.h"
+
+namespace far {
+
+/// Serves the batches of far_gather, far_scatter and far_prefetch_batch, for pages that are away.
+/// Whatever it cannot serve at once or in one read, it refuses. The program then makes a plain
+/// access, and the fault does the waiting and the repairs.
+class RowServer {
+ public:
+  RowServer(PatchedStore& store, Merger& merger, Scheduler& scheduler, Transfers& transfers,
+            const Instant& now)
+      : store_(store),
+        merger_(merger),
+        scheduler_(scheduler),
+        transfers_(transfers),
+        now_(now),
+        flights_(transfers.all().size()) {}
+
+  struct Outcome {
+    bool progressed = false;
+    bool has_scattered = false;
+  };
+  /// Call only when the fence allows.
+  Outcome serve(Process& process);
+  /// Returns false if the fetch is not one of its own.
+  bool on_fetched(FetchResult result);
+  static bool has_work(const Process& process);
+  /// Whether a thread of it has just been served, and so may soon ask again.
+  static bool is_watching(const Process& process);
+  /// Has the next box bring a nudge. Returns false if one has come already.
+  static bool stop_watching(Process& process);
+  /// Looks at every box that an earlier daemon may have left.
+  static void inherit(Process& process);
+  /// The process has ended.
+  void forget(const Process& process);
+
+ private:
+  using Piece = RowRequest::Piece;
+  struct Requests;
+
+  /// The lines of one request that are on their way, all of one section.
+  struct Flight {
+    bool is_used = false;
+    /// Null once its process has ended.
+    Process* process = nullptr;
+    RowRequest* request = nullptr;
+    std::uint8_t section = 0;
+    std::size_t capacity = 0;
+    std::vector<LineRead> lines;
+    /// Each line's pieces are adjacent in the request.
+    struct Wanted {
+      std::uint16_t first_piece;
+      std::uint16_t pieces;
+    };
+    std::vector<Wanted> wanted;
+  };
+
+  void take_boxes(Process& process, Requests& requests) const;
+  /// Returns false if it has to wait for merges.
+  bool scatter(Process& process, RowRequest& request);
+  bool write(Process& process, const RowRequest& request, const Piece& piece, std::uint8_t section);
+  /// Serves what is cached, and fetches the rest if it `may_fetch`.
+  void gather(Process& process, RowRequest& request, bool may_fetch);
+  std::optional<TransferId> prepare_flight(Process& process, RowRequest& request,
+                                           std::uint8_t section, std::size_t most_lines);
+  void launch(TransferId id);
+  void land(Flight& flight);
+  void finish(Process& process, const RowRequest& request) const;
+
+  PatchedStore& store_;
+  Merger& merger_;
+  Scheduler& scheduler_;
+  Transfers& transfers_;
+  const Instant& now_;
+  /// For each transfer.
+  std::vector<Flight> flights_;
+};
+
+}  // namespace far

@@ -1,0 +1,127 @@
+#include "client/pager/tables/patch_log.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <cstring>
+
+namespace far {
+namespace {
+
+constexpr std::size_t kMostAliases = UINT32_MAX - PageStore::kSlotLimit;
+constexpr std::size_t kAliasStep = 32768;
+// An alias's place is its number.
+constexpr std::uint64_t kHeadPlace = UINT64_MAX;
+constexpr std::uint64_t kTailPlace = UINT64_MAX - 1;
+
+/// A value with its check, so that one store changes both.
+std::uint64_t checked_word(std::uint32_t value, std::uint64_t place) {
+  return (XXH3_64bits_withSeed(&value, sizeof value, place) | 1U) << 32U | value;
+}
+
+std::optional<std::uint32_t> value_of(std::uint64_t word, std::uint64_t place) {
+  const auto value = static_cast<std::uint32_t>(word);
+  return word == checked_word(value, place) ? std::optional(value) : std::nullopt;
+}
+
+std::uint64_t check_of(const PatchLog::Patch& patch, PatchLog::Position position) {
+  return XXH3_64bits(&patch.alias, sizeof patch - sizeof patch.check + patch.length) + position;
+}
+
+}  // namespace
+
+PatchLog::PatchLog(std::filesystem::path path, Bytes size)
+    : path_(std::move(path)), size_(size.count) {
+  if (path_.empty() || !std::filesystem::exists(path_)) return;
+  open();
+  if (file_->size().count < aliases_offset()) return;
+  map_parts();
+  head_ = static_cast<Position>(header_->head);
+  tail_ = static_cast<Position>(header_->tail);
+  age_ = header_->age;
+  if (is_sound()) return;
+  // Before the ring is sound again, or the next daemon would trust them without their patches.
+  std::ranges::fill(aliases_, 0);
+  order_stores();
+  commit(header_->head, head_ = 0, kHeadPlace);
+  commit(header_->tail, tail_ = 0, kTailPlace);
+}
+
+void PatchLog::open() {
+  file_.emplace(path_, Bytes{aliases_offset() + kMostAliases * sizeof(std::uint64_t)});
+}
+
+void PatchLog::map_parts() {
+  header_ = file_->elements<Header>().data();
+  ring_ = file_->elements<std::byte>().data() + kPageSize;
+  aliases_ = file_->elements<std::uint64_t>().subspan(aliases_offset() / sizeof(std::uint64_t));
+}
+
+bool PatchLog::is_sound() const {
+  if (!value_of(header_->head, kHeadPlace) || !value_of(header_->tail, kTailPlace) ||
+      used() > size_ || tail_ % alignof(Patch) != 0) {
+    return false;
+  }
+  for (Position position = tail_; position != head_;) {
+    const Patch* patch = read(position);
+    if (patch == nullptr || patch->alias >= aliases_.size() ||
+        room_for(patch->length) > Position{head_ - position}) {
+      return false;
+    }
+    position += room_for(patch->length);
+  }
+  return true;
+}
+
+bool PatchLog::reserve(std::size_t aliases) {
+  if (aliases <= aliases_.size()) return true;
+  try {
+    if (!file_) open();
+  } catch (const Error&) {
+    return false;
+  }
+  const Bytes length{aliases_offset() + (aliases + kAliasStep) * sizeof(std::uint64_t)};
+  if (!file_->leaves_room_at(length) || !file_->grow_to(length).ok()) return false;
+  map_parts();
+  commit(header_->head, head_, kHeadPlace);
+  commit(header_->tail, tail_, kTailPlace);
+  return true;
+}
+
+void PatchLog::commit(std::uint64_t& word, std::uint32_t value, std::uint64_t place) {
+  header_->age = ++age_;
+  order_stores();
+  word = checked_word(value, place);
+  order_stores();
+}
+
+std::optional<Slot> PatchLog::base_of(std::uint32_t alias) const {
+  const auto base = alias < aliases_.size() ? value_of(aliases_[alias], alias) : std::nullopt;
+  return base ? std::optional(Slot{*base}) : std::nullopt;
+}
+
+void PatchLog::set_base(std::uint32_t alias, Slot base) {
+  commit(aliases_[alias], static_cast<std::uint32_t>(base), alias);
+}
+
+PatchLog::Position PatchLog::append(Patch patch, const std::byte* bytes) {
+  const Position position = head_;
+  Patch& stored = *at(position) = patch;
+  std::memcpy(static_cast<void*>(&stored + 1), bytes, patch.length);
+  stored.check = check_of(stored, position);
+  commit(header_->head, head_ += room_for(patch.length), kHeadPlace);
+  return position;
+}
+
+const PatchLog::Patch* PatchLog::read(Position position) const {
+  const Patch& patch = *at(position);
+  const bool is_intact = std::size_t{patch.offset} + patch.length <= kPageSize &&
+                         patch.check == check_of(patch, position);
+  return is_intact ? &patch : nullptr;
+}
+
+void PatchLog::drop_before(Position position) {
+  if (position != tail_) commit(header_->tail, tail_ = position, kTailPlace);
+}
+
+}  // namespace far

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <span>
+
+#include "client/store/page_store.h"
+#include "client/store/state_file.h"
+
+namespace far {
+
+/// The file in which scattered writes outlive the daemon: a ring of patches, and the slot that each
+/// alias stands for. Every change is one store, and all that is read back is checked first.
+class PatchLog {
+ public:
+  /// Counts bytes, and wraps around.
+  using Position = std::uint32_t;
+  /// No patch starts here, since they are aligned.
+  static constexpr Position kNone = 1;
+
+  /// Whose section a patch was written to.
+  struct Origin {
+    bool operator==(const Origin&) const = default;
+
+    std::uint16_t job = 0;
+    std::uint16_t section = 0;
+  };
+  /// Its bytes follow it.
+  struct Patch {
+    const std::byte* bytes() const { return reinterpret_cast<const std::byte*>(this + 1); }
+
+    std::uint64_t check = 0;
+    std::uint32_t alias = 0;
+    /// The alias's patch before it, unless there is none that matters.
+    Position previous = kNone;
+    std::uint16_t offset = 0;
+    std::uint16_t length = 0;
+    Origin origin;
+  };
+  static constexpr std::size_t room_for(std::size_t length) {
+    return sizeof(Patch) + (length + alignof(Patch) - 1) / alignof(Patch) * alignof(Patch);
+  }
+
+  /// `size` is a power of two. The file is made by the first reserve(), and an empty `path` keeps
+  /// it in memory. One that is damaged opens with no aliases.
+  PatchLog(std::filesystem::path path, Bytes size);
+
+  /// Makes sure that the ring exists, and that there is a place for so many aliases.
+  bool reserve(std::size_t aliases);
+  std::size_t alias_capacity() const { return aliases_.size(); }
+  /// Nothing if its record is damaged.
+  std::optional<Slot> base_of(std::uint32_t alias) const;
+  void set_base(std::uint32_t alias, Slot base);
+
+  std::size_t size() const { return size_; }
+  std::size_t used() const { return head_ - tail_; }
+  Position tail() const { return tail_; }
+  Position head() const { return head_; }
+  /// There must be room_for() it. Returns where it is.
+  Position append(Patch patch, const std::byte* bytes);
+  /// Null if it is damaged.
+  const Patch* read(Position position) const;
+  void drop_before(Position position);
+
+  /// How often it has changed. That tells it from an earlier copy, however intact.
+  std::uint64_t age() const { return age_; }
+
+ private:
+  struct Header {
+    std::uint64_t head;
+    std::uint64_t tail;
+    std::uint64_t age;
+  };
+
+  void open();
+  void map_parts();
+  bool is_sound() const;
+  void commit(std::uint64_t& word, std::uint32_t value, std::uint64_t place);
+  Patch* at(Position position) const { return reinterpret_cast<Patch*>(ring_ + position % size_); }
+  std::size_t aliases_offset() const { return kPageSize + size_ + 2 * kPageSize; }
+
+  std::filesystem::path path_;
+  std::size_t size_;
+  std::optional<MappedFile> file_;
+  Header* header_ = nullptr;
+  /// A patch that starts near its end runs on past it, so that none is split.
+  std::byte* ring_ = nullptr;
+  std::span<std::uint64_t> aliases_;
+  Position head_ = 0;
+  Position tail_ = 0;
+  std::uint64_t age_ = 0;
+};
+
+}  // namespace far
