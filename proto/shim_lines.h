@@ -159,8 +159,9 @@ class LineSets {
   /// Linear hashing: one more set takes lines from only one other, so the cache grows in small
   /// steps and keeps what it has. A page's lines are in adjacent sets. There must be some.
   std::uint64_t set_of(std::uint64_t key) const {
-    const std::uint64_t page = (key << line_shift_) / kPageSize;
-    const std::uint64_t set = (key + (page * 0x9e3779b97f4a7c15 >> 32U)) & mask_;
+    constexpr std::uint64_t kMix = 0xd6e8feb86659fd93;
+    const std::uint64_t mixed = (key << line_shift_) / kPageSize * kMix;
+    const std::uint64_t set = (key + ((mixed ^ mixed >> 32U) * kMix >> 32U)) & mask_;
     return set < sets_ ? set : set & mask_ >> 1U;
   }
   std::uint64_t first_frame_of(std::uint64_t key) const { return set_of(key) * ways_; }
