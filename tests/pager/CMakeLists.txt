@@ -1,7 +1,8 @@
 # A library, so that it is optimised, unlike a test's own sources.
 far_library(far_pager_simulation
   SOURCES simulated_calls.cpp simulated_daemon.cpp simulated_evictor.cpp simulated_kernel.cpp
-          simulated_hints.cpp simulated_interpreter.cpp simulated_program.cpp simulation.cpp
+          simulated_hints.cpp simulated_interpreter.cpp simulated_program.cpp simulated_rows.cpp
+          simulation.cpp
   USES far_pager far_store_simulation far_store_user Threads::Threads)
 
 far_test(pager_simulation SOURCES simulation_test.cpp USES far_pager_simulation)

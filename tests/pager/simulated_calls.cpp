@@ -142,7 +142,7 @@ void SimulatedProgram::map(Thread& thread, PageRange range) {
   const bool populated = !world_.scenario.steady && world_.pick(80) > world_.scenario.touch_percent;
   const Area area{.number = static_cast<std::uint8_t>(1 + world_.pick(2))};
   for (SimulatedPage& page : kernel[range]) {
-    const std::uint64_t content = populated ? world_.unique_number() : 0;
+    const std::uint64_t content = populated ? world_.unique_content() : 0;
     page = {.area = area, .present = populated, .content = content, .expected = content};
   }
   request(thread, {populated ? RequestKind::track_populated : RequestKind::track,

@@ -36,7 +36,7 @@ SimulatedDaemon::SimulatedDaemon(World& world, Programs& programs,
       surroundings_{world, programs, interlude_, watched_store_},
       tables_(state),
       pager_(tables_, watched_store_, [&world] { return shim::Token{world.unique_number()}; },
-             {.quirks = world.scenario.quirks}) {
+             {.quirks = world.scenario.quirks, .patch_log = kib(64)}) {
   watched_store_.recovering = false;
   const auto hello = std::make_unique<shim::Hello>();
   hello->job.assign("simulated");
@@ -126,7 +126,9 @@ void SimulatedDaemon::connect(SimulatedProgram& program) {
   }
   process->mirror.edit()->has_channel = true;
   static_cast<SimulatedSpace&>(*process->space).has_socket = true;
-  program.on_connected();
+  const Bytes line_area_size = AwayPages::area_size_for(*job_);
+  process->mirror.edit()->line_area_size = line_area_size;
+  program.on_connected(line_area_size);
   pager_.on_nudge(process->id);
 }
 
@@ -176,7 +178,8 @@ bool SimulatedDaemon::step() {
   }
   const bool woken = dispatch();
   const Instant due = std::min(pager_.next_deadline(), store_->next_deadline());
-  if (!woken && world_.now() < due && store_->prepare_to_sleep()) return false;
+  if (!woken && world_.now() < due && pager_.prepare_to_sleep() && store_->prepare_to_sleep())
+    return false;
   const bool progressed = pager_.poll(world_.now());
   const std::scoped_lock lock(world_.kernel_lock);
   for (Process* process : pager_.processes().all()) {
@@ -207,6 +210,7 @@ void SimulatedDaemon::note_sightings() {
     world_.saw("pages are fetched", section.counters.fetched > Pages{});
     world_.saw("pages are prefetched", section.counters.prefetched > Pages{});
     world_.saw("runahead fetches pages", section.counters.runahead_pages > Pages{});
+    world_.saw("scattered writes are merged", section.counters.merged > Pages{});
     world_.saw("a phase begins", PhaseRunner::tracker_of(*job_).changes() > 1);
     world_.saw("a section waits for another to shrink", section.share.withheld() > Pages{});
     world_.saw("pages are pinned", section.kept_local() > Pages{});
@@ -235,7 +239,9 @@ void SimulatedDaemon::check_nothing_is_held() {
   require_free(holdings.transfers == 0, "transfer");
   require_free(holdings.promised_slots == Pages{}, "promised slot");
   for (const Share& share : job_->shares) {
-    require_free(std::max({share.used(), share.incoming(), share.leaving()}) == Pages{}, "share");
+    require_free(
+        std::max({share.used(), share.incoming(), share.leaving(), share.lent()}) == Pages{},
+        "share");
     require_free(!share.has_hinted_lines(), "hinted line");
   }
   for (const Section& section : job_->sections) {

@@ -6,8 +6,11 @@ using shim::Outcome;
 using shim::Task;
 
 SimulatedEvictor::SimulatedEvictor(World& world, SimulatedKernel& kernel,
-                                   const std::set<std::uint64_t>& discards)
-    : world_(world), kernel_(kernel), discards_(discards) {
+                                   const std::set<std::uint64_t>& discards, Bytes line_area_size)
+    : world_(world),
+      kernel_(kernel),
+      discards_(discards),
+      memory_(Mapping::anonymous(shim::channel_file_size(line_area_size))) {
   channel().evictor_thread = kThread;
   channel().has_huge_pages = world.scenario.huge_pages ? 1 : 0;
   if (world.scenario.real_evictor_threads) {
@@ -82,6 +85,15 @@ bool SimulatedEvictor::advance_task() {
   return cursor_.has_value();
 }
 
+Pages SimulatedEvictor::line_caches_size() const {
+  Bytes size;
+  for (std::size_t section = 0; !line_memory().empty() && section < 4; ++section) {
+    const shim::LineCacheHead& head = line_area().caches.at(section);
+    for (const auto extent : head.geometry.extents_of(head.sets)) size += Bytes{extent.length};
+  }
+  return to_pages(size);
+}
+
 void SimulatedEvictor::survey() {
   const PageRange run = channel().task.runs.at(cursor_->next_run++);
   std::vector<std::byte> presence(run.size().count);
@@ -91,7 +103,7 @@ void SimulatedEvictor::survey() {
     const std::span<SimulatedPage> pages = kernel_[run];
     for (std::size_t index = 0; index < pages.size(); ++index) {
       if (!pages[index].mapped()) continue;
-      presence[index] = pages[index].present ? std::byte{1} : std::byte{0};
+      presence[index] = pages[index].present ? Task::kPresent : Task::kSurelyMissing;
       world_.saw("a survey finds a survivor of MADV_FREE",
                  pages[index].present && pages[index].freed);
     }

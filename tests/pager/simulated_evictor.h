@@ -16,12 +16,20 @@ namespace far::testing {
 class SimulatedEvictor {
  public:
   /// `discards` holds a number for each discard of the process that has not finished.
-  SimulatedEvictor(World& world, SimulatedKernel& kernel, const std::set<std::uint64_t>& discards);
+  SimulatedEvictor(World& world, SimulatedKernel& kernel, const std::set<std::uint64_t>& discards,
+                   Bytes line_area_size);
   SimulatedEvictor(const SimulatedEvictor&) = delete;
   SimulatedEvictor& operator=(const SimulatedEvictor&) = delete;
   ~SimulatedEvictor();
 
   shim::Channel& channel() const { return *memory_.as<shim::Channel>(); }
+  std::span<std::byte> line_memory() const {
+    return memory_.bytes().subspan(std::min(memory_.bytes().size(), shim::kLineAreaOffset));
+  }
+  shim::LineArea& line_area() const {
+    return *reinterpret_cast<shim::LineArea*>(line_memory().data());
+  }
+  Pages line_caches_size() const;
   /// Call with the kernel's lock. Returns whether it did anything.
   bool step();
   /// Whether it is between a nudge and the end of that task.
@@ -51,7 +59,7 @@ class SimulatedEvictor {
   World& world_;
   SimulatedKernel& kernel_;
   const std::set<std::uint64_t>& discards_;
-  Mapping memory_ = Mapping::anonymous(Bytes{sizeof(shim::Channel)});
+  Mapping memory_;
   bool in_task_ = false;
   /// Set by whichever thread runs the task.
   std::atomic<bool> owes_nudge_ = false;

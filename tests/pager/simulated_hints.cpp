@@ -15,6 +15,7 @@ bool SimulatedProgram::give_up(PageRange range) {
     page.freed = world_.saw("a hint discards a page that is not local", !page.present);
     if (!page.present) continue;
     page.content = page.expected = 0;
+    page.scattered.clear();
     page.shared_by_fork = false;
   }
   return true;

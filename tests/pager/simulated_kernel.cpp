@@ -5,17 +5,17 @@
 namespace far::testing {
 
 void write_content(std::byte* page, std::uint64_t content) {
-  std::memset(page, static_cast<int>(content % 251), kPageSize);
-  std::memcpy(page, &content, sizeof content);
+  for (std::size_t stripe = 0; stripe < kStripes; ++stripe) {
+    std::memset(page + stripe * kStripeSize, stripe_of(content, stripe), kStripeSize);
+  }
 }
 
 std::uint64_t read_content(const std::byte* page) {
   std::uint64_t content = 0;
-  std::memcpy(&content, page, sizeof content);
-  const std::byte* rest = page + sizeof content;
-  if (*rest != static_cast<std::byte>(content % 251) ||
-      std::memcmp(rest, rest + 1, kPageSize - sizeof content - 1) != 0) {
-    throw Error("the pager supplied a torn page, which starts like content {}", content);
+  for (std::size_t stripe = 0; stripe < kStripes; ++stripe, page += kStripeSize) {
+    if (std::memcmp(page, page + 1, kStripeSize - 1) != 0)
+      throw Error("the pager supplied a torn page");
+    content = with_stripe(content, stripe, std::to_integer<std::uint8_t>(*page));
   }
   return content;
 }

@@ -25,6 +25,18 @@ struct Area {
   bool operator==(const Area&) const = default;
 };
 
+/// Each byte of a page's content stands for one stripe of it.
+inline constexpr std::size_t kStripes = sizeof(std::uint64_t);
+inline constexpr std::size_t kStripeSize = kPageSize / kStripes;
+using ByteValues = std::bitset<256>;
+
+constexpr std::uint8_t stripe_of(std::uint64_t content, std::size_t stripe) {
+  return static_cast<std::uint8_t>(content >> stripe * 8);
+}
+constexpr std::uint64_t with_stripe(std::uint64_t content, std::size_t stripe, std::uint8_t value) {
+  return content ^ static_cast<std::uint64_t>(stripe_of(content, stripe) ^ value) << stripe * 8;
+}
+
 struct SimulatedPage {
   bool mapped() const { return area.number != 0; }
 
@@ -39,6 +51,8 @@ struct SimulatedPage {
   std::uint64_t content = 0;
   /// The model: what it would hold with no pager.
   std::uint64_t expected = 0;
+  /// What else a stripe may hold, by a scatter that is under way, or was at the process's fork.
+  std::map<std::size_t, ByteValues> scattered;
 };
 
 void write_content(std::byte* page, std::uint64_t content);

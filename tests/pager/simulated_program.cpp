@@ -29,8 +29,9 @@ SimulatedProgram::SimulatedProgram(World& world, Programs& all)
   }
 }
 
-void SimulatedProgram::on_connected() {
-  if (!evictor) evictor = std::make_unique<SimulatedEvictor>(world_, kernel, discards_);
+void SimulatedProgram::on_connected(Bytes line_area_size) {
+  if (!evictor)
+    evictor = std::make_unique<SimulatedEvictor>(world_, kernel, discards_, line_area_size);
   evictor->nudged = true;
   wants_connection = false;
   started_ = true;
@@ -82,7 +83,9 @@ bool SimulatedProgram::step_thread(Thread& thread) {
 }
 
 void SimulatedProgram::begin_operation(Thread& thread) {
-  if (world_.pick(100) < world_.scenario.touch_percent) return touch_some(thread);
+  if (world_.pick(100) < world_.scenario.touch_percent)
+    return world_.scenario.rows && evictor && !world_.one_in(3) ? use_rows(thread)
+                                                                : touch_some(thread);
   if (!world_.scenario.steady && world_.one_in(6)) return change_protection(thread, random_range());
   const bool libc = evictor && (world_.scenario.steady || world_.one_in(2));
   if (libc && layout_locked_) return;
@@ -145,13 +148,26 @@ void SimulatedProgram::check(PageNumber number, bool write) {
     throw Error("process {}: page {} gives SIGBUS", kernel.identity, number.index);
   }
   if (page.freed && page.content == 0) page.expected = 0;
+  const std::bitset scattering = claims(PageRange::of(number, Pages{1})).front().scattering;
+  std::erase_if(page.scattered, [&](const auto& entry) {
+    const auto& [stripe, values] = entry;
+    const std::uint8_t found = stripe_of(page.content, stripe);
+    if (values.test(found)) page.expected = with_stripe(page.expected, stripe, found);
+    return !scattering[stripe];
+  });
   if (page.content != page.expected) {
-    throw Error("process {}: page {} holds content {}, not {}", kernel.identity, number.index,
+    throw Error("process {}: page {} holds content {:x}, not {:x}", kernel.identity, number.index,
                 page.content, page.expected);
   }
   if (!write || page.area.read_only) return;
-  page.content = page.expected = world_.one_in(16) ? 0 : world_.unique_number();
+  page.expected = world_.one_in(16) ? 0 : world_.unique_content();
+  // It stores around what another thread is scattering.
+  for (const auto& [stripe, values] : page.scattered) {
+    page.expected = with_stripe(page.expected, stripe, stripe_of(page.content, stripe));
+  }
+  page.content = page.expected;
   page.freed = page.shared_by_fork = false;
+  note_values();
 }
 
 void SimulatedProgram::touch_some(Thread& thread) {
@@ -205,6 +221,7 @@ void SimulatedProgram::change_protection(Thread& thread, PageRange range) {
 Pages SimulatedProgram::movable_pages() {
   Pages total;
   if (!kernel.alive || !evictor) return total;
+  total += evictor->line_caches_size();
   const std::span<SimulatedPage> pages = kernel[kernel.whole()];
   for (std::size_t index = 0; index < pages.size(); ++index) {
     const SimulatedPage& page = pages[index];

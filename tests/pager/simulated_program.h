@@ -32,7 +32,7 @@ class SimulatedProgram {
   bool is_contested(PageNumber page) {
     return claims(PageRange::of(page, Pages{1})).front().contested;
   }
-  void on_connected();
+  void on_connected(Bytes line_area_size);
   /// The pager has no doubt left about the order of the events that it has read.
   void on_settled();
 
@@ -49,6 +49,21 @@ class SimulatedProgram {
  private:
   /// Returns false to be called again.
   using Step = std::function<bool()>;
+  struct Row {
+    std::uint64_t address = 0;
+    std::size_t length = 0;
+    /// What a scatter writes, and what a gather may read.
+    std::uint8_t value = 0;
+    ByteValues allowed;
+    /// Its place in the box.
+    std::optional<std::size_t> piece;
+    bool is_done = false;
+  };
+  struct Batch {
+    shim::RowBox::Kind kind{};
+    std::vector<Row> rows;
+    shim::RowBox* box = nullptr;
+  };
   struct Thread {
     void then(std::function<void()> action);
 
@@ -59,6 +74,7 @@ class SimulatedProgram {
     Instant preempted_until;
     Instant last_progress;
     PageNumber cursor;
+    Batch batch;
   };
   /// Keeps threads from racing with each other in ways that have no one right outcome.
   struct Claim {
@@ -71,6 +87,7 @@ class SimulatedProgram {
     bool grew_unseen = false;
     /// A raw call has raced here, so the pager may answer with SIGBUS.
     bool contested = false;
+    std::bitset<kStripes> scattering;
   };
 
   bool step_thread(Thread& thread);
@@ -84,6 +101,16 @@ class SimulatedProgram {
   void touch_some(Thread& thread);
   void check(PageNumber page, bool write);
   void change_protection(Thread& thread, PageRange range);
+
+  // In simulated_rows.cpp.
+  void use_rows(Thread& thread);
+  void choose_rows(Batch& batch);
+  void note_values();
+  void check_row(const Row& row, const std::byte* bytes) const;
+  bool read_cache(const Batch& batch, const Row& row, std::size_t section);
+  void look_up_rows(Thread& thread);
+  void take_answer(Batch& batch);
+  bool copy_plainly(Thread& thread);
 
   // In simulated_hints.cpp.
   /// Does what far_discard does before its hint, if the range allows.

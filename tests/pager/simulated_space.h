@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <thread>
 
 #include "client/pager/layout/process.h"
@@ -111,6 +113,15 @@ class SimulatedSpace final : public AddressSpace {
     call([&] { return program.evictor->nudged = true; });
   }
   void wake_threads(std::atomic<std::uint32_t>&) override { around_.interlude(); }
+  std::span<std::byte> line_area() override {
+    return program.evictor ? program.evictor->line_memory() : std::span<std::byte>{};
+  }
+  bool take_lines_memory(std::span<std::byte>) override {
+    return call([&] { return !around_.world.one_in(16); });
+  }
+  void free_lines_memory(std::span<std::byte> memory) override {
+    call([&] { return ::madvise(memory.data(), memory.size(), MADV_DONTNEED); });
+  }
   Interpreter* interpreter() override {
     return around_.world.scenario.runahead && program.evictor ? &its_interpreter : nullptr;
   }

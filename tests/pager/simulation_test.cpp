@@ -35,6 +35,15 @@ line = "16K"
 prefetch = "readahead"
 )";
 
+constexpr const char* kShortLines = R"(
+section = [
+  { name = "default", line = "256" },
+  { name = "direct", size = "128K", line = "64", ways = 1, replace = "fifo" },
+  { name = "three-way", size = "256K", line = "1K", ways = 3, replace = "clock" },
+  { name = "pages", line = "16K" },
+]
+)";
+
 constexpr const char* kHugeLines = R"(
 [[section]]
 name = "default"
@@ -271,6 +280,39 @@ TEST_CASE("a held thread outlives its daemon, a stop and a lost node", "[runahea
   explore(
       with_runahead({.loses_node = true, .movers = 3}), 1,
       {"runahead fetches pages", "a lost page gives SIGBUS", "a read waits for a mover's copy"});
+}
+
+Scenario with_rows(Scenario scenario) {
+  scenario.rows = true;
+  scenario.config = kShortLines;
+  scenario.operations = 4000;
+  scenario.touch_percent = std::max<std::uint64_t>(scenario.touch_percent, 80);
+  return scenario;
+}
+
+TEST_CASE("gathers and scatters agree with plain accesses, whatever races with them", "[rows]") {
+  explore(with_rows({}), 4,
+          {"a gather finds a line in the cache", "a child finds a line in its cache",
+           "a lookup meets an event", "fard serves a gather", "fard serves a scatter",
+           "fard refuses a row", "a scatter repeats an address",
+           "a page comes in before its scatter returns", "scattered writes are merged", "raw fork",
+           "MREMAP_FIXED replaces a mapping", "a hint discards a page that is not local"});
+}
+
+TEST_CASE("caches of short lines keep to the budget at every instant", "[rows]") {
+  explore(with_rows({.steady = true}), 2, {"a gather finds a line in the cache"});
+}
+
+TEST_CASE("scattered writes outlive the daemon, whenever it is killed", "[rows]") {
+  explore(with_rows({.stops = true, .kills_daemon = true, .encrypts = GENERATE(false, true)}), 3,
+          {"fard serves a scatter", "scattered writes are merged", "the daemon dies in mid-poll",
+           "the daemon dies while it recovers"});
+}
+
+TEST_CASE("rows go on when a node is lost or full, and are never wrong", "[rows]") {
+  explore(with_rows({.loses_node = true, .movers = 3}), 2,
+          {"fard serves a scatter", "a lost page gives SIGBUS"});
+  explore(with_rows({.node_capacity = mib(2)}), 2, {"fard serves a scatter", "the nodes are full"});
 }
 
 TEST_CASE("the Channel orders a real evictor thread", "[threads]") {

@@ -31,9 +31,9 @@ class WatchedStore final : public PageStore {
   Digest digest(Slot slot) const override { return store_.digest(held(slot)); }
   bool holds(Slot slot, const std::byte* page) override { return store_.holds(held(slot), page); }
   void put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
-           KeyId key) override {
+           KeyId key, Bytes line) override {
     interlude_();
-    store_.put(pages, slots, priority, key);
+    store_.put(pages, slots, priority, key, line);
     for (const Slot slot : slots) {
       if (++references[slot] != 1) throw Error("the store gave out a slot that is in use");
     }
@@ -56,6 +56,11 @@ class WatchedStore final : public PageStore {
              Urgency urgency) override {
     for (const Slot slot : slots) held(slot);
     store_.fetch(tag, slots, target, urgency);
+  }
+  void fetch_lines(std::uint32_t tag, std::span<LineRead> lines, Bytes line, std::byte* target,
+                   Urgency urgency) override {
+    for (const LineRead& read : lines) held(read.slot);
+    store_.fetch_lines(tag, lines, line, target, urgency);
   }
   std::size_t poll(Instant now, std::span<FetchResult> results) override {
     return store_.poll(now, results);

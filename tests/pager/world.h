@@ -34,6 +34,8 @@ struct Scenario {
   bool huge_pages = false;
   /// Each process has an interpreter, and half of the touches are scattered.
   bool runahead = false;
+  /// Most touches are gathers and scatters. The config must have short lines.
+  bool rows = false;
   std::size_t movers = 0;
   bool encrypts = false;
   KernelQuirks quirks;
@@ -56,6 +58,9 @@ class World {
   Instant now() const { return cluster.now(); }
   Instant within(Duration longest) { return now() + Duration(pick(longest.count())); }
   std::uint64_t unique_number() { return ++last_number_; }
+
+  /// Unlike any other, in most stripes.
+  std::uint64_t unique_content() { return unique_number() * 0x9e3779b97f4a7c15; }
 
   /// Counts `race` if it `happened`, and returns that.
   bool saw(std::string_view race, bool happened = true) {
