@@ -31,6 +31,8 @@ Milestone greeting_accepted("a greeting is accepted");
 Milestone greeting_refused("a greeting is refused");
 Milestone pages_read("pages are read");
 Milestone pages_written("pages are written");
+Milestone lines_read("lines are read");
+Milestone lines_refused("a request for lines is refused");
 Milestone frame_refused("a request is malformed or oversized");
 Milestone slab_refused("a request names a slab that is not its session's");
 Milestone range_refused("a request is out of range");
@@ -49,17 +51,39 @@ void maybe_spoil(std::span<std::byte> frame, Input& input) {
   if (input.below(8) == 7) frame[input.below(frame.size())] ^= input.take<std::byte>();
 }
 
+std::uint64_t any_slab(Input& input) {
+  return input.below(32) == 31 ? kNeighboursSlab : input.below(2);
+}
+
+Buffer make_line_request(std::uint32_t sequence, Input& input) {
+  const frames::Request request{Action::read_lines, static_cast<std::uint16_t>(input.below(3) + 1),
+                                sequence};
+  Buffer frame;
+  append(frame, frames::bytes_of(request));
+  append(frame, frames::bytes_of(frames::LineSize{64} << input.below(6)));
+  for (std::size_t index = 0; index < request.ranges; ++index) {
+    append(frame, frames::bytes_of(frames::Line{any_slab(input), input.take<std::uint16_t>(),
+                                                input.take<std::uint16_t>()}));
+  }
+  maybe_spoil(frame, input);
+  return frame;
+}
+
 Buffer make_requests(Input& input) {
   Buffer stream;
   for (std::uint32_t sequence = 1; sequence <= 12 && !input.empty(); ++sequence) {
+    if (input.below(3) == 2) {
+      append(stream, make_line_request(sequence, input));
+      continue;
+    }
     const frames::Request request{input.below(2) == 0 ? Action::read : Action::write,
                                   static_cast<std::uint16_t>(input.below(3) + 1), sequence};
     Buffer frame;
     append(frame, frames::bytes_of(request));
     Pages total;
     for (std::size_t index = 0; index < request.ranges; ++index) {
-      const frames::Range range{input.below(32) == 31 ? kNeighboursSlab : input.below(2),
-                                Pages{input.below(kSlabPages - 2)}, Pages{input.below(4) + 1}};
+      const frames::Range range{any_slab(input), Pages{input.below(kSlabPages - 2)},
+                                Pages{input.below(4) + 1}};
       append(frame, frames::bytes_of(range));
       total += range.size;
     }
@@ -76,7 +100,37 @@ struct Reading {
   std::size_t length = sizeof(frames::Request);
   frames::Request request;
   std::vector<frames::Range> ranges;
+  std::vector<frames::Line> lines;
+  std::size_t line_size = 0;
 };
+
+std::optional<Reading> read_line_request(View bytes, Reading reading) {
+  const auto refusal = [&](Verdict verdict) {
+    reading.verdict = verdict;
+    return reading;
+  };
+  reading.length += sizeof(std::uint32_t);
+  if (bytes.size() < reading.length) return {};
+  const std::size_t count = reading.request.ranges;
+  const std::size_t size = reading.line_size =
+      frames::load<std::uint32_t>(bytes.subspan(sizeof(frames::Request)));
+  if (count == 0 ||
+      std::ranges::count(std::array{64U, 128U, 256U, 512U, 1024U, 2048U}, size) == 0) {
+    return refusal(Verdict::malformed);
+  }
+  if (count > 512 || count * (size + 16) > kib(128).count) return refusal(Verdict::oversized);
+  for (; reading.lines.size() < count; reading.length += sizeof(frames::Line)) {
+    if (bytes.size() < reading.length + sizeof(frames::Line)) return {};
+    reading.lines.push_back(frames::load<frames::Line>(bytes.subspan(reading.length)));
+  }
+  for (const auto& [slab, offset, tag_offset] : reading.lines) {
+    if (slab >= kNeighboursSlab) return refusal(Verdict::unknown_slab);
+    if (offset > kSlabPages * kPageSize - size || tag_offset > kSlabPages * kPageSize - 16) {
+      return refusal(Verdict::out_of_range);
+    }
+  }
+  return reading;
+}
 
 std::optional<Reading> read_request(View bytes) {
   if (bytes.size() < sizeof(frames::Request)) return {};
@@ -86,6 +140,7 @@ std::optional<Reading> read_request(View bytes) {
     return reading;
   };
   const auto [action, count, sequence] = reading.request;
+  if (action == Action::read_lines) return read_line_request(bytes, reading);
   if ((action != Action::read && action != Action::write) || count == 0) {
     return refusal(Verdict::malformed);
   }
@@ -167,11 +222,11 @@ class Conversation {
     check_parser_waits(stream);
     const std::optional<Reading> reading = read_request(stream);
     if (!reading) return send(stream), View();
-    const auto& [verdict, length, request, ranges] = *reading;
+    const auto& [verdict, length, request, ranges, lines, line_size] = *reading;
     if (verdict != Verdict::accepted) {
       send(stream.first(length));
       expect_reply(verdict);
-      milestone_of(verdict).reach();
+      (request.action == Action::read_lines ? lines_refused : milestone_of(verdict)).reach();
       return {};
     }
     const bool writes = request.action == Action::write;
@@ -191,8 +246,15 @@ class Conversation {
         insist(std::ranges::equal(receive(pages.size()), pages), "a read gives the slab's bytes");
       }
     }
-    (writes ? pages_written : pages_read).reach();
+    for (const frames::Line& line : lines) expect_bytes(line.slab, line.offset, line_size);
+    for (const frames::Line& line : lines) expect_bytes(line.slab, line.tag_offset, 16);
+    (writes ? pages_written : lines.empty() ? pages_read : lines_read).reach();
     return rest;
+  }
+
+  void expect_bytes(std::uint64_t slab, std::size_t offset, std::size_t size) {
+    insist(std::ranges::equal(receive(size), View(model_.at(slab)).subspan(offset, size)),
+           "lines and tags are the slab's bytes");
   }
 
   static Milestone& milestone_of(Verdict refusal) {

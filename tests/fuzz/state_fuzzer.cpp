@@ -20,10 +20,15 @@ using namespace std::chrono_literals;
 
 constexpr PageRange kHeap = PageRange::of(PageNumber{1U << 20U}, kChunkPages * 2);
 constexpr std::size_t kPlaceSize = 64;
+constexpr Bytes kLine{256};
 
 Milestone file_damaged("a file is damaged");
 Milestone state_refused("the state is refused");
 Milestone process_served("a recovered process is served");
+Milestone line_served("a recovered line is served");
+
+/// A page with short lines, which the first life leaves in the write buffer.
+testing::Stored lined_page{.content = 1};
 
 /// One life of a worker. Its constructor throws Error where the worker's would.
 struct Life {
@@ -41,6 +46,7 @@ struct Life {
         budgets(0, ledger, pager.jobs(), pager.processes()) {
     pager.replay_journals([](const UserfaultMessage&) { return std::make_unique<ScriptedSpace>(); },
                           cluster.now());
+    if (store->is_valid(lined_page.slot)) store->retain(lined_page.slot);
     store->finish_recovery();
   }
 
@@ -82,6 +88,10 @@ void live_first_life(const fs::path& directory) {
     life.pager.on_readable(process.id);
     life.poll(1);
   }
+  std::array<std::byte, kPageSize> page{};
+  testing::fill_page(page.data(), lined_page.content);
+  life.store->put(std::array<const std::byte*, 1>{page.data()}, {&lined_page.slot, 1}, {},
+                  KeyId::secret, kLine);
   space.messages = {{.kind = UserfaultMessage::Kind::fork},
                     {.kind = UserfaultMessage::Kind::remap,
                      .words = {kHeap.first.address(), kHeap.end.address(), kHeap.length() / 4}}};
@@ -127,7 +137,23 @@ void damage(const fs::path& directory, const File& file, Input& input) {
              static_cast<std::streamsize>(bytes.size()));
 }
 
+void read_a_line(Life& life) {
+  if (!life.store->is_valid(lined_page.slot)) return;
+  const Mapping target = Mapping::anonymous(kib(4));
+  life.store->add_memory(target.bytes());
+  LineRead read{lined_page.slot, 512};
+  life.store->fetch_lines(0, {&read, 1}, kLine, target.data(), Urgency::demand);
+  FetchResult result;
+  insist(life.store->poll(life.cluster.now(), {&result, 1}) == 1, "lines wait for no node");
+  life.store->remove_memory(target.bytes());
+  life.store->release(lined_page.slot);
+  if (read.bytes == nullptr) return;
+  testing::check_line(read.bytes, {lined_page, read.offset}, kLine);
+  line_served.reach();
+}
+
 void use(Life& life) {
+  read_a_line(life);
   for (Process* process : life.pager.processes().all()) {
     if (process == nullptr || process->fence.has_ended()) continue;
     process_served.reach();

@@ -14,7 +14,7 @@ far_library(far_store_simulation
 far_test(movers_test SOURCES movers_test.cpp USES far_movers far_store_core far_transport_rig)
 
 far_test(store_test
-  SOURCES encryption_test.cpp exposure_test.cpp fault_storm_test.cpp lines_test.cpp
-          placement_test.cpp
-          pools_test.cpp readiness_test.cpp reliability_test.cpp store_test.cpp
+  SOURCES encryption_test.cpp exposure_test.cpp fault_storm_test.cpp line_damage_test.cpp
+          lines_test.cpp placement_test.cpp pools_test.cpp readiness_test.cpp
+          reliability_test.cpp store_test.cpp
   USES far_store_simulation far_store_user)

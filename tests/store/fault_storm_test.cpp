@@ -20,6 +20,7 @@ class Storm : public SimulatedUser {
     if (seed % 5 >= 3) options.movers = 2;
     options.tier_epoch = 2s;
     options.tier_hot_reads = Pages{8};
+    line = short_line_ = Bytes{64U << seed % 6};
     heap_ = start_with(mib(5));
     // Sparse slabs keep the copying cheap.
     std::erase_if(heap_, [&](const Stored& page) {
@@ -34,6 +35,7 @@ class Storm : public SimulatedUser {
     for (; steps > 0; --steps) {
       rewrite_some();
       fetch_some();
+      fetch_some_lines();
       const std::uint64_t longest_us = cluster.pick(8) == 0 ? 1'000'000 : 100;
       wait(std::chrono::microseconds(cluster.pick(longest_us)));
     }
@@ -71,6 +73,7 @@ class Storm : public SimulatedUser {
     if (cluster.pick(3) == 0) {
       cluster.corrupt(node, 20);
       corrupted_.push_back(&node);
+      any_corrupted_ = true;
       return;
     }
     cluster.kill(node);
@@ -85,7 +88,10 @@ class Storm : public SimulatedUser {
     // Damage that no fetch has met yet is still there, and would add to the next fault.
     for (SimulatedNode* node : std::exchange(corrupted_, {})) cluster.restart(*node);
     wait(100ms);
-    wait_until([&] { return std::ranges::all_of(fetches_, &std::vector<Stored>::empty); });
+    wait_until([&] {
+      return std::ranges::all_of(fetches_, &std::vector<Stored>::empty) &&
+             std::ranges::all_of(batches_, [](const Batch& batch) { return batch.lines.empty(); });
+    });
   }
 
   void finish() {
@@ -103,10 +109,18 @@ class Storm : public SimulatedUser {
 
   std::uint64_t fetched = 0;
   std::uint64_t failures = 0;
+  std::uint64_t lines_served = 0;
+  bool has_blamed_unjustly = false;
 
  private:
   static constexpr std::size_t kTags = 16;
   static constexpr std::size_t kLongest = 16;
+
+  /// Its slots are held until it ends.
+  struct Batch {
+    std::vector<StoredLine> lines;
+    std::vector<LineRead> reads;
+  };
 
   SimulatedNode& any_node() { return cluster.nodes[cluster.pick(cluster.nodes.size())]; }
   std::byte* target(std::size_t tag) const { return targets_.data() + tag * kLongest * kPageSize; }
@@ -118,12 +132,28 @@ class Storm : public SimulatedUser {
 
   void attach() {
     fetches_ = {};
+    batches_ = {};
     store->add_memory(targets_.bytes());
     store->want_free_slots(Pages{64});
     on_result = [this](FetchResult result) { check(result); };
   }
 
+  void check_lines(Batch& batch) {
+    for (std::size_t index = 0; index < batch.lines.size(); ++index) {
+      const LineRead& read = batch.reads[index];
+      store->release(read.slot);
+      if (read.bytes == nullptr) continue;
+      check_line(read.bytes, batch.lines[index], short_line_);
+      ++lines_served;
+    }
+    batch = {};
+    for (const NodeStatus& node : store->status().nodes) {
+      has_blamed_unjustly = has_blamed_unjustly || (node.bad_pages > 0 && !any_corrupted_);
+    }
+  }
+
   void check(FetchResult result) {
+    if (!batches_.at(result.tag).lines.empty()) return check_lines(batches_.at(result.tag));
     const std::vector<Stored> pages = std::exchange(fetches_.at(result.tag), {});
     if (pages.empty()) throw Error("a result for no fetch");
     ++(result.ok ? fetched : failures);
@@ -138,12 +168,32 @@ class Storm : public SimulatedUser {
     const std::span<Stored> run = any_run();
     if (std::min(store->free_slots(), store->free_buffers()) < Pages{run.size()}) return;
     release(run);
+    line = cluster.pick(2) == 0 ? short_line_ : Bytes{};
     std::ranges::copy(put(run.size()), run.begin());
+  }
+
+  bool is_busy(std::uint32_t tag) const {
+    return !fetches_.at(tag).empty() || !batches_.at(tag).lines.empty();
+  }
+
+  void fetch_some_lines() {
+    const auto tag = static_cast<std::uint32_t>(cluster.pick(kTags));
+    if (is_busy(tag)) return;
+    Batch& batch = batches_.at(tag);
+    for (std::uint64_t count = 1 + cluster.pick(kLongest); count > 0; --count) {
+      const Stored page = heap_[cluster.pick(heap_.size())];
+      const auto offset = static_cast<std::uint16_t>(cluster.pick(kPageSize) & -short_line_.count);
+      store->retain(page.slot);
+      batch.lines.push_back({page, offset});
+      batch.reads.push_back({page.slot, offset});
+    }
+    store->fetch_lines(tag, batch.reads, short_line_, target(tag),
+                       tag % 2 == 0 ? Urgency::demand : Urgency::prefetch);
   }
 
   void fetch_some() {
     const auto tag = static_cast<std::uint32_t>(cluster.pick(kTags));
-    if (!fetches_.at(tag).empty()) return;
+    if (is_busy(tag)) return;
     std::vector<Slot> slots;
     for (const Stored& page : any_run()) {
       fetches_.at(tag).push_back(page);
@@ -155,7 +205,10 @@ class Storm : public SimulatedUser {
   std::vector<Stored> heap_;
   Mapping targets_ = Mapping::anonymous(to_bytes(Pages{kTags * kLongest}));
   std::array<std::vector<Stored>, kTags> fetches_;
+  std::array<Batch, kTags> batches_;
+  Bytes short_line_;
   std::vector<SimulatedNode*> corrupted_;
+  bool any_corrupted_ = false;
 };
 
 /// FAR_TEST_SEEDS=N runs more.
@@ -186,6 +239,8 @@ TEST_CASE("over a thousand faults within the replica count, no byte is wrong and
   storm.finish();
   CHECK(storm.fetched > 500);
   CHECK(storm.failures == 0);
+  CHECK(storm.lines_served > 1000);
+  CHECK_FALSE(storm.has_blamed_unjustly);
 }
 
 TEST_CASE("beyond the replica count fetches fail, but none is wrong and nothing hangs") {

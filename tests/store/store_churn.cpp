@@ -1,6 +1,7 @@
 // store_churn READY_FD STATE_DIR plain|encrypt NODE...
 // Checks the heap that its last run left, says so, and rewrites it until it is killed.
 
+#include <algorithm>
 #include <random>
 
 #include "base/error.h"
@@ -13,6 +14,9 @@ namespace far::testing {
 namespace {
 
 constexpr std::size_t kHeapPages = 1500;
+constexpr Bytes kLine{1024};
+/// Contents from here on are of pages with lines.
+constexpr std::uint32_t kWithLines = 1U << 31U;
 
 /// Eight bytes, so that one store replaces it.
 struct alignas(8) Entry {
@@ -30,14 +34,28 @@ std::vector<Stored> pages_of(std::span<const Entry> heap) {
 
 [[noreturn]] void churn(StoreUser& user, std::span<Entry> heap) {
   std::mt19937 random(static_cast<std::uint32_t>(::getpid()));
-  user.last_content = random() / 2;
+  user.last_content = random() / 4;
   while (true) {
+    user.last_content ^= kWithLines;
+    user.line = user.last_content >= kWithLines ? kLine : Bytes{};
     std::size_t position = random();
     for (const Stored& page : user.write(Pages{1 + random() % 200})) {
       const Entry entry{page.slot, static_cast<std::uint32_t>(page.content)};
       const Entry old = std::atomic_ref(heap[position++ % heap.size()]).exchange(entry);
       if (old.slot != Slot::none) user.store->release(old.slot);
     }
+  }
+}
+
+/// Lines may be null, as after a late seal, but no node has done anything wrong.
+void check_lines(StoreUser& user, std::vector<Stored> pages) {
+  user.line = kLine;
+  const auto whole =
+      std::ranges::partition(pages, [](Stored page) { return page.content >= kWithLines; });
+  if (user.read_lines(lines_of(whole, kLine)) > 0) throw Error("a slot has kept its old tags");
+  user.read_lines(lines_of(std::span(pages.begin(), whole.begin()), kLine));
+  for (const NodeStatus& node : user.store->status().nodes) {
+    if (node.bad_pages > 0) throw Error("a line does not match its tag");
   }
 }
 
@@ -57,6 +75,7 @@ void run(const std::vector<std::string>& arguments) {
   const std::vector<Stored> pages = pages_of(table.elements<Entry>());
   user.start(pages);
   if (!user.read(pages)) throw Error("a page is lost");
+  check_lines(user, pages);
   announce_ready(std::stoi(arguments.at(0)), "all pages are right");
   churn(user, table.elements<Entry>());
 }

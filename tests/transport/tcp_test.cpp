@@ -83,7 +83,8 @@ TEST_CASE("a connection must start with this version's hello") {
     peer.send(request_for(Action::read, 1, 1));
     CHECK(peer.verdict() == Verdict::malformed);
   } else {
-    peer.send(encode(frames::kMagic, std::uint16_t{frames::kVersion + 1}));
+    const int step = GENERATE(-1, 1);
+    peer.send(encode(frames::kMagic, static_cast<std::uint16_t>(frames::kVersion + step)));
     CHECK(peer.verdict() == Verdict::other_version);
   }
   CHECK(peer.is_closed());
