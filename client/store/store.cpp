@@ -163,10 +163,9 @@ Pages Store::free_buffers(Priority priority) const {
 
 Pages Store::free_slots(Priority priority) const {
   if (is_jammed(priority)) return {};
-  if (!is_privileged(priority)) return slabs_.free(Pool::common);
+  if (!is_privileged(priority)) return supply_.offered();
   // A lease that is on its way is no reason to overflow.
-  return slabs_.free(Pool::reserved) +
-         (reserved_supply_.full() ? slabs_.free(Pool::common) : Pages{});
+  return reserved_supply_.offered() + (reserved_supply_.full() ? supply_.offered() : Pages{});
 }
 
 bool Store::full(Priority priority) const {

@@ -117,6 +117,18 @@ TEST_CASE("tags take no more than their room, in slabs full of holes too, and al
   CHECK(user.store->status().used == Pages{});
 }
 
+TEST_CASE("pages that come faster than slabs are leased all get tags, and can fill the nodes") {
+  LineUser user(1);
+  user.line = Bytes{GENERATE(256U, 1024U)};
+  user.options.write_buffer = mib(64);
+  user.cluster.nodes[0].slowness = 20ms;
+  const auto pages = user.start_with(mib(40));
+  user.cluster.nodes[0].slowness = {};
+  CHECK(user.read_by_line(pages));
+  user.write(to_pages(mib(64)));
+  CHECK(user.store->status().free <= PageStore::room_for_tags(Pages{128}, user.line));
+}
+
 TEST_CASE("pages that leave no room for their tags are stored without") {
   LineUser user(1);
   const bool short_of_buffers = GENERATE(false, true);

@@ -41,6 +41,7 @@ void SlotSupply::take(std::span<Slot> slots) {
 
 std::size_t SlotSupply::take_with_tags(std::span<Slot> slots, Bytes line,
                                        std::vector<Slot>& tag_slots) {
+  largest_group_ = std::max(largest_group_, Pages{pages_for_each_tag_page(line)});
   allocator_.begin_run();
   const std::size_t count = allocator_.take_with_tags(slots, line, tag_slots);
   if (count > 0) note_taken(Pages{count + tag_slots.size()});
@@ -67,7 +68,7 @@ Pages SlotSupply::free_target() const {
   if (!active_) return for_reserve;
   // The share of what is used keeps the holes in old slabs from being the only free slots.
   const Pages ahead = std::min(recent_ + slabs_.used() / 32, slabs_.slab_pages() * kMostAhead);
-  return std::max(for_reserve, wanted_ + ahead);
+  return std::max(for_reserve, wanted_ + ahead + scraps());
 }
 
 bool SlotSupply::is_short() const {

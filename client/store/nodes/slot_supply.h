@@ -16,6 +16,8 @@ class SlotSupply {
   bool want(Pages slots);
   void reserve(Pages total);
   Pages reserved() const { return reserved_; }
+  /// Free slots. While more can be leased, it leaves out those that may have no room for tags.
+  Pages offered() const { return slabs_.free(pool_).beyond(full_ ? Pages{} : scraps()); }
   /// Each gets one reference.
   void take(std::span<Slot> slots);
   /// As SlotAllocator::take_with_tags().
@@ -34,6 +36,8 @@ class SlotSupply {
  private:
   static constexpr std::size_t kMostAhead = 8;
 
+  /// A slab's last few slots may be too few for a tag page and the pages that share it.
+  Pages scraps() const { return largest_group_ * slabs_.writable_count(pool_); }
   void note_taken(Pages slots);
   Pages free_target() const;
   bool is_short() const;
@@ -54,6 +58,8 @@ class SlotSupply {
   SlotAllocator allocator_;
   Pages wanted_;
   Pages reserved_;
+  /// The most pages that could have shared a tag page so far.
+  Pages largest_group_;
   /// Pages put lately. It halves every few hundredths of a second.
   Pages recent_;
   Instant last_halved_;
