@@ -44,9 +44,10 @@ def make_parser() -> argparse.ArgumentParser:
     add("--output", type=Path, metavar="DIR", help="(bench-results, in the build)")
     add("--link", choices=["direct", "slow"], help="to the nodes (both, for headline scenarios)")
     add("--compare-runahead", action="store_true", help="each far run, with runahead and without")
+    add("--encrypt", action="store_true", help="on the direct link too")
     add("--transport", choices=["tcp", "rdma"], default="tcp", help="(tcp)")
     add("--memnode", action="append", default=[], metavar="HOST:PORT", help="a running node to use")
-    add("--python", metavar="PATH", help="one with PyTorch, for GPT-2")
+    add("--python", metavar="PATH", help="one with PyTorch, for GPT-2 and DLRM")
     return parser
 
 
@@ -118,6 +119,7 @@ def main() -> int:
             smoke=arguments.smoke,
             repeats=arguments.repeats or (1 if arguments.smoke else 3),
             transport=arguments.transport,
+            encrypt=arguments.encrypt,
             memnodes=tuple(arguments.memnode),
             python=arguments.python,
             against=arguments.against and arguments.against.resolve(),

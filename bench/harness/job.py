@@ -114,7 +114,7 @@ def title_of(command: Command) -> str:
 
 def check_encrypted(stats: Record, setup: Setup) -> None:
     if setup.must_encrypt and not stats["encrypted"]:
-        raise BenchError("pages crossed the slow link unencrypted")
+        raise BenchError("pages went to the nodes unencrypted")
 
 
 def check_stats(stats: Record, local: int, transport: str, *, paged: bool) -> None:

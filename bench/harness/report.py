@@ -23,6 +23,7 @@ def describe_run(setup: Setup) -> Record:
         "kernel": platform.release(),
         "load_at_start": os.getloadavg()[0],
         "transport": setup.transport,
+        "encrypt": setup.encrypt,
         "memnodes": setup.memnodes,
         "repeats": setup.repeats,
         "smoke": setup.smoke,
@@ -49,6 +50,7 @@ def cells(row: Row, *, judged: bool) -> list[str]:
 
 def preamble(run: Record) -> str:
     nodes = ", ".join(run["memnodes"]) or "nodes on loopback"
+    nodes += ", encrypted" if run["encrypt"] else ""
     lines = [
         f"{run['cpus']} CPUs ({run['cpu']}), Linux {run['kernel']}, "
         f"load {run['load_at_start']:.2f} at the start.",

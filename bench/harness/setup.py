@@ -56,6 +56,7 @@ class Setup:
     smoke: bool = False
     repeats: int = 1
     transport: str = "tcp"
+    encrypt: bool = False
     memnodes: tuple[str, ...] = ()
     python: str | None = None
     """An interpreter with PyTorch, in place of the one that the benchmark would install."""
@@ -75,7 +76,7 @@ class Setup:
     @property
     def must_encrypt(self) -> bool:
         """fard would take the slow link's nodes for local ones, and send them plain pages."""
-        return self.link is not None and "--no-encrypt" not in self.fard_options
+        return (self.encrypt or self.link is not None) and "--no-encrypt" not in self.fard_options
 
     def program(self, name: str) -> Path:
         path = self.build / "bin" / name
