@@ -191,10 +191,10 @@ class Cluster:
 class Rewriter:
     """tests/programs/rewriter, running on a cluster."""
 
-    def __init__(self, cluster, operations="fork remap", seed=1):
+    def __init__(self, cluster, operations="fork remap", seed=1, **variables):
         self._far = cluster.far
         self.operations = operations
-        self.process = cluster.start([program("rewriter"), seed, SLOWDOWN])
+        self.process = cluster.start([program("rewriter"), seed, SLOWDOWN], **variables)
         self.counts = {"remote_pages": 0}
         self.advance()
 

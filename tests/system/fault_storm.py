@@ -24,6 +24,10 @@ from pathlib import Path
 from cluster import Cluster, Node, Rewriter
 from harness import PATIENCE, Far, program, read_line, wait_until
 from rdma_port import rdma_port
+from scrape import Scrape
+
+# By seed. The last gives a job with no short lines at all.
+LINES = ("64", "256", "1K", "4K")
 
 
 class Storm:
@@ -41,7 +45,10 @@ class Storm:
         nodes = [self.new_node() for _ in range(3)]
         flags = ["--transport", self.transport, "--movers", seed % 3, *self.flags]
         self.cluster = Cluster(far, nodes, 2, flags)
-        self.program = Rewriter(self.cluster, seed=seed)
+        self.line = LINES[seed % len(LINES)]
+        config = far.directory / "storm.toml"
+        config.write_text(f'[[section]]\nname = "default"\nline = "{self.line}"\n')
+        self.program = Rewriter(self.cluster, "fork remap rows", seed, FAR_CONFIG=config)
         assert {node["transport"] for node in self.cluster.status()["nodes"]} == {self.transport}
         self.faults = {
             self.kill_fard: 5,
@@ -82,11 +89,24 @@ class Storm:
             except Exception as error:
                 error.add_note(f"in fault {number}, {fault.__name__}")
                 raise
+        lines = self.await_lines() if self.line != "4K" else {}
         self.program.finish()
         assert "SIGBUS" not in self.cluster.log()
         counts = self.program.counts
         assert counts["forks"] > 0 and counts["remaps"] > 0, counts
-        return Counter(fault.__name__ for fault in plan), Counter(counts)
+        return Counter(fault.__name__ for fault in plan), Counter(counts | lines)
+
+    def await_lines(self):
+        """Goes on until the last fard has fetched short lines, and merged scatters."""
+
+        def figures():
+            self.program.step()
+            scrape = Scrape(self.cluster.fard)
+            names = ("line_fetched_bytes", "merged_bytes")
+            found = {name: int(scrape.one(f"far_section_{name}_total")) for name in names}
+            return all(found.values()) and found
+
+        return wait_until(figures, "lines were fetched and merged", PATIENCE)
 
     def close(self):
         for node in self.cluster.nodes:
@@ -145,10 +165,10 @@ class Storm:
 
     def kill_fard_and_keeper(self, _):
         # A process whose fork fard is just recording would be stopped.
-        self.program.operations = "remap"
+        self.program.operations = "remap rows"
         self.program.step()
         self.cluster.restart_fard(keeper_too=True)
-        self.program.operations = "fork remap"
+        self.program.operations = "fork remap rows"
 
     def upgrade_fard(self, _):
         self.cluster.restart_fard(signal.SIGTERM)

@@ -8,3 +8,4 @@ def test_a_program_outlives_every_kind_of_fault(far):
     assert len(faults) == 14
     assert work["remote_pages"] >= faults.total()
     assert work["bad_copies_found"] > 0
+    assert work["line_fetched_bytes"] > 0 and work["merged_bytes"] > 0

@@ -4,9 +4,10 @@ import re
 import signal
 
 import pytest
-from harness import BUILD, MIB, program, read_line
+from harness import BUILD, MIB, ROOT, program, read_line
 
 TORTURE = program("torture")
+SHORT_LINES = ROOT / "tests/programs/torture/short_lines.toml"
 SECTIONS = """
 [[section]]
 name = "large"
@@ -60,4 +61,15 @@ def test_far_memory_agrees_with_the_model(far, seed, local, config, min_heap):
     run = far.run(command, local=local, config=config, env={"FAR_MIN_HEAP": min_heap})
     assert_did_everything(run)
     run.assert_paged(at_least=16 * MIB)
+    assert run.stats["lost_pages"] == 0
+
+
+def test_short_lines_agree_with_the_model(far):
+    command = [TORTURE, "--seed", 4, "--seconds", 8]
+    run = far.run(command, local="16M", config=SHORT_LINES.read_text())
+    assert_did_everything(run)
+    run.assert_paged(at_least=16 * MIB)
+    assert run.section("rows")["line_fetched_bytes"] > 0
+    assert run.section("default")["line_fetched_bytes"] > 0
+    assert run.stats["merged_bytes"] > 0
     assert run.stats["lost_pages"] == 0

@@ -1,7 +1,8 @@
 // Keeps rewriting and checking its heap from several threads, while a test breaks things around it.
-// Each line on standard input names the extra operations to use from then on: "fork", "remap" or
-// both. It is answered once every thread has made progress that way. At the end of the input, it
-// checks everything once more. With a SLOWDOWN, as under emulation, it rests that much more.
+// Each line on standard input names the extra operations to use from then on: any of "fork",
+// "remap" and "rows". It is answered once every thread has made progress that way. At the end of
+// the input, it checks everything once more. With a SLOWDOWN, as under emulation, it rests that
+// much more.
 
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@
 
 #include "tests/programs/compat/calls.h"
 #include "tests/programs/compat/expect.h"
+#include "tests/programs/compat/row_calls.h"
 
 namespace far::compat {
 namespace {
@@ -33,7 +35,12 @@ constexpr std::uint64_t kBusySteps = 24;
 constexpr useconds_t kRestUs = 10'000;
 /// Starts every written page, so that a test can find such pages in a node.
 constexpr std::uint64_t kMark = 0x7265'7469'7277'6572;  // "rewriter"
+/// The words of a page that scatters write. They straddle lines.
+constexpr std::size_t kRowStart = 100;
+constexpr std::size_t kRowWords = 40;
+constexpr std::size_t kRowSize = kRowWords * sizeof(std::uint64_t);
 
+std::atomic<bool> may_use_rows;
 std::atomic<bool> may_fork;
 std::atomic<bool> may_remap;
 std::atomic<bool> ending;
@@ -52,24 +59,30 @@ struct Region {
     return reinterpret_cast<std::uint64_t*>(page(index).data());
   }
 
-  void check(std::size_t index) const {
-    const std::uint64_t* found = words(index);
-    for (std::size_t word = 0; word < kWords; ++word) {
-      if (found[word] == expected_word(stamps[index], word)) continue;
-      fail("WRONG BYTES in process %d at %p: expected %016lx, found %016lx", getpid(),
-           static_cast<const void*>(found + word), expected_word(stamps[index], word), found[word]);
+  void check(std::size_t index) const { check_copy(index, 0, {words(index), kWords}); }
+
+  void check_copy(std::size_t index, std::size_t word, std::span<const std::uint64_t> copy) const {
+    for (const std::uint64_t found : copy) {
+      const bool is_in_row = word - kRowStart < kRowWords;
+      const std::uint64_t expected = expected_word((is_in_row ? row_stamps : stamps)[index], word);
+      if (found != expected) {
+        fail("WRONG BYTES in process %d at %p: expected %016lx, found %016lx", getpid(),
+             static_cast<const void*>(words(index) + word), expected, found);
+      }
+      ++word;
     }
   }
 
   void write(std::size_t index, std::uint64_t stamp) {
     std::uint64_t* target = words(index);
     for (std::size_t word = 0; word < kWords; ++word) target[word] = expected_word(stamp, word);
-    stamps[index] = stamp;
+    stamps[index] = row_stamps[index] = stamp;
   }
 
   Memory memory;
   /// What each page holds; zero stands for zeros.
   std::array<std::uint64_t, kPages> stamps{};
+  std::array<std::uint64_t, kPages> row_stamps{};
 };
 
 /// One thread's regions. It lives on that thread's stack, which is never far memory.
@@ -87,6 +100,9 @@ class Rewriter {
     if (choice == 0 && may_fork) return fork(calls);
     if (choice <= 2 && may_remap) return remap(region, calls);
     if (choice == 3) return below(4) == 0 ? replace(region, calls) : discard(region, calls);
+    // The first region is left to rows, so that its scatters last until they are merged.
+    if (may_use_rows && (choice >= 24 || &region == regions_.data()))
+      return choice % 2 == 0 ? scatter(region) : gather(region);
     visit(region, choice % 2 == 0);
   }
 
@@ -119,11 +135,41 @@ class Rewriter {
     }
   }
 
+  void gather(const Region& region) {
+    std::array<void*, kLongestRun> rows;
+    std::array<std::array<std::uint64_t, kRowWords>, kLongestRun> found;
+    std::array<std::size_t, kLongestRun> pages;
+    const std::size_t word = below(2 * kRowStart);
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      rows[row] = region.words(pages[row] = below(kPages)) + word;
+    }
+    if (below(4) == 0) prefetch_rows(rows, kRowSize);
+    gather_rows(rows, kRowSize, reinterpret_cast<std::byte*>(found.data()));
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      region.check_copy(pages[row], word, found[row]);
+    }
+  }
+
+  void scatter(Region& region) {
+    std::array<void*, kLongestRun> rows;
+    std::array<std::array<std::uint64_t, kRowWords>, kLongestRun> contents;
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      const std::size_t index = below(kPages);
+      rows[row] = region.words(index) + kRowStart;
+      region.row_stamps[index] = random_();
+      for (std::size_t word = 0; word < kRowWords; ++word) {
+        contents[row][word] = expected_word(region.row_stamps[index], kRowStart + word);
+      }
+    }
+    scatter_rows(rows, kRowSize, reinterpret_cast<const std::byte*>(contents.data()));
+  }
+
   void discard(Region& region, Calls calls) {
     const auto [first, end] = any_run();
     const Memory run = region.memory.subspan(first * kPage, (end - first) * kPage);
     EXPECT(calls.advise(run, MADV_DONTNEED) == 0);
     std::fill(region.stamps.begin() + first, region.stamps.begin() + end, 0);
+    std::fill(region.row_stamps.begin() + first, region.row_stamps.begin() + end, 0);
   }
 
   void replace(Region& region, Calls calls) {
@@ -147,7 +193,11 @@ class Rewriter {
     ++forks;
     if (child_ != 0) return;
     EXPECT(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
-    for (std::size_t turn = 0; turn < 2 * kRegions; ++turn) visit(regions_[turn % kRegions], true);
+    for (std::size_t turn = 0; turn < 2 * kRegions; ++turn) {
+      Region& region = regions_[turn % kRegions];
+      if (may_use_rows) turn < kRegions ? scatter(region) : gather(region);
+      visit(region, true);
+    }
     _exit(0);
   }
 
@@ -177,6 +227,7 @@ void run(std::uint64_t seed, unsigned slowdown) {
   for (std::string line; std::getline(std::cin, line);) {
     may_fork = line.find("fork") != std::string::npos;
     may_remap = line.find("remap") != std::string::npos;
+    may_use_rows = line.find("rows") != std::string::npos;
     std::array<std::uint64_t, kThreads> before{};
     for (std::size_t number = 0; number < kThreads; ++number) {
       before[number] = steps[number];

@@ -91,6 +91,30 @@ void Area::check(Range range) const {
   }
 }
 
+void Area::stamp(Range range, Stamp& next) {
+  for (Stamp& stamp : covering(stamps_, range, kCell)) stamp = next++;
+}
+
+void Area::predict(std::size_t offset, Memory bytes) const {
+  for (std::size_t size = 0; !bytes.empty(); offset += size, bytes = bytes.subspan(size)) {
+    size = std::min(kCell - offset % kCell, bytes.size());
+    const Cell cell = bytes_of(stamps_[offset / kCell]);
+    std::memcpy(bytes.data(), &std::as_bytes(std::span(cell))[offset % kCell], size);
+  }
+}
+
+void Area::check_copy(std::size_t offset, Memory bytes) const {
+  for (std::size_t size = 0; !bytes.empty(); offset += size, bytes = bytes.subspan(size)) {
+    size = std::min(kCell - offset % kCell, bytes.size());
+    Cell cell = bytes_of(stamps_[offset / kCell]);
+    const Memory seen = std::as_writable_bytes(std::span(cell));
+    if (std::memcmp(&seen[offset % kCell], bytes.data(), size) == 0) continue;
+    std::memcpy(&seen[offset % kCell], bytes.data(), size);
+    compat::complain("a gather gave wrong bytes");
+    report_mismatch(offset / kCell * kCell, seen.data());
+  }
+}
+
 void Area::report_mismatch(std::size_t offset, const std::byte* seen) const {
   const Cell expected = bytes_of(stamps_[offset / kCell]);
   Cell found = expected;

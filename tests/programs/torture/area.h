@@ -65,6 +65,11 @@ class Area {
   void write(Range range, Stamp& next);
   /// Compares every byte, and ends the test with a report if one differs.
   void check(Range range) const;
+  /// As write(), in the model alone.
+  void stamp(Range range, Stamp& next);
+  /// Gives, or checks a copy of, the bytes from any offset.
+  void predict(std::size_t offset, Memory bytes) const;
+  void check_copy(std::size_t offset, Memory bytes) const;
 
   /// Adds an operation to those that a report shows.
   void record(const char* operation, const char* how, Range range);

@@ -24,6 +24,7 @@ Worker::Worker(std::uint64_t seed, unsigned index, unsigned threads, Memory comm
 
 void Worker::start() {
   file_ = compat::open_scratch_file();
+  create_table();
   for (Area& area : areas_) {
     area_ = &area;
     create();
@@ -40,6 +41,11 @@ const Worker::Operation& Worker::pick_operation() {
       {"use the commons", 12, false, &Worker::use_commons},
       {"copy through the kernel", 6, false, &Worker::copy_through_kernel},
       {"wait on a futex", 3, false, &Worker::wait_on_futex},
+      {"gather", 25, false, &Worker::gather},
+      {"scatter", 25, false, &Worker::scatter},
+      {"use the table", 15, false, &Worker::use_table},
+      {"use the commons by rows", 10, false, &Worker::use_commons_by_rows},
+      {"evict", 10, false, &Worker::evict},
       {"replace", 6, false, &Worker::replace},
       {"resize", 10, false, &Worker::resize},
       {"punch a hole", 5, true, &Worker::punch_hole},
@@ -140,6 +146,7 @@ void Worker::compare(Range range) {
 }
 
 void Worker::compare_everything() {
+  table_.check(table_.all());
   for (Area& area : areas_) {
     area_ = &area;
     scan();

@@ -42,6 +42,8 @@ class Worker {
     void (Worker::*apply)();
   };
   static constexpr std::size_t kAreas = 8;
+  static constexpr std::size_t kTableSize = 2 * kMiB;
+  static constexpr std::size_t kMostRows = 2048;
 
   const Operation& pick_operation();
   std::uint64_t below(std::uint64_t limit);
@@ -98,6 +100,17 @@ class Worker {
   void advise();
   void advise_on_fork();
 
+  // Rows: rows.cpp.
+  void create_table();
+  void evict();
+  void use_table();
+  std::size_t any_row_size(std::size_t largest);
+  std::size_t any_row_start(Range within, std::size_t size);
+  void gather();
+  void check_rows(const Area& area, std::span<void* const> rows, std::size_t size);
+  void scatter();
+  void use_commons_by_rows();
+
   // Children: forks.cpp.
   void fork();
   [[noreturn]] void live_as_child();
@@ -111,6 +124,10 @@ class Worker {
   Stamp next_stamp_;
   std::array<Area, kAreas> areas_;
   Area commons_;
+  /// It is used only by rows, so its pages stay away until their scatters have to be merged.
+  Area table_;
+  std::array<void*, kMostRows> rows_{};
+  std::array<std::byte, kMiB / 4> packed_{};
   /// What the current operation works on, and how it calls the kernel.
   Area* area_ = areas_.data();
   Calls calls_;
