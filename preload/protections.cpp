@@ -57,7 +57,7 @@ constinit Ranges unwritable;
 template <typename Change>
 void change_both(Change change) {
   if (!are_noted) return;
-  ++version;
+  version |= 1U;
   change(unreadable, PROT_READ);
   change(unwritable, PROT_WRITE);
   ++version;
@@ -81,12 +81,15 @@ void move(PageRange before, PageRange after) {
 }
 
 bool may_lack(PageRange range, int protection) {
-  for (;; ::sched_yield()) {
+  // Not for ever: a raw fork may have copied a change whose thread the child does not have.
+  constexpr int kMostTries = 64;
+  for (int tries = 0; tries < kMostTries; ++tries, ::sched_yield()) {
     const std::uint32_t before = version;
     const bool found = (protection == PROT_READ ? unreadable : unwritable).overlap(range);
     std::atomic_thread_fence(std::memory_order_acquire);
     if (before % 2 == 0 && version == before) return found;
   }
+  return true;
 }
 
 }  // namespace far::shim::protections
