@@ -13,6 +13,12 @@ namespace {
 /// A sleep and its wake cost more than fard needs for a small box.
 constexpr int kMostYields = 64;
 
+/// No more is opened than is in use, since a program's mlockall fills all that is.
+bool allow_access(std::byte* start, std::size_t length) {
+  ::munlock(start, length);
+  return kernel::mprotect(start, length, PROT_READ | PROT_WRITE) == 0;
+}
+
 /// Lookups are scattered, so whole chunks are worth huge pages.
 void fault_in(std::byte* area, std::uint64_t first, std::uint64_t end) {
   for (std::uint64_t edge = in_whole_chunks(first + 1); edge <= end; edge += kChunkSize) {
@@ -30,9 +36,7 @@ std::optional<LineLink> LineLink::open() {
   Channel* channel = process.channel.load(std::memory_order_acquire);
   if (channel == nullptr || process.line_area.empty()) return {};
   if (!process.has_opened_line_area.load(std::memory_order_acquire)) {
-    const auto [start, length] = std::pair(process.line_area.data(), process.line_area.size());
-    ::munlock(start, length);
-    if (kernel::mprotect(start, length, PROT_READ | PROT_WRITE) != 0) return {};
+    if (!allow_access(process.line_area.data(), sizeof(LineArea))) return {};
     process.has_opened_line_area = true;
   }
   return LineLink(*channel, *reinterpret_cast<LineArea*>(process.line_area.data()));
@@ -50,8 +54,10 @@ const LineCacheHead& LineLink::visit_cache(std::size_t section) const {
   if (asked == head.growth_done) return head;
   const auto before = head.geometry.extents_of(head.sets);
   const auto after = head.geometry.extents_of(static_cast<std::uint32_t>(asked));
+  auto* const start = reinterpret_cast<std::byte*>(area_);
   for (std::size_t part = 0; part < after.size(); ++part) {
-    fault_in(reinterpret_cast<std::byte*>(area_), after[part].offset + before[part].length,
+    if (!allow_access(start + after[part].offset, after[part].length)) return head;
+    fault_in(start, after[part].offset + before[part].length,
              after[part].offset + after[part].length);
   }
   head.growth_done = asked;
