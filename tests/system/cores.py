@@ -2,16 +2,22 @@
 
 import array
 import functools
+import re
 import struct
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 from harness import MIB, program, read_line
 
 HEAP_MIB = 32
 CLEARED = 4 * 4096
 PT_LOAD, PT_NOTE = 1, 4
 NT_PRSTATUS, NT_SIGINFO, NT_FILE = 1, 0x53494749, 0x46494C45
+CORES_ARE_FILES = pytest.mark.skipif(
+    not re.fullmatch(r"core[^/]*\n", Path("/proc/sys/kernel/core_pattern").read_text()),
+    reason="core_pattern does not name a file core* in the working directory",
+)
 
 
 def crash(steps, mib=HEAP_MIB):
@@ -68,13 +74,16 @@ class Core:
                 return notes[:size]
             notes = notes[(size + 3) // 4 * 4 :]
 
-    def wrong_pages(self, address, mib=HEAP_MIB):
+    def memory(self, address, length):
         found = b""
         for offset, start, size in self._parts(PT_LOAD):
-            first, end = max(start, address), min(start + size, address + mib * MIB)
+            first, end = max(start, address), min(start + size, address + length)
             if first < end:
                 found += self._read(offset + first - start, end - first)
-        return wrong_pages(found, mib)
+        return found
+
+    def wrong_pages(self, address, mib=HEAP_MIB):
+        return wrong_pages(self.memory(address, mib * MIB), mib)
 
     def cause(self):
         """The signal, its code, and the file and offset of the instruction that it came at."""

@@ -10,17 +10,14 @@ from pathlib import Path
 
 import pytest
 from control import command, fard_with_memory, node_status, only_job, refusal, status
-from cores import HEAP_MIB, Core, announced, await_heap, crash, only_core, wrong_pages
+from cores import CORES_ARE_FILES, HEAP_MIB, Core, announced, await_heap, crash, only_core, wrong_pages
 from harness import MIB, program, status_bytes, stop, wait_until
 from scrape import METRICS, Scrape
 from users import ALICE, BOB, Host
 
 NOBODY = 65534
 
-pytestmark = pytest.mark.skipif(
-    not re.fullmatch(r"core[^/]*\n", Path("/proc/sys/kernel/core_pattern").read_text()),
-    reason="core_pattern does not name a file core* in the working directory",
-)
+pytestmark = CORES_ARE_FILES
 
 
 def preloaded(far, fard, steps):

@@ -73,6 +73,13 @@ def test_a_loop_moves_as_little_over_each_transport(current, transport):
     assert run.stats["remote_faults"] <= run.stats["fetched_bytes"] / (MIB / 2)
 
 
+@pytest.mark.parametrize("name", ["lines", "lines-with-swap"])
+def test_short_lines_serve_rows_over_rdma(current, name):
+    run = current[name]
+    assert (run.returncode, run.stdout) == (0, "passed\n"), run.stderr
+    assert run.stats["transport"] == "rdma" and run.stats["line_fetched_bytes"] > MIB / 8
+
+
 def test_auto_says_which_transport_it_chose(current):
     assert "connected over RDMA" in current["auto"].stderr
     # A node that keeps pages in a file serves TCP only.

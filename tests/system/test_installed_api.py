@@ -11,6 +11,17 @@ EXAMPLE = ROOT / "deploy/examples/hints"
 STRICT = ["-O1", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 TABLE = '[[section]]\nname = "table"\nsize = "16M"\nprefetch = "none"\n'
 SUM = f"{sum((n * n * 2654435761 >> 8) % (1 << 18) for n in range(64 * 256))}\n"
+USES_A_TABLE = """
+#include <far.h>
+
+int main() {
+  far::table<double> table("table", 100);
+  const short indexes[] = {7, 99, 7};
+  double rows[] = {1, 2, 3};
+  return table.scatter(indexes, 3, rows) || table.prefetch(indexes, 3) ||
+         table.gather(indexes, 2, rows) || rows[0] != 3 || table.data()[99] != 2;
+}
+"""
 
 
 def output_of(*command):
@@ -76,9 +87,12 @@ def test_a_library_that_links_libfar_runs_locally_and_says_why(far, through_a_li
     assert run.stdout == SUM and "libfar.so is loaded after libc" in run.stderr
 
 
-def test_the_header_is_cxx17_too_without_exceptions_or_rtti(prefix):
-    lean = ["-std=c++17", "-fno-exceptions", "-fno-rtti", "-fsyntax-only"]
-    output_of("c++", *STRICT, *lean, "-xc++", prefix / "include/far.h")
+def test_the_header_and_its_table_are_cxx17_too_without_exceptions_or_rtti(far, flags):
+    source, built = far.directory / "table.cpp", far.directory / "table"
+    source.write_text(USES_A_TABLE)
+    lean = ["-std=c++17", "-fno-exceptions", "-fno-rtti"]
+    output_of("c++", *STRICT, *lean, source, *flags, "-o", built)
+    far.plain([built])
 
 
 def test_the_library_exports_all_of_the_header_and_nothing_of_its_own(prefix):
@@ -87,4 +101,5 @@ def test_the_library_exports_all_of_the_header_and_nothing_of_its_own(prefix):
     in_libc = output_of("nm", "--dynamic", "--defined-only", "-j", libc).split()
     declared = re.findall(r"^\w+\*? (far_\w+)\(", (prefix / "include/far.h").read_text(), re.M)
     own = set(listed) - {name.partition("@")[0] for name in in_libc}
-    assert own == {"FAR_1", *(f"{name}@@FAR_1" for name in declared)}
+    since = dict.fromkeys(declared, 1) | {"far_gather": 2, "far_scatter": 2}
+    assert own == {"FAR_1", "FAR_2", *(f"{name}@@FAR_{since[name]}" for name in declared)}

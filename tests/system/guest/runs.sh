@@ -31,6 +31,19 @@ sort_and_loop_over_each_transport() {
   done
 }
 
+use_short_lines_over_rdma() {
+  local node run
+  printf '[[section]]\nname = "default"\nline = "256"\nprefetch = "none"\n' >/tmp/lines.toml
+  read -r node < <(far-memnode --listen 192.0.2.1:0 --insecure --capacity 64M --spin-us 0 \
+    --ready-fd 1 2>"$results/lines-node.log")
+  run=(far run --local 16M --min-heap 0 --config /tmp/lines.toml --memnode "$node"
+    --transport rdma -- rows 16M)
+  record lines "${run[@]}" rows/a_page_that_is_only_read_keeps_its_scatters_when_it_leaves_again
+  modprobe zram && echo 64M >/sys/block/zram0/disksize && mkswap -q /dev/zram0 && swapon /dev/zram0
+  record lines-with-swap "${run[@]}" rows/a_page_in_swap_is_not_read_from_its_node
+  swapoff /dev/zram0
+}
+
 run_compatibility_cases() {
   local node name min_heap socket=/tmp/cases.sock
   printf '[[section]]\nname = "default"\nreplace = "fifo"\n' >/tmp/fifo.toml
@@ -90,6 +103,7 @@ ask_whether_the_scripts_need_a_guest
 case $1 in
   current)
     sort_and_loop_over_each_transport
+    use_short_lines_over_rdma
     run_compatibility_cases "$3"
     run_fault_tests "$4"
     listen_beyond_loopback
