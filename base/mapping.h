@@ -26,6 +26,8 @@ class Mapping {
   static Mapping huge(Bytes size);
   /// The first `size` bytes of a file, which may be shorter for now.
   static Mapping shared(const Fd& file, Bytes size);
+  /// The same at the start of a chunk, where any huge pages of the file stay whole.
+  static Mapping shared_by_chunks(const Fd& file, Bytes size);
   static Mapping read_only(const Fd& file, Bytes size);
 
   std::byte* data() const { return bytes_.data(); }
@@ -36,7 +38,7 @@ class Mapping {
   }
 
  private:
-  Mapping(Bytes size, int protection, int flags, int file);
+  Mapping(Bytes size, int protection, int flags, int file, void* address = nullptr);
 
   std::span<std::byte> bytes_;
 };

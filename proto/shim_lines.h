@@ -33,6 +33,8 @@ struct RowBox {
   alignas(64) std::atomic<std::uint32_t> state;
   Kind kind;
   std::uint32_t count;
+  /// The shim's own: the first address of the call that a prefetch is part of.
+  std::atomic<std::uint64_t> batch;
   /// The pieces that fard has left to a plain load or store.
   std::array<std::uint64_t, kMostPieces / 64> refused;
   std::array<Piece, kMostPieces> pieces;

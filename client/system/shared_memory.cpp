@@ -31,7 +31,7 @@ SharedMemory SharedMemory::adopt(Fd file, Bytes size) {
     throw Error("the shared memory is not sealed, or has the wrong size");
   }
   SharedMemory memory;
-  memory.mapping_ = Mapping::shared(file, size);
+  memory.mapping_ = Mapping::shared_by_chunks(file, size);
   memory.file_ = std::move(file);
   return memory;
 }

@@ -88,7 +88,13 @@ void LineLink::post(RowBox& box) const {
   if (area_->post(box)) hints::wake_evictor(*channel_);
 }
 
-void LineLink::await(RowBox& box) const {
+void LineLink::await_prefetch(std::uint64_t batch) const {
+  for (RowBox& box : std::span(area_->boxes).first<LineArea::kPrefetchBoxes>()) {
+    if (box.batch.load(std::memory_order_relaxed) == batch) await(box);
+  }
+}
+
+void LineLink::await(RowBox& box) {
   for (int yields = 0; yields < kMostYields && box.state == RowBox::posted; ++yields) {
     ::sched_yield();
   }

@@ -33,7 +33,9 @@ class LineLink {
   RowBox* claim_patiently(RowBox::Kind kind) const;
   void post(RowBox& box) const;
   /// Waits for fard, also through a restart.
-  void await(RowBox& box) const;
+  static void await(RowBox& box);
+  /// Waits for the prefetches of a batch that starts at this address.
+  void await_prefetch(std::uint64_t batch) const;
   static void release(RowBox& box) { box.state.store(RowBox::idle, std::memory_order_release); }
 
  private:

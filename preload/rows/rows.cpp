@@ -71,7 +71,7 @@ class Packer {
 /// Waits for the answer, calls `take(index, piece, its bytes in the box)` for each, and frees it.
 template <typename Take>
 void unpack(const LineLink& link, RowBox& box, Take take) {
-  link.await(box);
+  LineLink::await(box);
   const std::byte* bytes = box.data.data();
   for (std::size_t index = 0; index < box.count; ++index) {
     take(index, box.pieces[index], bytes);
@@ -167,7 +167,7 @@ class Scatter {
 
 class Prefetch {
  public:
-  explicit Prefetch(const LineLink& link) : link_(link) {}
+  Prefetch(const LineLink& link, std::uint64_t batch) : link_(link), batch_(batch) {}
 
   void on_plain(const Piece& piece) {
     if (link_.section_of(piece.address) == LineArea::kLocal) return;
@@ -180,9 +180,14 @@ class Prefetch {
   }
   void on_miss(const Piece& piece) {
     if (packer_.is_open() && !packer_.has_room_for(0)) packer_.post(link_);
-    if (!packer_.is_open()) packer_.open(link_.claim(BoxKind::prefetch));
-    is_full_ = is_full_ || !packer_.is_open();
-    if (packer_.is_open()) packer_.add(piece.address, piece.length, 0);
+    if (!packer_.is_open()) {
+      RowBox* box = link_.claim(BoxKind::prefetch);
+      is_full_ = is_full_ || box == nullptr;
+      if (box == nullptr) return;
+      box->batch.store(batch_, std::memory_order_relaxed);
+      packer_.open(box);
+    }
+    packer_.add(piece.address, piece.length, 0);
   }
   /// Returns whether there has been room for everything so far.
   bool post_pages() {
@@ -197,6 +202,7 @@ class Prefetch {
 
  private:
   const LineLink& link_;
+  std::uint64_t batch_;
   Packer packer_;
   std::array<const void*, 64> pages_;
   std::size_t page_count_ = 0;
@@ -217,6 +223,8 @@ int gather(Rows rows, std::byte* out) {
     });
     return 0;
   }
+  // fard would wait for that too, but then copy each of its lines once more.
+  link->await_prefetch(rows.address(0));
   Gather gather(*link, out);
   Lookups lookups(*link, gather);
   in_steps(rows, link, [&](Rows part, std::size_t place) { lookups.run(part, place); });
@@ -254,8 +262,8 @@ int scatter(Rows rows, const std::byte* in) {
 std::size_t prefetch(Rows rows) {
   // Longer rows would come as pages anyway.
   const std::optional<LineLink> link = rows.size <= kPageSize ? LineLink::open() : std::nullopt;
-  if (!link) return hints::post_fetches(rows.addresses, rows.size);
-  Prefetch prefetch(*link);
+  if (!link || rows.addresses.empty()) return hints::post_fetches(rows.addresses, rows.size);
+  Prefetch prefetch(*link, rows.address(0));
   Lookups lookups(*link, prefetch);
   std::size_t taken = 0;
   while (taken < rows.addresses.size()) {

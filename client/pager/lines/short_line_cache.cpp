@@ -9,6 +9,8 @@ using shim::LineSets;
 /// Their tags fill one line of the CPU's cache, and more ways hardly raise the share of hits.
 constexpr std::uint32_t kUsualWays = 8;
 constexpr std::uint8_t kOldest = 15 * Heat::kAgeStep;
+/// A tag of no line, which keeps its frame from looking empty.
+constexpr std::uint64_t kTaken = 1;
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
 shim::LineGeometry lay_out(const ShortLines& lines, std::uint64_t offset, std::uint64_t room) {
@@ -111,14 +113,30 @@ std::byte* ShortLineCache::find(std::uint64_t address) const {
   return frame == LineSets::kNoFrame ? nullptr : sets_.bytes(frame) + sets_.offset_of(address);
 }
 
-void ShortLineCache::insert(std::uint64_t address, const std::byte* bytes, bool is_awaited) {
-  if (sets() == 0) return;
+const std::byte* ShortLineCache::use(std::uint64_t address) const {
+  const std::byte* bytes = find(address);
+  if (bytes != nullptr) sets_.warm(sets_.key_of(bytes - sets_.bytes(0)), Heat::after_gather);
+  return bytes;
+}
+
+std::uint64_t ShortLineCache::make_room(std::uint64_t address, bool is_awaited) {
+  if (sets() == 0) return LineSets::kNoFrame;
   const std::uint64_t key = sets_.key_of(address);
   const std::uint64_t first_frame = sets_.first_frame_of(key);
-  if (sets_.find(first_frame, key) != LineSets::kNoFrame) return;
+  if (sets_.find(first_frame, key) != LineSets::kNoFrame) return LineSets::kNoFrame;
   const std::uint64_t frame = choose_frame(first_frame);
   sets_.heat(frame).store(is_awaited ? Heat::kAwaited : 0, kRelaxed);
-  fill(frame, key, bytes);
+  sets_.tag(frame).store(kTaken, kRelaxed);
+  for (std::size_t ahead = 0; ahead < std::min<std::size_t>(sets_.line(), 512); ahead += 64) {
+    __builtin_prefetch(sets_.bytes(frame) + ahead, 1);
+  }
+  return frame;
+}
+
+void ShortLineCache::insert(std::uint64_t frame, std::uint64_t address, const std::byte* bytes) {
+  // Two copies of a line would part at its next scatter.
+  if (frame != LineSets::kNoFrame && find(address) == nullptr)
+    fill(frame, sets_.key_of(address), bytes);
 }
 
 void ShortLineCache::fill(std::uint64_t frame, std::uint64_t key, const std::byte* bytes) {
@@ -133,14 +151,16 @@ void ShortLineCache::fill(std::uint64_t frame, std::uint64_t key, const std::byt
 
 /// Takes an empty frame, or else the oldest of the least used, and makes the others older.
 std::uint64_t ShortLineCache::choose_frame(std::uint64_t first_frame) {
+  // A copy, since a store of a byte could change any member, for all that the compiler knows.
+  const LineSets sets = sets_;
   const std::uint8_t counted = policy_ == Policy::fifo ? 0 : Heat::kUses;
   std::uint64_t chosen = first_frame;
   unsigned least = UINT32_MAX;
-  for (std::uint64_t frame = first_frame; frame < first_frame + sets_.ways(); ++frame) {
-    const std::uint8_t heat = sets_.heat(frame).load(kRelaxed);
+  for (std::uint64_t frame = first_frame; frame < first_frame + sets.ways(); ++frame) {
+    const std::uint8_t heat = sets.heat(frame).load(kRelaxed);
     const unsigned uses = heat & (counted | Heat::kAwaited);
     const unsigned worth =
-        sets_.tag(frame).load(kRelaxed) == 0 ? 0 : (uses + 1) * 256 - (heat & kOldest);
+        sets.tag(frame).load(kRelaxed) == 0 ? 0 : (uses + 1) * 256 - (heat & kOldest);
     chosen = worth < least ? frame : chosen;
     least = std::min(least, worth);
   }
@@ -148,18 +168,20 @@ std::uint64_t ShortLineCache::choose_frame(std::uint64_t first_frame) {
 
   // A clock's hand has passed the lines that are older than its victim. s3-fifo lets heat fade only
   // with age, or when no line is cold, so that a scan takes few of its ways.
-  const std::uint8_t victim = least == 0 ? kOldest : sets_.heat(chosen).load(kRelaxed);
-  const std::uint8_t passed_from = policy_ == Policy::clock ? victim & kOldest : kOldest;
-  const bool all_are_used = (victim & counted) != 0;
-  for (std::uint64_t frame = first_frame; frame < first_frame + sets_.ways(); ++frame) {
-    std::uint8_t heat = sets_.heat(frame).load(kRelaxed);
+  const std::uint8_t victim = least == 0 ? kOldest : sets.heat(chosen).load(kRelaxed);
+  const bool is_clock = policy_ == Policy::clock;
+  const std::uint8_t kept = is_clock ? 0 : Heat::kUses;
+  std::uint8_t passed_from = is_clock ? victim & kOldest : kOldest;
+  if ((victim & counted) != 0) passed_from = 0;
+  for (std::uint64_t frame = first_frame; frame < first_frame + sets.ways(); ++frame) {
+    const std::uint8_t heat = sets.heat(frame).load(kRelaxed);
     const std::uint8_t uses = heat & counted;
-    if (uses > 0 && (heat >= passed_from || all_are_used)) {
-      heat = policy_ == Policy::clock ? 0 : uses - 1;
-    } else {
-      heat = heat < kOldest ? heat + Heat::kAgeStep : heat & ~Heat::kAwaited;
-    }
-    sets_.heat(frame).store(heat, kRelaxed);
+    const std::uint8_t cooled = (uses - 1) & kept;
+    const std::uint8_t aged = heat < kOldest ? heat + Heat::kAgeStep : heat & ~Heat::kAwaited;
+    // With no branch, which the CPU could not predict.
+    const unsigned cools =
+        -(static_cast<unsigned>(uses > 0) & static_cast<unsigned>(heat >= passed_from));
+    sets.heat(frame).store((cooled & cools) | (aged & ~cools), kRelaxed);
   }
   return chosen;
 }

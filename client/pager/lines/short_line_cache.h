@@ -38,8 +38,14 @@ class ShortLineCache {
   }
   /// Where the cache has the byte at `address`, or null.
   std::byte* find(std::uint64_t address) const;
-  /// For a whole line, unless it is here. One that `is_awaited` was prefetched.
-  void insert(std::uint64_t address, const std::byte* bytes, bool is_awaited);
+  /// The same for a gather, which counts as a use.
+  const std::byte* use(std::uint64_t address) const;
+
+  // A whole line goes in by two calls, so that the CPU can fetch its frame in between. The cache
+  // must not change its size meanwhile.
+  /// Empties a frame for it, unless it is here. One that `is_awaited` was prefetched.
+  std::uint64_t make_room(std::uint64_t address, bool is_awaited);
+  void insert(std::uint64_t frame, std::uint64_t address, const std::byte* bytes);
   void drop(PageNumber page);
 
  private:

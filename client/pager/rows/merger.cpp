@@ -7,7 +7,7 @@ using namespace std::chrono_literals;
 
 constexpr Pages kBatch{32};
 constexpr std::size_t kMostBatches = 8;
-constexpr double kNearlyFull = 0.85;
+constexpr double kNearlyFull = 0.93;
 constexpr Duration kLull = 1s;
 constexpr Duration kRetry = 20ms;
 constexpr Duration kRetryAfterFailure = 1s;
@@ -15,7 +15,10 @@ constexpr Duration kLongestWait = 250ms;
 
 }  // namespace
 
-bool Merger::is_stalled() const { return now_ - last_progress_ > kLongestWait; }
+bool Merger::make_room() {
+  wanted_since_ = wanted_since_.value_or(now_);
+  return now_ - *wanted_since_ < kLongestWait;
+}
 
 Section* Merger::section_of(PatchedStore::Origin origin) const {
   Job* job = jobs_.find(origin.job);
@@ -32,16 +35,17 @@ Instant Merger::advance() {
   batches_.remove_if([&](Batch& batch) { return batch.has_arrived && commit(batch); });
   const double fullness = store_.fullness();
   const bool made_room = std::exchange(last_tail_, store_.log_tail()) != store_.log_tail();
-  if (made_room || fullness < kNearlyFull) last_progress_ = now_;
-  Instant due = std::max(next_try_, fullness < kNearlyFull ? last_patch_ + kLull : now_);
-  if (fullness == 0) due = kNever;
+  const bool is_urgent = fullness >= kNearlyFull || wanted_since_;
+  if (made_room) wanted_since_.reset();
+  Instant due = std::max(next_try_, is_urgent ? now_ : last_patch_ + kLull);
+  if (fullness == 0) due = kNever, wanted_since_.reset();
   if (due <= now_) {
     while (batches_.size() < kMostBatches && start()) {
     }
     due = now_ + kRetry;
   }
   // A scatter may be waiting for that room.
-  return made_room ? now_ : std::min(due, batches_.empty() ? kNever : now_ + kRetry);
+  return made_room ? now_ : std::min(due, batches_.empty() && !is_urgent ? kNever : now_ + kRetry);
 }
 
 bool Merger::start() {

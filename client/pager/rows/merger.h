@@ -18,8 +18,9 @@ class Merger {
       : store_(store), transfers_(transfers), slots_(slots), jobs_(jobs), now_(now) {}
 
   void note_patches() { last_patch_ = now_; }
-  /// Whether the log may stay full for long, as when a node is out or has no room.
-  bool is_stalled() const;
+  /// For a scatter that finds no room, in each round. Returns false if that may last, as when a
+  /// node is out or full.
+  bool make_room();
   bool is_busy() const { return !batches_.empty(); }
   /// The priority for which it needs free slots, if any.
   std::optional<Priority> need() const { return store_.fullness() > 0 ? priority_ : std::nullopt; }
@@ -54,7 +55,8 @@ class Merger {
   std::list<Batch> batches_;
   std::optional<Priority> priority_;
   Instant last_patch_;
-  Instant last_progress_;
+  /// Since when scatters have waited with no room coming free.
+  std::optional<Instant> wanted_since_;
   Instant next_try_;
   PatchLog::Position last_tail_ = 0;
 };

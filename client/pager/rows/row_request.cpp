@@ -37,8 +37,7 @@ RowRequest::RowRequest(RowBox& its_box, Instant now)
 }
 
 bool RowRequest::answer() const {
-  if (kind == Kind::prefetch)
-    return box.state.store(RowBox::idle, std::memory_order_release), false;
+  if (kind == Kind::prefetch) return box.state.exchange(RowBox::idle) == RowBox::awaited;
   decltype(box.refused) refused{};
   for (std::size_t index = 0; index < pieces.size(); ++index) {
     refused[index / 64] |= std::uint64_t{pieces[index].state != Piece::State::served} << index % 64;

@@ -33,11 +33,6 @@ class SectionFinder {
   Region last_;
 };
 
-PageEntry* find_away(const Process& process, PageNumber page) {
-  PageEntry* entry = process.pages.find(page);
-  return entry != nullptr && entry->away() ? entry : nullptr;
-}
-
 }  // namespace
 
 struct RowServer::Requests {
@@ -159,24 +154,36 @@ void RowServer::finish(Process& process, const RowRequest& request) const {
   if (request.answer()) process.space->wake_threads(request.box.state);
 }
 
+void RowServer::find_entries(const Process& process, std::span<const Piece> pieces,
+                             std::size_t first) {
+  entries_.resize(pieces.size());
+  for (std::size_t index = first; index < pieces.size(); ++index) {
+    __builtin_prefetch(entries_[index] = process.pages.find(pieces[index].page()));
+  }
+}
+
+PageEntry* RowServer::away_entry(std::size_t index) const {
+  PageEntry* entry = index < entries_.size() ? entries_[index] : nullptr;
+  return entry != nullptr && entry->away() ? entry : nullptr;
+}
+
 bool RowServer::scatter(Process& process, RowRequest& request) {
   using Room = PatchedStore::Room;
   const Room room = store_.find_room(request.pieces.size(), request.bytes);
-  if (room == Room::after_merges && !merger_.is_stalled()) return false;
+  if (room == Room::after_merges && merger_.make_room()) return false;
   AwayPages& away = *AwayPages::of(process);
   SectionFinder section_of(process);
   const std::span pieces(request.pieces);
+  find_entries(process, pieces, 0);
   for (std::size_t index = 0; index < pieces.size(); ++index) {
-    if (index + 2 * kLookAhead < pieces.size())
-      __builtin_prefetch(process.pages.find(pieces[index + 2 * kLookAhead].page()));
     if (index + kLookAhead < pieces.size()) {
       const Piece& later = pieces[index + kLookAhead];
-      if (const PageEntry* entry = find_away(process, later.page())) store_.prefetch(entry->slot);
+      if (const PageEntry* entry = away_entry(index + kLookAhead)) store_.prefetch(entry->slot);
       if (const auto* cache = away.cache(section_of(later.page()))) cache->prefetch(later.address);
     }
     Piece& piece = pieces[index];
     const bool is_written = room == Room::now && piece.state == PieceState::waiting &&
-                            write(process, request, piece, section_of(piece.page()));
+                            write(process, request, index, section_of(piece.page()));
     piece.state = is_written ? PieceState::served : PieceState::refused;
     // The shim stores these afterwards, so no later piece may get ahead of one.
     if (!is_written) away.remove(only(piece.page()));
@@ -185,9 +192,10 @@ bool RowServer::scatter(Process& process, RowRequest& request) {
   return true;
 }
 
-bool RowServer::write(Process& process, const RowRequest& request, const Piece& piece,
+bool RowServer::write(Process& process, const RowRequest& request, std::size_t index,
                       std::uint8_t section) {
-  PageEntry* entry = find_away(process, piece.page());
+  const Piece& piece = request.pieces[index];
+  PageEntry* entry = away_entry(index);
   ShortLineCache* cache = AwayPages::of(process)->cache(section);
   if (entry == nullptr || cache == nullptr) return false;
   const std::span<const std::byte> bytes = request.bytes_of(piece);
@@ -207,7 +215,7 @@ bool RowServer::write(Process& process, const RowRequest& request, const Piece& 
       std::memcpy(cached, &bytes[done], length);
     } else if (length == line) {
       entry->set_has_lines();
-      cache->insert(address, &bytes[done], false);
+      cache->insert(cache->make_room(address, false), address, &bytes[done]);
     }
     done += length;
   }
@@ -220,15 +228,18 @@ void RowServer::gather(Process& process, RowRequest& request, bool may_fetch) {
   const std::span pieces(request.pieces);
   std::optional<TransferId> filling;
   std::size_t index = std::exchange(request.first_waiting, pieces.size());
+  // For a prefetch, the shim's look in the cache is enough.
+  const bool is_gather = request.kind == RequestKind::gather;
+  find_entries(process, pieces, index);
   for (; index < pieces.size(); ++index) {
-    if (index + kLookAhead < pieces.size()) {
+    if (index + kLookAhead < pieces.size() && is_gather) {
       const Piece& later = pieces[index + kLookAhead];
-      __builtin_prefetch(process.pages.find(later.page()));
       if (const auto* cache = away.cache(section_of(later.page()))) cache->prefetch(later.address);
     }
+    if (const PageEntry* later = away_entry(index + kLookAhead)) store_.prefetch(later->slot);
     Piece& piece = pieces[index];
     if (piece.state != PieceState::waiting) continue;
-    const PageEntry* entry = find_away(process, piece.page());
+    const PageEntry* entry = away_entry(index);
     const std::uint8_t section = section_of(piece.page());
     const ShortLineCache* cache = entry != nullptr ? away.cache(section) : nullptr;
     const std::uint64_t line = cache != nullptr ? cache->line().count : 0;
@@ -236,9 +247,8 @@ void RowServer::gather(Process& process, RowRequest& request, bool may_fetch) {
       piece.state = PieceState::refused;
       continue;
     }
-    if (const std::byte* cached = cache->find(piece.address)) {
-      if (request.kind == RequestKind::gather)
-        std::memcpy(request.bytes_of(piece).data(), cached, piece.length);
+    if (const std::byte* cached = is_gather ? cache->use(piece.address) : nullptr) {
+      std::memcpy(request.bytes_of(piece).data(), cached, piece.length);
       piece.state = PieceState::served;
       continue;
     }
@@ -323,40 +333,56 @@ void RowServer::land(Flight& flight) {
   Process& process = *flight.process;
   RowRequest& request = *flight.request;
   ShortLineCache& cache = *AwayPages::of(process)->cache(flight.section);
-  const std::size_t line = cache.line().count;
-  SectionFinder section_of(process);
-  SectionCounters& counters = process.job.sections[flight.section].counters;
   --request.flights;
   ++process.state<Requests>().landings;
-  for (std::size_t index = 0; index < flight.lines.size(); ++index) {
-    if (index + kLookAhead < flight.lines.size())
-      cache.prefetch(request.pieces[flight.wanted[index + kLookAhead].first_piece].address);
-    const LineRead& read = flight.lines[index];
-    const auto [first, count] = flight.wanted[index];
-    const std::span pieces = std::span(request.pieces).subspan(first, count);
-    const PageNumber page = pieces.front().page();
-    if (read.bytes != nullptr) counters.line_fetched += Bytes{line};
-
-    PageEntry* entry = find_away(process, page);
-    PieceState state = PieceState::refused;
-    if (entry == nullptr || store_.base_of(entry->slot) != read.slot ||
-        section_of(page) != flight.section) {
-      // It was merged meanwhile, or has come in.
-      state = PieceState::waiting;
-      request.first_waiting = std::min<std::size_t>(request.first_waiting, first);
-    } else if (read.bytes != nullptr &&
-               store_.overlay(entry->slot, read.offset, {read.bytes, line})) {
-      state = PieceState::served;
-      entry->set_has_lines();
-      cache.insert(page.address() + read.offset, read.bytes, request.kind == RequestKind::prefetch);
-    }
-    for (Piece& piece : pieces) {
-      piece.state = state;
-      if (state != PieceState::served || request.kind != RequestKind::gather) continue;
-      std::memcpy(request.bytes_of(piece).data(), read.bytes + (piece.address & (line - 1)),
-                  piece.length);
-    }
+  const std::size_t count = flight.lines.size();
+  const auto address_of = [&](std::size_t index) {
+    return request.pieces[flight.wanted[index].first_piece].address & -cache.line().count;
+  };
+  entries_.resize(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    entries_[index] = process.pages.find(PageNumber::containing(address_of(index)));
   }
+  SectionFinder section_of(process);
+  for (std::size_t index = 0; index < count + kLookAhead; ++index) {
+    if (index + kLookAhead < count) cache.prefetch(address_of(index + kLookAhead));
+    if (index < count) {
+      const bool is_at_home =
+          section_of(PageNumber::containing(address_of(index))) == flight.section;
+      if (deliver(flight, index, is_at_home ? away_entry(index) : nullptr))
+        flight.wanted[index].frame =
+            cache.make_room(address_of(index), request.kind == RequestKind::prefetch);
+    }
+    if (const std::size_t ready = index - kLookAhead; index >= kLookAhead)
+      cache.insert(flight.wanted[ready].frame, address_of(ready), flight.lines[ready].bytes);
+  }
+}
+
+bool RowServer::deliver(const Flight& flight, std::size_t index, PageEntry* entry) {
+  RowRequest& request = *flight.request;
+  Section& home = flight.process->job.sections[flight.section];
+  const Bytes line = home.config.short_line();
+  const LineRead& read = flight.lines[index];
+  const Flight::Wanted& wanted = flight.wanted[index];
+  if (read.bytes != nullptr) home.counters.line_fetched += line;
+
+  PieceState state = PieceState::refused;
+  if (entry == nullptr || store_.base_of(entry->slot) != read.slot) {
+    // It has come in meanwhile, or was merged.
+    state = PieceState::waiting;
+    request.first_waiting = std::min<std::size_t>(request.first_waiting, wanted.first_piece);
+  } else if (read.bytes != nullptr &&
+             store_.overlay(entry->slot, read.offset, {read.bytes, line.count})) {
+    state = PieceState::served;
+    entry->set_has_lines();
+  }
+  for (Piece& piece : std::span(request.pieces).subspan(wanted.first_piece, wanted.pieces)) {
+    piece.state = state;
+    if (state != PieceState::served || request.kind != RequestKind::gather) continue;
+    std::memcpy(request.bytes_of(piece).data(), read.bytes + (piece.address & (line.count - 1)),
+                piece.length);
+  }
+  return state == PieceState::served;
 }
 
 }  // namespace far

@@ -56,20 +56,27 @@ class RowServer {
     struct Wanted {
       std::uint16_t first_piece;
       std::uint16_t pieces;
+      std::uint64_t frame = shim::LineSets::kNoFrame;
     };
     std::vector<Wanted> wanted;
   };
 
   void take_boxes(Process& process, Requests& requests) const;
+  /// Looks up a whole batch first, so that the CPU waits for its entries together.
+  void find_entries(const Process& process, std::span<const Piece> pieces, std::size_t first);
+  /// Of that batch. Null unless its page is away.
+  PageEntry* away_entry(std::size_t index) const;
   /// Returns false if it has to wait for merges.
   bool scatter(Process& process, RowRequest& request);
-  bool write(Process& process, const RowRequest& request, const Piece& piece, std::uint8_t section);
+  bool write(Process& process, const RowRequest& request, std::size_t index, std::uint8_t section);
   /// Serves what is cached, and fetches the rest if it `may_fetch`.
   void gather(Process& process, RowRequest& request, bool may_fetch);
   std::optional<TransferId> prepare_flight(Process& process, RowRequest& request,
                                            std::uint8_t section, std::size_t most_lines);
   void launch(TransferId id);
   void land(Flight& flight);
+  /// Gives a line to its pieces. Returns whether it is good for the cache too.
+  bool deliver(const Flight& flight, std::size_t index, PageEntry* entry);
   void finish(Process& process, const RowRequest& request) const;
 
   PatchedStore& store_;
@@ -79,6 +86,7 @@ class RowServer {
   const Instant& now_;
   /// For each transfer.
   std::vector<Flight> flights_;
+  std::vector<PageEntry*> entries_;
 };
 
 }  // namespace far

@@ -42,8 +42,9 @@ class PatchLog {
     return sizeof(Patch) + (length + alignof(Patch) - 1) / alignof(Patch) * alignof(Patch);
   }
 
-  /// `size` is a power of two. The file is made by the first reserve(), and an empty `path` keeps
-  /// it in memory. One that is damaged opens with no aliases.
+  /// `size` is a power of two, and holds the largest batch of patches. The file is made by the
+  /// first reserve(), and an empty `path` keeps it in memory. One that is damaged opens with no
+  /// aliases.
   PatchLog(std::filesystem::path path, Bytes size);
 
   /// Makes sure that the ring exists, and that there is a place for so many aliases.

@@ -62,7 +62,6 @@ void PatchedStore::release(Slot slot) {
 
 PatchedStore::Room PatchedStore::find_room(std::size_t patches, std::size_t bytes) {
   const std::size_t needed = patches * PatchLog::room_for(1) + bytes;
-  if (needed > log_.size() / 8) return Room::never;
   if (unused_.size() < patches) {
     if (!log_.reserve(aliases_.size() + patches)) return Room::never;
     for (std::size_t number = log_.alias_capacity(); number-- > aliases_.size();) {
