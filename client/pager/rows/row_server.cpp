@@ -186,8 +186,7 @@ bool RowServer::scatter(Process& process, RowRequest& request) {
                             write(process, request, index, section_of(piece.page()));
     piece.state = is_written ? PieceState::served : PieceState::refused;
     // The shim stores these afterwards, so no later piece may get ahead of one.
-    if (!is_written && find_away(process, piece.page()) != nullptr)
-      away.remove(only(piece.page()));
+    if (!is_written && away_entry(index) != nullptr) away.remove(only(piece.page()));
   }
   merger_.note_patches();
   return true;
