@@ -8,6 +8,7 @@ import struct
 import pytest
 from cluster import Cluster, Node, Rewriter
 from harness import MIB, await_pause, paging, read_line, status_bytes, wait_until
+from rows import Table
 
 UNSAVED = "a restart of fard would stop"
 HEADER = 64
@@ -109,6 +110,14 @@ def test_a_program_grows_while_a_neighbour_has_taken_all_the_room(far, small):
         lambda: cause in str(small.status()["jobs"]), "the job is told why it is over budget"
     )
     far.finish(process, "\n")
+
+
+def test_scatters_go_by_pages_where_their_log_finds_no_room(small):
+    table = Table(small, "gather-by-lines scatter gather")
+    assert (small.state / "worker-0/patches").stat().st_size < MIB
+    small.restart_fard()
+    table.take("send-away gather-by-lines")
+    table.finish()
 
 
 def test_the_daemon_restarts_in_a_full_directory(small):

@@ -119,10 +119,10 @@ def test_scatters_go_on_by_lines_when_they_fill_the_log(cluster):
     table.finish()
 
 
-@pytest.mark.parametrize("steps", ["scatter-by-lines fork", "overflow-the-log"])
-def test_every_slot_comes_back_at_exit(cluster, steps):
-    table = Table(cluster, steps)
-    assert cluster.bytes_on(cluster.nodes[0]) >= table.size
+@pytest.mark.parametrize("step", ["fork", "start-churning"])
+def test_every_slot_comes_back_at_exit(cluster, step):
+    table = Table(cluster, f"scatter-by-lines {step}")
+    wait_until(lambda: cluster.bytes_on(cluster.nodes[0]) >= table.size, "the node has the table")
     assert table.end_with("exit").returncode == 0
     wait_until(lambda: cluster.bytes_on(cluster.nodes[0]) == 0, "the node is empty")
 

@@ -8,7 +8,7 @@ import time
 import pytest
 from cluster import Cluster, Node
 from cores import CORES_ARE_FILES, only_core
-from harness import KIB, MIB, wait_until
+from harness import KIB, MIB, read_line, wait_until
 from rows import Table
 from scrape import Scrape
 
@@ -70,6 +70,22 @@ def test_a_damaged_only_copy_of_a_line_raises_sigbus(far, flags):
     assert cluster.nodes[0].corrupt(mark=b"") > 0
     run = table.end_with("gather exit")
     assert (run.returncode, run.stdout) == (-signal.SIGBUS, ""), run.stderr
+
+
+def test_a_gather_sits_out_a_short_outage_and_raises_sigbus_once_its_lines_are_lost(far, relayed):
+    cluster = cluster_of(far, [relayed])
+    table = Table(cluster, "scatter-by-lines")
+    await_merges(cluster)
+    relayed.relay.hold()
+    relayed.relay.reset()
+    print("gather", file=table.process.stdin, flush=True)
+    cluster.await_down(relayed)
+    relayed.relay.release()
+    assert read_line(table.process.stdout) == "ready"
+    table.take("send-away")
+    relayed.end()
+    relayed.start()
+    assert table.end_with("gather exit").returncode == -signal.SIGBUS
 
 
 @pytest.mark.parametrize("flags", [[], ["--no-encrypt"]], ids=["default", "plain"])

@@ -42,6 +42,7 @@ DRIVEN_CASE(take_steps) {
   const std::map<std::string, std::function<void()>> steps{
       {"gather", [&] { table.gather(table.any_rows(kRows, kRow), kRow); }},
       {"gather-by-lines", [&] { table.gather_by_lines(table.any_rows(kRows, kRow), kRow); }},
+      {"scatter", [&] { table.scatter(table.any_rows(kRows, kRow), kRow); }},
       {"scatter-by-lines", [&] { table.scatter_by_lines(table.any_rows(kRows, kRow), kRow); }},
       {"await-lines", [&] { table.await_lines(); }},
       {"send-away", [&] { send_away(table.memory); }},

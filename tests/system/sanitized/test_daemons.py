@@ -8,7 +8,7 @@ from pathlib import Path
 import control
 import harness
 import pytest
-from harness import BUILD, MIB, PATIENCE, wait_until
+from harness import BUILD, MIB, PATIENCE, ROOT, wait_until
 from scrape import METRICS, Scrape
 
 SANITIZED = BUILD / "sanitize-address" / "bin"
@@ -36,6 +36,12 @@ def stop_cleanly(daemon):
     daemon.process.send_signal(signal.SIGTERM)
     assert daemon.process.wait(PATIENCE) == 0, daemon.log()
     assert "Processing thread" in daemon.log(), "there was no search for leaks"
+
+
+def assert_no_report(*daemons):
+    # A keeper writes to its fard's log.
+    for daemon in daemons:
+        assert not re.search("ERROR: .*Sanitizer|runtime error", daemon.log()), daemon.log()
 
 
 @pytest.mark.parametrize("flags", [["--no-encrypt"], ["--encrypt", "--movers=2"]], ids=" ".join)
@@ -67,6 +73,16 @@ def test_paging_forks_a_restart_and_a_stop_draw_no_report(far, flags, monkeypatc
     wait_until(lambda: not control.status(far, second)["jobs"], "the job has gone")
     for daemon in second, *nodes:
         stop_cleanly(daemon)
-    # A keeper writes to its fard's log.
-    for daemon in first, second, *nodes:
-        assert not re.search("ERROR: .*Sanitizer|runtime error", daemon.log()), daemon.log()
+    assert_no_report(first, second, *nodes)
+
+
+def test_short_lines_under_the_random_test_draw_no_report(far):
+    node = far.node()
+    fard = far.fard([node], ["--encrypt", "--transport", "tcp"])
+    config = (ROOT / "tests/programs/torture/short_lines.toml").read_text()
+    run = far.run([harness.program("torture"), "--seconds", 4], "16M", config, fard=fard)
+    assert run.stats["line_fetched_bytes"] > 0
+    wait_until(lambda: not control.status(far, fard)["jobs"], "the job has gone")
+    for daemon in fard, node:
+        stop_cleanly(daemon)
+    assert_no_report(fard, node)
