@@ -61,8 +61,12 @@ class ScriptedSpace final : public AddressSpace {
   void wake_threads(std::atomic<std::uint32_t>&) override {}
   Interpreter* interpreter() override { return its_interpreter; }
 
-  void connect() {
-    if (channel() == nullptr) memory = Mapping::anonymous(Bytes{sizeof(shim::Channel)});
+  std::span<std::byte> line_area() override {
+    return memory.bytes().subspan(std::min(memory.bytes().size(), shim::kLineAreaOffset));
+  }
+
+  void connect(Bytes line_area_size = {}) {
+    if (channel() == nullptr) memory = Mapping::anonymous(shim::channel_file_size(line_area_size));
     has_socket = true;
   }
 

@@ -26,7 +26,7 @@ struct Host {
     Job& job = pager.jobs().open({user}, *hello, budget);
     Process& process = pager.attach(job, std::make_unique<fuzz::ScriptedSpace>(), PageNumber{1});
     pager.jobs().release(job);
-    fuzz::space_of(process).connect();
+    fuzz::space_of(process).connect(AwayPages::area_size_for(job));
     ask(process, {.kind = shim::Request::Kind::track, .range = kHeap});
     return process;
   }

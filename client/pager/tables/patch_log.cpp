@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <bit>
 #include <cstring>
 
 namespace far {
@@ -13,6 +14,16 @@ constexpr std::size_t kAliasStep = 32768;
 // An alias's place is its number.
 constexpr std::uint64_t kHeadPlace = UINT64_MAX;
 constexpr std::uint64_t kTailPlace = UINT64_MAX - 1;
+constexpr std::uint64_t kSizePlace = UINT64_MAX - 2;
+
+/// After the header's page, the ring, and room for its last patch to run on.
+std::size_t aliases_offset(std::size_t ring) { return kPageSize + ring + 2 * kPageSize; }
+
+std::size_t share_of_file_system(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const std::uintmax_t whole = std::filesystem::space(path.parent_path(), ignored).capacity;
+  return std::bit_floor(std::max<std::uintmax_t>(whole / 16, mib(1).count));
+}
 
 /// A value with its check, so that one store changes both.
 std::uint64_t checked_word(std::uint32_t value, std::uint64_t place) {
@@ -30,31 +41,37 @@ std::uint64_t check_of(const PatchLog::Patch& patch, PatchLog::Position position
 
 }  // namespace
 
-PatchLog::PatchLog(std::filesystem::path path, Bytes size)
-    : path_(std::move(path)), size_(size.count) {
+PatchLog::PatchLog(std::filesystem::path path, Bytes most)
+    : path_(std::move(path)), most_(most.count) {
   if (path_.empty() || !std::filesystem::exists(path_)) return;
   open();
-  if (file_->size().count < aliases_offset()) return;
-  map_parts();
-  head_ = static_cast<Position>(header_->head);
-  tail_ = static_cast<Position>(header_->tail);
-  age_ = header_->age;
-  if (is_sound()) return;
-  // Before the ring is sound again, or the next daemon would trust them without their patches.
-  std::ranges::fill(aliases_, 0);
-  order_stores();
-  commit(header_->head, head_ = 0, kHeadPlace);
-  commit(header_->tail, tail_ = 0, kTailPlace);
+  if (take_over()) return;
+  // An alias must never be trusted without its patches.
+  std::filesystem::remove(path_);
+  *this = PatchLog(path_, most);
 }
 
 void PatchLog::open() {
-  file_.emplace(path_, Bytes{aliases_offset() + kMostAliases * sizeof(std::uint64_t)});
+  file_.emplace(path_, Bytes{aliases_offset(most_) + kMostAliases * sizeof(std::uint64_t)});
+}
+
+bool PatchLog::take_over() {
+  if (file_->size().count < sizeof(Header)) return false;
+  const Header header = file_->elements<Header>().front();
+  size_ = value_of(header.size, kSizePlace).value_or(0);
+  if (size_ == 0 || size_ > most_ || file_->size().count < aliases_offset(size_)) return false;
+  map_parts();
+  head_ = static_cast<Position>(header.head);
+  tail_ = static_cast<Position>(header.tail);
+  age_ = header.age;
+  return is_sound();
 }
 
 void PatchLog::map_parts() {
   header_ = file_->elements<Header>().data();
   ring_ = file_->elements<std::byte>().data() + kPageSize;
-  aliases_ = file_->elements<std::uint64_t>().subspan(aliases_offset() / sizeof(std::uint64_t));
+  aliases_ =
+      file_->elements<std::uint64_t>().subspan(aliases_offset(size_) / sizeof(std::uint64_t));
 }
 
 bool PatchLog::is_sound() const {
@@ -76,15 +93,19 @@ bool PatchLog::is_sound() const {
 bool PatchLog::reserve(std::size_t aliases) {
   if (aliases <= aliases_.size()) return true;
   try {
-    if (!file_) open();
+    if (!file_) {
+      size_ = std::min(most_, share_of_file_system(path_));
+      open();
+    }
   } catch (const Error&) {
     return false;
   }
-  const Bytes length{aliases_offset() + (aliases + kAliasStep) * sizeof(std::uint64_t)};
+  const Bytes length{aliases_offset(size_) + (aliases + kAliasStep) * sizeof(std::uint64_t)};
   if (!file_->leaves_room_at(length) || !file_->grow_to(length).ok()) return false;
   map_parts();
   commit(header_->head, head_, kHeadPlace);
   commit(header_->tail, tail_, kTailPlace);
+  commit(header_->size, static_cast<std::uint32_t>(size_), kSizePlace);
   return true;
 }
 

@@ -42,10 +42,10 @@ class PatchLog {
     return sizeof(Patch) + (length + alignof(Patch) - 1) / alignof(Patch) * alignof(Patch);
   }
 
-  /// `size` is a power of two, and holds the largest batch of patches. The file is made by the
-  /// first reserve(), and an empty `path` keeps it in memory. One that is damaged opens with no
-  /// aliases.
-  PatchLog(std::filesystem::path path, Bytes size);
+  /// The ring has `most` bytes, a power of two that holds the largest batch of patches, or fewer in
+  /// a small file system. The first reserve() makes the file, in memory if `path` is empty. One
+  /// that is damaged opens with no aliases.
+  PatchLog(std::filesystem::path path, Bytes most);
 
   /// Makes sure that the ring exists, and that there is a place for so many aliases.
   bool reserve(std::size_t aliases);
@@ -71,18 +71,20 @@ class PatchLog {
   struct Header {
     std::uint64_t head;
     std::uint64_t tail;
+    std::uint64_t size;
     std::uint64_t age;
   };
 
   void open();
+  bool take_over();
   void map_parts();
   bool is_sound() const;
   void commit(std::uint64_t& word, std::uint32_t value, std::uint64_t place);
   Patch* at(Position position) const { return reinterpret_cast<Patch*>(ring_ + position % size_); }
-  std::size_t aliases_offset() const { return kPageSize + size_ + 2 * kPageSize; }
 
   std::filesystem::path path_;
-  std::size_t size_;
+  std::size_t most_;
+  std::size_t size_ = most_;
   std::optional<MappedFile> file_;
   Header* header_ = nullptr;
   /// A patch that starts near its end runs on past it, so that none is split.
