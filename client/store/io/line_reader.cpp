@@ -37,7 +37,7 @@ void LineReader::fetch(std::uint32_t tag, std::span<LineRead> lines, Bytes line,
 
 /// Leaves out the lines that cannot be had.
 void LineReader::route(Fetch& fetch) {
-  for (const LineRead& read : fetch.lines) codec_.prefetch(read.slot);
+  codec_.preload(fetch.lines);
   fetch.routes.clear();
   std::array<Choice, 64> choices{};
   // Staying with one node makes for fewer requests.

@@ -24,6 +24,20 @@ void LineCodec::sign(Slot slot, const std::byte* page, Bytes line, std::span<Blo
   mac_.sign(page, line, tags);
 }
 
+// Short loops of loads keep many misses under way. A CPU drops most of a burst of prefetches.
+void LineCodec::preload(std::span<const LineRead> lines) const {
+  const auto load = [](const volatile auto& word) { [[maybe_unused]] const auto value = word; };
+  for (const LineRead& read : lines) load(state_.link(read.slot).check);
+  if (!pages_.is_sealing()) {
+    for (const LineRead& read : lines) load(state_.digest(read.slot).key);
+  }
+  if (!state_.has_seals()) return;
+  for (const LineRead& read : lines) {
+    load(state_.seal(read.slot).key_id);
+    load(state_.seal(state_.link(read.slot).tag_slot).key_id);
+  }
+}
+
 void LineCodec::add_part(Slot slot, std::uint32_t offset, std::span<std::byte> bytes) {
   const Seal& seal = state_.seal(slot);
   if (seal.key_id == 0 || !seal.is_by_line()) return;

@@ -23,12 +23,8 @@ class LineCodec {
   /// `page` is what the slot has just been encoded from.
   void sign(Slot slot, const std::byte* page, Bytes line, std::span<Block> tags) const;
 
-  /// Starts to load what the calls below need of the slot. The state must have links.
-  void prefetch(Slot slot) const {
-    __builtin_prefetch(&state_.link(slot));
-    __builtin_prefetch(&state_.digest(slot));
-    if (state_.has_seals()) __builtin_prefetch(&state_.seal(slot));
-  }
+  /// Brings what the calls below need of these slots into the cache. The state must have links.
+  void preload(std::span<const LineRead> lines) const;
   /// Whether every copy of the slot has one form, of which a part can be read.
   bool opens_in_parts(Slot slot) const {
     return !pages_.is_sealed(slot) || state_.seal(slot).is_by_line();

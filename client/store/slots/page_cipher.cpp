@@ -65,7 +65,9 @@ class Key {
 
 /// Returns where the rest of `stream` starts.
 const Block* mix_in(const Block* stream, const PageCipher::Part& part) {
-  for (std::byte* bytes = part.bytes; bytes < part.bytes + part.size; bytes += sizeof(Block)) {
+  const std::byte* const end = part.bytes + part.size;
+#pragma GCC unroll 4
+  for (std::byte* bytes = part.bytes; bytes != end; bytes += sizeof(Block)) {
     Block block;
     std::memcpy(block.data(), bytes, sizeof block);
     block = {block[0] ^ (*stream)[0], block[1] ^ (*stream)[1]};
