@@ -60,6 +60,19 @@ TEST_CASE("high-priority jobs fill the reserved pool, and then overflow into the
   CHECK(user.read(user.pages));
 }
 
+TEST_CASE("pages with short lines keep to their pools too, and get tags in either") {
+  TwoPools user(mib(8), mib(4));
+  user.line = Bytes{256};
+  REQUIRE(user.write_as(5, mib(1)) == mib(1));
+  CHECK(user.node(1).used == Bytes{});
+  const Bytes common = user.node(0).used;
+  REQUIRE(user.write_as(6, mib(3)) == mib(3));
+  CHECK(user.node(0).used == common);
+  REQUIRE(user.write_as(6, mib(3)) == mib(3));
+  CHECK(user.node(0).used > common);
+  CHECK(user.read_by_line(user.pages));
+}
+
 TEST_CASE("other jobs never get the reserved pool, even when theirs is full or fard restarts") {
   TwoPools user(mib(4), mib(8));
   REQUIRE(user.write_as(6, mib(1)) == mib(1));
