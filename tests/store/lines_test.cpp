@@ -222,6 +222,18 @@ TEST_CASE("lines do not wait for a node that is out") {
   CHECK(user.read_by_line(pages));
 }
 
+TEST_CASE("lines are not asked of a node that is late with other requests") {
+  LineUser user(1);
+  const auto pages = user.start_with(kib(4));
+  SimulatedCluster::stop(user.cluster.nodes[0]);
+  user.put(1);
+  user.wait(1s);
+  REQUIRE(user.node(0).health == NodeHealth::suspect);
+  const Instant start = user.now();
+  CHECK(user.read_lines(lines_of(pages, user.line)) == 0);
+  CHECK(user.now() - start < 1ms);
+}
+
 TEST_CASE("lines that are read often bring their slab back from a file") {
   LineUser user(1);
   user.cluster.nodes[0].file_backed = true;
