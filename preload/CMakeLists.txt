@@ -26,7 +26,7 @@ add_library(
   interpose/api.cpp interpose/dispositions.cpp interpose/lifecycle.cpp interpose/malloc_family.cpp
   interpose/mappings.cpp interpose/mmap_family.cpp interpose/pthread_family.cpp
   interpose/raw_calls.cpp interpose/setuid_family.cpp
-  rows/line_link.cpp rows/rows.cpp rows/vetting.cpp
+  rows/line_link.cpp rows/rows.cpp rows/sampling.cpp rows/vetting.cpp
   ${jemalloc})
 # Linking as C leaves libstdc++ out, and -z defs proves that nothing needs it.
 set_target_properties(

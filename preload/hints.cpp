@@ -77,6 +77,14 @@ std::size_t post_fetches(std::span<const void* const> addresses, std::size_t siz
   return taken;
 }
 
+void post_sample(Kind kind, PageRange sample) {
+  Channel* shared = channel();
+  if (shared == nullptr) return;
+  const std::optional<std::uint32_t> place = shared->hints.reserve(1, HintRing::kMostWithSamples);
+  if (place) shared->hints.fill(*place, {kind, sample});
+  ring(*shared);
+}
+
 bool post_phase(std::string_view name) {
   std::array<Hint, kLongestPhaseName / sizeof(PageRange)> parts;
   std::size_t count = 0;

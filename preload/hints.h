@@ -15,6 +15,8 @@ namespace far::shim::hints {
 bool post(Hint::Kind kind, PageRange range);
 /// Returns how many of the addresses were taken.
 std::size_t post_fetches(std::span<const void* const> addresses, std::size_t size);
+/// It is dropped if the ring is nearly full.
+void post_sample(Hint::Kind kind, PageRange sample);
 bool post_phase(std::string_view name);
 /// Posts the hint, if any, that madvise's `advice` stands for.
 void on_advice(PageRange range, int advice);

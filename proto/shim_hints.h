@@ -27,6 +27,9 @@ struct Hint {
     // In these `range` holds letters instead. A long name has parts before its `phase`.
     name_part,
     phase,
+    // Only under `far profile`. In these `range` holds a RowSample.
+    row_used,
+    row_expected,
   };
 
   Kind kind{};
@@ -41,6 +44,8 @@ class HintRing {
   static constexpr std::uint32_t kCapacity = 4096;
   /// The rest is kept for hints that are missed more than a fetch is.
   static constexpr std::uint32_t kMostWithFetches = kCapacity - 512;
+  /// Samples of rows have room beyond that, since a fetch follows each row.
+  static constexpr std::uint32_t kMostWithSamples = kCapacity - 256;
 
   /// The first of `count` places, each of which must be given to fill(), unless that would leave
   /// more than `most` in use.

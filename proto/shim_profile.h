@@ -25,6 +25,8 @@ struct ContextTable {
     PerClass bytes;
     /// From describe_context().
     Text<8192> calls;
+    /// If it is no context, but all that far_alloc() puts in the section of this name.
+    Text<kLongestName> section;
   };
 
   Header header{.kind = Kind::context_table};
@@ -39,6 +41,28 @@ struct ContextTable {
 /// The shim tracks an object's mappings under this section number plus the object's. fard pages
 /// them in the default section, and repeats the number in its trace.
 inline constexpr std::uint32_t kFirstObjectSection = kMostSections;
+
+/// The shim reports all rows in one page of 16, so the profiler sees how much of those is used.
+constexpr bool is_sampled_for_rows(PageNumber page) {
+  constexpr std::uint64_t kMix = 0xd6e8feb86659fd93;
+  const std::uint64_t mixed = page.index * kMix;
+  return (mixed ^ mixed >> 32U) * kMix >> 60U == 0;
+}
+
+/// The part of a row that lies in one page.
+struct RowPart {
+  /// A longer one is reported as this.
+  static constexpr std::size_t kLongestRow = kib(64).count;
+
+  std::uint16_t offset = 0;
+  std::uint16_t length = 0;
+  std::uint32_t row_size = 0;
+};
+
+struct RowSample {
+  PageNumber page;
+  RowPart part;
+};
 
 /// One thing that happened to a job's pages.
 struct TraceEvent {
@@ -61,6 +85,10 @@ struct TraceEvent {
     evicted,
     /// `value` is the address of the instruction that missed the page.
     missed_at,
+    // far_gather or far_scatter is about to use a row, or far_prefetch_batch has named one. `value`
+    // is a RowPart. These two have no time.
+    row_used,
+    row_expected,
   };
 
   /// On the monotonic clock.

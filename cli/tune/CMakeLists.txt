@@ -1,6 +1,6 @@
 far_library(far_recorder
   SOURCES code_map.cpp context_file.cpp fetch_pattern.cpp miss_ranking.cpp page_map.cpp recorder.cpp
-          sampler.cpp
+          row_watch.cpp sampler.cpp
   USES far_shim_messages far_sites far_tuning)
 
 # A program of its own, so that `far run` does not load the solver.

@@ -74,6 +74,10 @@ tuning::Object ContextFile::describe(std::size_t index) const {
   const ContextTable& table = *memory_.as<ContextTable>();
   const ContextTable::Object& entry = table.objects.at(index);
   tuning::Object object{.context = entry.context, .calls = parse_calls(entry.calls.view())};
+  if (entry.section.size > 0) {
+    object.section = entry.section.view();
+    return object;
+  }
   const std::size_t first =
       std::max(least_class(entry.bytes), kMarginInClasses + 1) - kMarginInClasses;
   object.min_size = Bytes{1ULL << (first - 1)};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
 #include "cli/tune/charts.h"
 #include "policies/tuning/config_text.h"
 
@@ -65,7 +66,7 @@ std::string table(std::string_view id, const Cells& head, const std::vector<Cell
 }
 
 std::string calls_of(const Object& object) {
-  if (object.context == 0) return html_text(object.label());
+  if (!object.has_context()) return html_text(object.label());
   std::string calls;
   for (const Call& call : object.calls) calls += element("li", call.label());
   return fmt::format("<details>{}Context <code>{:016x}</code><ol>{}</ol></details>",
@@ -104,6 +105,12 @@ std::string objects_part(const Profile& profile, const Plan& plan) {
                {"", "Allocated by", "Size", "Alive", "Misses", "Stall", "Written", "Pattern",
                 "Section"},
                rows);
+}
+
+std::string rows_part(const Profile& profile) {
+  std::string findings;
+  for (const std::string& finding : describe_rows(profile)) findings += element("p", finding);
+  return findings.empty() ? "" : element("h2", "Rows") + findings;
 }
 
 std::string functions_part(const Profile& profile) {
@@ -191,6 +198,19 @@ std::string command_line(const std::vector<std::string>& words) {
   return fmt::format("{}", fmt::join(words, " "));
 }
 
+std::vector<std::string> describe_rows(const Profile& profile) {
+  std::vector<std::string> findings;
+  for (const Object& object : profile.objects) {
+    if (!object.rows || object.short_line() == Bytes{}) continue;
+    findings.push_back(fmt::format(
+        "{}: {:.0f}% of its fetches are for rows of {}, which use {:.0f}% of each page; "
+        "try line = \"{}\"",
+        object.label(), object.rows->of_fetches * 100, format_size(object.rows->size),
+        object.rows->of_page * 100, object.short_line().count));
+  }
+  return findings;
+}
+
 std::string describe_times(const Round& round) {
   if (std::isinf(round.seconds.back())) return "it failed, or took over twice as long";
   return fmt::format("{:.2f} s against {:.2f} s, in {} turn{}", median(round.seconds),
@@ -216,8 +236,8 @@ std::string html_report(const Profile& profile, const Verdict* verdict) {
       fmt::format("<p><code id=\"command\">{}</code>, with {} local.</p>\n",
                   html_text(command_line(profile.command)), format_pages(amount(profile.budget)));
   if (verdict != nullptr) page += trials_part(*verdict);
-  page += objects_part(profile, plan) + functions_part(profile) + curves_part(profile, drawn) +
-          element("h2", "Timeline") +
+  page += objects_part(profile, plan) + rows_part(profile) + functions_part(profile) +
+          curves_part(profile, drawn) + element("h2", "Timeline") +
           element("p",
                   "The profiled run. An object is grey while it is alive, and blue while in use.") +
           wide(timeline_chart(profile, drawn, plan));

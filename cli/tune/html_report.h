@@ -9,6 +9,8 @@ std::string html_report(const tuning::Profile& profile, const tuning::Verdict* v
 
 // What the report says, and the terminal too.
 std::string describe_outcome(const tuning::Verdict& verdict);
+/// A sentence for each object that short lines would suit.
+std::vector<std::string> describe_rows(const tuning::Profile& profile);
 std::string describe_times(const tuning::Round& round);
 std::string command_line(const std::vector<std::string>& words);
 

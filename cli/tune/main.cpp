@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <sstream>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -68,9 +69,13 @@ void list_objects(const Profile& profile, std::FILE* stream) {
   for (std::size_t at = 0; at < std::min(profile.objects.size(), kObjectsListed); ++at) {
     const tuning::Object& object = profile.objects[at];
     fmt::print(stream, "{:<16}  {:>10}  {:>9.0f}  {:>6.2f} s  {:>6.0f}%  {:<10}  {}\n",
-               object.context == 0 ? "" : fmt::format("{:016x}", object.context),
+               object.has_context() ? fmt::format("{:016x}", object.context) : "",
                tuning::format_pages(object.size), object.misses, object.stall, object.written * 100,
                name_of(profile.pattern(at)), printable(object.label()));
+  }
+  const char* gap = "\n";
+  for (const std::string& finding : describe_rows(profile)) {
+    fmt::print(stream, "{}{}\n", std::exchange(gap, ""), printable(finding));
   }
 }
 

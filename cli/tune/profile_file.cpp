@@ -44,21 +44,29 @@ Json object_json(const Profile& profile, std::size_t number) {
   for (int step = 0; step <= kCurveSteps; ++step) {
     curve.push_back(profile.miss_ratio(number, object.size * step / kCurveSteps));
   }
-  return {{"name", object.label()},
-          {"context", fmt::format("{:016x}", object.context)},
-          {"calls", calls},
-          {"min_size_bytes", object.min_size.count},
-          {"rival_allocations", object.rival_allocations},
-          {"size_bytes", bytes_of(object.size)},
-          {"born_seconds", object.born},
-          {"died_seconds", object.died},
-          {"misses", object.misses},
-          {"stall_seconds", object.stall},
-          {"share_written", object.written},
-          {"stride_pages", object.stride},
-          {"pattern", name_of(profile.pattern(number))},
-          {"miss_ratios", curve},
-          {"fetches_by_line", object.lines}};
+  Json json{{"name", object.label()},
+            {"context", fmt::format("{:016x}", object.context)},
+            {"calls", calls},
+            {"min_size_bytes", object.min_size.count},
+            {"rival_allocations", object.rival_allocations},
+            {"size_bytes", bytes_of(object.size)},
+            {"born_seconds", object.born},
+            {"died_seconds", object.died},
+            {"misses", object.misses},
+            {"stall_seconds", object.stall},
+            {"share_written", object.written},
+            {"stride_pages", object.stride},
+            {"pattern", name_of(profile.pattern(number))},
+            {"miss_ratios", curve},
+            {"fetches_by_line", object.lines}};
+  if (!object.section.empty()) json["section"] = object.section;
+  if (object.rows) {
+    json["rows"] = {{"size_bytes", object.rows->size.count},
+                    {"share_of_page", object.rows->of_page},
+                    {"share_of_fetches", object.rows->of_fetches}};
+  }
+  if (object.short_line() != Bytes{}) json["short_line_bytes"] = object.short_line().count;
+  return json;
 }
 
 Json stretch_json(const Stretch& stretch) {
@@ -110,6 +118,11 @@ Call read_call(const Json& json) {
   return {json.at("module"), json.at("offset"), json.at("function")};
 }
 
+RowUse read_rows(const Json& json) {
+  return {Bytes{static_cast<std::uint64_t>(number(json, "size_bytes"))},
+          number(json, "share_of_page", 1), number(json, "share_of_fetches", 1)};
+}
+
 Object read_object(const Json& json) {
   const auto context = parse_number<std::uint64_t>(json.at("context").get<std::string>(), 16);
   if (!context) throw Error("\"context\" is not a hexadecimal number");
@@ -125,6 +138,11 @@ Object read_object(const Json& json) {
                 .stride = json.at("stride_pages").get<std::int32_t>()};
   for (const Json& call : list(json, "calls", 0, 16)) object.calls.push_back(read_call(call));
   read_numbers(json, "fetches_by_line", 1, object.lines);
+  if (json.contains("rows")) object.rows = read_rows(json.at("rows"));
+  object.section = json.value("section", "");
+  if (object.section.size() > config_limits::kLongestName) {
+    throw Error("\"section\" is over {} bytes long", config_limits::kLongestName);
+  }
   return object;
 }
 

@@ -1,5 +1,6 @@
 #include "cli/tune/recorder.h"
 
+#include <bit>
 #include <utility>
 
 namespace far::cli {
@@ -79,6 +80,7 @@ void Recorder::fill(std::uint32_t process, PageRange range) {
 
 void Recorder::clear(std::uint32_t process, PageRange range, const PageMap::Visit& visit) {
   sampler_.on_cleared(process, range, now_);
+  rows_.on_gone(process, range);
   processes_[process].clear(range, [&](PageRange run, std::size_t object) {
     activity(object);
     objects_[object].size -= amount(run.size());
@@ -150,6 +152,7 @@ void Recorder::arrive(const shim::TraceEvent& event) {
     return;
   }
   fetched_ += event.range.size();
+  rows_.on_fetched(event.process, event.range, object);
   if (tally.pattern.add(event.range) && tally.pattern.stride() != 0) bridge_pause(tally);
   tally.last_fetch = now_;
   latest.fetched += pages;
@@ -187,11 +190,16 @@ void Recorder::add(const shim::TraceEvent& event) {
         if (probed_.erase({process, page}) == 0) pushed_out_ += Pages{1};
       }
       sampler_.on_evicted(process, event.range, now_);
+      rows_.on_gone(process, event.range);
       Tally& tally = objects_[processes_[process].object_at(event.range.first)];
       tally.evicted += amount(event.range.size());
       tally.written += static_cast<double>(event.value);
       return;
     }
+    case Kind::row_used:
+      return rows_.on_used({process, event.range.first}, std::bit_cast<shim::RowPart>(event.value));
+    case Kind::row_expected:
+      return rows_.on_expected({process, event.range.first});
     case Kind::missed_at:
       return;
     default:
@@ -263,11 +271,13 @@ void Recorder::finish(std::int64_t now, const std::function<tuning::Object(std::
     tuning::Object& facts = profile.objects.emplace_back(tally.facts);
     facts.context = named.context;
     facts.calls = named.calls;
+    facts.section = named.section;
     facts.min_size = named.min_size;
     facts.rival_allocations = named.rival_allocations;
     facts.written = tally.evicted > 0 ? tally.written / tally.evicted : 0;
     facts.stride = tally.pattern.stride();
     facts.lines = tally.pattern.lines();
+    facts.rows = rows_.use_of(object);
     const bool matters = facts.size >= amount(profile.budget) / 32 || facts.stall > stalled_ / 50;
     if (object != 0 && matters && followed.size() < tuning::kMostFollowedObjects) {
       followed.push_back(object);

@@ -5,6 +5,7 @@
 
 #include "cli/tune/fetch_pattern.h"
 #include "cli/tune/page_map.h"
+#include "cli/tune/row_watch.h"
 #include "cli/tune/sampler.h"
 #include "policies/tuning/stretches.h"
 #include "proto/shim_profile.h"
@@ -82,6 +83,7 @@ class Recorder {
   /// By place in the ContextTable plus one; zero is the rest of the heap.
   std::map<std::size_t, Tally> objects_;
   Sampler sampler_;
+  RowWatch rows_;
 };
 
 }  // namespace far::cli

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/text.h"
@@ -37,7 +39,15 @@ std::vector<Call> Object::own_calls(std::size_t count) const {
   return own;
 }
 
+Bytes Object::short_line() const {
+  // Fetches in order are prefetched, and plain loads would still go by pages.
+  if (!rows || stride != 0 || rows->of_fetches < 0.5 || rows->of_page > 0.5) return {};
+  const Bytes line = std::max(Bytes{std::bit_ceil(rows->size.count)}, kShortestLine);
+  return line < Bytes{kPageSize} ? line : Bytes{};
+}
+
 std::string Object::label() const {
+  if (!section.empty()) return fmt::format("far_alloc in \"{}\"", section);
   if (context == 0) return "the rest of the heap";
   std::string text;
   for (const Call& call : own_calls(2)) text += (text.empty() ? "" : " in ") + call.label();

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -55,7 +56,17 @@ enum class Pattern : std::uint8_t { sequential, strided, uniform, skewed };
 
 std::string_view name_of(Pattern pattern);
 
-/// All that is allocated from one calling context.
+/// What far_gather and far_scatter made of an object's fetches.
+struct RowUse {
+  /// The median, among the rows that missed.
+  Bytes size;
+  /// The share of a page that rows used while it was local, where it was fetched for one.
+  double of_page = 0;
+  /// The share of the object's fetched pages that were fetched for a row.
+  double of_fetches = 0;
+};
+
+/// All that is allocated from one calling context, or by far_alloc() in one section.
 struct Object {
   /// Zero for the rest of the heap.
   std::uint64_t context = 0;
@@ -78,7 +89,14 @@ struct Object {
   std::int64_t stride = 0;
   /// How many fetches it would have taken with each size of line.
   PerLineSize lines{};
+  std::optional<RowUse> rows;
+  /// The name that the program gave to far_section(), for memory from far_alloc(). No rule can
+  /// match that, and `context` only tells it from others.
+  std::string section;
 
+  bool has_context() const { return context != 0 && section.empty(); }
+  /// The line under a page that would suit it, or zero.
+  Bytes short_line() const;
   /// The nearest `count` calls that are not the C++ library's.
   std::vector<Call> own_calls(std::size_t count) const;
   std::string label() const;

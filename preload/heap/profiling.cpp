@@ -66,4 +66,23 @@ std::uint32_t section_for(std::size_t size) {
   return kFirstObjectSection + static_cast<std::uint32_t>(*index);
 }
 
+std::uint32_t section_named(std::string_view name) {
+  if (name.empty() || name == "default" || name.size() > kLongestName) return 0;
+  std::uint64_t hash = 1;
+  for (const unsigned char letter : name) hash = (hash ^ letter) * 0x100000001b3;
+  ContextTable& table = *detail::table.load(std::memory_order_relaxed);
+  const std::optional<std::size_t> index =
+      object_of(table, std::max<std::uint64_t>(hash, 1), kSmallestObject);
+  if (!index) return 0;
+  table.objects[*index].section.assign(name);
+  return kFirstObjectSection + static_cast<std::uint32_t>(*index);
+}
+
+bool is_named_section(std::uint32_t section) {
+  const ContextTable* table = detail::table.load(std::memory_order_acquire);
+  const std::uint32_t index = section - kFirstObjectSection;
+  return table != nullptr && index < table->objects.size() &&
+         table->objects[index].section.size > 0;
+}
+
 }  // namespace far::shim::profiling

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "proto/shim_profile.h"
 
@@ -21,5 +22,11 @@ inline bool is_on() { return detail::table.load(std::memory_order_acquire) != nu
 
 /// Counts an allocation, and returns its object's section number, or the default section's.
 std::uint32_t section_for(std::size_t size);
+
+/// For far_section(). No rule can steer far_alloc(), so each name is an object, and a plan gives it
+/// a section of that name.
+std::uint32_t section_named(std::string_view name);
+/// Whether that has returned this number. It may be asked in any process.
+bool is_named_section(std::uint32_t section);
 
 }  // namespace far::shim::profiling

@@ -7,12 +7,14 @@
 #include <cstring>
 
 #include "preload/heap/heap.h"
+#include "preload/heap/profiling.h"
 #include "preload/heap/rules.h"
 #include "preload/hints.h"
 #include "preload/interpose/lifecycle.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/rows/rows.h"
+#include "preload/rows/sampling.h"
 #include "preload/thread_role.h"
 
 #pragma GCC visibility push(default)
@@ -62,7 +64,8 @@ Status zero_local_pages(PageRange range) {
 }
 
 bool is_section(far_section_t section) {
-  return section >= 0 && static_cast<std::uint32_t>(section) < rules::section_count();
+  const auto number = static_cast<std::uint32_t>(section);
+  return number < rules::section_count() || profiling::is_named_section(number);
 }
 
 far_stats_t read(const Figures& figures) {
@@ -92,7 +95,8 @@ int far_api_version() { return FAR_API_VERSION; }
 far_section_t far_section(const char* name) {
   if (name == nullptr) return FAR_DEFAULT_SECTION;
   attach_now();
-  return static_cast<far_section_t>(rules::section_named(name));
+  return static_cast<far_section_t>(profiling::is_on() ? profiling::section_named(name)
+                                                       : rules::section_named(name));
 }
 
 void* far_alloc(far_section_t section, std::size_t size, std::size_t alignment) {
@@ -117,19 +121,22 @@ int far_prefetch(const void* start, std::size_t size) {
 
 std::size_t far_prefetch_batch(const void* const* addresses, std::size_t count, std::size_t size) {
   const far::kernel::ErrnoGuard keep_errno;
-  return rows::prefetch({{addresses, count}, size});
+  const auto prefetch = profiling::is_on() ? rows::sampling::prefetch : rows::prefetch;
+  return prefetch({{addresses, count}, size});
 }
 
 int far_gather(const void* const* addresses, std::size_t count, std::size_t size, void* out) {
   if (count == 0 || size == 0) return 0;
   const far::kernel::ErrnoGuard keep_errno;
-  return -rows::gather({{addresses, count}, size}, static_cast<std::byte*>(out));
+  const auto gather = profiling::is_on() ? rows::sampling::gather : rows::gather;
+  return -gather({{addresses, count}, size}, static_cast<std::byte*>(out));
 }
 
 int far_scatter(void* const* addresses, std::size_t count, std::size_t size, const void* in) {
   if (count == 0 || size == 0) return 0;
   const far::kernel::ErrnoGuard keep_errno;
-  return -rows::scatter({{addresses, count}, size}, static_cast<const std::byte*>(in));
+  const auto scatter = profiling::is_on() ? rows::sampling::scatter : rows::scatter;
+  return -scatter({{addresses, count}, size}, static_cast<const std::byte*>(in));
 }
 
 int far_pin(const void* start, std::size_t size) {
@@ -168,6 +175,7 @@ int far_phase(const char* name) {
 int far_stats(far_section_t section, far_stats_t* stats, std::size_t size) {
   if (stats == nullptr || (section != FAR_WHOLE_JOB && !is_section(section))) return -EINVAL;
   std::memset(stats, 0, size);
+  if (profiling::is_named_section(section)) section = FAR_DEFAULT_SECTION;
   if (const Channel* channel = this_process().channel) {
     const far_stats_t known =
         read(section == FAR_WHOLE_JOB ? channel->job_figures : channel->section_figures[section]);

@@ -1,5 +1,6 @@
 #include "client/pager/advice/hints.h"
 
+#include <bit>
 #include <cstring>
 
 #include "client/pager/advice/phase_runner.h"
@@ -97,6 +98,13 @@ void drop_remote_pages(Process& process, PageRange range, std::int64_t& steps) {
   });
 }
 
+void trace_row(const Process& process, const shim::Hint& hint) {
+  const auto [page, part] = std::bit_cast<shim::RowSample>(hint.range);
+  if (!kUserSpace.contains(page)) return;
+  process.trace({}, hint.kind == Kind::row_used ? Traced::row_used : Traced::row_expected,
+                PageRange::of(page, Pages{1}), std::bit_cast<std::uint64_t>(part));
+}
+
 bool apply(Process& process, const shim::Hint& hint, std::int64_t& steps) {
   switch (hint.kind) {
     case Kind::fetch:
@@ -120,6 +128,10 @@ bool apply(Process& process, const shim::Hint& hint, std::int64_t& steps) {
     case Kind::name_part:
     case Kind::phase:
       take_letters(process, hint);
+      return true;
+    case Kind::row_used:
+    case Kind::row_expected:
+      trace_row(process, hint);
       return true;
     default:
       return true;
