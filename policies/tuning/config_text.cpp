@@ -37,6 +37,13 @@ std::string table(std::string_view key, const Texts& items) {
   return items.empty() ? "" : fmt::format("{} = {{ {} }}\n", key, fmt::join(items, ", "));
 }
 
+std::string cache_text(const SectionConfig& section) {
+  const std::uint32_t ways = section.short_lines ? section.short_lines->ways : section.ways;
+  return fmt::format("line = {}\nways = {}\nreplace = \"{}\"\nprefetch = \"{}\"\n",
+                     exact_size(section.line_size()), ways == 0 ? "\"full\"" : std::to_string(ways),
+                     section.replace, section.prefetch);
+}
+
 std::string section_text(const Profile& profile, const Group& group, const SectionConfig& section) {
   std::string text = "\n";
   for (std::size_t at = 0; at < std::min(group.objects.size(), kObjectsExplained); ++at) {
@@ -48,17 +55,16 @@ std::string section_text(const Profile& profile, const Group& group, const Secti
     text += comment(fmt::format("and {} more", group.objects.size() - kObjectsExplained));
   }
   text += fmt::format("[[section]]\nname = \"{}\"\n", section.name);
-  text += fmt::format("match = {{ min_size = {}, context = [\"{:016x}\"] }}\n",
-                      exact_size(section.match->min_size),
-                      fmt::join(section.match->contexts, "\", \""));
+  if (section.match) {
+    text += fmt::format("match = {{ min_size = {}, context = [\"{:016x}\"] }}\n",
+                        exact_size(section.match->min_size),
+                        fmt::join(section.match->contexts, "\", \""));
+  }
   if (section.size) {
     text += fmt::format("size = {}  # {}\n", share(*section.size, profile.budget),
                         format_pages(amount(*section.size)));
   }
-  return text + fmt::format("line = {}\nways = {}\nreplace = \"{}\"\nprefetch = \"{}\"\n",
-                            exact_size(to_bytes(section.line)),
-                            section.ways == 0 ? "\"full\"" : std::to_string(section.ways),
-                            section.replace, section.prefetch);
+  return text + cache_text(section);
 }
 
 std::string phase_text(const Profile& profile, const Plan& plan, std::size_t number) {
@@ -105,6 +111,9 @@ std::string comment(std::string_view text) {
 
 std::string config_text(const Profile& profile, const Plan& plan) {
   std::string text = fmt::format("local = {}\n", exact_size(to_bytes(profile.budget)));
+  if (const SectionConfig& rest = plan.config.sections.front(); rest.short_lines) {
+    text += "\n[[section]]\nname = \"default\"\n" + cache_text(rest);
+  }
   for (std::size_t section = 1; section < plan.config.sections.size(); ++section) {
     text += section_text(profile, plan.groups[section], plan.config.sections[section]);
   }

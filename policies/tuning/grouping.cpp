@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "policies/config_values.h"
+
 namespace far::tuning {
 namespace {
 
@@ -10,7 +12,22 @@ constexpr std::size_t kMostGroups = 12;
 /// To find the calling context of one allocation.
 constexpr double kUnwindSeconds = 2e-6;
 
+/// Whether a plan can give a section the name that the program has for `object`. Its phases write
+/// names without quotes, and a config takes two that differ only in case for one.
+bool is_nameable(const Profile& profile, const Object& object) {
+  const auto is_plain = [](unsigned char letter) {
+    return letter < 128 && (std::isalnum(letter) != 0 || letter == '_' || letter == '-');
+  };
+  const auto is_namesake = [&](const Object& other) {
+    return config::same_word(other.section, object.section);
+  };
+  return std::ranges::all_of(object.section, is_plain) &&
+         !config::same_word(object.section, "default") &&
+         &*std::ranges::find_if(profile.objects, is_namesake) == &object;
+}
+
 bool deserves_section(const Profile& profile, const Object& object) {
+  if (!object.section.empty() && !is_nameable(profile, object)) return false;
   double stall = 0;
   for (const Object& each : profile.objects) stall += each.stall;
   const bool matters = object.stall > stall / 100 || object.size >= amount(profile.budget) / 16;
@@ -30,8 +47,16 @@ bool keep_step(const Profile& profile, const Group& one, const Group& other) {
   });
 }
 
+const std::string& given_name(const Profile& profile, const Group& group) {
+  return profile.objects[group.objects.front()].section;
+}
+
+bool may_share(const Profile& profile, const Group& one, const Group& other) {
+  return one.pattern == other.pattern && one.short_line == other.short_line &&
+         given_name(profile, one).empty() && given_name(profile, other).empty();
+}
+
 bool belong_together(const Profile& profile, const Group& one, const Group& other) {
-  if (one.pattern != other.pattern) return false;
   return (only_passes_through(profile, one) && only_passes_through(profile, other)) ||
          keep_step(profile, one, other);
 }
@@ -83,11 +108,14 @@ bool prefetching_helps(const Profile& profile, const Group& group) {
 
 }  // namespace
 
-std::vector<Group> group_objects(const Profile& profile) {
+std::vector<Group> group_objects(const Profile& profile, bool short_lines) {
   std::vector<Group> groups(1);
   std::size_t contexts = 0;
   for (std::size_t object = 0; object < profile.objects.size(); ++object) {
-    const Group alone{{object}, profile.pattern(object)};
+    const Group alone{.objects = {object},
+                      .pattern = profile.pattern(object),
+                      .short_line = short_lines ? profile.objects[object].short_line() : Bytes{}};
+    if (profile.objects[object].context == 0) groups.front().short_line = alone.short_line;
     if (contexts == config_limits::kMostContexts ||
         !deserves_section(profile, profile.objects[object])) {
       groups.front().objects.push_back(object);
@@ -96,7 +124,8 @@ std::vector<Group> group_objects(const Profile& profile) {
     ++contexts;
     const bool may_add = groups.size() < kMostGroups;
     const auto home = std::find_if(groups.begin() + 1, groups.end(), [&](const Group& group) {
-      return may_add ? belong_together(profile, group, alone) : group.pattern == alone.pattern;
+      return may_share(profile, group, alone) &&
+             (!may_add || belong_together(profile, group, alone));
     });
     if (home != groups.end()) {
       home->objects.push_back(object);
@@ -138,8 +167,14 @@ SectionConfig shape_section(const Profile& profile, const Group& group, Pages ro
   }
   SectionConfig section{.name = name_for(profile, profile.objects[group.objects.front()]),
                         .match = match};
-  section.line = best_line(profile, group, std::min(room / 16, longest_line));
+  if (const std::string& name = given_name(profile, group); !name.empty()) section = {.name = name};
   if (!group.streams() && !prefetching_helps(profile, group)) section.prefetch = "none";
+  if (group.short_line != Bytes{}) {
+    // Hot rows can lie in pages that all look alike, so it keeps the policy that learns.
+    section.short_lines = {group.short_line};
+    return section;
+  }
+  section.line = best_line(profile, group, std::min(room / 16, longest_line));
   // Only where some pages are hotter than others is there anything for a policy to learn.
   if (group.pattern == Pattern::uniform || only_passes_through(profile, group)) {
     section.replace = "fifo";

@@ -11,13 +11,16 @@ struct Group {
   Pattern pattern = Pattern::skewed;
   /// More room than this would not help it.
   std::optional<Pages> most;
+  /// Zero for a group that goes by pages.
+  Bytes short_line;
 
   bool streams() const { return pattern == Pattern::sequential || pattern == Pattern::strided; }
 };
 
 /// Gives the objects that stall the program most, or that could crowd them out, a group each, and
-/// puts together those that are used alike. The first group has all the others.
-std::vector<Group> group_objects(const Profile& profile);
+/// puts together those that are used alike. The first group has all the others. With
+/// `short_lines`, those that would gain by them are kept apart.
+std::vector<Group> group_objects(const Profile& profile, bool short_lines = false);
 
 /// Whether it is read in order, and is too large to stay.
 bool only_passes_through(const Profile& profile, const Group& group);

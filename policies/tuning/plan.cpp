@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "policies/config_values.h"
 #include "policies/tuning/claims.h"
 
 namespace far::tuning {
@@ -140,8 +141,19 @@ PhaseConfig configure(const Profile& profile, const Plan& plan, std::size_t numb
   return config;
 }
 
+/// A name that the program asks for would draw its far_alloc() into that section.
+std::string unused_name(const Profile& profile, const Plan& plan, const std::string& wanted) {
+  std::string name = wanted;
+  const auto is_same = [&](const std::string& other) { return config::same_word(other, name); };
+  for (int count = 2; std::ranges::any_of(plan.config.sections, is_same, &SectionConfig::name) ||
+                      std::ranges::any_of(profile.objects, is_same, &Object::section);
+       ++count) {
+    name = fmt::format("{}-{}", wanted, count);
+  }
+  return name;
+}
+
 void add_sections(const Profile& profile, const Choices& choices, const Sizes& sizes, Plan& plan) {
-  std::map<std::string, int> namesakes;
   for (std::size_t group = 1; group < plan.groups.size(); ++group) {
     Pages room = sizes[group];
     for (const PhaseConfig& phase : plan.config.phases) {
@@ -153,9 +165,7 @@ void add_sections(const Profile& profile, const Choices& choices, const Sizes& s
       }
     }
     SectionConfig section = shape_section(profile, plan.groups[group], room, choices.longest_line);
-    if (const int count = ++namesakes[section.name]; count > 1) {
-      section.name += fmt::format("-{}", count);
-    }
+    if (section.match) section.name = unused_name(profile, plan, section.name);
     if (choices.sizes) section.size = sizes[group];
     // A section keeps its number of sets, so one whose size changes cannot have any.
     const bool has_fixed_size = choices.sizes && plan.phases.empty();
@@ -175,7 +185,11 @@ Plan default_plan(const Profile& profile) {
 
 Plan make_plan(const Profile& profile, const Choices& choices) {
   Plan plan = default_plan(profile);
-  plan.groups = group_objects(profile);
+  plan.groups = group_objects(profile, choices.short_lines);
+  const auto has_short_lines = [](const Group& group) { return group.short_line != Bytes{}; };
+  if (has_short_lines(plan.groups[0])) {
+    plan.config.sections[0].short_lines = {plan.groups[0].short_line};
+  }
   if (plan.groups.size() == 1) return plan;
   limit_streams(profile, choices.stream_room, plan.groups);
   const Sizes fixed = solve(profile, plan, {whole_run(profile, plan.groups)}).front();
@@ -185,7 +199,9 @@ Plan make_plan(const Profile& profile, const Choices& choices) {
   for (const Phase& phase : phases) planned |= phase.used;
   // A section that no phase uses would keep its fixed size, which the phases have not allowed for.
   phases.front().used |= whole_run(profile, plan.groups).used & ~planned;
-  if (choices.phases && choices.sizes && phases.size() > 1) {
+  // fard knows a phase by its faults, and rows that come as lines raise none.
+  if (choices.phases && choices.sizes && phases.size() > 1 &&
+      std::ranges::none_of(plan.groups, has_short_lines)) {
     plan.phases = std::move(phases);
     const std::vector<Sizes> sizes = solve(profile, plan, plan.phases);
     for (std::size_t phase = 0; phase < sizes.size(); ++phase) {

@@ -15,6 +15,8 @@ struct Choices {
   StreamRoom stream_room = StreamRoom::by_pace;
   /// Streams get the simplest cache there is: direct-mapped.
   bool direct_streams = false;
+  /// For the objects that Object::short_line() marks. A plan that has any has no phases.
+  bool short_lines = false;
 };
 
 struct Plan {
@@ -25,7 +27,7 @@ struct Plan {
   /// Whether the integer program chose every size.
   bool exact = true;
 
-  bool is_default() const { return config.sections.size() <= 1; }
+  bool is_default() const { return config.sections.size() == 1 && !config.sections[0].short_lines; }
 };
 
 /// The plan that changes nothing.

@@ -20,6 +20,7 @@ struct Variation {
 
 constexpr std::array kVariations{
     Variation{"as planned", [](Choices&) {}},
+    Variation{"with short lines", [](Choices& choices) { choices.short_lines = true; }},
     Variation{"with little room for scans",
               [](Choices& choices) { choices.stream_room = Choices::StreamRoom::little; }},
     Variation{"with much room for scans",
