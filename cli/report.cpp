@@ -48,9 +48,15 @@ void print_summary(const Json& stats) {
              size_in(stats, "local_budget_bytes"), size_in(stats, "written_bytes"),
              size_in(stats, "fetched_bytes"), printable(stats.value("transport", "")));
   for (const Json& section : stats.at("sections")) {
-    fmt::print(stderr, "far: section \"{}\": {} faults, {} waited for a node; stalled {:.2f} s\n",
+    // Rows raise no faults, which would leave the stall unexplained.
+    const std::string lines =
+        count_in(section, "line_fetched_bytes") == 0
+            ? ""
+            : fmt::format("; fetched {} in lines of {}", size_in(section, "line_fetched_bytes"),
+                          size_in(section, "line_bytes"));
+    fmt::print(stderr, "far: section \"{}\": {} faults, {} waited for a node{}; stalled {:.2f} s\n",
                printable(section.value("name", "")), count_in(section, "faults"),
-               count_in(section, "remote_faults"), section.value("stall_seconds", 0.0));
+               count_in(section, "remote_faults"), lines, section.value("stall_seconds", 0.0));
   }
   if (count_in(stats, "runahead_runs") == 0) return;
   fmt::print(stderr, "far: runahead asked for {} pages in {} runs, which took {:.2f} s\n",
