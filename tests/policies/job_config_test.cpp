@@ -123,7 +123,7 @@ TEST_CASE("an error names the file, line and key, and the nearest valid choice")
   check_error(section("match = { minsize = 1 }"), 3, {"minsize", "mean \"min_size\""});
   check_error(section("prefetch = 'strid'"), 3, {"prefetch = \"strid\"", "mean \"stride\""});
   check_error(section("replace = 'drop_behind'"), 3, {"replace", "mean \"drop-behind\""});
-  check_error(section("line = '3000'"), 3, {"line = \"3000\"", "power of two", "\"4 KiB\""});
+  check_error(section("line = '3000'"), 3, {"line = \"3000\"", "from 64 to 2M", "\"2 KiB\""});
   check_error(section("line = '4M'"), 3, {"\"2 MiB\""});
   check_error(section("local = '1G'"), 3, {"local", "before the first [[section]]"});
   check_error(section("site = 'load'"), 3, {"match = { site"});
@@ -144,6 +144,43 @@ TEST_CASE("a value that makes no sense is refused") {
   check_error(section("") + section("", "A"), 5, {"line 1 has this name"});
   check_error(section("match = { min_size = 1 }", "default"), 3, {"remove match"});
   check_error(section("", "a\\nb"), 2, {"a\\x0ab", "control character"});
+}
+
+TEST_CASE("a line under a page is read as people type it, and leaves the pages' own settings") {
+  const auto [text, size] = GENERATE(table<std::string, std::uint64_t>({{"64", 64},
+                                                                        {"'256'", 256},
+                                                                        {"'256b'", 256},
+                                                                        {"'1k'", 1024},
+                                                                        {"'0.5K'", 512},
+                                                                        {"'2K'", 2048}}));
+  const auto [ways, count] = GENERATE(table<std::string, std::uint32_t>(
+      {{"", 0}, {"ways = 'full'", 0}, {"ways = 1", 1}, {"ways = 16", 16}}));
+  CAPTURE(text, ways);
+  const SectionConfig rows = parse(section("line = " + text + "\n" + ways)).sections.at(1);
+  CHECK((rows.line_size() == Bytes{size} && rows.short_line() == Bytes{size}));
+  CHECK(rows.short_lines.value().ways == count);
+  CHECK((rows.line == Pages{1} && rows.ways == 0));
+}
+
+TEST_CASE("a short line is a power of two from 64, with at most 16 ways") {
+  check_error(section("line = 32"), 3, {"line = 32", "from 64 to 2M", "mean \"64 B\""});
+  check_error(section("line = 100"), 3, {"line = 100", "power of two", "mean \"128 B\""});
+  CHECK(parse(section("line = '128 B'")).sections.at(1).short_line() == Bytes{128});
+  check_error(section("line = 256\nways = 17"), 4, {"ways = 17", "up to 16"});
+  const SectionConfig pages = parse(section("line = '4K'\nways = 17")).sections.at(1);
+  CHECK((!pages.short_lines && pages.ways == 17));
+}
+
+TEST_CASE("phases size a section with short lines, which must still hold four pages") {
+  const auto with_phase = [](std::string_view size) {
+    return section("line = 256\nsize = '8M'") +
+           fmt::format("[[phase]]\nname = 'look'\nuse = {{ a = '{}' }}\n", size);
+  };
+  const JobConfig config = parse(with_phase("50%"));
+  CHECK(config.sections.at(1).short_line() == Bytes{256});
+  CHECK(config.phases.at(0).sizes.at(1) == to_pages(mib(32)));
+  check_error(with_phase("1K"), 7, {"at least 16 KiB"});
+  check_error(section("line = 256\nsize = '1K'"), 4, {"at least 16 KiB"});
 }
 
 TEST_CASE("sections must fit the budget and hold four lines") {
