@@ -121,6 +121,13 @@ class Sketch {
     return profile.objects.size() - 1;
   }
 
+  /// One of which short rows are gathered at random.
+  std::size_t table(std::string name, double size, std::uint64_t row_size) {
+    const std::size_t made = object(std::move(name), size);
+    profile.objects[made].rows = {Bytes{row_size}, 0.1, 0.9};
+    return made;
+  }
+
   void stretch(const std::vector<std::size_t>& active, const std::vector<std::size_t>& idle = {}) {
     Stretch& made = profile.stretches.emplace_back(Stretch{profile.seconds, profile.seconds + 1});
     profile.seconds = made.end;
@@ -209,13 +216,65 @@ TEST_CASE("the next phase's object is fetched ahead where there is room") {
         std::vector{section_named(plan, "a"), section_named(plan, "b")});
 }
 
+TEST_CASE("only tables with one size of line share a section of short lines") {
+  Sketch sketch(64 * kMiB);
+  sketch.stretch({sketch.table("users", 90 * kMiB, 200), sketch.table("items", 90 * kMiB, 256),
+                  sketch.table("tags", 90 * kMiB, 8), sketch.object("index", 90 * kMiB)});
+  REQUIRE(make_plan(sketch.profile, {}).groups.size() == 2);
+  CHECK_FALSE(make_plan(sketch.profile, {}).config.sections[1].short_lines);
+
+  const Plan plan = make_plan(sketch.profile, {.short_lines = true});
+  const SectionConfig& users = plan.config.sections[section_named(plan, "users")];
+  CHECK((users.short_line() == Bytes{256} && users.replace == "s3-fifo"));
+  CHECK(users.match.value().contexts == std::vector<std::uint64_t>{1, 2});
+  CHECK(plan.config.sections[section_named(plan, "tags")].short_line() == Bytes{64});
+  CHECK_FALSE(plan.config.sections[section_named(plan, "index")].short_lines);
+}
+
+TEST_CASE("a plan with short lines has no phases, which gathers would not start") {
+  Sketch sketch(64 * kMiB);
+  sketch.object("first", 48 * kMiB);
+  sketch.table("second", 48 * kMiB, 256);
+  sketch.stretch({0}, {1});
+  sketch.stretch({1}, {0});
+  CHECK(make_plan(sketch.profile, {}).config.phases.size() == 2);
+  CHECK(make_plan(sketch.profile, {.short_lines = true}).config.phases.empty());
+}
+
+TEST_CASE("memory from far_alloc gets a section of its own, by the name that the program gave") {
+  Sketch sketch(64 * kMiB);
+  sketch.stretch({sketch.table("rows", 90 * kMiB, 256), sketch.table("load", 90 * kMiB, 256),
+                  sketch.table("load", 90 * kMiB, 64)});
+  sketch.profile.objects[1].section = "Rows";
+  sketch.profile.objects[2].context = 0;
+  const Plan plan = make_plan(sketch.profile, {.short_lines = true});
+  CHECK(plan.config.sections[0].short_line() == Bytes{64});
+  CHECK(plan.config.sections[section_named(plan, "rows-2")].match);
+  const SectionConfig& named = plan.config.sections[section_named(plan, "Rows")];
+  CHECK((!named.match && named.short_line() == Bytes{256}));
+}
+
+TEST_CASE("the ways of short lines are written too") {
+  Sketch sketch(64 * kMiB);
+  sketch.stretch({sketch.table("rows", 90 * kMiB, 1024)});
+  Plan plan = make_plan(sketch.profile, {.short_lines = true});
+  plan.config.sections.at(1).short_lines.value().ways = 4;
+  const JobConfig config = ConfigFile(config_text(sketch.profile, plan), "tuned").for_budget({});
+  CHECK(config.sections.at(1).short_lines.value().ways == 4);
+}
+
 Profile random_profile(Dice& dice) {
   const std::array<std::string, 5> names{"load", "", "a::Default", "x\"\n[[phase]]", "\xff\xfe"};
+  const std::array<std::string, 6> sections{"load", "LOAD", "load-2", "Default", "a b", names[3]};
   Sketch sketch(kMiB * std::exp2(dice.fraction() * 12));
   for (std::size_t count = 1 + dice.below(16); count > 0; --count) {
     sketch.object(names[dice.below(names.size())],
                   amount(sketch.profile.budget) * std::exp2(dice.fraction() * 8 - 6),
                   static_cast<std::int64_t>(dice.below(4)) - 1);
+    Object& object = sketch.profile.objects.back();
+    if (dice.below(2) == 0) object.rows = {Bytes{1ULL << dice.below(13)}, 0.1, 0.9};
+    if (dice.below(3) == 0) object.section = sections[dice.below(sections.size())];
+    if (dice.below(16) == 0) object.context = 0;
   }
   for (std::size_t count = 1 + dice.below(dice.below(8) == 0 ? 40 : 4); count > 0; --count) {
     std::array<std::vector<std::size_t>, 3> roles;
@@ -228,22 +287,31 @@ Profile random_profile(Dice& dice) {
 }
 
 TEST_CASE("the plan for any profile is a config that fits its budget") {
-  const int seed = GENERATE(range(1, 41));
+  const int seed = GENERATE(range(1, 61));
   Dice dice(seed);
   const Profile profile = random_profile(dice);
   const Plan plan =
       make_plan(profile, {.phases = dice.below(4) != 0,
                           .sizes = dice.below(4) != 0,
                           .stream_room = static_cast<Choices::StreamRoom>(dice.below(3)),
-                          .direct_streams = dice.below(2) != 0});
+                          .direct_streams = dice.below(2) != 0,
+                          .short_lines = dice.below(2) != 0});
   const std::string text = config_text(profile, plan);
   CAPTURE(seed, text);
   const JobConfig config = ConfigFile(text, "tuned").for_budget({});
   CHECK(config.local == profile.budget);
   REQUIRE(config.sections.size() == plan.groups.size());
   REQUIRE(config.phases.size() == plan.phases.size());
-  for (std::size_t section = 1; section < config.sections.size(); ++section) {
-    CHECK(config.sections[section].match->contexts.size() == plan.groups[section].objects.size());
+  for (std::size_t section = 0; section < config.sections.size(); ++section) {
+    const auto shape = [&](const JobConfig& of) {
+      const SectionConfig& it = of.sections[section];
+      return std::tuple(it.name, it.line, it.short_line(), it.ways, it.replace, it.prefetch,
+                        it.match.has_value());
+    };
+    CHECK(shape(config) == shape(plan.config));
+    if (const auto& match = config.sections[section].match) {
+      CHECK(match->contexts.size() == plan.groups[section].objects.size());
+    }
   }
   CHECK_NOTHROW(ConfigFile(text, "tuned").for_budget({.given = to_bytes(profile.budget * 2)}));
 }
@@ -308,6 +376,22 @@ TEST_CASE("each change is kept only if it is faster") {
   });
   CHECK((verdict.before == 10 && verdict.after == 6));
   CHECK(verdict.plan.phases.empty());
+}
+
+TEST_CASE("short lines are kept only if they beat the best plan with pages") {
+  const double by_pages = GENERATE(8, 12);
+  const double by_lines = GENERATE(5, 9, 11);
+  const bool is_rest_of_heap = GENERATE(false, true);
+  Sketch sketch(64 * kMiB);
+  sketch.stretch({sketch.table("rows", 200 * kMiB, 256)});
+  if (is_rest_of_heap) sketch.profile.objects[0].context = 0;
+  const auto time = [&](const Plan& plan, double) {
+    return plan.is_default() ? 10 : plan.config.sections.back().short_lines ? by_lines : by_pages;
+  };
+  const Verdict verdict = try_plans(sketch.profile, {time, [](const Round&) {}});
+  CHECK(std::ranges::count(verdict.rounds, "with short lines", &Round::change) == 1);
+  CHECK(verdict.after == std::min({10.0, by_lines, is_rest_of_heap ? 10 : by_pages}));
+  CHECK(time(verdict.plan, 0) == verdict.after);
 }
 
 TEST_CASE("noise seldom lets a slower plan through") {

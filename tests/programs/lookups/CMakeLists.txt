@@ -1,0 +1,1 @@
+far_program(lookups SOURCES main.cpp USES far_preload)
