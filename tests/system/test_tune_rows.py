@@ -1,12 +1,14 @@
 """What far profile finds out about gathered rows, and the short lines that far tune gives them."""
 
 import json
+import os
+import re
 import tempfile
 import tomllib
 from pathlib import Path
 
 import pytest
-from harness import MIB, ROOT, Far, program
+from harness import MIB, ROOT, Far, program, read_line
 
 LOCAL = "4M"
 TABLE = 12 * MIB
@@ -106,6 +108,17 @@ def test_the_tuned_config_fetches_lines_for_the_marked_tables(far, made):
     for section in map(run.section, ("gathered", "Rows", "default")):
         assert section["line_fetched_bytes"] > 4000 * section["line_bytes"], section
     assert run.section("gathered")["fetched_bytes"] < 8 * MIB
+
+
+def test_a_terminals_summary_says_what_came_as_lines(far):
+    config = 'section = [{ name = "Rows", line = 128 }]'
+    outer, inner = os.openpty()
+    with open(outer, "rb") as screen, open(inner, "wb") as device:
+        run = far.run(lookups("named"), LOCAL, config, ["--min-heap=0"], far.fard(), stderr=device)
+        run.assert_paged()
+        _, default, rows = (read_line(screen) for _ in range(3))
+    assert "lines" not in default
+    assert re.search(r'section "Rows": .*; fetched [\d.]+ [KM]iB in lines of 128 B; stalled', rows)
 
 
 def test_a_profile_from_before_rows_opens_whole(far):
