@@ -79,6 +79,13 @@ void declare_limits(Flags& flags, Limits& user, Limits& host) {
       {"--user-tables", "SIZE", "The most tables for each user; an eighth of the RAM by default"},
       [&tables](const std::string& text) { tables = read_size(text, mib(1)).count; });
 
+  std::uint64_t& caches = user[Resource::line_cache_pages];
+  caches = tables / kPageSize * 2;
+  flags.custom(
+      {"--user-lines", "SIZE",
+       "The most short lines cached for each user; a quarter of the RAM by default"},
+      [&caches](const std::string& text) { caches = to_pages(read_size(text, mib(1))).count; });
+
   const auto remote = [&](const char* name, const char* help, Limits& limits) {
     flags.custom({name, "SIZE", help}, [&limits](const std::string& text) {
       limits[Resource::remote_pages] = limits[Resource::reserved_pages] =

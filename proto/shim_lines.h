@@ -138,6 +138,8 @@ class LineSets {
   static constexpr unsigned kFillBits = 22;
   /// Beyond this a key would not fit.
   static constexpr std::uint64_t kAddressLimit = kShortestLine.count << (64 - kFillBits);
+  /// Their tags fill one line of the CPU's cache, and more ways hardly raise the share of hits.
+  static constexpr std::uint32_t kUsualWays = 8;
   static constexpr std::uint64_t kNoFrame = UINT64_MAX;
 
   LineSets() = default;

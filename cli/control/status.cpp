@@ -23,6 +23,8 @@ Json with_counters(Json object, const v1::Counters& counters) {
   object["runahead_pages"] = counters.runahead_pages();
   object["runahead_runs"] = counters.runahead_runs();
   object["runahead_seconds"] = counters.runahead_seconds();
+  object["line_fetched_bytes"] = counters.line_fetched_bytes();
+  object["merged_bytes"] = counters.merged_bytes();
   return object;
 }
 

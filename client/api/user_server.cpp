@@ -28,6 +28,8 @@ void fill(v1::Counters& out, const SectionCounters& counters) {
   out.set_runahead_pages(counters.runahead_pages.count);
   out.set_runahead_runs(counters.runahead_runs);
   out.set_runahead_seconds(std::chrono::duration<double>(counters.runahead_time).count());
+  out.set_line_fetched_bytes(counters.line_fetched.count);
+  out.set_merged_bytes(to_bytes(counters.merged).count);
 }
 
 void fill(v1::SectionStatus& out, const SectionSnapshot& section) {

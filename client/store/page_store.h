@@ -41,6 +41,8 @@ class PageStore {
   /// The caller keeps no more fetches than this in flight.
   static constexpr std::size_t kMostFetches = 1024;
   static constexpr std::size_t kMostLines = 512;
+  /// For one fetch of them, with their tags.
+  static constexpr Bytes kMostLineBytes = kib(128) - Bytes{1};
   /// What lets a short line be checked by itself. Tags take slots of their own.
   static constexpr Bytes kLineTag{16};
   /// The store gives out no slot from this number on.

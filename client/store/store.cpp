@@ -262,7 +262,7 @@ void Store::fetch_lines(std::uint32_t tag, std::span<LineRead> lines, Bytes line
   for (LineRead& read : lines) read.bytes = nullptr;
   if (!state_.has_links() || !is_short_line(line))
     return reader_.add_result({.tag = tag, .ok = true});
-  if (lines.size() > kMostLines || (line + kLineTag) * lines.size() > kib(128)) {
+  if (lines.size() > kMostLines || (line + kLineTag) * lines.size() > kMostLineBytes) {
     throw Error("the store was asked for {} lines of {} at once", lines.size(), format_size(line));
   }
   line_reader_.fetch(tag, lines, line, target, read_for(urgency));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <emmintrin.h>
+
 #include "preload/rows/line_link.h"
 #include "preload/rows/row_list.h"
 
@@ -13,6 +15,23 @@ struct Piece {
   std::size_t place;
   std::uint64_t frame;
 };
+
+/// As LineSets::find(), but with the usual ways it compares only the low half of each key, all at
+/// once.
+inline std::uint64_t guess_frame(const LineSets& sets, std::uint64_t first_frame,
+                                 std::uint64_t key) {
+  if (sets.ways() != LineSets::kUsualWays) return sets.find(first_frame, key);
+  const auto* tags = reinterpret_cast<const __m128i*>(&sets.tag(first_frame));
+  const auto compare_four = [&](const __m128i* two) {
+    const __m128 keys = _mm_shuffle_ps(
+        _mm_castsi128_ps(_mm_srli_epi64(two[0], LineSets::kFillBits)),
+        _mm_castsi128_ps(_mm_srli_epi64(two[1], LineSets::kFillBits)), _MM_SHUFFLE(2, 0, 2, 0));
+    return _mm_cmpeq_epi32(_mm_castps_si128(keys), _mm_set1_epi32(static_cast<int>(key)));
+  };
+  const unsigned found =
+      _mm_movemask_epi8(_mm_packs_epi32(compare_four(tags), compare_four(tags + 2)));
+  return found == 0 ? LineSets::kNoFrame : first_frame + std::countr_zero(found) / 2;
+}
 
 /// Cuts rows into pieces, and looks those up in the caches. It takes a group at a time through each
 /// step, so that the CPU waits for their memory together. `User` has these:
@@ -71,7 +90,7 @@ class Lookups {
     const LineSets sets = sets_;
     for (Piece& piece : group) {
       piece.frame = sets.sets() == 0 ? LineSets::kNoFrame
-                                     : sets.find(piece.frame, sets.key_of(piece.address));
+                                     : guess_frame(sets, piece.frame, sets.key_of(piece.address));
       if (piece.frame != LineSets::kNoFrame) user_.on_found(sets, piece);
     }
     for (Piece& piece : group) {

@@ -22,6 +22,8 @@ std::byte* memory_at(std::uint64_t address) { return reinterpret_cast<std::byte*
 void ask_for_pages(Rows rows, const std::optional<LineLink>& link) {
   const Channel* channel = this_process().channel.load(std::memory_order_acquire);
   if (channel == nullptr || chunk_map::departures() == Pages{} || rows.addresses.size() < 2) return;
+  // A call's rows are seldom of several kinds.
+  if (link && link->section_of(rows.address(0)) != 0) return;
   std::array<const void*, kRowsInStep> wanted;
   std::size_t count = 0;
   for (std::size_t row = 0; row < rows.addresses.size(); ++row) {

@@ -187,7 +187,7 @@ class Session {
   }
 
   void hint(ScriptedSpace& space) {
-    shim::Hint wanted{.kind = static_cast<shim::Hint::Kind>(input_.below(12)), .range = range()};
+    shim::Hint wanted{.kind = static_cast<shim::Hint::Kind>(input_.below(14)), .range = range()};
     if (input_.below(8) == 7) wanted = input_.take<shim::Hint>();
     shim::HintRing& ring = space.channel()->hints;
     if (const auto place = ring.reserve(1)) ring.fill(*place, wanted);

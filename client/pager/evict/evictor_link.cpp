@@ -76,15 +76,15 @@ void EvictorLink::post(Process& process) {
 }
 
 void EvictorLink::promise_slots(const Job& job, Task& task) {
-  task.slots = WriteBack::slots_for(job, task.pages);
+  task.slots = SlotBudget::slots_for(job, task.pages);
   slots_.promise(task.slots);
 }
 
 void EvictorLink::add_victims(Process& process, Task& task) {
   const Job& job = process.job;
   // A page that has come out must find a place, so the slots are set aside first.
-  const Pages room = std::min(slots_.spare(job), store_.free_buffers(job.priority));
-  const Pages most = std::min(Pages{shim::kTaskPages}, WriteBack::pages_for(job, room));
+  const Pages most = std::min({Pages{shim::kTaskPages}, slots_.spare(job),
+                               SlotBudget::pages_for(job, store_.free_buffers(job.priority))});
   bool recycle = false;
   while (task.lines.size() < kMostLines) {
     const std::optional<LineId> id = residency_.take_victim(process, most - task.pages);
@@ -118,7 +118,7 @@ bool EvictorLink::commit(Process& process) {
     const Priority priority = process.job.priority;
     const bool awaits_slots =
         task.lines.empty() && store_.free_slots(priority) < task.slots && !store_.full(priority);
-    if (awaits_slots || store_.free_buffers(priority) < task.slots) return false;
+    if (awaits_slots || store_.free_buffers(priority) < task.pages) return false;
     write_back_.commit(process, task.runs, task.pages);
   }
   // First, or the next daemon could commit it again after the events that follow.

@@ -10,25 +10,11 @@ using shim::Outcome;
 
 namespace {
 
-/// Each size of short line may leave a page of tags partly empty.
-constexpr Pages kPartPagesOfTags{std::countr_zero(kPageSize / kShortestLine.count)};
-constexpr std::uint64_t kPagesToOneOfTags = kShortestLine.count / PageStore::kLineTag.count;
-
 bool has_left(Outcome outcome) {
   return outcome == Outcome::moved || outcome == Outcome::unchanged;
 }
 
 }  // namespace
-
-Pages WriteBack::slots_for(const Job& job, Pages pages) {
-  if (!job.has_short_lines() || pages == Pages{}) return pages;
-  return pages + pages / kPagesToOneOfTags + kPartPagesOfTags;
-}
-
-Pages WriteBack::pages_for(const Job& job, Pages slots) {
-  if (!job.has_short_lines()) return slots;
-  return slots.beyond(kPartPagesOfTags) * kPagesToOneOfTags / (kPagesToOneOfTags + 1);
-}
 
 void WriteBack::prepare(Process& process, std::span<const PageRange> runs) {
   shim::Task& task = process.channel()->task;

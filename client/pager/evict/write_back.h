@@ -12,10 +12,6 @@ class WriteBack {
   WriteBack(PageStore& store, Residency& residency, const Instant& now)
       : store_(store), residency_(residency), now_(now) {}
 
-  /// The most slots, and buffers, that so many of the job's pages take. And the reverse.
-  static Pages slots_for(const Job& job, Pages pages);
-  static Pages pages_for(const Job& job, Pages slots);
-
   /// Tells the evictor what the nodes hold of the `runs` that are about to be posted.
   void prepare(Process& process, std::span<const PageRange> runs);
   /// `runs` are those of the finished task in the process's Channel, with so many `pages` in all.

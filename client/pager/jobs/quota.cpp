@@ -13,6 +13,8 @@ std::string_view consequence_of(Resource resource) {
       return "new mappings stayed local";
     case Resource::table_bytes:
       return "new memory stayed local; at twice as much, the user's processes wait";
+    case Resource::line_cache_pages:
+      return "its caches of short lines stopped growing";
     default:
       return "pages stayed local, beyond the budget";
   }
@@ -43,7 +45,7 @@ void Quota::report_unsaved(std::uint64_t bytes) {
 }
 
 std::optional<std::string> Quota::why_not_reserve(Pages size) const {
-  const Pages more = size.beyond(Pages{reserve_.amount(Resource::reserved_pages)});
+  const Pages more = size.beyond(Pages{bill_.amount(Resource::reserved_pages)});
   if (!on_host_nodes || more.count <= account.room(Resource::reserved_pages)) return {};
   return account.describe_limit(Resource::reserved_pages);
 }

@@ -29,6 +29,10 @@ class Quota {
 
   /// Tells the log and the job's warnings, once, what the limit has led to.
   void report(Resource resource);
+  void add_line_caches(Pages wrapping_change) {
+    bill_.set(Resource::line_cache_pages,
+              bill_.amount(Resource::line_cache_pages) + wrapping_change.count);
+  }
   /// The same for a process that lacks so much room in the state directory. Zero ends the warning.
   void report_unsaved(std::uint64_t bytes);
   const std::string& report_on(Resource resource) const { return reports_[resource]; }
@@ -36,7 +40,7 @@ class Quota {
   /// Why the job's reserve on the nodes may not be raised to `size`.
   std::optional<std::string> why_not_reserve(Pages size) const;
   void bill_reserve(Pages size) {
-    if (on_host_nodes) reserve_.set(Resource::reserved_pages, size.count);
+    if (on_host_nodes) bill_.set(Resource::reserved_pages, size.count);
   }
 
   Account& account;
@@ -44,7 +48,7 @@ class Quota {
 
  private:
   std::string who_;
-  Bill reserve_{account};
+  Bill bill_{account};
   ByResource<std::string> reports_;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "client/pager/jobs/job.h"
 
 namespace far {
@@ -9,9 +11,19 @@ class SlotBudget {
  public:
   explicit SlotBudget(PageStore& store) : store_(store) {}
 
-  /// Slots that the job may use, and that no posted task may need.
+  /// The most slots, and buffers, that so many of the job's pages take with their lines' tags.
+  static Pages slots_for(const Job& job, Pages pages) {
+    if (!job.has_short_lines() || pages == Pages{}) return pages;
+    return pages + pages / kPagesToOneOfTags + kPartPagesOfTags;
+  }
+  static Pages pages_for(const Job& job, Pages slots) {
+    if (!job.has_short_lines()) return slots;
+    return slots.beyond(kPartPagesOfTags) * kPagesToOneOfTags / (kPagesToOneOfTags + 1);
+  }
+
+  /// How many of the job's pages would find a slot that no posted task may need.
   Pages spare(const Job& job) const {
-    return std::min(spare(job.priority), job.quota.slots_left());
+    return std::min(pages_for(job, spare(job.priority)), job.quota.slots_left());
   }
   Pages spare(Priority priority) const { return store_.free_slots(priority).beyond(promised_); }
   /// Nothing more of the job's can be evicted until slots come free, so its pages stay local.
@@ -55,6 +67,10 @@ class SlotBudget {
 
  private:
   static constexpr Pages kAhead = to_pages(mib(24));
+  static constexpr std::uint64_t kPagesToOneOfTags =
+      kShortestLine.count / PageStore::kLineTag.count;
+  /// Each size of short line may leave a page of tags partly empty.
+  static constexpr Pages kPartPagesOfTags{std::countr_zero(kPageSize / kShortestLine.count)};
 
   PageStore& store_;
   Pages promised_;

@@ -3,8 +3,10 @@
 namespace far {
 namespace {
 
-/// Of address space, in the process and in fard.
-constexpr Bytes kMostRoomForCaches = gib(32);
+/// Of address space, in the process and in fard. The second leaves fard some even if all users
+/// have as many processes as they may.
+constexpr Bytes kMostRoom = gib(64);
+constexpr Bytes kMostRoomForUser = gib(8);
 constexpr std::size_t kFirstCacheOffset = shim::in_whole_chunks(sizeof(shim::LineArea));
 
 std::size_t count_caches(const Job& job) {
@@ -18,7 +20,9 @@ Bytes AwayPages::area_size_for(const Job& job) {
   const std::size_t caches = count_caches(job);
   if (caches == 0) return {};
   // The budget may be raised later.
-  const Bytes each = std::min(to_bytes(job.budget()) * 2 + mib(64), kMostRoomForCaches / caches);
+  const Bytes each =
+      std::min(to_bytes(job.budget()) * 2 + mib(64),
+               (job.quota.account.is_limited() ? kMostRoomForUser : kMostRoom) / caches);
   return Bytes{kFirstCacheOffset + caches * shim::in_whole_chunks(each.count)};
 }
 

@@ -6,8 +6,6 @@ namespace {
 using shim::Heat;
 using shim::LineSets;
 
-/// Their tags fill one line of the CPU's cache, and more ways hardly raise the share of hits.
-constexpr std::uint32_t kUsualWays = 8;
 constexpr std::uint8_t kOldest = 15 * Heat::kAgeStep;
 /// A tag of no line, which keeps its frame from looking empty.
 constexpr std::uint64_t kTaken = 1;
@@ -16,7 +14,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 shim::LineGeometry lay_out(const ShortLines& lines, std::uint64_t offset, std::uint64_t room) {
   shim::LineGeometry geometry{
       .line_shift = static_cast<std::uint32_t>(std::countr_zero(lines.size.count)),
-      .ways = lines.ways == 0 ? kUsualWays : lines.ways,
+      .ways = lines.ways == 0 ? LineSets::kUsualWays : lines.ways,
       .frames = offset};
   // Each part starts at a chunk, so that it can have huge pages.
   geometry.most_sets = Bytes{room}.beyond(Bytes{3 * kChunkSize}).count /

@@ -78,7 +78,7 @@ class Sizer {
       const Pages more = cache_.size_of(sets) - cache_.size_of(cache_.sets());
       const bool is_free = share.room() >= more + share.limit() / 8;
       if (share.lent() + more <= most_for_lines(job_, share) &&
-          (is_free || cache_.size_of(sets) <= fair_part())) {
+          (is_free || cache_.size_of(sets) <= fair_part()) && is_allowed(more)) {
         lend(sets);
       }
     }
@@ -121,12 +121,18 @@ class Sizer {
                                 Bytes{kChunkSize});
     return std::max<std::uint64_t>(size.count / cache_.set_size().count, 1);
   }
+  bool is_allowed(Pages more) {
+    if (job_.quota.account.room(Resource::line_cache_pages) >= more.count) return true;
+    job_.quota.report(Resource::line_cache_pages);
+    return false;
+  }
   Pages fair_part() const {
     return home_.share.whole() * claim_.misses / std::max<std::uint64_t>(demand_.total, 1);
   }
   void lend(std::uint64_t sets) {
     const Pages before = cache_.size_of(std::exchange(claim_.lent_for, sets));
     home_.share.set_lent(home_.share.lent() - before + cache_.size_of(sets));
+    job_.quota.add_line_caches(cache_.size_of(sets) - before);
   }
   void count(std::uint64_t sets) {
     const Pages change =

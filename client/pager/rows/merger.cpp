@@ -10,6 +10,7 @@ constexpr std::size_t kMostBatches = 8;
 constexpr double kNearlyFull = 0.93;
 constexpr Duration kLull = 1s;
 constexpr Duration kRetry = 20ms;
+constexpr Duration kRetryAfterFetch = 200us;
 constexpr Duration kRetryAfterFailure = 1s;
 constexpr Duration kLongestWait = 250ms;
 
@@ -57,8 +58,9 @@ bool Merger::start() {
   priority_ = std::max(priority_, std::optional(priority));
   slots_.add_need(priority);
   const Pages needed = kBatch + PageStore::room_for_tags(kBatch, kShortestLine);
-  const auto transfer =
-      slots_.spare(priority) >= needed ? transfers_.take(kBatch, Urgency::prefetch) : std::nullopt;
+  const auto transfer = slots_.spare(priority) >= needed
+                            ? transfers_.take(kBatch, Urgency::prefetch, jobs_.find(origin->job))
+                            : std::nullopt;
   if (!transfer) {
     for (const Slot alias : batch.aliases) store_.end_merge(alias, Slot::none);
     next_try_ = now_ + kRetry;
@@ -100,7 +102,10 @@ bool Merger::commit(Batch& batch) {
       pages[count++] = page;
     } else {
       // Either its page is on its way in and its patches about to go, or they are damaged.
-      if (store_.has_patches(alias)) next_try_ = now_ + kRetry / 100;
+      if (store_.has_patches(alias))
+        next_try_ = std::max(
+            next_try_,
+            now_ + (store_.is_being_fetched(alias) ? kRetryAfterFetch : kRetryAfterFailure));
       store_.end_merge(alias, Slot::none);
     }
     page += kPageSize;

@@ -41,6 +41,7 @@ struct RowRequest {
   /// None before this one waits.
   std::size_t first_waiting = 0;
   std::size_t flights = 0;
+  std::size_t overlaid = 0;
   /// Its process's count of those, when it last looked in the caches.
   std::uint64_t landings_seen = UINT64_MAX;
 };

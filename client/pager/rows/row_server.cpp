@@ -11,7 +11,11 @@ using RequestKind = RowRequest::Kind;
 using PieceState = RowRequest::Piece::State;
 
 constexpr Duration kLongestWatch = std::chrono::milliseconds(2);
-constexpr Pages kFlightBuffer{32};
+constexpr Duration kLongestWait = std::chrono::seconds(1);
+/// Gathers wait for the prefetches before them, and streams can hold every buffer for seconds.
+constexpr Duration kLongestWaitOfPrefetch = std::chrono::milliseconds(20);
+/// Of patches read for one request. Pages that need more are better fetched.
+constexpr std::size_t kMostOverlaid = mib(4).count;
 /// Each piece is a few misses in the CPU's cache, so those of later pieces are started early.
 constexpr std::size_t kLookAhead = 8;
 
@@ -150,6 +154,7 @@ void RowServer::finish(Process& process, const RowRequest& request) const {
   if (request.kind != RequestKind::prefetch && !request.pieces.empty()) {
     const std::uint8_t section = SectionFinder(process)(request.pieces.front().page());
     process.job.sections[section].counters.stall += now_ - request.since;
+    process.job.symptoms.note_wait(now_ - request.since, now_);
   }
   if (request.answer()) process.space->wake_threads(request.box.state);
 }
@@ -170,7 +175,13 @@ PageEntry* RowServer::away_entry(std::size_t index) const {
 bool RowServer::scatter(Process& process, RowRequest& request) {
   using Room = PatchedStore::Room;
   const Room room = store_.find_room(request.pieces.size(), request.bytes);
-  if (room == Room::after_merges && merger_.make_room()) return false;
+  // Smaller batches may keep taking the room that comes free.
+  if (room == Room::after_merges && merger_.make_room() && now_ - request.since < kLongestWait)
+    return false;
+  // It pays now for the merges that it will cause.
+  const Pages cost{request.pieces.size()};
+  if (!scheduler_.may_start(process.job.seat, cost, now_)) return false;
+  scheduler_.on_start(process.job.seat, cost);
   AwayPages& away = *AwayPages::of(process);
   SectionFinder section_of(process);
   const std::span pieces(request.pieces);
@@ -189,6 +200,7 @@ bool RowServer::scatter(Process& process, RowRequest& request) {
     if (!is_written && away_entry(index) != nullptr) away.remove(only(piece.page()));
   }
   merger_.note_patches();
+  process.channel()->age_of_patches = store_.age();
   return true;
 }
 
@@ -267,6 +279,7 @@ void RowServer::gather(Process& process, RowRequest& request, bool may_fetch) {
     }
     if (!filling && may_fetch)
       filling = prepare_flight(process, request, section, pieces.size() - index);
+    if (!filling && !is_gather && now_ - request.since > kLongestWaitOfPrefetch) return;
     if (!filling) {
       request.first_waiting = std::min(request.first_waiting, index);
       if (may_fetch) return;
@@ -285,7 +298,7 @@ std::optional<TransferId> RowServer::prepare_flight(Process& process, RowRequest
                                                     std::uint8_t section, std::size_t most_lines) {
   const Bytes each = process.job.sections[section].config.short_line() + PageStore::kLineTag;
   const std::size_t capacity =
-      std::min({most_lines, PageStore::kMostLines, to_bytes(kFlightBuffer).count / each.count});
+      std::min({most_lines, PageStore::kMostLines, PageStore::kMostLineBytes.count / each.count});
   const Pages size = to_pages(each * capacity);
   if (!scheduler_.may_start(process.job.seat, size, now_)) return {};
   const std::optional<TransferId> id = transfers_.take(
@@ -372,6 +385,8 @@ bool RowServer::deliver(const Flight& flight, std::size_t index, PageEntry* entr
     state = PieceState::waiting;
     request.first_waiting = std::min<std::size_t>(request.first_waiting, wanted.first_piece);
   } else if (read.bytes != nullptr &&
+             (request.overlaid += store_.cost_of_overlay(entry->slot, read.offset, line.count)) <=
+                 kMostOverlaid &&
              store_.overlay(entry->slot, read.offset, {read.bytes, line.count})) {
     state = PieceState::served;
     entry->set_has_lines();

@@ -32,6 +32,9 @@ std::string Account::describe_limit(Resource resource) const {
       return sentence(fmt::format("{} regions", limit), "--user-regions");
     case Resource::table_bytes:
       return sentence(format_size(Bytes{limit}) + " of tables", "--user-tables");
+    case Resource::line_cache_pages:
+      return sentence(format_size(to_bytes(Pages{limit})) + " of cached short lines",
+                      "--user-lines");
     case Resource::state_bytes:
       return sentence(format_size(Bytes{limit}) + " of the file system of fard's --state-dir", "");
     default:

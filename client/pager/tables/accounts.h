@@ -22,6 +22,8 @@ enum class Resource : std::uint8_t {
   table_bytes,
   /// The part of the tables that is in the state directory.
   state_bytes,
+  /// A program can give their memory back behind fard's back, which would then pay for it.
+  line_cache_pages,
   remote_pages,
   reserved_pages,
 };

@@ -101,19 +101,25 @@ Slot PatchedStore::patch(Slot slot, std::size_t offset, std::span<const std::byt
 void PatchedStore::note_patch(const PatchLog::Patch& patch, Position position) {
   Alias& own = aliases_[patch.alias];
   if (own.patches == 0 || patch.previous == PatchLog::kNone) {
-    own.touched = own.patches = 0;
+    own.touched = own.logged = own.patches = 0;
     own.oldest = position;
     queue_.push_back({patch.alias, position, patch.origin});
   }
   own.newest = position;
   own.touched |= lines_touched(patch.offset, patch.length);
+  own.logged += PatchLog::room_for(patch.length);
   ++own.patches;
 }
 
+std::size_t PatchedStore::cost_of_overlay(Slot slot, std::size_t offset, std::size_t length) const {
+  return is_alias(slot) && (alias(slot).touched & lines_touched(offset, length)) != 0
+             ? alias(slot).logged
+             : 0;
+}
+
 bool PatchedStore::overlay(Slot slot, std::size_t offset, std::span<std::byte> bytes) {
-  if (!is_alias(slot)) return true;
+  if (cost_of_overlay(slot, offset, bytes.size()) == 0) return true;
   const Alias& own = alias(slot);
-  if ((own.touched & lines_touched(offset, bytes.size())) == 0) return true;
   std::array<const PatchLog::Patch*, kMostPatches> newest_first;
   Position position = own.newest;
   for (std::size_t index = 0; index < own.patches; ++index) {

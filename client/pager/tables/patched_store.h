@@ -37,16 +37,21 @@ class PatchedStore final : public PageStore {
   void prefetch(Slot slot) const {
     if (is_alias(slot)) __builtin_prefetch(&alias(slot));
   }
+  /// How much of the log overlay() would read.
+  std::size_t cost_of_overlay(Slot slot, std::size_t offset, std::size_t length) const;
   /// Turns `bytes`, from `offset` in its base, into the slot's. Returns false on damage.
   [[nodiscard]] bool overlay(Slot slot, std::size_t offset, std::span<std::byte> bytes);
 
   // Merges. They go by the age of each alias's first patch, since that frees the log.
   /// Of the log, from 0 to 1.
-  double fullness() const { return static_cast<double>(log_.used()) / log_.size(); }
+  double fullness() const {
+    return static_cast<double>(log_.used()) / static_cast<double>(log_.size());
+  }
   /// Changes whenever room comes free.
   PatchLog::Position log_tail() const { return log_.tail(); }
   /// Adds up to `most` aliases of one origin to `taken`, and returns that origin.
   std::optional<Origin> take_for_merge(std::size_t most, std::vector<Slot>& taken);
+  bool is_being_fetched(Slot slot) const { return alias(slot).fetches > 0; }
   /// `page` is the base of one that was taken. Returns whether it now is the alias's page, and may
   /// become its base in this round.
   bool prepare_merge(Slot slot, std::byte* page);
@@ -99,6 +104,8 @@ class PatchedStore final : public PageStore {
     std::uint32_t references = 0;
     Position oldest = 0;
     Position newest = 0;
+    /// What its patches take of the log.
+    std::uint32_t logged = 0;
     std::uint16_t patches = 0;
     /// Fetches of its present base, to which its patches have yet to be applied.
     std::uint16_t fetches = 0;

@@ -52,8 +52,9 @@ void LineReader::route(Fetch& fetch) {
     Slab& slab = slabs_.slab_of(read.slot);
     slab.reads += Pages{1};
     const auto line = static_cast<std::uint16_t>(index);
-    if (buffer_.find(read.slot) != nullptr) {
-      fetch.routes.push_back({.line = line, .node = kNoNode});
+    if (const std::byte* buffered = buffer_.find(read.slot)) {
+      if (slabs_.codec().is_intact(read.slot, buffered))
+        fetch.routes.push_back({.line = line, .node = kNoNode});
       continue;
     }
     Choice& choice = choices[slab.index % choices.size()];
@@ -72,7 +73,7 @@ LineReader::Choice LineReader::choose(const Slab& slab, std::optional<NodeIndex>
   return {slab.index, slab.copy(copy).node, copy};
 }
 
-/// They need no check: the buffer is the host's own, and was checked when the store opened.
+/// route() has checked their whole pages.
 void LineReader::copy_from_buffer(Fetch& fetch, Run run) {
   for (std::size_t position = run.first; position < run.end; ++position) {
     LineRead& read = fetch.lines[fetch.routes[position].line];

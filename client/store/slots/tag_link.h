@@ -7,7 +7,6 @@
 
 namespace far::store {
 
-inline constexpr Bytes kShortestLine{64};
 inline constexpr std::size_t kTagSize = PageStore::kLineTag.count;
 
 constexpr bool is_short_line(Bytes line) {
