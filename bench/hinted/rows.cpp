@@ -146,7 +146,8 @@ Report answer(RowTable& table, const std::string& request, Random& random) {
   std::uint32_t count = 0;
   std::uint32_t batch = 0;
   std::uint32_t distinct = 0;
-  words >> name >> count >> batch >> distinct;
+  std::uint64_t seed = 0;
+  words >> name >> count >> batch >> distinct >> seed;
   const std::uint64_t rows = table.rows<WideRow>();
   if (batch != 0 && name == "uniform") {
     const Keys keys = draw_keys(count, [&] { return random.below(rows); });
@@ -161,12 +162,13 @@ Report answer(RowTable& table, const std::string& request, Random& random) {
     return table.run<NarrowRow>(Work::update, keys, batch);
   }
   if (batch != 0 && distinct != 0 && name == "cached") {
-    const Keys keys = draw_keys(count, [&] { return mix(random.below(distinct)) % rows; });
+    const Keys keys =
+        draw_keys(count, [&] { return mix(seed * distinct + random.below(distinct)) % rows; });
     return table.run<WideRow>(Work::read_cached, keys, batch);
   }
   throw Error(
-      R"("{}" is not "uniform|zipf|update ROWS BATCH", "cached ROWS BATCH DISTINCT", "evict" or )"
-      R"("digest")",
+      R"("{}" is not "uniform|zipf|update ROWS BATCH", "cached ROWS BATCH DISTINCT [SEED]", )"
+      R"("evict" or "digest")",
       printable(request));
 }
 

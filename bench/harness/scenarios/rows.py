@@ -9,12 +9,12 @@ from ..cluster import Cluster
 from ..figures import Figure, Target
 from ..job import Job, Traffic
 from ..session import ask, check_answer
-from ..setup import MIB, PAGE, BenchError, Setup
+from ..setup import KIB, MIB, PAGE, BenchError, Setup
 from ..wire import Wire
 
 # For the keys and the buffers, which stay local on both sides.
 REST = 96 * MIB
-BATCHES = (128, 256, 512, 1024, 2048, 4096)
+BATCHES = (64, 128, 256, 512, 1024, 2048, 4096)
 USUAL_BATCH = 1024
 MOST_WARM_UPS = 20
 # Short lines get this many times the rows, so that their timed part is not over at once.
@@ -136,9 +136,10 @@ def updates(setup: Setup) -> Iterator[Figure]:
 
 def time_cached(table: Twins, request: str) -> tuple[Record, Record]:
     """Repeats until a whole run fetches nothing, with none of the table's pages present."""
-    for _ in range(MOST_WARM_UPS):
+    for attempt in range(MOST_WARM_UPS):
         table.job.traffic()
-        far, native = table.ask_both(request)
+        # By chance, more rows may fall into one set than it has ways. Other rows are then drawn.
+        far, native = table.ask_both(f"{request} {attempt // 4}")
         if far["present_pages"]:
             ask(table.job, "evict")
         elif not table.job.traffic().fetched_bytes:
@@ -147,12 +148,12 @@ def time_cached(table: Twins, request: str) -> tuple[Record, Record]:
 
 
 def cached(setup: Setup) -> Iterator[Figure]:
-    """The smaller set of rows fits the processor's cache, where a lookup's cost shows most."""
+    """With the fewest rows, memcpy misses neither the TLB nor the processor's cache."""
     rows = setup.size() // 128
     with table_in_far(setup, setup.size() // 4, 256) as table:
         ask(table.job, "evict")
-        for size in (setup.size() // 512, setup.size() // 32):
+        for size in (setup.size() // part for part in (8192, 512, 64)):
             runs = time_cached(table, f"cached {rows} {USUAL_BATCH} {size // 256}")
             far, native = (1e9 * run["copy_seconds"] / rows for run in runs)
-            label = f"A cached row, among {size / MIB:g} MiB of them"
+            label = f"A cached row, among {size // KIB:,} KiB of them"
             yield Figure(label, "ns", far, native, "native memcpy", Target("≤", 2))
