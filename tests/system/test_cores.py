@@ -10,7 +10,16 @@ from pathlib import Path
 
 import pytest
 from control import command, fard_with_memory, node_status, only_job, refusal, status
-from cores import CORES_ARE_FILES, HEAP_MIB, Core, announced, await_heap, crash, only_core, wrong_pages
+from cores import (
+    CORES_ARE_FILES,
+    HEAP_MIB,
+    Core,
+    announced,
+    await_heap,
+    crash,
+    only_core,
+    wrong_pages,
+)
 from harness import MIB, program, status_bytes, stop, wait_until
 from scrape import METRICS, Scrape
 from users import ALICE, BOB, Host

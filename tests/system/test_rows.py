@@ -113,7 +113,7 @@ def test_the_metrics_count_lines_the_cache_and_merges(cluster):
     table.finish()
 
 
-def test_scatters_go_on_by_lines_when_they_fill_the_log(cluster):
+def test_scatters_may_outgrow_their_log(cluster):
     table = Table(cluster, "overflow-the-log send-away gather-by-lines")
     assert Scrape(cluster.fard).one("far_section_merged_bytes_total", section="default") > 0
     table.finish()
@@ -130,9 +130,8 @@ def test_every_slot_comes_back_at_exit(cluster, step):
 def test_a_recall_brings_back_the_scatters_and_ends_the_cache(cluster):
     table = Table(cluster, "gather-by-lines scatter-by-lines")
     cluster.command("recall", "rows")
-    wait_until(
-        lambda: not any(Scrape(cluster.fard).all("far_section_line_cache_bytes")), "no cache is left"
-    )
+    caches = "far_section_line_cache_bytes"
+    wait_until(lambda: not any(Scrape(cluster.fard).all(caches)), "no cache is left")
     cluster.nodes[0].end()
     table.take("gather")
     table.finish()

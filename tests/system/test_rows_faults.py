@@ -66,7 +66,8 @@ def test_a_damaged_only_copy_of_a_line_raises_sigbus(far, flags):
     cluster = cluster_of(far, flags=flags)
     table = Table(cluster, "gather-by-lines")
     # Till then the write buffer has them.
-    wait_until(lambda: cluster.metrics()["node_written_bytes_total", cluster.nodes[0].address] >= table.size, "the node has the table")
+    written = "node_written_bytes_total", cluster.nodes[0].address
+    wait_until(lambda: cluster.metrics()[written] >= table.size, "the node has the table")
     assert cluster.nodes[0].corrupt(mark=b"") > 0
     run = table.end_with("gather exit")
     assert (run.returncode, run.stdout) == (-signal.SIGBUS, ""), run.stderr
