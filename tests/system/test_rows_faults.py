@@ -135,11 +135,16 @@ def overwrite(path, offset, content):
         os.pwrite(file.fileno(), content, offset)
 
 
+def offset_of_aliases(path):
+    """They follow three pages and the ring, whose size is a power of two."""
+    return 12 * KIB + (1 << path.stat().st_size.bit_length() - 1)
+
+
 DAMAGE = {
     "a-patch": lambda path, _: overwrite(path, 100 * KIB, b"damage" * 4),
     "the-header": lambda path, _: overwrite(path, 0, bytes(8)),
-    "the-aliases": lambda path, _: overwrite(path, 32 * MIB + 12 * KIB, bytes(KIB)),
-    "cut-short": lambda path, _: os.truncate(path, MIB),
+    "the-aliases": lambda path, _: overwrite(path, offset_of_aliases(path), bytes(KIB)),
+    "cut-short": lambda path, _: os.truncate(path, 512 * KIB),
     "missing": lambda path, _: path.unlink(),
     "rolled-back": lambda path, earlier: path.write_bytes(earlier),
 }

@@ -62,6 +62,8 @@ CASE(the_last_of_overlapping_rows_wins) {
   Offsets rows = table.any_rows(3000, 100);
   for (std::size_t& row : rows) row = row / kPage % 64 * kPage + row % 3 * 70;
   table.scatter_by_lines(rows, 100);
+  // For many rows with so many scatters each, fard would rather fetch the pages.
+  rows.resize(100);
   table.gather_by_lines(rows, 100);
   table.load();
 }
