@@ -82,8 +82,8 @@ struct alignas(64) LineCacheHead {
 
 struct LineArea {
   /// The first are for prefetches, which nobody waits for and fard frees.
-  static constexpr std::size_t kPrefetchBoxes = 16;
-  static constexpr std::size_t kBoxes = 48;
+  static constexpr std::size_t kPrefetchBoxes = 32;
+  static constexpr std::size_t kBoxes = 64;
 
   /// For a page of a section with short lines that is local, or on its way in.
   static constexpr std::uint8_t kLocal = 255;

@@ -47,7 +47,10 @@ class Pager : private LayoutListener {
   Instant next_deadline() const { return std::min(deadline_, next_tick_); }
 
   /// Whether some program is likely to hand over more rows at once.
-  bool expects_rows() const { return std::ranges::any_of(processes_.active(), is_watched); }
+  bool expects_rows() const {
+    return std::ranges::any_of(processes_.active(),
+                               [&](const Process* any) { return rows_.is_awaited(*any); });
+  }
   /// Returns false if poll() has work already. Call it before each sleep.
   bool prepare_to_sleep();
 
@@ -112,7 +115,6 @@ class Pager : private LayoutListener {
   Instant finish_turn(Process& process);
   Instant end_round();
 
-  static bool is_watched(const Process* process) { return RowServer::is_watching(*process); }
   bool poll_store();
   void begin_round();
   void tick();

@@ -58,7 +58,7 @@ class Store final : public NodeStore {
   Instant next_deadline() const override { return std::min(next_tick_, rebuilder_.due()); }
   bool busy() const override;
   bool expects_answer_soon() const override {
-    return reader_.expects_answer_soon() || line_reader_.busy();
+    return reader_.expects_answer_soon() || line_reader_.has_demands();
   }
   void finish_recovery() override;
   void close() override;

@@ -40,7 +40,7 @@ TEST_CASE("a batch takes one request for each node, and the store expects it soo
   const std::uint64_t before = user.cluster.requests;
   std::optional<FetchResult> result;
   user.on_result = [&](FetchResult one) { result = one; };
-  user.store->fetch_lines(1023, reads, user.line, target.data(), Urgency::prefetch);
+  user.store->fetch_lines(1023, reads, user.line, target.data(), Urgency::demand);
   CHECK(user.cluster.requests - before == 3);
   CHECK(user.store->expects_answer_soon());
   user.wait_until([&] { return result.has_value(); });

@@ -155,6 +155,14 @@ void take(Process& process, std::int64_t steps) {
   }
 }
 
+/// A table of short lines fills its own section, and gains nothing from what the rest frees.
+bool is_worth_freeing(const Job& job) {
+  return std::ranges::any_of(job.sections, [&](const Section& section) {
+    const bool is_table = section.config.short_lines && &section.share != &job.sections[0].share;
+    return !is_table && section.share.nearly_full();
+  });
+}
+
 struct Holding {
   Pages budget;
   Pages local;
@@ -213,7 +221,7 @@ void publish_figures(const Process& process) {
   shim::Channel* channel = process.channel();
   if (channel == nullptr) return;
   const Job& job = process.job;
-  channel->paging.store(job.is_paging() ? 1 : 0, std::memory_order_relaxed);
+  channel->paging.store(is_worth_freeing(job) ? 1 : 0, std::memory_order_relaxed);
   SectionCounters total;
   Pages kept_local;
   for (std::size_t index = 0; index < job.sections.size(); ++index) {

@@ -174,7 +174,7 @@ std::uint64_t ShortLineCache::choose_frame(std::uint64_t first_frame) {
   for (std::uint64_t frame = first_frame; frame < first_frame + sets.ways(); ++frame) {
     const std::uint8_t heat = sets.heat(frame).load(kRelaxed);
     const std::uint8_t uses = heat & counted;
-    const std::uint8_t cooled = (uses - 1) & kept;
+    const std::uint8_t cooled = ((uses - 1) & kept) | (heat & Heat::kAwaited);
     const std::uint8_t aged = heat < kOldest ? heat + Heat::kAgeStep : heat & ~Heat::kAwaited;
     // With no branch, which the CPU could not predict.
     const unsigned cools =

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "base/touch.h"
 #include "client/pager/layout/address_space.h"
 #include "policies/config_types.h"
 #include "proto/shim_lines.h"
@@ -33,8 +34,11 @@ class ShortLineCache {
   bool try_to_grow();
   void shrink(std::uint64_t sets);
 
-  void prefetch(std::uint64_t address) const {
-    if (sets() > 0) sets_.prefetch_set(sets_.first_frame_of(sets_.key_of(address)));
+  void touch_set(std::uint64_t address) const {
+    if (sets() == 0) return;
+    const std::uint64_t first_frame = sets_.first_frame_of(sets_.key_of(address));
+    touch(reinterpret_cast<const std::uint8_t&>(sets_.tag(first_frame)));
+    touch(reinterpret_cast<const std::uint8_t&>(sets_.heat(first_frame)));
   }
   /// Where the cache has the byte at `address`, or null.
   std::byte* find(std::uint64_t address) const;

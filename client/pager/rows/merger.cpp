@@ -7,7 +7,11 @@ using namespace std::chrono_literals;
 
 constexpr Pages kBatch{32};
 constexpr std::size_t kMostBatches = 8;
-constexpr double kNearlyFull = 0.93;
+constexpr double kNearlyFull = 0.97;
+/// A pause between bursts of scatters, such as steps of training, is used to make room for the
+/// next.
+constexpr double kRoomForBurst = 0.75;
+constexpr Duration kPause = 5ms;
 constexpr Duration kLull = 1s;
 constexpr Duration kRetry = 20ms;
 constexpr Duration kRetryAfterFetch = 200us;
@@ -37,8 +41,9 @@ Instant Merger::advance() {
   const double fullness = store_.fullness();
   const bool made_room = std::exchange(last_tail_, store_.log_tail()) != store_.log_tail();
   const bool is_urgent = fullness >= kNearlyFull || wanted_since_;
+  const Duration patience = fullness >= kRoomForBurst ? kPause : kLull;
   if (made_room) wanted_since_.reset();
-  Instant due = std::max(next_try_, is_urgent ? now_ : last_patch_ + kLull);
+  Instant due = std::max(next_try_, is_urgent ? now_ : last_patch_ + patience);
   if (fullness == 0) due = kNever, wanted_since_.reset();
   if (due <= now_) {
     while (batches_.size() < kMostBatches && start()) {
@@ -92,6 +97,7 @@ bool Merger::on_fetched(FetchResult result) {
 bool Merger::commit(Batch& batch) {
   const Priority priority = priority_of(batch.origin);
   if (store_.free_buffers(priority) < batch.promised) return false;
+  store_.touch_patches(batch.aliases);
   std::array<Slot, kBatch.count> ready{};
   std::array<const std::byte*, kBatch.count> pages{};
   std::size_t count = 0;

@@ -16,7 +16,7 @@ constexpr Duration kLongestWait = std::chrono::seconds(1);
 constexpr Duration kLongestWaitOfPrefetch = std::chrono::milliseconds(20);
 /// Of patches read for one request. Pages that need more are better fetched.
 constexpr std::size_t kMostOverlaid = mib(4).count;
-/// Each piece is a few misses in the CPU's cache, so those of later pieces are started early.
+/// So many frames are on their way into the CPU's cache while lines go in.
 constexpr std::size_t kLookAhead = 8;
 
 /// Finds the sections of pages, most of which lie in the same region as the last.
@@ -45,6 +45,7 @@ struct RowServer::Requests {
   std::uint64_t taken = 0;
   std::uint64_t landings = 0;
   std::optional<Instant> watched_since;
+  Instant last_awaited;
 };
 
 bool RowServer::has_work(const Process& process) {
@@ -54,6 +55,10 @@ bool RowServer::has_work(const Process& process) {
 
 bool RowServer::is_watching(const Process& process) {
   return process.job.has_short_lines() && process.state<Requests>().watched_since;
+}
+
+bool RowServer::is_awaited(const Process& process) const {
+  return is_watching(process) && now_ - process.state<Requests>().last_awaited < kLongestWatch;
 }
 
 bool RowServer::stop_watching(Process& process) {
@@ -156,19 +161,32 @@ void RowServer::finish(Process& process, const RowRequest& request) const {
     process.job.sections[section].counters.stall += now_ - request.since;
     process.job.symptoms.note_wait(now_ - request.since, now_);
   }
-  if (request.answer()) process.space->wake_threads(request.box.state);
+  const bool is_asleep = request.answer();
+  if (is_asleep) process.space->wake_threads(request.box.state);
+  if (is_asleep || request.kind != RequestKind::prefetch)
+    process.state<Requests>().last_awaited = now_;
 }
 
-void RowServer::find_entries(const Process& process, std::span<const Piece> pieces,
-                             std::size_t first) {
-  entries_.resize(pieces.size());
-  for (std::size_t index = first; index < pieces.size(); ++index) {
-    __builtin_prefetch(entries_[index] = process.pages.find(pieces[index].page()));
+void RowServer::find_entries(const Process& process, std::size_t count, auto address_of) {
+  entries_.resize(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    entries_[index] = process.pages.find(PageNumber::containing(address_of(index)));
   }
+  for (const PageEntry* entry : entries_)
+    store_.touch_alias(entry != nullptr ? Slot{entry->slot} : Slot::none);
+}
+
+/// Those of the first piece's section, which is usually the only one.
+void RowServer::touch_sets(Process& process, std::span<const Piece> pieces) {
+  if (pieces.empty()) return;
+  const ShortLineCache* cache =
+      AwayPages::of(process)->cache(SectionFinder(process)(pieces.front().page()));
+  if (cache == nullptr) return;
+  for (const Piece& piece : pieces) cache->touch_set(piece.address);
 }
 
 PageEntry* RowServer::away_entry(std::size_t index) const {
-  PageEntry* entry = index < entries_.size() ? entries_[index] : nullptr;
+  PageEntry* entry = entries_[index];
   return entry != nullptr && entry->away() ? entry : nullptr;
 }
 
@@ -185,13 +203,9 @@ bool RowServer::scatter(Process& process, RowRequest& request) {
   AwayPages& away = *AwayPages::of(process);
   SectionFinder section_of(process);
   const std::span pieces(request.pieces);
-  find_entries(process, pieces, 0);
+  find_entries(process, pieces.size(), [&](std::size_t index) { return pieces[index].address; });
+  touch_sets(process, pieces);
   for (std::size_t index = 0; index < pieces.size(); ++index) {
-    if (index + kLookAhead < pieces.size()) {
-      const Piece& later = pieces[index + kLookAhead];
-      if (const PageEntry* entry = away_entry(index + kLookAhead)) store_.prefetch(entry->slot);
-      if (const auto* cache = away.cache(section_of(later.page()))) cache->prefetch(later.address);
-    }
     Piece& piece = pieces[index];
     const bool is_written = room == Room::now && piece.state == PieceState::waiting &&
                             write(process, request, index, section_of(piece.page()));
@@ -242,13 +256,10 @@ void RowServer::gather(Process& process, RowRequest& request, bool may_fetch) {
   std::size_t index = std::exchange(request.first_waiting, pieces.size());
   // For a prefetch, the shim's look in the cache is enough.
   const bool is_gather = request.kind == RequestKind::gather;
-  find_entries(process, pieces, index);
+  if (index == pieces.size()) return;
+  find_entries(process, pieces.size(), [&](std::size_t any) { return pieces[any].address; });
+  if (is_gather) touch_sets(process, pieces.subspan(index));
   for (; index < pieces.size(); ++index) {
-    if (index + kLookAhead < pieces.size() && is_gather) {
-      const Piece& later = pieces[index + kLookAhead];
-      if (const auto* cache = away.cache(section_of(later.page()))) cache->prefetch(later.address);
-    }
-    if (const PageEntry* later = away_entry(index + kLookAhead)) store_.prefetch(later->slot);
     Piece& piece = pieces[index];
     if (piece.state != PieceState::waiting) continue;
     const PageEntry* entry = away_entry(index);
@@ -352,13 +363,10 @@ void RowServer::land(Flight& flight) {
   const auto address_of = [&](std::size_t index) {
     return request.pieces[flight.wanted[index].first_piece].address & -cache.line().count;
   };
-  entries_.resize(count);
-  for (std::size_t index = 0; index < count; ++index) {
-    entries_[index] = process.pages.find(PageNumber::containing(address_of(index)));
-  }
+  find_entries(process, count, address_of);
+  for (std::size_t index = 0; index < count; ++index) cache.touch_set(address_of(index));
   SectionFinder section_of(process);
   for (std::size_t index = 0; index < count + kLookAhead; ++index) {
-    if (index + kLookAhead < count) cache.prefetch(address_of(index + kLookAhead));
     if (index < count) {
       const bool is_at_home =
           section_of(PageNumber::containing(address_of(index))) == flight.section;

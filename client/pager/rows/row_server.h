@@ -30,8 +30,9 @@ class RowServer {
   /// Returns false if the fetch is not one of its own.
   bool on_fetched(FetchResult result);
   static bool has_work(const Process& process);
-  /// Whether a thread of it has just been served, and so may soon ask again.
-  static bool is_watching(const Process& process);
+  /// Whether a thread of it has just waited for rows, and so is likely to again. One that
+  /// prefetches and goes on computing has a better use for the core than polling.
+  bool is_awaited(const Process& process) const;
   /// Has the next box bring a nudge. Returns false if one has come already.
   static bool stop_watching(Process& process);
   /// Looks at every box that an earlier daemon may have left.
@@ -61,9 +62,12 @@ class RowServer {
     std::vector<Wanted> wanted;
   };
 
+  /// Whether it looks for boxes with no nudge.
+  static bool is_watching(const Process& process);
   void take_boxes(Process& process, Requests& requests) const;
   /// Looks up a whole batch first, so that the CPU waits for its entries together.
-  void find_entries(const Process& process, std::span<const Piece> pieces, std::size_t first);
+  void find_entries(const Process& process, std::size_t count, auto address_of);
+  static void touch_sets(Process& process, std::span<const Piece> pieces);
   /// Of that batch. Null unless its page is away.
   PageEntry* away_entry(std::size_t index) const;
   /// Returns false if it has to wait for merges.

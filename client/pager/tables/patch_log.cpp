@@ -141,6 +141,12 @@ const PatchLog::Patch* PatchLog::read(Position position) const {
   return is_intact ? &patch : nullptr;
 }
 
+PatchLog::Position PatchLog::touch(Position position) const {
+  const Patch& patch = *at(position & -Position{alignof(Patch)});
+  __builtin_prefetch(patch.bytes() + kShortestLine.count - 1);
+  return patch.previous;
+}
+
 void PatchLog::drop_before(Position position) {
   if (position != tail_) commit(header_->tail, tail_ = position, kTailPlace);
 }

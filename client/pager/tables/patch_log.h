@@ -62,6 +62,8 @@ class PatchLog {
   Position append(Patch patch, const std::byte* bytes);
   /// Null if it is damaged.
   const Patch* read(Position position) const;
+  /// Starts to bring it into the CPU's cache. Returns its `previous`, unchecked.
+  Position touch(Position position) const;
   void drop_before(Position position);
 
   /// How often it has changed. That tells it from an earlier copy, however intact.
@@ -80,7 +82,9 @@ class PatchLog {
   void map_parts();
   bool is_sound() const;
   void commit(std::uint64_t& word, std::uint32_t value, std::uint64_t place);
-  Patch* at(Position position) const { return reinterpret_cast<Patch*>(ring_ + position % size_); }
+  Patch* at(Position position) const {
+    return reinterpret_cast<Patch*>(ring_ + (position & (size_ - 1)));
+  }
 
   std::filesystem::path path_;
   std::size_t most_;

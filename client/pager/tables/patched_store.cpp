@@ -111,6 +111,18 @@ void PatchedStore::note_patch(const PatchLog::Patch& patch, Position position) {
   ++own.patches;
 }
 
+// A step of each chain in turn, so that the CPU waits for them together.
+void PatchedStore::touch_patches(std::span<const Slot> slots) const {
+  constexpr std::size_t kMostSteps = 16;
+  std::vector<Position> next;
+  for (const Slot slot : slots)
+    next.push_back(has_patches(slot) ? alias(slot).newest : PatchLog::kNone);
+  for (std::size_t step = 0; step < kMostSteps; ++step) {
+    for (Position& position : next) position = log_.touch(position);
+    std::erase(next, PatchLog::kNone);
+  }
+}
+
 std::size_t PatchedStore::cost_of_overlay(Slot slot, std::size_t offset, std::size_t length) const {
   return is_alias(slot) && (alias(slot).touched & lines_touched(offset, length)) != 0
              ? alias(slot).logged

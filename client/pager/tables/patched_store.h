@@ -3,6 +3,7 @@
 #include <deque>
 #include <vector>
 
+#include "base/touch.h"
 #include "client/pager/tables/patch_log.h"
 
 namespace far {
@@ -34,9 +35,11 @@ class PatchedStore final : public PageStore {
 
   Slot base_of(Slot slot) const { return is_alias(slot) ? alias(slot).base : slot; }
   bool has_patches(Slot slot) const { return is_alias(slot) && alias(slot).patches > 0; }
-  void prefetch(Slot slot) const {
-    if (is_alias(slot)) __builtin_prefetch(&alias(slot));
+  void touch_alias(Slot slot) const {
+    if (is_alias(slot)) touch(alias(slot).patches);
   }
+  /// Of those that were taken for a merge.
+  void touch_patches(std::span<const Slot> slots) const;
   /// How much of the log overlay() would read.
   std::size_t cost_of_overlay(Slot slot, std::size_t offset, std::size_t length) const;
   /// Turns `bytes`, from `offset` in its base, into the slot's. Returns false on damage.
@@ -97,7 +100,7 @@ class PatchedStore final : public PageStore {
  private:
   using Position = PatchLog::Position;
 
-  struct Alias {
+  struct alignas(32) Alias {
     /// A bit for each shortest line that its patches touch.
     std::uint64_t touched = 0;
     Slot base = Slot::none;
@@ -108,8 +111,8 @@ class PatchedStore final : public PageStore {
     std::uint32_t logged = 0;
     std::uint16_t patches = 0;
     /// Fetches of its present base, to which its patches have yet to be applied.
-    std::uint16_t fetches = 0;
-    bool is_merging = false;
+    std::uint16_t fetches : 15 = 0;
+    bool is_merging : 1 = false;
   };
   /// Out of date once its alias has no patches, or another oldest one.
   struct Queued {

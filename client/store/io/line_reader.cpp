@@ -115,7 +115,7 @@ void LineReader::ask(std::uint32_t tag, Run run, Operation operation) {
   if (!nodes_[fetch.routes[run.first].node].submit(request_tag, lines))
     return end_request(fetch, run);
   ++fetch.requests;
-  ++requests_;
+  if (operation == Operation::demand_read) ++demands_;
 }
 
 void LineReader::on_completion(RequestTag request_tag, bool ok) {
@@ -126,7 +126,7 @@ void LineReader::on_completion(RequestTag request_tag, bool ok) {
   while (run.end < fetch.routes.size() && fetch.routes[run.end].node == request_tag.node) ++run.end;
   if (ok) check(fetch, run);
   end_request(fetch, run);
-  --requests_;
+  if (request_tag.operation == Operation::demand_read) --demands_;
   if (--fetch.requests == 0) reader_.add_result({.tag = tag, .ok = true});
 }
 

@@ -20,7 +20,7 @@ class LineReader {
   void fetch(std::uint32_t tag, std::span<LineRead> lines, Bytes line, std::byte* target,
              transport::Operation operation);
   void on_completion(RequestTag request_tag, bool ok);
-  bool busy() const { return requests_ > 0; }
+  bool has_demands() const { return demands_ > 0; }
 
  private:
   /// Stands for the write buffer.
@@ -80,7 +80,7 @@ class LineReader {
   LineCodec& codec_;
   Reader& reader_;
   std::vector<Fetch> fetches_;
-  std::size_t requests_ = 0;
+  std::size_t demands_ = 0;
   std::array<transport::Line, PageStore::kMostLines> asked_{};
   std::array<LineCodec::Line, PageStore::kMostLines> listed_{};
 };

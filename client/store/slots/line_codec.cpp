@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "base/touch.h"
+
 namespace far::store {
 
 static_assert(sizeof(Block) == kTagSize);
@@ -24,17 +26,15 @@ void LineCodec::sign(Slot slot, const std::byte* page, Bytes line, std::span<Blo
   mac_.sign(page, line, tags);
 }
 
-// Short loops of loads keep many misses under way. A CPU drops most of a burst of prefetches.
 void LineCodec::preload(std::span<const LineRead> lines) const {
-  const auto load = [](const volatile auto& word) { [[maybe_unused]] const auto value = word; };
-  for (const LineRead& read : lines) load(state_.link(read.slot).check);
+  for (const LineRead& read : lines) touch(state_.link(read.slot).check);
   if (!pages_.is_sealing()) {
-    for (const LineRead& read : lines) load(state_.digest(read.slot).key);
+    for (const LineRead& read : lines) touch(state_.digest(read.slot).key);
   }
   if (!state_.has_seals()) return;
   for (const LineRead& read : lines) {
-    load(state_.seal(read.slot).key_id);
-    load(state_.seal(state_.link(read.slot).tag_slot).key_id);
+    touch(state_.seal(read.slot).key_id);
+    touch(state_.seal(state_.link(read.slot).tag_slot).key_id);
   }
 }
 
