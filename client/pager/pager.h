@@ -25,7 +25,7 @@ struct PagerOptions {
   Duration keep_cores{};
   KernelQuirks quirks;
   /// For scattered writes, in the state directory. A power of two.
-  Bytes patch_log = mib(32);
+  Bytes patch_log = mib(64);
 };
 
 /// Pages for the processes of one worker. It never blocks, and takes its clock, its address spaces

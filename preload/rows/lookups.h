@@ -46,36 +46,61 @@ class Lookups {
   Lookups(const LineLink& link, User& user) : link_(link), user_(user) {}
 
   void run(Rows rows, std::size_t place) {
-    for (std::size_t row = 0; row < rows.addresses.size(); ++row) {
-      std::uint64_t address = rows.address(row);
-      for (std::size_t left = rows.size; left > 0;) {
-        const std::size_t length = add(address, left, place);
-        address += length, place += length, left -= length;
+    Cursor next{rows, 0, 0, place};
+    while (!next.is_at_end()) {
+      const std::uint8_t section = link_.section_of(next.address());
+      if (LineLink::is_away(section)) {
+        start_group(section);
+        next = fill_group(next, section);
+        finish_group();
+      } else {
+        user_.on_plain(next.take(kPageSize));
       }
     }
-    finish_group();
   }
 
  private:
-  /// Returns how much of the row it took.
-  std::size_t add(std::uint64_t address, std::size_t left, std::size_t place) {
-    const std::uint8_t section = link_.section_of(address);
-    if (!LineLink::is_away(section)) {
-      const std::size_t length = std::min(left, kPageSize - address % kPageSize);
-      user_.on_plain({address, length, place, 0});
-      return length;
+  struct Cursor {
+    bool is_at_end() const { return row == rows.addresses.size(); }
+    std::uint64_t address() const { return rows.address(row) + done; }
+    /// Up to the row's end, or the next multiple of `unit`.
+    Piece take(std::size_t unit) {
+      const std::uint64_t first = address();
+      const Piece piece{first, std::min(rows.size - done, unit - (first & (unit - 1))), place, 0};
+      place += piece.length;
+      if ((done += piece.length) == rows.size) ++row, done = 0;
+      return piece;
     }
-    if (section != section_ || count_ == group_.size()) start_group(section);
-    const std::size_t length = std::min(left, sets_.line() - sets_.offset_of(address));
-    const std::uint64_t first_frame = sets_.first_frame_of(sets_.key_of(address));
-    sets_.prefetch_set(first_frame);
-    group_[count_++] = {address, length, place, first_frame};
-    return length;
+
+    Rows rows;
+    std::size_t row;
+    std::size_t done;
+    std::size_t place;
+  };
+
+  /// It works on copies, which the compiler can keep in registers.
+  Cursor fill_group(Cursor next, std::uint8_t section) {
+    const LineLink link = link_;
+    const LineSets sets = sets_;
+    std::size_t count = 0;
+    while (count < group_.size() && !next.is_at_end()) {
+      const std::uint8_t its_section = link.section_of(next.address());
+      if (its_section == section) {
+        Piece piece = next.take(sets.line());
+        piece.frame = sets.first_frame_of(sets.key_of(piece.address));
+        sets.prefetch_set(piece.frame);
+        group_[count++] = piece;
+      } else if (LineLink::is_away(its_section)) {
+        break;
+      } else {
+        user_.on_plain(next.take(kPageSize));
+      }
+    }
+    count_ = count;
+    return next;
   }
 
   void start_group(std::uint8_t section) {
-    finish_group();
-    section_ = section;
     // Once is enough, since only what came before this call has to show.
     is_current_ = is_current_ || link_.are_caches_current();
     head_ = &link_.visit_cache(section - 1U);
@@ -84,9 +109,7 @@ class Lookups {
   }
 
   void finish_group() {
-    const std::span group(group_.data(), std::exchange(count_, 0));
-    section_ = 0;
-    if (group.empty()) return;
+    const std::span group(group_.data(), count_);
     const LineSets sets = sets_;
     for (Piece& piece : group) {
       piece.frame = sets.sets() == 0 ? LineSets::kNoFrame
@@ -106,7 +129,6 @@ class Lookups {
   const LineLink& link_;
   User& user_;
   bool is_current_ = false;
-  std::uint8_t section_ = 0;
   const LineCacheHead* head_ = nullptr;
   std::uint32_t epoch_ = 0;
   LineSets sets_;

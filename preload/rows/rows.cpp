@@ -264,7 +264,8 @@ int scatter(Rows rows, const std::byte* in) {
 std::size_t prefetch(Rows rows) {
   // Longer rows would come as pages anyway.
   const std::optional<LineLink> link = rows.size <= kPageSize ? LineLink::open() : std::nullopt;
-  if (!link || rows.addresses.empty()) return hints::post_fetches(rows.addresses, rows.size);
+  if (!link || rows.addresses.empty() || rows.size == 0)
+    return hints::post_fetches(rows.addresses, rows.size);
   Prefetch prefetch(*link, rows.address(0));
   Lookups lookups(*link, prefetch);
   std::size_t taken = 0;
