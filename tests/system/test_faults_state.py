@@ -113,9 +113,11 @@ def test_a_program_grows_while_a_neighbour_has_taken_all_the_room(far, small):
 
 
 def test_scatters_go_by_pages_where_their_log_finds_no_room(small):
-    table = Table(small, "gather-by-lines scatter gather")
+    table = Table(small, "gather-by-lines")
+    fill_up(small)
+    table.take("scatter gather")
     assert (small.state / "worker-0/patches").stat().st_size < MIB
-    small.restart_fard()
+    (small.state / "neighbour").unlink()
     table.take("send-away gather-by-lines")
     table.finish()
 
