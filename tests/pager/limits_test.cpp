@@ -35,6 +35,59 @@ TEST_CASE("past the limit a connection is refused, and past twice the limit a fo
   CHECK(parent.job.processes() == 4);
 }
 
+constexpr std::string_view kShortLines = R"(section = [{ name = "default", line = "256" }])";
+
+/// Gathers lines that it has not had, from the pages that Host::grow() touched first.
+void gather_more(Host& host, Process& process, PageNumber first, std::size_t batches) {
+  auto& area = *reinterpret_cast<shim::LineArea*>(space_of(process).line_area().data());
+  shim::RowBox& box = area.boxes.back();
+  for (std::uint64_t batch = 0; batch < batches; ++batch) {
+    box.kind = shim::RowBox::Kind::gather;
+    box.count = 256;
+    for (std::uint64_t row = 0; row < box.count; ++row) {
+      box.pieces.at(row) = {(first + Pages{16 * (row + 1)}).address() + batch % 16 * 256, 256};
+    }
+    area.post(box);
+    do {
+      area.caches.front().growth_done = area.caches.front().growth_asked.load();
+      if (process.fence.has_task()) space_of(process).finish_task(shim::Outcome::moved, 1);
+      host.poll(process);
+    } while (box.state != shim::RowBox::done);
+  }
+}
+
+TEST_CASE("a user's caches of short lines stop at the limit, and root's do not") {
+  constexpr Pages kLimit{64};
+  Host host(limit_on(Resource::line_cache_pages, kLimit.count));
+  for (const std::uint32_t user : {kGreedy, kGreedy, 0U}) {
+    const PageNumber first = host.next;
+    Process& process = host.start(user, mib(1), kShortLines);
+    host.grow(process, 1000);
+    gather_more(host, process, first, 64);
+    CHECK(process.job.line_caches() > kLimit / 2);
+    CHECK((process.job.line_caches() <= kLimit) == (user != 0));
+    CHECK((process.job.quota.report_on(Resource::line_cache_pages).find("--user-lines") !=
+           std::string::npos) == (user != 0));
+    host.pager.drop(process);
+  }
+}
+
+TEST_CASE("a job with short lines goes on when its user may evict just one more chunk") {
+  Host host(limit_on(Resource::remote_pages, kChunkPages.count));
+  Process& process =
+      host.start(kGreedy, mib(9),
+                 R"(section = [{ name = "default", line = "2M" }, { name = "b", line = "64" }])");
+  for (std::uint64_t chunk = 0; chunk < 8; ++chunk) {
+    space_of(process).fault(kHeap.first + kChunkPages * chunk);
+    for (int round = 0; round < 200 && (round == 0 || Faults::has_work(process)); ++round) {
+      if (process.fence.has_task()) space_of(process).finish_task(shim::Outcome::moved, 1);
+      host.poll(process);
+    }
+    REQUIRE(!Faults::has_work(process));
+  }
+  CHECK(process.pages.remote() == kChunkPages);
+}
+
 TEST_CASE("all users together leave room for root") {
   Host host(limit_on(Resource::jobs, 2), limit_on(Resource::jobs, 3));
   for (const std::uint32_t user : {kGreedy, kGreedy, kModest}) host.start(user);

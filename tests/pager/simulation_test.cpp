@@ -301,6 +301,10 @@ TEST_CASE("gathers and scatters agree with plain accesses, whatever races with t
 
 TEST_CASE("caches of short lines keep to the budget at every instant", "[rows]") {
   explore(with_rows({.steady = true}), 2, {"a gather finds a line in the cache"});
+  Scenario in_phases = with_rows({.steady = true});
+  in_phases.config = kPhases;
+  in_phases.config.replace(in_phases.config.find("16K"), 3, "256");
+  explore(in_phases, 1, {"a gather finds a line in the cache", "a phase begins"});
 }
 
 TEST_CASE("scattered writes outlive the daemon, whenever it is killed", "[rows]") {
