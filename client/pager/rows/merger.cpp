@@ -22,7 +22,7 @@ constexpr Duration kLongestWait = 250ms;
 
 bool Merger::make_room() {
   wanted_since_ = wanted_since_.value_or(now_);
-  return now_ - *wanted_since_ < kLongestWait;
+  return !is_blocked_ && now_ - *wanted_since_ < kLongestWait;
 }
 
 Section* Merger::section_of(PatchedStore::Origin origin) const {
@@ -66,6 +66,7 @@ bool Merger::start() {
   const auto transfer = slots_.spare(priority) >= needed
                             ? transfers_.take(kBatch, Urgency::prefetch, jobs_.find(origin->job))
                             : std::nullopt;
+  is_blocked_ = !transfer && store_.full(priority);
   if (!transfer) {
     for (const Slot alias : batch.aliases) store_.end_merge(alias, Slot::none);
     next_try_ = now_ + kRetry;
@@ -89,6 +90,7 @@ bool Merger::on_fetched(FetchResult result) {
   if (result.ok) return true;
   for (const Slot alias : batch->aliases) store_.end_merge(alias, Slot::none);
   next_try_ = now_ + kRetryAfterFailure;
+  is_blocked_ = true;
   end(*batch);
   batches_.erase(batch);
   return true;

@@ -58,6 +58,8 @@ class Merger {
   /// Since when scatters have waited with no room coming free.
   std::optional<Instant> wanted_since_;
   Instant next_try_;
+  /// The last try found the nodes full, or failed to fetch.
+  bool is_blocked_ = false;
   PatchLog::Position last_tail_ = 0;
 };
 
