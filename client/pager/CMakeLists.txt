@@ -13,7 +13,8 @@ far_library(
           evict/write_back.cpp
           fetch/faults.cpp fetch/fetcher.cpp fetch/first_touch.cpp fetch/installer.cpp fetch/read_ahead.cpp
           fetch/transfers.cpp fetch/work_queue.cpp
-          rows/cache_sizes.cpp rows/merger.cpp rows/row_request.cpp rows/row_server.cpp
+          rows/cache_sizes.cpp rows/gathers.cpp rows/merger.cpp rows/row_request.cpp
+          rows/row_server.cpp rows/scatters.cpp
           runahead/runahead.cpp
           advice/headroom.cpp advice/hints.cpp advice/kept_cores.cpp advice/phase_runner.cpp
           advice/recall.cpp

@@ -42,7 +42,17 @@ class RowServer {
 
  private:
   using Piece = RowRequest::Piece;
-  struct Requests;
+  using PieceState = Piece::State;
+  using RequestKind = RowRequest::Kind;
+  /// One process's.
+  struct Requests {
+    std::list<RowRequest> list;
+    /// A bit for each box that is in the list.
+    std::uint64_t taken = 0;
+    std::uint64_t landings = 0;
+    std::optional<Instant> watched_since;
+    Instant last_awaited;
+  };
 
   /// The lines of one request that are on their way, all of one section.
   struct Flight {
@@ -65,14 +75,26 @@ class RowServer {
   /// Whether it looks for boxes with no nudge.
   static bool is_watching(const Process& process);
   void take_boxes(Process& process, Requests& requests) const;
+  void finish(Process& process, const RowRequest& request) const;
   /// Looks up a whole batch first, so that the CPU waits for its entries together.
-  void find_entries(const Process& process, std::size_t count, auto address_of);
+  void find_entries(const Process& process, std::size_t count, auto address_of) {
+    entries_.resize(count);
+    for (std::size_t index = 0; index < count; ++index) {
+      entries_[index] = process.pages.find(PageNumber::containing(address_of(index)));
+    }
+    for (const PageEntry* entry : entries_)
+      store_.touch_alias(entry != nullptr ? Slot{entry->slot} : Slot::none);
+  }
   static void touch_sets(Process& process, std::span<const Piece> pieces);
   /// Of that batch. Null unless its page is away.
   PageEntry* away_entry(std::size_t index) const;
+
+  // In scatters.cpp.
   /// Returns false if it has to wait for merges.
   bool scatter(Process& process, RowRequest& request);
   bool write(Process& process, const RowRequest& request, std::size_t index, std::uint8_t section);
+
+  // In gathers.cpp.
   /// Serves what is cached, and fetches the rest if it `may_fetch`.
   void gather(Process& process, RowRequest& request, bool may_fetch);
   std::optional<TransferId> prepare_flight(Process& process, RowRequest& request,
@@ -81,7 +103,6 @@ class RowServer {
   void land(Flight& flight);
   /// Gives a line to its pieces. Returns whether it is good for the cache too.
   bool deliver(const Flight& flight, std::size_t index, PageEntry* entry);
-  void finish(Process& process, const RowRequest& request) const;
 
   PatchedStore& store_;
   Merger& merger_;

@@ -48,7 +48,7 @@ DRIVEN_CASE(take_steps) {
       {"send-away", [&] { send_away(table.memory); }},
       {"overflow-the-log",
        [&] {
-         for (int round = 0; round < 530; ++round) churn(table);
+         for (int round = 0; round < 1060; ++round) churn(table);
        }},
       {"start-churning",
        [&] {
