@@ -68,7 +68,8 @@ class Lookups {
       const std::uint64_t first = address();
       const Piece piece{first, std::min(rows.size - done, unit - (first & (unit - 1))), place, 0};
       place += piece.length;
-      if ((done += piece.length) == rows.size) ++row, done = 0;
+      done += piece.length;
+      if (done == rows.size) ++row, done = 0;
       return piece;
     }
 

@@ -160,12 +160,13 @@ bool RowServer::deliver(const Flight& flight, std::size_t index, PageEntry* entr
     // It has come in meanwhile, or was merged.
     state = PieceState::waiting;
     request.first_waiting = std::min<std::size_t>(request.first_waiting, wanted.first_piece);
-  } else if (read.bytes != nullptr &&
-             (request.overlaid += store_.cost_of_overlay(entry->slot, read.offset, line.count)) <=
-                 kMostOverlaid &&
-             store_.overlay(entry->slot, read.offset, {read.bytes, line.count})) {
-    state = PieceState::served;
-    entry->set_has_lines();
+  } else if (read.bytes != nullptr) {
+    request.overlaid += store_.cost_of_overlay(entry->slot, read.offset, line.count);
+    if (request.overlaid <= kMostOverlaid &&
+        store_.overlay(entry->slot, read.offset, {read.bytes, line.count})) {
+      state = PieceState::served;
+      entry->set_has_lines();
+    }
   }
   for (Piece& piece : std::span(request.pieces).subspan(wanted.first_piece, wanted.pieces)) {
     piece.state = state;

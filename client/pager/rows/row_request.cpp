@@ -31,7 +31,8 @@ RowRequest::RowRequest(RowBox& its_box, Instant now)
     const bool goes_on = index > 0 && piece.page() == pieces[index - 1].page() &&
                          piece.address > pieces[index - 1].address;
     if (!goes_on) run_start = index, run_bytes = 0;
-    if ((run_bytes += piece.length) <= kPageSize / 2) continue;
+    run_bytes += piece.length;
+    if (run_bytes <= kPageSize / 2) continue;
     for (; run_start <= index; ++run_start) pieces[run_start].state = Piece::State::refused;
   }
 }
