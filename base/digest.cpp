@@ -7,16 +7,13 @@
 #include <cstring>
 #include <numeric>
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
+#include "base/nh.h"
 
 namespace far {
 namespace {
 
 constexpr std::size_t kPasses = DigestKey::kPasses;
 constexpr std::size_t kBlock = DigestKey::kBlockWords;
-constexpr std::size_t kHalf = kBlock / 2;
 using Sums = std::array<std::uint64_t, kPasses>;
 
 /// The sums are secret and evenly spread, so a plain hash is enough to shorten them.
@@ -30,16 +27,7 @@ Digest shorten(const Sums& sums, KeyId key) {
 Digest digest_portable(const DigestKey& key, const std::byte* page) {
   Sums sums{};
   for (std::size_t start = 0; start < DigestKey::kPageWords; start += kBlock) {
-    std::array<std::uint32_t, kBlock> block;
-    std::memcpy(block.data(), page + start * sizeof(std::uint32_t), sizeof(block));
-    for (std::size_t pass = 0; pass < kPasses; ++pass) {
-      const std::uint32_t* shifted = &key.words[start + pass * kBlock];
-      for (std::size_t i = 0; i < kHalf; ++i) {
-        const std::uint32_t left = block[i] + shifted[i];
-        const std::uint32_t right = block[i + kHalf] + shifted[i + kHalf];
-        sums[pass] += std::uint64_t{left} * right;
-      }
-    }
+    nh::add_block<kBlock>(sums, &key.words[start], page + start * sizeof(std::uint32_t));
   }
   return shorten(sums, key.id);
 }
@@ -73,10 +61,7 @@ Digest add_lanes(const Vector* passes, KeyId key) {
       for (std::size_t pass = 0; pass < kPasses; ++pass) {
         const __m256i left = _mm256_add_epi32(first, keys[at + 4 * pass]);
         const __m256i right = _mm256_add_epi32(second, keys[at + 2 + 4 * pass]);
-        const __m256i odd =
-            _mm256_mul_epu32(_mm256_srli_epi64(left, 32), _mm256_srli_epi64(right, 32));
-        sums[pass] =
-            _mm256_add_epi64(sums[pass], _mm256_add_epi64(_mm256_mul_epu32(left, right), odd));
+        sums[pass] = nh::add_products(sums[pass], left, right);
       }
     }
   }

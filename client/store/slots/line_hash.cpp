@@ -1,34 +1,20 @@
 #include "client/store/slots/line_hash.h"
 
-#include <cstring>
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
+#include "base/nh.h"
 
 namespace far::store {
 namespace {
 
 constexpr std::size_t kPasses = LineHashKey::kPasses;
 constexpr std::size_t kBlock = LineHashKey::kBlockWords;
-constexpr std::size_t kHalf = kBlock / 2;
 
 void hash_portable(const LineHashKey& key, const std::byte* lines, Bytes line,
                    std::span<LineHash> hashes) {
   for (LineHash& hash : hashes) {
     LineHash sums{};
     for (std::size_t start = 0; start < line.count / sizeof(std::uint32_t); start += kBlock) {
-      std::array<std::uint32_t, kBlock> block;
-      std::memcpy(block.data(), lines, sizeof block);
-      lines += sizeof block;
-      for (std::size_t pass = 0; pass < kPasses; ++pass) {
-        const std::uint32_t* shifted = &key.words[start + pass * kBlock];
-        for (std::size_t i = 0; i < kHalf; ++i) {
-          const std::uint32_t left = block[i] + shifted[i];
-          const std::uint32_t right = block[i + kHalf] + shifted[i + kHalf];
-          sums[pass] += std::uint64_t{left} * right;
-        }
-      }
+      nh::add_block<kBlock>(sums, &key.words[start], lines);
+      lines += kBlock * sizeof(std::uint32_t);
     }
     hash = sums;
   }
@@ -55,10 +41,7 @@ void hash_portable(const LineHashKey& key, const std::byte* lines, Bytes line,
       for (std::size_t pass = 0; pass < kPasses; ++pass) {
         const __m256i left = _mm256_add_epi32(first, keys[at + 2 * pass]);
         const __m256i right = _mm256_add_epi32(second, keys[at + 1 + 2 * pass]);
-        const __m256i odd =
-            _mm256_mul_epu32(_mm256_srli_epi64(left, 32), _mm256_srli_epi64(right, 32));
-        sums[pass] =
-            _mm256_add_epi64(sums[pass], _mm256_add_epi64(_mm256_mul_epu32(left, right), odd));
+        sums[pass] = nh::add_products(sums[pass], left, right);
       }
     }
     const __m256i low = add_pairs(sums[0], sums[1]);
