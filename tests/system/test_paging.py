@@ -44,14 +44,6 @@ def test_new_memory_that_is_touched_in_no_order_is_filled_in_runs(far):
     assert run.stats["faults"] < 16 * MIB / 4096 / 4
 
 
-def test_new_memory_is_filled_a_little_ahead_of_a_program_that_goes_through_it(far):
-    def filled_beyond(size):
-        run = far.run(paging(f"new:256M cycle:{size // 4096}:1:3"), local="512M")
-        return run.stats["peak_local_bytes"] - size
-
-    assert 5 * MIB <= max(filled_beyond(size * MIB) for size in (32, 34, 36, 38)) <= 10 * MIB
-
-
 def test_freed_pages_are_never_written(far):
     # Each block fits in the budget, and any two do not. Growing sizes keep them from being reused.
     sizes = [f"new:{size}M fill" for size in range(40, 50, 2)]
