@@ -2,7 +2,8 @@ far_library(far_state_file SOURCES state_file.cpp USES far_base)
 
 # Runs on any Driver, ControlPlane and clock, so it links neither gRPC nor a transport.
 far_library(far_store_core
-  SOURCES store.cpp io/line_reader.cpp io/reader.cpp io/tagger.cpp io/write_buffer.cpp io/writer.cpp
+  SOURCES store.cpp store_control.cpp store_puts.cpp
+          io/line_reader.cpp io/reader.cpp io/tagger.cpp io/write_buffer.cpp io/writer.cpp
           nodes/drivers.cpp nodes/leases.cpp nodes/node.cpp nodes/node_connection.cpp
           nodes/node_set.cpp nodes/slot_supply.cpp nodes/spread_driver.cpp
           repair/rebuilder.cpp repair/replicator.cpp repair/tiering.cpp

@@ -15,8 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// So much of the write buffer is kept for the reserved pool, through an outage of the others.
-constexpr std::uint64_t kReservedShare = 4;
 constexpr Bytes kRebuildStaging = to_bytes(Rebuilder::kStep);
 
 const StoreOptions& checked(const StoreOptions& options) {
@@ -47,20 +45,9 @@ const StoreOptions& checked(const StoreOptions& options) {
   return options;
 }
 
-std::vector<Node*> called(std::vector<Node*> nodes, std::string_view name) {
-  std::erase_if(nodes, [&](const Node* node) {
-    return name.empty() || (node->address() != name && node->name != name);
-  });
-  return nodes;
-}
-
 transport::Operation read_for(Urgency urgency) {
   return urgency == Urgency::demand ? transport::Operation::demand_read
                                     : transport::Operation::prefetch_read;
-}
-
-std::string no_such(std::string_view node) {
-  return fmt::format("there is no node {}; far status lists them", printable(node));
 }
 
 }  // namespace
@@ -148,31 +135,6 @@ void Store::finish_recovery() {
   tick();
 }
 
-/// With the buffer taken up by pages that no node has room for, waiting for it would never end.
-bool Store::is_jammed(Priority priority) const {
-  if (!supply_.full() || writer_.stranded() <= buffer_.capacity() / 2) return false;
-  return !is_privileged(priority) || reserved_supply_.full() ||
-         writer_.stranded() > buffer_.capacity() - buffer_.capacity() / kReservedShare;
-}
-
-Pages Store::free_buffers(Priority priority) const {
-  const Pages free = buffer_.capacity() - buffer_.used();
-  if (options_.reserved_pool.empty() || is_privileged(priority)) return free;
-  return free.beyond(buffer_.capacity() / kReservedShare);
-}
-
-Pages Store::free_slots(Priority priority) const {
-  if (is_jammed(priority)) return {};
-  if (!is_privileged(priority)) return supply_.offered();
-  // A lease that is on its way is no reason to overflow.
-  return reserved_supply_.offered() + (reserved_supply_.full() ? supply_.offered() : Pages{});
-}
-
-bool Store::full(Priority priority) const {
-  return supply_.full() &&
-         (!is_privileged(priority) || reserved_supply_.full() || is_jammed(priority));
-}
-
 Digest Store::digest(Slot slot) const {
   // Writing it afresh is how its plain copies come to be freed.
   if (codec_.is_sealing() && codec_.was_stored_plain(slot)) return {};
@@ -185,70 +147,6 @@ Digest Store::digest(Slot slot) const {
 bool Store::holds(Slot slot, const std::byte* page) {
   const Digest held = digest(slot);
   return held != Digest{} && codec_.keys().digest_of(page, held.key) == held;
-}
-
-void Store::put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
-                KeyId key, Bytes line) {
-  if (recovering_ || Pages{pages.size()} > free_buffers(Priority::highest())) {
-    throw Error("the store was given {} pages that it had not offered to take", pages.size());
-  }
-  const std::size_t tagged =
-      is_short_line(line) ? put_with_tags(pages, slots, priority, key, line) : 0;
-  put_without_tags(pages.subspan(tagged), slots.subspan(tagged), priority, key);
-  rebuilder_.note_programs_served();
-}
-
-bool Store::open_links() {
-  if (state_.has_links() || context_.now < next_try_for_links_) return state_.has_links();
-  try {
-    state_.open_links();
-  } catch (const Error& error) {
-    log::warning("short lines are fetched as whole pages for now: {}", error.what());
-    next_try_for_links_ = context_.now + 10s;
-  }
-  return state_.has_links();
-}
-
-std::size_t Store::put_with_tags(std::span<const std::byte* const> pages, std::span<Slot> slots,
-                                 Priority priority, KeyId key, Bytes line) {
-  const auto room_for = [&](std::size_t count) {
-    return Pages{count} + room_for_tags(Pages{count}, line);
-  };
-  const auto reserved = [&] {
-    return is_privileged(priority) ? slabs_.free(Pool::reserved) : Pages{};
-  };
-  const Pages room =
-      std::min(reserved() + slabs_.free(Pool::common), free_buffers(Priority::highest()));
-  if (room < room_for(pages.size()) || !open_links()) return 0;
-  std::size_t done = 0;
-  while (done < pages.size()) {
-    const std::span<Slot> rest = slots.subspan(done, pages.size() - done);
-    std::size_t count = 0;
-    if (reserved() > Pages{}) count = reserved_supply_.take_with_tags(rest, line, tag_slots_);
-    if (count == 0 && reserved() < room_for(rest.size())) {
-      count = supply_.take_with_tags(rest, line, tag_slots_);
-    }
-    if (count == 0) break;
-    tagger_.put(pages.subspan(done, count), rest.first(count), tag_slots_, key, line);
-    done += count;
-  }
-  return done;
-}
-
-void Store::put_without_tags(std::span<const std::byte* const> pages, std::span<Slot> slots,
-                             Priority priority, KeyId key) {
-  std::size_t reserved = 0;
-  if (is_privileged(priority)) {
-    // What neither pool has a slot for just now goes to the reserved one, whose slabs any node may
-    // take.
-    const Pages overflow = Pages{pages.size()}.beyond(slabs_.free(Pool::reserved));
-    reserved = pages.size() - std::min(overflow, slabs_.free(Pool::common)).count;
-  }
-  reserved_supply_.take(slots.first(reserved));
-  supply_.take(slots.subspan(reserved, pages.size() - reserved));
-  for (std::size_t position = 0; position < pages.size(); ++position) {
-    writer_.add(buffer_.add(slots[position], pages[position], key, Reading::whole));
-  }
 }
 
 void Store::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
@@ -358,73 +256,6 @@ void Store::close() {
     if (slab.live()) slabs_.remove(slab);
   }
   control_->settle(2s);
-}
-
-void Store::want_free_slots(Pages slots, Priority priority) {
-  if (supply_.want(slots)) next_tick_ = context_.now;
-  if (reserved_supply_.want(is_privileged(priority) ? slots : Pages{})) next_tick_ = context_.now;
-}
-
-void Store::reserve(Pages total) {
-  supply_.reserve(total);
-  next_tick_ = context_.now;
-}
-
-std::optional<std::string> Store::drain(std::string_view node) {
-  if (auto why = why_not_drain(node)) return why;
-  for (Node* known : called(nodes_.all(), node)) known->set_drained(true);
-  return std::nullopt;
-}
-
-std::optional<std::string> Store::why_not_drain(std::string_view node) const {
-  const std::vector<Node*> leaving = called(nodes_.all(), node);
-  if (leaving.empty()) return no_such(node);
-  if (const auto down = std::ranges::find(leaving, false, &Node::usable); down != leaving.end()) {
-    return fmt::format(
-        "cannot drain {}: it is not connected; its pages are rebuilt from their other replicas "
-        "without being asked",
-        (*down)->address());
-  }
-  if (const auto why = replicator_.why_no_room_without(leaving)) {
-    return fmt::format("cannot drain {}: {}", node, *why);
-  }
-  return std::nullopt;
-}
-
-std::optional<std::string> Store::undrain(std::string_view node) {
-  const std::vector<Node*> named = called(nodes_.all(), node);
-  if (named.empty()) return no_such(node);
-  if (const auto stopping = std::ranges::find_if(named, &Node::stopping); stopping != named.end()) {
-    return fmt::format("{} drains because it was told to stop; start it again when it has",
-                       (*stopping)->address());
-  }
-  for (Node* known : named) known->set_drained(false);
-  return std::nullopt;
-}
-
-StoreStatus Store::status() const {
-  StoreStatus status{.used = slabs_.used(),
-                     .free = slabs_.free(Pool::common) + slabs_.free(Pool::reserved),
-                     .buffered = buffer_.used(),
-                     .copied = rebuilder_.copied(),
-                     .why_no_room = supply_.why_no_room()};
-  replicator_.add_counters(status);
-  reader_.add_counters(status);
-  std::array<Pages, kMostNodes> used{};
-  for (const Slab& slab : slabs_.all()) {
-    for (const CopyIndex copy : slab.copies) used[slab.copy(copy).node] += Pages{slab.used};
-  }
-  for (Node* node : nodes_.all()) {
-    NodeStatus& entry = status.nodes.emplace_back(node->status());
-    entry.used = to_bytes(used[node->index()]);
-    if (!node->draining() || (node->foreign() && entry.leased == Bytes{})) continue;
-    entry.drain = entry.leased == Bytes{} ? DrainState::done : DrainState::moving;
-    if (const auto why = replicator_.why_no_room_without(std::span(&node, 1))) {
-      entry.drain = DrainState::refused;
-      entry.problem = *why;
-    }
-  }
-  return status;
 }
 
 }  // namespace far::store
