@@ -222,16 +222,27 @@ TEST_CASE("lines do not wait for a node that is out") {
   CHECK(user.read_by_line(pages));
 }
 
-TEST_CASE("lines are not asked of a node that is late with other requests") {
-  LineUser user(1);
+TEST_CASE("lines are not asked of a late node while another has them") {
+  LineUser user(2, 2);
   const auto pages = user.start_with(kib(4));
-  SimulatedCluster::stop(user.cluster.nodes[0]);
+  const std::size_t late = GENERATE(0U, 1U);
+  SimulatedCluster::stop(user.cluster.nodes[late]);
   user.put(1);
   user.wait(1s);
-  REQUIRE(user.node(0).health == NodeHealth::suspect);
+  REQUIRE(user.node(late).health == NodeHealth::suspect);
   const Instant start = user.now();
-  CHECK(user.read_lines(lines_of(pages, user.line)) == 0);
-  CHECK(user.now() - start < 1ms);
+  CHECK(user.read_by_line(pages));
+  CHECK(user.now() - start < 10ms);
+}
+
+TEST_CASE("lines wait for a late node that has their only copy") {
+  LineUser user(1);
+  const auto pages = user.start_with(kib(4));
+  user.cluster.nodes[0].slowness = 1s;
+  user.put(1);
+  user.wait(500ms);
+  REQUIRE(user.node(0).health == NodeHealth::suspect);
+  CHECK(user.read_by_line(pages));
 }
 
 TEST_CASE("lines that are read often bring their slab back from a file") {

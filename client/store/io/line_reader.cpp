@@ -67,7 +67,9 @@ void LineReader::route(Fetch& fetch) {
 
 LineReader::Choice LineReader::choose(const Slab& slab, std::optional<NodeIndex> awake) const {
   const auto is_prompt = [](const Node& node) { return node.usable() && !node.late(); };
-  const CopySet candidates = slab.complete & nodes_.copies(slab, is_prompt);
+  CopySet candidates = slab.complete & nodes_.copies(slab, is_prompt);
+  // Whole pages would wait for the same node, and then displace the cache.
+  if (candidates.empty()) candidates = slab.complete & nodes_.usable_copies(slab);
   if (candidates.empty()) return {.slab = slab.index, .node = kNoNode};
   const CopyIndex copy = nodes_.best_copy(slab, candidates, awake);
   return {slab.index, slab.copy(copy).node, copy};
