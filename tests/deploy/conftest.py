@@ -1,7 +1,5 @@
 """scripts/test-deploy runs these tests, after fetching the tools that they need."""
 
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +10,5 @@ from harness import Far  # noqa: E402
 
 @pytest.fixture
 def far(tmp_path):
-    with tempfile.TemporaryDirectory(prefix="far-test-", dir="/dev/shm") as state:
-        driver = Far(tmp_path, Path(state))
+    with Far.open(tmp_path) as driver:
         yield driver
-        driver.close()

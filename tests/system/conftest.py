@@ -13,12 +13,8 @@ from users import publish_programs  # noqa: E402
 @pytest.fixture
 def far(tmp_path):
     """Runs commands in `tmp_path`: far.run(...), far.plain(...), far.node(), far.fard()."""
-    # Short, because a socket's path is, and open to tests that run as another user.
-    with tempfile.TemporaryDirectory(prefix="far-test-", dir="/dev/shm") as state:
-        Path(state).chmod(0o755)
-        driver = Far(tmp_path, Path(state))
+    with Far.open(tmp_path) as driver:
         yield driver
-        driver.close()
 
 
 @pytest.fixture(scope="module")

@@ -133,6 +133,16 @@ class Far:
         self._logs = []
         self._names = 0
 
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, directory):
+        """Gives one with a new state directory, and closes it afterwards."""
+        # Short, because a socket's path is, and open to tests that run as another user.
+        with tempfile.TemporaryDirectory(prefix="far-test-", dir="/dev/shm") as state:
+            Path(state).chmod(0o755)
+            with contextlib.closing(cls(directory, Path(state))) as far:
+                yield far
+
     def environment(self, extra=None):
         """This process's variables without far's, and a socket that no fard of the host's has."""
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("FAR_")}

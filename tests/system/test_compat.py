@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-from pathlib import Path
 
 import pytest
 from harness import LIBFAR, Far, program
@@ -29,11 +28,8 @@ AT_REST = cases("mapping/tebibyte", "mapping/ten_thousand")
 @pytest.fixture(scope="module")
 def fard(tmp_path_factory):
     """One daemon for every case, so that each also inherits the slots that others have freed."""
-    with tempfile.TemporaryDirectory(prefix="far-test-", dir="/dev/shm") as state:
-        Path(state).chmod(0o755)
-        owner = Far(tmp_path_factory.mktemp("daemons"), Path(state))
+    with Far.open(tmp_path_factory.mktemp("daemons")) as owner:
         yield owner.fard()
-        owner.close()
 
 
 def assert_passes(far, command, **options):

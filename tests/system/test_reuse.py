@@ -4,9 +4,7 @@ It proves with mincore that pages have left, checks every byte, and reports what
 """
 
 import json
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from harness import MIB, Far, program
@@ -22,8 +20,7 @@ SLACK = 32 * KIB
 @pytest.fixture(scope="module")
 def tell(tmp_path_factory):
     """Runs a story for each (way, size, total). They mostly wait, so they run side by side."""
-    with tempfile.TemporaryDirectory(prefix="far-test-", dir="/dev/shm") as state:
-        far = Far(tmp_path_factory.mktemp("daemons"), Path(state))
+    with Far.open(tmp_path_factory.mktemp("daemons")) as far:
         config = far.directory / "far.toml"
         config.write_text(FIFO)
         environment = far.shim(far.fard(), BUDGET, FAR_CONFIG=config, FAR_MIN_HEAP=0)
@@ -37,7 +34,6 @@ def tell(tmp_path_factory):
                 return list(pool.map(run, cases))
 
         yield run_all
-        far.close()
 
 
 def test_far_memory_that_is_freed_and_taken_again_is_not_fetched(tell):

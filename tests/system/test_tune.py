@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import sys
-import tempfile
 import time
 import tomllib
 from pathlib import Path
@@ -48,17 +47,13 @@ def by_loader(profile):
 def made(tmp_path_factory):
     """A folder with the stages' profile.json, and the tuned.toml that was planned from it."""
     folder = tmp_path_factory.mktemp("tuned")
-    with tempfile.TemporaryDirectory(prefix="far-test-", dir="/dev/shm") as state:
-        far = Far(folder, Path(state))
-        try:
-            socket = ["--socket", far.fard().address]
-            run = tool(far, "profile", [*stages(), MARKUP], *socket, output="profile.json")
-            (folder / "listing").write_text(run.stdout)
-            command = in_trials('[ -n "$FAR_CONFIG" ] || sleep 2')
-            flags = [*socket, *QUICK, "--profile=profile.json"]
-            tool(far, "tune", command, *flags, output="tuned.toml")
-        finally:
-            far.close()
+    with Far.open(folder) as far:
+        socket = ["--socket", far.fard().address]
+        run = tool(far, "profile", [*stages(), MARKUP], *socket, output="profile.json")
+        (folder / "listing").write_text(run.stdout)
+        command = in_trials('[ -n "$FAR_CONFIG" ] || sleep 2')
+        flags = [*socket, *QUICK, "--profile=profile.json"]
+        tool(far, "tune", command, *flags, output="tuned.toml")
     return folder
 
 

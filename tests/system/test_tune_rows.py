@@ -3,9 +3,7 @@
 import json
 import os
 import re
-import tempfile
 import tomllib
-from pathlib import Path
 
 import pytest
 from harness import MIB, ROOT, Far, program, read_line
@@ -16,7 +14,7 @@ TABLE = 12 * MIB
 OLD_PROFILE = ROOT / "tests" / "tuning" / "old_profile.json"
 # Which of two runs is faster must not depend on the machine.
 ONLY_SHORT_LINES_WIN = """
-    if [ -z "$FAR_CONFIG" ]; then sleep 1; else grep -qE 'line = "[0-9]+"' "$FAR_CONFIG" || exit; fi
+    if [ -z "$FAR_CONFIG" ]; then sleep 3; else grep -qE 'line = "[0-9]+"' "$FAR_CONFIG" || exit; fi
     exec "$@"
 """
 
@@ -46,14 +44,10 @@ def tuned_config(far, profile):
 def made(tmp_path_factory):
     """A folder with the profile, listing and report of a program that gathers and scans."""
     folder = tmp_path_factory.mktemp("rows")
-    with tempfile.TemporaryDirectory(prefix="far-test-", dir="/dev/shm") as state:
-        far = Far(folder, Path(state))
-        try:
-            command = lookups("gathered scanned named unnamed")
-            run = tool(far, "profile", command, "--report=page", output="profile")
-            (folder / "listing").write_text(run.stdout)
-        finally:
-            far.close()
+    with Far.open(folder) as far:
+        command = lookups("gathered scanned named unnamed")
+        run = tool(far, "profile", command, "--report=page", output="profile")
+        (folder / "listing").write_text(run.stdout)
     return folder
 
 
