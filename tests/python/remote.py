@@ -29,10 +29,16 @@ def present_pages(array):
     return int((flags & 1).sum())
 
 
+def evict(array):
+    wait_until(lambda: far.evict(array) and not present_pages(array), "the pages have left")
+
+
 def sent_away(array):
-    """With a daemon, returns once every page has left."""
+    """With a daemon, returns once every page has left, and fard knows it."""
     if PAGING:
-        wait_until(lambda: far.evict(array) and not present_pages(array), "the pages have left")
+        evict(array)
+        # fard starts no eviction before it has heard of the last.
+        evict(far.array(np.ones(PAGE, "u1"), section="default"))
     return array
 
 
@@ -40,11 +46,9 @@ def remote(values, section="rows"):
     return sent_away(far.array(values, section=section))
 
 
-def settle():
-    """fard publishes its figures every 0.2 s, and a page that is still leaving comes back whole."""
-    time.sleep(0.3 * SLOWDOWN)
-
-
 def settled_stats(section):
-    settle()
+    """Figures from after this call began, by when fard has taken every earlier hint."""
+    phases = far.stats().phases
+    wait_until(lambda: far.phase("mark"), "there is room for a hint")
+    wait_until(lambda: far.stats().phases > phases, "fard has published its figures")
     return far.stats(section)

@@ -17,7 +17,6 @@ from remote import (
     needs_daemon,
     present_pages,
     remote,
-    settle,
     settled_stats,
     wait_until,
 )
@@ -136,7 +135,6 @@ def test_an_array_lies_in_its_section():
 @needs_daemon
 def test_a_prefetch_brings_the_pages_that_a_view_spans():
     table = remote(np.arange(64 * 512).reshape(64, 512), "pages")
-    settle()
     far.prefetch(table[19:9:-1, ::-1])
     wait_until(lambda: present_pages(table[10:20]) == 10, "the pages have come")
     far.prefetch(table, [40, -1])
@@ -158,7 +156,7 @@ def test_a_pin_holds_an_array_until_it_ends():
 def test_a_cold_array_leaves_before_an_older_one():
     older, cold = (far.array(np.arange(2 * MIB // 8), section="pages") for _ in range(2))
     far.cold(cold)
-    settle()
+    settled_stats(None)
     ballast = []
     while present_pages(cold) > MIB // PAGE:
         ballast.append(far.array(np.arange(MIB // 64), section="pages"))

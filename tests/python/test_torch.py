@@ -7,7 +7,7 @@ import pickle
 import far.torch
 import pytest
 import torch
-from remote import needs_daemon, present_pages, sent_away, settle, settled_stats, wait_until
+from remote import needs_daemon, present_pages, sent_away, settled_stats, wait_until
 
 ROWS, COLUMNS = 300, 24
 PADDING = 5
@@ -215,11 +215,9 @@ def test_only_a_stock_optimizer_brings_in_pages(name):
     batches = [(32 * torch.randint(512, (16, 4)),) for _ in range(4)]
     kind, stock = OPTIMIZERS[name]
     optimizer = kind([{"params": ours.parameters(), "section": "rows"}], lr=0.1)
-    settle()
     train(ours, optimizer, batches)
     assert (present_pages(bytes_of(ours.weight)) > 0) == (name == "stock SGD")
     sums = [sent_away(bytes_of(state["sum"])) for state in optimizer.state.values()]
-    settle()
     train(ours, optimizer, batches)
     assert not any(map(present_pages, sums))
     train(theirs, stock(theirs.parameters(), lr=0.1), 2 * batches)
@@ -255,6 +253,5 @@ def reloaded_sums(bag):
 )
 def test_what_is_derived_from_a_table_lies_in_its_section(derive):
     table = sent_away(bytes_of(derive(pair(1 << 12, 64)[0])))
-    settle()
     far.take(table, range(0, len(table), 64))
     assert present_pages(table) == 0

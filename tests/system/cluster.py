@@ -172,6 +172,9 @@ class Cluster:
     def await_down(self, node):
         wait_until(lambda: not self.metrics()["node_up", node.address], "fard misses the node")
 
+    def await_written(self):
+        wait_until(lambda: not self.metrics()["write_buffer_bytes"], "the nodes have every page")
+
     def await_whole(self, without=None):
         """Waits until every page has all its replicas, so that one more node may fail."""
 

@@ -55,6 +55,7 @@ def test_a_damaged_line_is_read_from_the_other_replica(far):
     cluster = cluster_of(far, [in_ram, in_file], replicas=2)
     table = Table(cluster, "scatter-by-lines")
     cluster.await_whole()
+    cluster.await_written()
     assert in_ram.corrupt(mark=b"") > 0
     table.take("gather")
     assert "wrong checksum" in cluster.log()
@@ -65,9 +66,7 @@ def test_a_damaged_line_is_read_from_the_other_replica(far):
 def test_a_damaged_only_copy_of_a_line_raises_sigbus(far, flags):
     cluster = cluster_of(far, flags=flags)
     table = Table(cluster, "gather-by-lines")
-    # Till then the write buffer has them.
-    written = "node_written_bytes_total", cluster.nodes[0].address
-    wait_until(lambda: cluster.metrics()[written] >= table.size, "the node has the table")
+    cluster.await_written()
     assert cluster.nodes[0].corrupt(mark=b"") > 0
     run = table.end_with("gather exit")
     assert (run.returncode, run.stdout) == (-signal.SIGBUS, ""), run.stderr
@@ -98,6 +97,7 @@ def test_neither_lines_nor_merged_scatters_cross_the_wire_in_plain(far, relayed,
     table.take("scatter-by-lines")
     after = table.model()
     await_merges(cluster)
+    cluster.await_written()
     table.take("gather-by-lines")
     wire = b"".join(relayed.relay.recordings)
     places = [slice(at, at + 16) for at in range(0, table.size, 16 * KIB + 16)]

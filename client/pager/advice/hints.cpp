@@ -187,9 +187,10 @@ void publish(shim::Figures& figures, const Job& job, const Holding& holding,
   set(figures.written_bytes, counters.written_bytes().count);
   set(figures.evicted_bytes, to_bytes(counters.evicted).count);
   set(figures.stall_nanoseconds, std::chrono::nanoseconds(counters.stall).count());
-  set(figures.phases, PhaseRunner::marks(job));
   set(figures.line_cache_bytes, to_bytes(holding.line_caches).count);
   set(figures.line_fetched_bytes, counters.line_fetched.count);
+  // Last, so that a program that sees its mark counted also sees the figures from before it.
+  figures.phases.store(PhaseRunner::marks(job), std::memory_order_release);
 }
 
 }  // namespace
