@@ -11,5 +11,5 @@ far_test(pager_sharing_test SOURCES limits_test.cpp scheduler_test.cpp
          USES far_pager far_store_simulation)
 far_test(pager_hints_test SOURCES first_touch_test.cpp hints_test.cpp rooms_test.cpp
          runahead_test.cpp USES far_pager far_store_simulation)
-far_test(pager_lines_test SOURCES patches_test.cpp short_line_cache_test.cpp
+far_test(pager_lines_test SOURCES patches_test.cpp rows_test.cpp short_line_cache_test.cpp
          USES far_pager far_store_simulation far_store_user)

@@ -182,6 +182,19 @@ TEST_CASE("a page whose link is damaged loses its lines, and nothing else") {
   CHECK(user.store->status().used == Pages{});
 }
 
+TEST_CASE("a page that is damaged in the write buffer gives no line") {
+  LineUser user(1, 1, GENERATE(false, true));
+  user.start();
+  const auto lines = lines_of(user.write(Pages{1}), user.line);
+  const auto path = user.options.state_dir / "buffers";
+  std::fstream file(path);
+  const std::string damage(std::filesystem::file_size(path) - kPageSize, 'x');
+  SimulatedCluster::stop(user.cluster.nodes[0]);
+  REQUIRE(user.read_lines(lines) == lines.size());
+  file.seekp(kPageSize) << damage << std::flush;
+  CHECK(user.read_lines(lines) == 0);
+}
+
 TEST_CASE("a state that has lost its links is refused by name") {
   TwoPages user(false);
   user.store.reset();
