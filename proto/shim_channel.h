@@ -17,6 +17,9 @@
 /// The program can write all of it at any time, so fard copies a field before it checks it.
 namespace far::shim {
 
+/// Who made a mapping. A program may unmap its own by a call that the shim does not see.
+enum class Owner : std::uint8_t { program, programs_break, allocator };
+
 /// What a program's thread tells fard about its address space. The thread fills it in, discards
 /// the doorbell page, and sleeps until `answered` catches up. The discard raises an event, so a
 /// request needs no descriptor and keeps its place among the kernel's events.
@@ -34,6 +37,7 @@ struct Request {
   Kind kind{};
   std::uint32_t section = 0;
   PageRange range;
+  Owner owner = Owner::program;
 };
 
 inline constexpr std::size_t kTaskChunks = 2;

@@ -72,8 +72,12 @@ struct LineGeometry {
 struct alignas(64) LineCacheHead {
   LineGeometry geometry;
   std::atomic<std::uint32_t> sets;
-  /// Changes before a tag can be repeated, and before frames go. A reader compares it afterwards.
+  /// Changes before a tag can be repeated, before frames go, and once `may_lag` is set. A reader
+  /// compares it afterwards.
   std::atomic<std::uint32_t> epoch;
+  /// It has held a line of a mapping that the program made itself. A raw call may unmap that, and
+  /// the kernel give out its address again, before fard hears of it. So a gather must ask fard.
+  std::atomic<std::uint32_t> may_lag;
   /// A cache grows only into memory that the program has faulted in, so that its cgroup pays. fard
   /// puts a new number above the count of sets that it wants, and the shim echoes that when done.
   std::atomic<std::uint64_t> growth_asked;

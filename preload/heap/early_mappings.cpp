@@ -15,11 +15,10 @@
 namespace far::shim::early_mappings {
 namespace {
 
-using Track = void (*)(PageRange, std::uint32_t, bool);
-
 struct Remembered {
   PageRange range;
   std::uint32_t section;
+  Owner owner;
   /// It has MADV_HUGEPAGE, as every far region will. That follows it through any call, and keeps it
   /// from merging with mappings that must stay local.
   bool tagged;
@@ -44,14 +43,20 @@ void remember(const Remembered& mapping) {
   if (total_size >= settings().min_heap || count >= kManyMappings) large = true;
 }
 
-/// The start of `range` that belongs to one section.
+/// The start of `range` that belongs to one section and one owner. What no mapping explains is the
+/// program's.
 Remembered first_part_of(PageRange range) {
   Remembered part{range};
   for (const Remembered& mapping : all()) {
-    if (mapping.range.contains(range.first)) part.section = mapping.section;
+    if (!mapping.range.contains(range.first)) continue;
+    part.section = mapping.section;
+    part.owner = mapping.owner;
+    // Only the program's own mappings can have grown unseen.
+    if (mapping.owner == Owner::allocator) part.range = range.within(mapping.range);
   }
   for (const Remembered& mapping : all()) {
-    if (mapping.section == part.section || mapping.range.first <= range.first) continue;
+    const bool is_alike = mapping.section == part.section && mapping.owner == part.owner;
+    if (is_alike || mapping.range.first <= range.first) continue;
     part.range.end = std::min(part.range.end, mapping.range.first);
   }
   return part;
@@ -60,9 +65,9 @@ Remembered first_part_of(PageRange range) {
 /// Returns whether it was tagged. Such an area goes whole, since an mremap cannot span a split.
 bool hand_over_area(const SmapsArea& area, Track track) {
   if (!area.private_anonymous || area.has("gd") || area.has("um") || area.has("uw")) return false;
-  const auto give = [&](PageRange range, std::uint32_t section) {
+  const auto give = [&](PageRange range, const Remembered& mapping) {
     // Another thread may touch an accessible area before it is registered.
-    track(range, section, area.has_pages || area.has("wr"));
+    track(range, mapping.section, mapping.owner, area.has_pages || area.has("wr"));
     if (area.has("nh")) kernel::madvise(range, MADV_NOHUGEPAGE);
     if (area.has("sr")) hints::on_advice(range, MADV_SEQUENTIAL);
     if (area.has("rr")) hints::on_advice(range, MADV_RANDOM);
@@ -70,13 +75,13 @@ bool hand_over_area(const SmapsArea& area, Track track) {
   if (!area.has("hg")) {
     for (const Remembered& mapping : all()) {
       const PageRange range = mapping.range.within(area.range);
-      if (!range.empty() && !mapping.tagged) give(range, mapping.section);
+      if (!range.empty() && !mapping.tagged) give(range, mapping);
     }
     return false;
   }
   for (PageRange rest = area.range; !rest.empty();) {
     const Remembered part = first_part_of(rest);
-    give(part.range, part.section);
+    give(part.range, part);
     rest.first = part.range.end;
   }
   return true;
@@ -86,7 +91,8 @@ bool hand_over_area(const SmapsArea& area, Track track) {
 
 void add(PageRange range, std::uint32_t section, Owner owner) {
   remove(range);
-  remember({range, section, owner == Owner::program && kernel::madvise(range, MADV_HUGEPAGE) == 0});
+  remember({range, section, owner,
+            owner == Owner::program && kernel::madvise(range, MADV_HUGEPAGE) == 0});
 }
 
 void remove(PageRange range) {
@@ -95,8 +101,8 @@ void remove(PageRange range) {
     if (!old.range.overlaps(range)) continue;
     storage[index] = storage[--count];
     total_size -= Bytes{old.range.length()};
-    remember({{old.range.first, range.first}, old.section, old.tagged});
-    remember({{range.end, old.range.end}, old.section, old.tagged});
+    remember({{old.range.first, range.first}, old.section, old.owner, old.tagged});
+    remember({{range.end, old.range.end}, old.section, old.owner, old.tagged});
   }
 }
 
@@ -104,8 +110,9 @@ void move(PageRange before, PageRange after, bool source_kept) {
   const std::span<Remembered> known = all();
   const auto source = std::ranges::find_if(
       known, [&](const Remembered& mapping) { return mapping.range.overlaps(before); });
-  const Remembered moved =
-      source == known.end() ? Remembered{} : Remembered{after, source->section, source->tagged};
+  const Remembered moved = source == known.end()
+                               ? Remembered{}
+                               : Remembered{after, source->section, source->owner, source->tagged};
   if (!source_kept) remove(before);
   remove(after);
   remember(moved);

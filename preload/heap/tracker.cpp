@@ -17,9 +17,9 @@ constinit std::atomic<PageNumber> identity_page;
 
 Channel* channel() { return this_process().channel.load(std::memory_order_relaxed); }
 
-void request(Request::Kind kind, PageRange range, std::uint32_t section = 0) {
+void request(const Request& wanted) {
   Channel& shared = *channel();
-  shared.request = {kind, section, range};
+  shared.request = wanted;
   const std::uint32_t before = shared.asked.fetch_add(1);
   while (shared.answered.load() == before) {
     kernel::madvise(PageRange::of(doorbell_page.load(), Pages{1}), MADV_DONTNEED_LOCKED);
@@ -27,8 +27,9 @@ void request(Request::Kind kind, PageRange range, std::uint32_t section = 0) {
   }
 }
 
-void track(PageRange range, std::uint32_t section, bool populated) {
-  request(populated ? Request::Kind::track_populated : Request::Kind::track, range, section);
+void track(PageRange range, std::uint32_t section, Owner owner, bool populated) {
+  request(
+      {populated ? Request::Kind::track_populated : Request::Kind::track, section, range, owner});
   // A fault then leaves an empty chunk without a page table, so that a huge page can move in.
   // Every mapping gets this, or neighbours that the kernel would have merged stay apart.
   kernel::madvise(range, MADV_HUGEPAGE);
@@ -36,7 +37,7 @@ void track(PageRange range, std::uint32_t section, bool populated) {
 
 /// Keeps the caller until fard has read any late event that it has reason to expect.
 void await_late_events() {
-  if (channel() != nullptr) return request(Request::Kind::extend, {});
+  if (channel() != nullptr) return request({.kind = Request::Kind::extend});
   if (!is_paged) return;
   // A fork's child with no evictor raises a fault: none is answered while an event is under way.
   const PageRange identity = PageRange::of(identity_page.load(), Pages{1});
@@ -60,7 +61,7 @@ void on_mapped(PageRange range, std::uint32_t section, Owner owner) {
   exit_words::forget(range);
   protections::forget(range);
   // MAP_LOCKED and mlockall fill a mapping as they make it.
-  if (channel() != nullptr) return track(range, section, kernel::is_resident(range.first));
+  if (channel() != nullptr) return track(range, section, owner, kernel::is_resident(range.first));
   early_mappings::add(range, section, owner);
 }
 
@@ -77,7 +78,8 @@ void on_remapped(PageRange before, PageRange after, bool source_kept) {
   protections::move(before, after);
   if (channel() == nullptr) early_mappings::move(before, after, source_kept);
   const PageRange grown{after.first + before.size(), after.end};
-  if (channel() != nullptr && !grown.empty()) return request(Request::Kind::extend, grown);
+  if (channel() != nullptr && !grown.empty())
+    return request({.kind = Request::Kind::extend, .range = grown});
   await_late_events();
 }
 

@@ -164,7 +164,7 @@ long move_break(long (*call)(long), long argument) {
     const PageNumber before = end_of_break();
     result = call(argument);
     const PageNumber after = end_of_break();
-    if (after > before) tracker::on_mapped({before, after}, 0, Owner::allocator);
+    if (after > before) tracker::on_mapped({before, after}, 0, Owner::programs_break);
     if (after < before) tracker::on_unmapped({after, before});
   }
   attach_if_due();

@@ -48,6 +48,16 @@ bool LineLink::are_caches_current() const {
   return this_process().lock == 0 && channel_->lines_are_current != 0;
 }
 
+// fard answers no box, even an empty one, while the kernel says that an event is under way.
+bool LineLink::catch_up() const {
+  RowBox* box = claim(RowBox::Kind::gather);
+  if (box == nullptr) return false;
+  post(*box);
+  await(*box);
+  release(*box);
+  return true;
+}
+
 const LineCacheHead& LineLink::visit_cache(std::size_t section) const {
   LineCacheHead& head = area_->caches[section];
   const std::uint64_t asked = head.growth_asked;

@@ -21,8 +21,10 @@ class LineLink {
   void stop_asking_for(std::uint64_t address) const {
     if (is_away(section_of(address))) area_->section_of(PageNumber::containing(address)) = 0;
   }
-  /// Whether the caches show every change of the mappings that has been made so far.
+  /// Whether the caches show every change that has been made so far, but for raw calls under way.
   bool are_caches_current() const;
+  /// Waits until they show those too. Returns false if no box is free.
+  bool catch_up() const;
   /// Also faults in the memory that the cache is waiting for.
   const LineCacheHead& visit_cache(std::size_t section) const;
   LineArea& area() const { return *area_; }

@@ -7,15 +7,6 @@
 
 namespace far::shim::rows {
 
-/// The part of a row that lies in one line, or in one page where there are no lines.
-struct Piece {
-  std::uint64_t address;
-  std::size_t length;
-  /// Of its bytes among those of all the rows.
-  std::size_t place;
-  std::uint64_t frame;
-};
-
 /// As LineSets::find(), but with the usual ways it compares only the low half of each key, all at
 /// once.
 inline std::uint64_t guess_frame(const LineSets& sets, std::uint64_t first_frame,
@@ -36,6 +27,7 @@ inline std::uint64_t guess_frame(const LineSets& sets, std::uint64_t first_frame
 /// Cuts rows into pieces, and looks those up in the caches. It takes a group at a time through each
 /// step, so that the CPU waits for their memory together. `User` has these:
 ///
+///   kReadsLines             whether an old line would do harm
 ///   on_plain(piece)         it is not in a page that is away
 ///   on_found(sets, piece)   its line is in that frame
 ///   take(sets, piece)       uses the frame, and returns false if the line has left it meanwhile
@@ -46,7 +38,7 @@ class Lookups {
   Lookups(const LineLink& link, User& user) : link_(link), user_(user) {}
 
   void run(Rows rows, std::size_t place) {
-    Cursor next{rows, 0, 0, place};
+    Cursor next{rows, place};
     while (!next.is_at_end()) {
       const std::uint8_t section = link_.section_of(next.address());
       if (LineLink::is_away(section)) {
@@ -60,25 +52,6 @@ class Lookups {
   }
 
  private:
-  struct Cursor {
-    bool is_at_end() const { return row == rows.addresses.size(); }
-    std::uint64_t address() const { return rows.address(row) + done; }
-    /// Up to the row's end, or the next multiple of `unit`.
-    Piece take(std::size_t unit) {
-      const std::uint64_t first = address();
-      const Piece piece{first, std::min(rows.size - done, unit - (first & (unit - 1))), place, 0};
-      place += piece.length;
-      done += piece.length;
-      if (done == rows.size) ++row, done = 0;
-      return piece;
-    }
-
-    Rows rows;
-    std::size_t row;
-    std::size_t done;
-    std::size_t place;
-  };
-
   /// It works on copies, which the compiler can keep in registers.
   Cursor fill_group(Cursor next, std::uint8_t section) {
     const LineLink link = link_;
@@ -102,11 +75,17 @@ class Lookups {
   }
 
   void start_group(std::uint8_t section) {
-    // Once is enough, since only what came before this call has to show.
-    is_current_ = is_current_ || link_.are_caches_current();
     head_ = &link_.visit_cache(section - 1U);
     epoch_ = head_->epoch;
-    sets_ = {link_.area(), head_->geometry, is_current_ ? head_->sets.load() : 0};
+    const bool may_look = is_current(*head_);
+    sets_ = {link_.area(), head_->geometry, may_look ? head_->sets.load() : 0};
+  }
+
+  /// Once is enough, since only what came before this call has to show.
+  bool is_current(const LineCacheHead& head) {
+    if (User::kReadsLines && head.may_lag != 0)
+      return has_caught_up_ = has_caught_up_ || link_.catch_up();
+    return was_current_ = was_current_ || link_.are_caches_current();
   }
 
   void finish_group() {
@@ -129,7 +108,8 @@ class Lookups {
 
   const LineLink& link_;
   User& user_;
-  bool is_current_ = false;
+  bool was_current_ = false;
+  bool has_caught_up_ = false;
   const LineCacheHead* head_ = nullptr;
   std::uint32_t epoch_ = 0;
   LineSets sets_;

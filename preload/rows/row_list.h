@@ -20,4 +20,33 @@ struct Rows {
   std::size_t size = 0;
 };
 
+/// The part of a row that lies in one line, or in one page where there are no lines.
+struct Piece {
+  std::uint64_t address;
+  std::size_t length;
+  /// Of its bytes among those of all the rows.
+  std::size_t place;
+  std::uint64_t frame;
+};
+
+/// Cuts rows into pieces, in order.
+struct Cursor {
+  bool is_at_end() const { return row == rows.addresses.size(); }
+  std::uint64_t address() const { return rows.address(row) + done; }
+  /// Up to the row's end, or the next multiple of `unit`.
+  Piece take(std::size_t unit) {
+    const std::uint64_t first = address();
+    const Piece piece{first, std::min(rows.size - done, unit - (first & (unit - 1))), place, 0};
+    place += piece.length;
+    done += piece.length;
+    if (done == rows.size) ++row, done = 0;
+    return piece;
+  }
+
+  Rows rows;
+  std::size_t place;
+  std::size_t row = 0;
+  std::size_t done = 0;
+};
+
 }  // namespace far::shim::rows

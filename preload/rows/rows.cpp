@@ -85,6 +85,8 @@ void unpack(const LineLink& link, RowBox& box, Take take) {
 
 class Gather {
  public:
+  static constexpr bool kReadsLines = true;
+
   Gather(const LineLink& link, std::byte* out) : link_(link), out_(out) {}
 
   void on_plain(const Piece& piece) {
@@ -169,6 +171,8 @@ class Scatter {
 
 class Prefetch {
  public:
+  static constexpr bool kReadsLines = false;
+
   Prefetch(const LineLink& link, std::uint64_t batch) : link_(link), batch_(batch) {}
 
   void on_plain(const Piece& piece) {
@@ -248,13 +252,9 @@ int scatter(Rows rows, const std::byte* in) {
   }
   Scatter scatter(*link);
   in_steps(rows, link, [&](Rows part, std::size_t place) {
-    for (std::size_t row = 0; row < part.addresses.size(); ++row) {
-      std::uint64_t address = part.address(row);
-      for (std::size_t left = part.size; left > 0;) {
-        const std::size_t length = std::min(left, kPageSize - address % kPageSize);
-        scatter.write(address, in + place, length);
-        address += length, place += length, left -= length;
-      }
+    for (Cursor next{part, place}; !next.is_at_end();) {
+      const Piece piece = next.take(kPageSize);
+      scatter.write(piece.address, in + piece.place, piece.length);
     }
   });
   scatter.finish();

@@ -39,7 +39,7 @@ class NumberedLines {
     if (has(number)) return cache.use(address_of(number)) != nullptr;
     std::array<std::byte, kLine> bytes{};
     std::memcpy(bytes.data(), &number, sizeof number);
-    cache.insert(cache.make_room(address_of(number), false), address_of(number), bytes.data());
+    cache.insert(cache.make_room(address_of(number), {}, false), address_of(number), bytes.data());
     return false;
   }
   static std::uint64_t address_of(std::uint64_t number) { return gib(1).count + number * kLine; }
@@ -99,8 +99,8 @@ TEST_CASE("fifo evicts a line that is in use, clock spares it once, and s3-fifo 
 TEST_CASE("a line that is asked for twice at once is cached once") {
   NumberedLines lines(4, "fifo", 1);
   const std::uint64_t address = lines.address_of(0);
-  const std::array frames{lines.cache.make_room(address, true),
-                          lines.cache.make_room(address, true)};
+  const std::array frames{lines.cache.make_room(address, {}, true),
+                          lines.cache.make_room(address, {}, true)};
   REQUIRE(frames[0] != frames[1]);
   const std::array<std::byte, kLine> zeros{};
   for (const std::uint64_t frame : frames) lines.cache.insert(frame, address, zeros.data());

@@ -17,6 +17,10 @@ UserfaultMessage message_about(Kind kind, PageRange range) {
 }  // namespace
 
 void SimulatedProgram::begin_call(Thread& thread, bool libc) {
+  if (!libc && !last_served_.empty() && world_.one_in(4)) {
+    const PageRange cached = PageRange::of(PageNumber::containing(last_served_.back()), Pages{1});
+    if (is_unclaimed(cached)) return vacate(thread, cached);
+  }
   PageRange range = random_range();
   if (world_.one_in(2))
     range = PageRange::of(likely_address(), range.size()).within(kernel.whole());
@@ -146,7 +150,7 @@ void SimulatedProgram::map(Thread& thread, PageRange range) {
     page = {.area = area, .present = populated, .content = content, .expected = content};
   }
   request(thread, {populated ? RequestKind::track_populated : RequestKind::track,
-                   static_cast<std::uint32_t>(world_.pick(4)), range});
+                   static_cast<std::uint32_t>(world_.pick(4)), range, world_.scenario.owner});
   thread.then([=, this] {
     for (Claim& claim : claims(range)) claim.contested = claim.grew_unseen = false;
   });

@@ -63,6 +63,7 @@ class SimulatedProgram {
     shim::RowBox::Kind kind{};
     std::vector<Row> rows;
     shim::RowBox* box = nullptr;
+    bool has_caught_up = false;
   };
   struct Thread {
     void then(std::function<void()> action);
@@ -105,8 +106,12 @@ class SimulatedProgram {
   // In simulated_rows.cpp.
   void use_rows(Thread& thread);
   void choose_rows(Batch& batch);
+  bool may_race_unmap(const Claim& claim) const;
+  void choose_freed_rows(Batch& batch);
+  void catch_up(Thread& thread);
   void note_values();
   void check_row(const Row& row, const std::byte* bytes) const;
+  bool looks_current() const;
   bool read_cache(const Batch& batch, const Row& row, std::size_t section);
   void look_up_rows(Thread& thread);
   void take_answer(Batch& batch);
@@ -146,6 +151,8 @@ class SimulatedProgram {
   std::array<Thread, 4> threads_;
   std::vector<Claim> claims_;
   std::set<std::uint64_t> discards_;
+  /// Addresses whose lines are likely to be cached.
+  std::deque<std::uint64_t> last_served_;
   std::vector<SimulatedProgram*> unborn_children_;
   /// What has changed since the pager last settled, and whether a raw call was among those.
   std::vector<PageRange> unsettled_;

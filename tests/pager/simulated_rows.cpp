@@ -12,17 +12,31 @@ constexpr std::size_t kMostRows = 12;
 
 std::size_t stripe_at(std::uint64_t address) { return address % kPageSize / kStripeSize; }
 
+bool is_cached(shim::LineArea& area, std::uint64_t address) {
+  return std::ranges::any_of(area.caches, [&](const shim::LineCacheHead& head) {
+    if (head.sets == 0) return false;
+    const LineSets sets(area, head.geometry, head.sets);
+    const std::uint64_t key = sets.key_of(address);
+    return sets.find(sets.first_frame_of(key), key) != LineSets::kNoFrame;
+  });
+}
+
 }  // namespace
 
 void SimulatedProgram::use_rows(Thread& thread) {
   constexpr std::array kKinds{RowBox::Kind::gather, RowBox::Kind::gather, RowBox::Kind::scatter,
                               RowBox::Kind::scatter, RowBox::Kind::prefetch};
   thread.batch = {.kind = kKinds.at(world_.pick(kKinds.size()))};
-  thread.then([this, &thread] { choose_rows(thread.batch); });
+  const auto await_answer = [&] {
+    thread.steps.emplace_back([&batch = thread.batch] {
+      return batch.box == nullptr || batch.box->state == RowBox::done;
+    });
+    thread.then([this, &thread] { take_answer(thread.batch); });
+  };
+  thread.then([this, &thread] { choose_rows(thread.batch), catch_up(thread); });
+  await_answer();
   thread.then([this, &thread] { look_up_rows(thread); });
-  thread.steps.emplace_back(
-      [&batch = thread.batch] { return batch.box == nullptr || batch.box->state == RowBox::done; });
-  thread.then([this, &thread] { take_answer(thread.batch); });
+  await_answer();
   thread.steps.emplace_back([this, &thread] { return copy_plainly(thread); });
 }
 
@@ -35,8 +49,7 @@ void SimulatedProgram::choose_rows(Batch& batch) {
         Pages{1 + world_.pick(spread.count) * 37 % (kernel.whole().size().count - 1)};
     Claim& claim = claims(only(number)).front();
     SimulatedPage& page = kernel[number];
-    // A raw unmap that has yet to raise its event is the one change that a cache can miss.
-    if (claim.changing || !page.mapped() || (claim.vacating > 0 && !layout_locked_)) continue;
+    if (claim.changing || !page.mapped() || !may_race_unmap(claim)) continue;
     const std::size_t stripe = world_.pick(kStripes);
     Row row{.address = number.address() + stripe * kStripeSize};
     if (batch.kind == RowBox::Kind::scatter) {
@@ -55,7 +68,39 @@ void SimulatedProgram::choose_rows(Batch& batch) {
     ++claim.users;
     batch.rows.push_back(row);
   }
+  if (batch.kind == RowBox::Kind::gather) choose_freed_rows(batch);
   note_values();
+}
+
+/// No real program unmaps the allocator's memory by a raw call.
+bool SimulatedProgram::may_race_unmap(const Claim& claim) const {
+  return claim.vacating == 0 || layout_locked_ || world_.scenario.owner != shim::Owner::allocator;
+}
+
+/// A raw mmap may take a freed address at once. fard never hears of it, and it holds zeros.
+void SimulatedProgram::choose_freed_rows(Batch& batch) {
+  for (const std::uint64_t address : last_served_) {
+    const PageNumber number = PageNumber::containing(address);
+    Claim& claim = claims(only(number)).front();
+    if (claim.vacating == 0 || claim.changing || kernel[number].mapped() || !may_race_unmap(claim))
+      continue;
+    world_.saw("a cache looks current, and has a line of a freed address",
+               looks_current() && is_cached(evictor->line_area(), address));
+    ++claim.users;
+    batch.rows.push_back({.address = address, .length = 1});
+  }
+}
+
+void SimulatedProgram::catch_up(Thread& thread) {
+  Batch& batch = thread.batch;
+  shim::LineArea& area = evictor->line_area();
+  const auto may_lag = [](const shim::LineCacheHead& head) { return head.may_lag != 0; };
+  if (batch.kind != RowBox::Kind::gather || std::ranges::none_of(area.caches, may_lag)) return;
+  batch.box = &area.boxes.at(shim::LineArea::kPrefetchBoxes + thread.number);
+  batch.box->kind = batch.kind;
+  batch.box->count = 0;
+  batch.has_caught_up = true;
+  evictor->nudged = area.post(*batch.box) || evictor->nudged;
 }
 
 /// A gather may see whatever its row holds at any time during the call.
@@ -78,11 +123,17 @@ void SimulatedProgram::check_row(const Row& row, const std::byte* bytes) const {
               row.address / kPageSize, std::to_integer<int>(*bytes));
 }
 
+bool SimulatedProgram::looks_current() const {
+  return !layout_locked_ && evictor->channel().lines_are_current != 0;
+}
+
 bool SimulatedProgram::read_cache(const Batch& batch, const Row& row, std::size_t section) {
   shim::LineArea& area = evictor->line_area();
   shim::LineCacheHead& head = area.caches.at(section);
   head.growth_done = head.growth_asked.load();
-  const bool is_current = !layout_locked_ && evictor->channel().lines_are_current != 0;
+  const bool is_current = batch.kind == RowBox::Kind::gather && head.may_lag != 0
+                              ? batch.has_caught_up
+                              : looks_current();
   if (world_.saw("a lookup meets an event", !is_current) || head.sets == 0) return false;
   const LineSets sets(area, head.geometry, head.sets);
   const std::uint64_t key = sets.key_of(row.address);
@@ -139,6 +190,8 @@ void SimulatedProgram::take_answer(Batch& batch) {
     if (batch.kind == RowBox::Kind::gather) {
       check_row(row, bytes);
       world_.saw("fard serves a gather");
+      last_served_.push_back(row.address);
+      if (last_served_.size() > kMostRows) last_served_.pop_front();
       continue;
     }
     SimulatedPage& page = kernel[PageNumber::containing(row.address)];
@@ -147,7 +200,7 @@ void SimulatedProgram::take_answer(Batch& batch) {
     world_.saw("fard serves a scatter");
     world_.saw("a page comes in before its scatter returns", page.present);
   }
-  batch.box->state = RowBox::idle;
+  std::exchange(batch.box, nullptr)->state = RowBox::idle;
 }
 
 bool SimulatedProgram::copy_plainly(Thread& thread) {
@@ -155,6 +208,7 @@ bool SimulatedProgram::copy_plainly(Thread& thread) {
   for (Row& row : batch.rows) {
     const PageNumber number = PageNumber::containing(row.address);
     if (row.is_done || batch.kind == RowBox::Kind::prefetch) continue;
+    if (!kernel[number].mapped()) continue;
     if (!kernel.reach(thread.number, number)) return false;
     check(number, false);
     row.is_done = true;

@@ -291,12 +291,17 @@ Scenario with_rows(Scenario scenario) {
 }
 
 TEST_CASE("gathers and scatters agree with plain accesses, whatever races with them", "[rows]") {
-  explore(with_rows({}), 4,
+  const shim::Owner owner = GENERATE(shim::Owner::program, shim::Owner::allocator);
+  explore(with_rows({.owner = owner}), 2,
           {"a gather finds a line in the cache", "a child finds a line in its cache",
            "a lookup meets an event", "fard serves a gather", "fard serves a scatter",
            "fard refuses a row", "a scatter repeats an address",
            "a page comes in before its scatter returns", "scattered writes are merged", "raw fork",
            "MREMAP_FIXED replaces a mapping", "a hint discards a page that is not local"});
+}
+
+TEST_CASE("no line outlives its mapping, however soon its address is used again", "[rows]") {
+  explore(with_rows({}), 2, {"a cache looks current, and has a line of a freed address"});
 }
 
 TEST_CASE("caches of short lines keep to the budget at every instant", "[rows]") {

@@ -36,6 +36,8 @@ struct Scenario {
   bool runahead = false;
   /// Most touches are gathers and scatters. The config must have short lines.
   bool rows = false;
+  /// Who is said to make each mapping.
+  shim::Owner owner = shim::Owner::program;
   std::size_t movers = 0;
   bool encrypts = false;
   KernelQuirks quirks;

@@ -1,16 +1,19 @@
 """far_gather, far_scatter and the cache of short lines. The cases are in tests/programs/rows."""
 
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from cluster import Cluster, Node
-from harness import MIB, program, read_line, wait_until
+from harness import MIB, program, read_line, stop, wait_until
 from rows import Table, assert_passes, section, start
 from scrape import Scrape
 
 ROWS = program("rows")
 LISTED = subprocess.check_output([ROWS, "--list"], text=True).split()
 CASES = sorted(case.removeprefix("rows/") for case in LISTED)
+FUTEX = "202"
 STRADDLE = "rows_may_straddle_lines_and_pages"
 
 
@@ -64,6 +67,35 @@ def test_the_cache_takes_its_room_from_pages_and_shrinks_with_the_budget(cluster
     assert_passes(cluster, process)
 
 
+def start_and_stop_fard(cluster, case, **options):
+    process = start(cluster, case, **options)
+    assert read_line(process.stdout) == "ready", process.stderr.read()
+    stop(cluster.fard.pid)
+    print(file=process.stdin, flush=True)
+    return process
+
+
+@pytest.mark.parametrize("case", ["a_gathered_line_is_unmapped", "a_scattered_line_is_unmapped"])
+def test_a_gather_gets_no_old_line_where_a_raw_unmap_has_yet_to_return(cluster, case):
+    def has_gathered_or_waits():
+        return Path(f"/proc/{process.pid}/syscall").read_text().split()[0] in (FUTEX, "-1")
+
+    process = start_and_stop_fard(cluster, case)
+    wait_until(has_gathered_or_waits, "the gather waits for fard, or has gone on")
+    cluster.fard.process.send_signal(signal.SIGCONT)
+    assert_passes(cluster, process)
+
+
+@pytest.mark.parametrize("min_heap", [0, "1M", "8M"], ids=["before", "by-it", "later"])
+def test_cached_rows_of_the_allocators_memory_need_no_daemon(cluster, min_heap):
+    case = "cached_rows_of_the_allocators_memory_need_no_daemon"
+    config = section("rows", line="256")
+    process = start_and_stop_fard(cluster, case, config=config, FAR_MIN_HEAP=min_heap)
+    assert read_line(process.stdout) == "ready", process.stderr.read()
+    cluster.fard.process.send_signal(signal.SIGCONT)
+    assert_passes(cluster, process)
+
+
 def test_mlockall_does_not_fill_the_room_that_the_cache_may_grow_into(cluster):
     case = "mlockall_does_not_fill_the_room_that_the_cache_may_grow_into"
     assert_passes(cluster, start(cluster, case, FAR_LOCAL="256M"))
@@ -102,10 +134,13 @@ def test_the_metrics_count_lines_the_cache_and_merges(cluster):
     def value(name, section="default"):
         return Scrape(cluster.fard).one(f"far_section_{name}", section=section)
 
-    table = Table(cluster, "gather-by-lines scatter-by-lines")
+    table = Table(cluster)
+    before = value("line_fetched_bytes_total")
+    table.take("gather-by-lines scatter-by-lines")
     wait_until(lambda: value("merged_bytes_total") > 3 * MIB, "the scatters are merged")
-    assert value("merged_bytes_total") <= table.size
-    assert MIB / 2 < value("line_fetched_bytes_total") < 2 * MIB
+    # A pause within the scatter has some pages merged twice.
+    assert value("merged_bytes_total") <= 2 * table.size
+    assert MIB / 2 < value("line_fetched_bytes_total") - before < 2 * MIB
     assert value("fetched_bytes_total") > value("line_fetched_bytes_total")
     assert 0 < value("line_cache_bytes") <= value("local_bytes")
     assert value("line_fetched_bytes_total", "pages") == value("line_cache_bytes", "pages") == 0

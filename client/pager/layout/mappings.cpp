@@ -55,7 +55,10 @@ Status Mappings::track_growth(Process& process, PageNumber page) {
     for (const PageNumber end : {above ? above->range.first : chunk_end, alone.end}) {
       const PageRange grown{below->range.end, end};
       const Status status = process.fence.check_registered({grown.first - Pages{1}, end});
-      if (status.ok()) process.regions.assign(grown, traits_of_growth(*below));
+      RegionTraits traits = traits_of_growth(*below);
+      // It may be a mapping of the program's that the kernel has merged with its neighbour.
+      traits.is_allocators = false;
+      if (status.ok()) process.regions.assign(grown, traits);
       if (status.code != ENOENT) return status;
     }
   }
@@ -116,13 +119,13 @@ bool Mappings::on_request(Process& process, const shim::Request& request) {
       process.fence.check_quiet().code == EAGAIN) {
     return false;
   }
-  if (!range.empty()) track(process, {request.kind, request.section, range});
+  if (!range.empty()) track(process, {request.kind, request.section, range, request.owner});
   return true;
 }
 
 void Mappings::track(Process& process, const shim::Request& request) {
   const PageRange range = request.range;
-  RegionTraits traits;
+  RegionTraits traits{.is_allocators = request.owner == shim::Owner::allocator};
   if (request.kind == RequestKind::extend) {
     const Region* grown = process.regions.find(range.first - Pages{1});
     if (grown == nullptr) return;

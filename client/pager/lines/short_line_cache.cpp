@@ -40,6 +40,7 @@ ShortLineCache::ShortLineCache(AddressSpace& space, std::size_t section,
       growth_asked_(head_.growth_asked) {
   head_.geometry = geometry_;
   shrink(0);
+  head_.may_lag = 0;
 }
 
 Pages ShortLineCache::size_of(std::uint64_t sets) const {
@@ -117,8 +118,13 @@ const std::byte* ShortLineCache::use(std::uint64_t address) const {
   return bytes;
 }
 
-std::uint64_t ShortLineCache::make_room(std::uint64_t address, bool is_awaited) {
+std::uint64_t ShortLineCache::make_room(std::uint64_t address, RegionTraits traits,
+                                        bool is_awaited) {
   if (sets() == 0) return LineSets::kNoFrame;
+  if (!traits.is_allocators && head_.may_lag.load(kRelaxed) == 0) {
+    head_.may_lag = 1;
+    ++head_.epoch;
+  }
   const std::uint64_t key = sets_.key_of(address);
   const std::uint64_t first_frame = sets_.first_frame_of(key);
   if (sets_.find(first_frame, key) != LineSets::kNoFrame) return LineSets::kNoFrame;

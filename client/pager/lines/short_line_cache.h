@@ -4,6 +4,7 @@
 
 #include "base/touch.h"
 #include "client/pager/layout/address_space.h"
+#include "client/pager/tables/records.h"
 #include "policies/config_types.h"
 #include "proto/shim_lines.h"
 
@@ -48,7 +49,7 @@ class ShortLineCache {
   // A whole line goes in by two calls, so that the CPU can fetch its frame in between. The cache
   // must not change its size meanwhile.
   /// Empties a frame for it, unless it is here. One that `is_awaited` was prefetched.
-  std::uint64_t make_room(std::uint64_t address, bool is_awaited);
+  std::uint64_t make_room(std::uint64_t address, RegionTraits traits, bool is_awaited);
   void insert(std::uint64_t frame, std::uint64_t address, const std::byte* bytes);
   void drop(PageNumber page);
 

@@ -136,11 +136,11 @@ void RowServer::land(Flight& flight) {
   SectionFinder section_of(process);
   for (std::size_t index = 0; index < count + kLookAhead; ++index) {
     if (index < count) {
-      const bool is_at_home =
-          section_of(PageNumber::containing(address_of(index))) == flight.section;
-      if (deliver(flight, index, is_at_home ? away_entry(index) : nullptr))
+      const RegionTraits traits = section_of.traits_at(PageNumber::containing(address_of(index)));
+      if (deliver(flight, index, traits.section == flight.section ? away_entry(index) : nullptr)) {
         flight.wanted[index].frame =
-            cache.make_room(address_of(index), request.kind == RequestKind::prefetch);
+            cache.make_room(address_of(index), traits, request.kind == RequestKind::prefetch);
+      }
     }
     if (const std::size_t ready = index - kLookAhead; index >= kLookAhead)
       cache.insert(flight.wanted[ready].frame, address_of(ready), flight.lines[ready].bytes);

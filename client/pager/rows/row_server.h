@@ -92,7 +92,7 @@ class RowServer {
   // In scatters.cpp.
   /// Returns false if it has to wait for merges.
   bool scatter(Process& process, RowRequest& request);
-  bool write(Process& process, const RowRequest& request, std::size_t index, std::uint8_t section);
+  bool write(Process& process, const RowRequest& request, std::size_t index, RegionTraits traits);
 
   // In gathers.cpp.
   /// Serves what is cached, and fetches the rest if it `may_fetch`.

@@ -28,7 +28,7 @@ bool RowServer::scatter(Process& process, RowRequest& request) {
   for (std::size_t index = 0; index < pieces.size(); ++index) {
     Piece& piece = pieces[index];
     const bool is_written = room == Room::now && piece.state == PieceState::waiting &&
-                            write(process, request, index, section_of(piece.page()));
+                            write(process, request, index, section_of.traits_at(piece.page()));
     piece.state = is_written ? PieceState::served : PieceState::refused;
     // The shim stores these afterwards, so no later piece may get ahead of one.
     if (!is_written && away_entry(index) != nullptr) away.remove(only(piece.page()));
@@ -39,15 +39,15 @@ bool RowServer::scatter(Process& process, RowRequest& request) {
 }
 
 bool RowServer::write(Process& process, const RowRequest& request, std::size_t index,
-                      std::uint8_t section) {
+                      RegionTraits traits) {
   const Piece& piece = request.pieces[index];
   PageEntry* entry = away_entry(index);
-  ShortLineCache* cache = AwayPages::of(process)->cache(section);
+  ShortLineCache* cache = AwayPages::of(process)->cache(traits.section);
   if (entry == nullptr || cache == nullptr) return false;
   const std::span<const std::byte> bytes = request.bytes_of(piece);
   const Slot before = entry->slot;
   const Slot after = store_.patch(before, piece.address % kPageSize, bytes,
-                                  {static_cast<std::uint16_t>(process.job.index), section});
+                                  {static_cast<std::uint16_t>(process.job.index), traits.section});
   if (after == Slot::none) return false;
   if (after != before) {
     process.pages.set_slot(piece.page(), after);
@@ -61,7 +61,7 @@ bool RowServer::write(Process& process, const RowRequest& request, std::size_t i
       std::memcpy(cached, &bytes[done], length);
     } else if (length == line) {
       entry->set_has_lines();
-      cache->insert(cache->make_room(address, false), address, &bytes[done]);
+      cache->insert(cache->make_room(address, traits, false), address, &bytes[done]);
     }
     done += length;
   }

@@ -9,12 +9,13 @@ class SectionFinder {
  public:
   explicit SectionFinder(const Process& process) : regions_(process.regions) {}
 
-  std::uint8_t operator()(PageNumber page) {
+  std::uint8_t operator()(PageNumber page) { return traits_at(page).section; }
+  RegionTraits traits_at(PageNumber page) {
     if (!last_.range.contains(page)) {
       const Region* found = regions_.find(page);
       last_ = found != nullptr ? *found : Region{};
     }
-    return last_.traits.section;
+    return last_.traits;
   }
 
  private:

@@ -36,6 +36,8 @@ struct RegionTraits {
   /// By far_pin.
   bool kept_local = false;
   Pattern pattern = Pattern::unknown;
+  /// The shim's allocator made it, so the shim sees every call that unmaps it.
+  bool is_allocators = false;
 
   bool operator==(const RegionTraits&) const = default;
 };

@@ -34,7 +34,8 @@ bool makes_sense(const Tables& tables, const PageStore& store, const SavedRecord
     const Region region = tables.regions[number].region();
     return !region.range.empty() && region.range.end <= kParkedSpace.end &&
            region.traits.section < sections &&
-           are_flags(region.traits.undecidable, region.traits.kept_local);
+           are_flags(region.traits.undecidable, region.traits.kept_local,
+                     region.traits.is_allocators);
   };
   std::set<PageNumber> firsts;
   const auto is_chunk = [&](std::uint32_t number) {
