@@ -88,36 +88,34 @@ void stop_two_more() {
   ::kill(::getpid(), kStopSignal);
 }
 
-void on_stop_signal(int) {
-  if (role == Role::evictor || dying_thread == ::gettid()) return;
+void on_stop_signal(int, siginfo_t*, void* context) {
+  if (dying_thread == ::gettid()) return;
   stop_two_more();
-  wait_for_the_end();
+  if (role != Role::evictor) wait_for_the_end();
+  // It goes on, and must leave these to threads that block them just now. libc would refuse.
+  static_cast<ucontext_t*>(context)->uc_sigmask.__val[0] |= 1UL << (kStopSignal - 1);
 }
 
 /// They would otherwise change the heap, or end the process in another way.
 void stop_other_threads(int fatal_signal) {
   // As the kernel has it. libc refuses this signal, so the way back from a handler is borrowed.
   struct {
-    void (*handler)(int);
+    void (*handler)(int, siginfo_t*, void*);
     unsigned long flags;
     void (*restorer)();
     std::uint64_t mask;
   } action{};
   ::syscall(SYS_rt_sigaction, fatal_signal, nullptr, &action, sizeof action.mask);
   constexpr unsigned long kHasRestorer = 0x04000000;
-  action = {on_stop_signal, (action.flags & kHasRestorer) | SA_RESTART | SA_ONSTACK,
+  action = {on_stop_signal, (action.flags & kHasRestorer) | SA_SIGINFO | SA_RESTART | SA_ONSTACK,
             action.restorer, ~0ULL};
   if (::syscall(SYS_rt_sigaction, kStopSignal, &action, nullptr, sizeof action.mask) == 0) {
     stop_two_more();
   }
 }
 
-void await_pages(Channel& channel, Others others) {
-  const auto pause = [&] {
-    // The evictor may have taken the last such signal.
-    if (others == Others::stop) ::kill(::getpid(), kStopSignal);
-    kernel::sleep_us(kPollUs);
-  };
+void await_pages(Channel& channel) {
+  const auto pause = [] { kernel::sleep_us(kPollUs); };
   channel.room.asked = 1;
   hints::wake_evictor(channel);
   for (const std::int64_t end = kernel::now_ms() + kRoomTimeoutMs;
@@ -209,7 +207,7 @@ void prepare_dump(int fatal_signal, Others others) {
   pid_t first = 0;
   if (dying_thread.compare_exchange_strong(first, ::gettid())) {
     if (others == Others::stop) stop_other_threads(fatal_signal);
-    await_pages(*channel, others);
+    await_pages(*channel);
     if (channel->crash.state != State::whole) tell_of_lack(channel->crash);
   } else if (first != ::gettid() && others == Others::stop) {
     wait_for_the_end();

@@ -69,6 +69,7 @@ def test_a_childs_core_is_whole_by_the_time_that_its_parent_hears_of_it(far):
         "fork fault",
         "churn fault",
         "rival fault",
+        "late-rival fault",
     ],
 )
 def test_a_core_is_whole_and_ends_as_it_does_natively(far, steps):

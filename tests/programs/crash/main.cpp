@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <functional>
 #include <iostream>
@@ -57,11 +58,12 @@ void reset_and_raise(int number) {
 
 void do_nothing(int) {}
 
-/// The kernel then ends the process with no handler's help.
-void block_every_signal() {
-  const std::uint64_t all = ~0ULL;
-  ::syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, nullptr, sizeof all);
+void block_signals(std::uint64_t mask) {
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
 }
+
+/// The kernel then ends the process with no handler's help.
+void block_every_signal() { block_signals(~0ULL); }
 
 void describe(const char* when) {
   const auto name = [](sighandler_t handler) {
@@ -119,20 +121,36 @@ void churn() {
   std::this_thread::sleep_for(std::chrono::milliseconds(30 + ::getpid() % 20));
 }
 
-/// Once a crash has taken long enough for it to notice, it ends the process as a success.
-void exit_if_crash_is_slow() {
-  std::thread([main = ::gettid()] {
-    for (;;) {
-      // The fatal signal's own handler is what blocks signals there.
-      std::string status(4096, '\0');
-      std::FILE* file = std::fopen(fmt::format("/proc/self/task/{}/status", main).c_str(), "r");
-      status.resize(std::fread(status.data(), 1, status.size(), file));
-      std::fclose(file);
-      if (status.find("SigBlk:\t0000000000000000") != std::string::npos) continue;
-      for (const volatile std::uint64_t& word : heap) static_cast<void>(+word);
-      ::_exit(0);
+/// The fatal signal's own handler is what blocks signals there, and then waits.
+void await_crash_of(pid_t thread) {
+  for (;;) {
+    std::string status(4096, '\0');
+    std::FILE* file = std::fopen(fmt::format("/proc/self/task/{}/status", thread).c_str(), "r");
+    status.resize(std::fread(status.data(), 1, status.size(), file));
+    std::fclose(file);
+    if (status.find("SigBlk:\t0000000000000000") == std::string::npos &&
+        status.find("State:\tS") != std::string::npos) {
+      return;
     }
+  }
+}
+
+/// Once a crash has taken long enough for it to notice, it ends the process as a success. One that
+/// `is_late` takes no signal till then, like a thread that is just starting.
+void exit_if_crash_is_slow(bool is_late) {
+  static std::atomic<int> steps = 0;
+  std::thread([is_late, main = ::gettid()] {
+    if (is_late) block_every_signal();
+    ++steps;
+    // pthread_create blocks signals too.
+    while (steps < 2) std::this_thread::yield();
+    await_crash_of(main);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    block_signals(0);
+    ::_exit(0);
   }).detach();
+  ++steps;
+  while (steps < 2) std::this_thread::yield();
 }
 
 void limit_cores(rlim_t size) {
@@ -156,7 +174,8 @@ const std::map<std::string, std::function<void()>> kSteps{
     {"dispositions", change_dispositions},
     {"fork", go_on_in_child},
     {"churn", churn},
-    {"rival", exit_if_crash_is_slow},
+    {"rival", [] { exit_if_crash_is_slow(false); }},
+    {"late-rival", [] { exit_if_crash_is_slow(true); }},
     {"pause", [] { std::cin.get(); }},
 };
 
