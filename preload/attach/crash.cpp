@@ -88,26 +88,25 @@ void stop_two_more() {
   ::kill(::getpid(), kStopSignal);
 }
 
-void on_stop_signal(int, siginfo_t*, void* context) {
+/// The evictor goes on, and takes no more. So some stay pending for a thread that blocks them now.
+void on_stop_signal(int) {
   if (dying_thread == ::gettid()) return;
   stop_two_more();
   if (role != Role::evictor) wait_for_the_end();
-  // It goes on, and must leave these to threads that block them just now. libc would refuse.
-  static_cast<ucontext_t*>(context)->uc_sigmask.__val[0] |= 1UL << (kStopSignal - 1);
 }
 
 /// They would otherwise change the heap, or end the process in another way.
 void stop_other_threads(int fatal_signal) {
   // As the kernel has it. libc refuses this signal, so the way back from a handler is borrowed.
   struct {
-    void (*handler)(int, siginfo_t*, void*);
+    void (*handler)(int);
     unsigned long flags;
     void (*restorer)();
     std::uint64_t mask;
   } action{};
   ::syscall(SYS_rt_sigaction, fatal_signal, nullptr, &action, sizeof action.mask);
   constexpr unsigned long kHasRestorer = 0x04000000;
-  action = {on_stop_signal, (action.flags & kHasRestorer) | SA_SIGINFO | SA_RESTART | SA_ONSTACK,
+  action = {on_stop_signal, (action.flags & kHasRestorer) | SA_RESTART | SA_ONSTACK,
             action.restorer, ~0ULL};
   if (::syscall(SYS_rt_sigaction, kStopSignal, &action, nullptr, sizeof action.mask) == 0) {
     stop_two_more();
@@ -199,6 +198,8 @@ void tend(Channel& channel, CgroupWatch& cgroup) {
     kernel::madvise(channel.dump_tripwire.data(), kPageSize, MADV_REMOVE);
   }
 }
+
+bool is_under_way() { return dying_thread != 0; }
 
 void prepare_dump(int fatal_signal, Others others) {
   Channel* channel = this_process().channel;

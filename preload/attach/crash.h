@@ -12,6 +12,9 @@ void arm(Channel& channel);
 /// Call it from the evictor, each time that it wakes.
 void tend(Channel& channel, CgroupWatch& cgroup);
 
+/// The evictor must then take no signal, since the one of setuid is used to stop the other threads.
+bool is_under_way();
+
 /// What the program's other threads do while the pages come.
 enum class Others : bool { stop, go_on };
 

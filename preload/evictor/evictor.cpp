@@ -131,7 +131,8 @@ bool Evictor::attach() {
 void Evictor::serve() {
   if (connection_.channel().task.state == Task::State::posted) run_task();
   for (;;) {
-    const Status woken = connection_.wait(settling_round_ ? kSettlingMs : kUpkeepMs, kAllButSetId);
+    const Status woken = connection_.wait(settling_round_ ? kSettlingMs : kUpkeepMs,
+                                          crash::is_under_way() ? ~0ULL : kAllButSetId);
     if (woken.ok()) {
       run_task();
     } else if (woken.code != EAGAIN) {

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ from cores import (
     only_core,
     wrong_pages,
 )
-from harness import MIB, program, status_bytes, stop, wait_until
+from harness import MIB, program, read_line, status_bytes, status_of, stop, wait_until
 from scrape import METRICS, Scrape
 from users import ALICE, BOB, Host
 
@@ -47,6 +48,21 @@ def assert_whole(far, run):
 
 def assert_paged(fard):
     assert Scrape(fard).one("far_node_written_bytes_total") > HEAP_MIB * MIB / 2
+
+
+def test_a_crash_that_waits_for_a_node_does_not_pile_up_signals(far):
+    node = far.node()
+    process = far.start(crash("pause abort"), env=far.shim(far.fard([node]), "8M"))
+    heap = announced(read_line(process.stdout))[1]
+    stop(node.pid)
+    print(file=process.stdin, flush=True)
+    wait_until(lambda: int(status_of(process.pid)["SigBlk"], 16), "it has crashed")
+    time.sleep(0.5)
+    # The count is the user's, and so is the limit.
+    assert int(status_of(process.pid)["SigQ"].split("/")[0]) < 1000
+    node.process.send_signal(signal.SIGCONT)
+    assert far.finish(process, check=False).returncode == -signal.SIGABRT
+    assert only_core(far.directory).wrong_pages(heap) == 0
 
 
 def test_a_childs_core_is_whole_by_the_time_that_its_parent_hears_of_it(far):
