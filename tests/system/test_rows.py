@@ -78,7 +78,9 @@ def start_and_stop_fard(cluster, case, **options):
 @pytest.mark.parametrize("case", ["a_gathered_line_is_unmapped", "a_scattered_line_is_unmapped"])
 def test_a_gather_gets_no_old_line_where_a_raw_unmap_has_yet_to_return(cluster, case):
     def has_gathered_or_waits():
-        return Path(f"/proc/{process.pid}/syscall").read_text().split()[0] in (FUTEX, "-1")
+        if process.poll() is not None:
+            return True
+        return Path(f"/proc/{process.pid}/syscall").read_text().split()[0] == FUTEX
 
     process = start_and_stop_fard(cluster, case)
     wait_until(has_gathered_or_waits, "the gather waits for fard, or has gone on")

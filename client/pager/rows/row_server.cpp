@@ -10,6 +10,9 @@ namespace {
 using shim::RowBox;
 
 constexpr Duration kLongestWatch = std::chrono::milliseconds(2);
+/// A prefetch that takes longer is at a late node, and gathers may need only the others.
+constexpr Duration kLongestLead = std::chrono::milliseconds(250);
+
 }  // namespace
 
 bool RowServer::has_work(const Process& process) {
@@ -96,7 +99,8 @@ RowServer::Outcome RowServer::serve(Process& process) {
       is_done = request->first_waiting == request->pieces.size() && request->flights == 0;
     }
     if (!is_done) {
-      follows_prefetch = follows_prefetch || request->kind == RequestKind::prefetch;
+      follows_prefetch = follows_prefetch || (request->kind == RequestKind::prefetch &&
+                                              now_ - request->since < kLongestLead);
       ++request;
       continue;
     }
