@@ -4,7 +4,8 @@ find_package(Catch2 REQUIRED)
 set(longest_first system_guest system_faults_guest rdma_guest_test system_cgroup_guest system_compat
                   bench_harness system_budget system_real_programs system_cores system_sections)
 # An emulated CPU spins while the other waits for a core, which more than doubles a guest's work.
-# So these run one at a time, with priority.
+# So these run one at a time, with priority. That holds only within a session, and most suites start
+# their own, so on two cores they also leave room for just one other suite: the guest with one CPU.
 set(two_cpu_guests system_guest system_faults_guest rdma_guest_test)
 set(pytest /usr/bin/python3 -B -m pytest -q -ra -p no:cacheprovider)
 
@@ -14,7 +15,7 @@ function(far_suite name)
   set(suite ${PROJECT_SOURCE_DIR}/scripts/suite ${name} ${ARGN})
   if(name IN_LIST two_cpu_guests)
     add_test(NAME ${name} COMMAND nice -n -10 ${suite})
-    set_tests_properties(${name} PROPERTIES RESOURCE_LOCK two_cpu_guest)
+    set_tests_properties(${name} PROPERTIES RESOURCE_LOCK two_cpu_guest PROCESSORS 2)
   else()
     add_test(NAME ${name} COMMAND ${suite})
   endif()

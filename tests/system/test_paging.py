@@ -1,5 +1,6 @@
 """What is written, where it goes, and what happens when nodes are slow, full or gone."""
 
+import select
 import signal
 import time
 from pathlib import Path
@@ -100,12 +101,13 @@ def test_the_budget_holds_when_eight_writers_outrun_a_slow_node(far):
     fard = far.fard([node])
     node.process.send_signal(signal.SIGSTOP)
     job = far.start(command, env=far.shim(fard, local="16M"))
+    wait_until(lambda: resident(job) >= 8 * MIB, "the writers have begun")
+    assert not select.select([job.stdout], [], [], 0.3)[0], "nothing held the writers back"
     for _ in range(10):
         time.sleep(0.1)
         node.process.send_signal(signal.SIGCONT)
         time.sleep(0.002)
         node.process.send_signal(signal.SIGSTOP)
-    assert resident(node) < 160 * MIB, "the node was not slow enough to hold the writers back"
     assert status_bytes(fard.pid, "VmHWM") < 128 * MIB
     node.process.send_signal(signal.SIGCONT)
     await_pause(job)
