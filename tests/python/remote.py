@@ -42,6 +42,22 @@ def sent_away(array):
     return array
 
 
+def by_lines(array):
+    """Sends it away until lines serve it, which they do not while fard has yet to survey it.
+
+    It reads the last byte of each page, except those of zeros, which have no lines.
+    """
+    flat = array.reshape(-1).view("u1")
+    ends = np.flatnonzero(flat.reshape(-1, PAGE).any(1)) * PAGE + PAGE - 1
+
+    def is_served():
+        far.take(sent_away(flat), ends)
+        return not present_pages(flat)
+
+    wait_until(is_served, "short lines serve it")
+    return array
+
+
 def remote(values, section="rows"):
     return sent_away(far.array(values, section=section))
 

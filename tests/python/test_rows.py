@@ -7,7 +7,7 @@ import far
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from remote import needs_daemon, present_pages, remote, settled_stats, wait_until
+from remote import by_lines, needs_daemon, present_pages, remote, settled_stats, wait_until
 
 ROWS = 500
 RECORD = np.dtype([("a", "i4"), ("b", "f4", (3,)), ("c", "u8")])
@@ -222,7 +222,7 @@ def test_a_child_sees_earlier_puts_and_keeps_its_own():
 @needs_daemon
 def test_rows_come_and_go_without_their_pages():
     plain = np.random.default_rng(3).random((1 << 14, 32))
-    table, index = remote(plain), np.arange(0, len(plain), 32)
+    table, index = by_lines(remote(plain)), np.arange(0, len(plain), 32)
     before = settled_stats("rows").line_fetched_bytes
     assert_array_equal(far.take(table, index), plain[index])
     far.put(table, index, -plain[index])
@@ -235,7 +235,7 @@ def test_rows_come_and_go_without_their_pages():
 @needs_daemon
 def test_prefetched_rows_are_not_fetched_again():
     plain = np.random.default_rng(4).random((1 << 12, 32))
-    table, index = remote(plain), np.arange(0, len(plain), 64)
+    table, index = by_lines(remote(plain)), np.arange(0, len(plain), 64)
     expected = settled_stats("rows").line_fetched_bytes + plain[index].nbytes
     assert far.prefetch(table, index)
     wait_until(lambda: far.stats("rows").line_fetched_bytes >= expected, "the rows have come")

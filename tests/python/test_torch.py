@@ -7,7 +7,7 @@ import pickle
 import far.torch
 import pytest
 import torch
-from remote import needs_daemon, present_pages, sent_away, settled_stats, wait_until
+from remote import by_lines, needs_daemon, present_pages, sent_away, settled_stats, wait_until
 
 ROWS, COLUMNS = 300, 24
 PADDING = 5
@@ -215,9 +215,10 @@ def test_only_a_stock_optimizer_brings_in_pages(name):
     batches = [(32 * torch.randint(512, (16, 4)),) for _ in range(4)]
     kind, stock = OPTIMIZERS[name]
     optimizer = kind([{"params": ours.parameters(), "section": "rows"}], lr=0.1)
+    by_lines(bytes_of(ours.weight))
     train(ours, optimizer, batches)
     assert (present_pages(bytes_of(ours.weight)) > 0) == (name == "stock SGD")
-    sums = [sent_away(bytes_of(state["sum"])) for state in optimizer.state.values()]
+    sums = [by_lines(bytes_of(state["sum"])) for state in optimizer.state.values()]
     train(ours, optimizer, batches)
     assert not any(map(present_pages, sums))
     train(theirs, stock(theirs.parameters(), lr=0.1), 2 * batches)
@@ -227,6 +228,7 @@ def test_only_a_stock_optimizer_brings_in_pages(name):
 @needs_daemon
 def test_a_prefetch_fetches_the_rows():
     bag, batch = pair(1 << 12, 64)[0], 64 * torch.arange(64).view(8, 8)
+    by_lines(bytes_of(bag.weight))
     expected = settled_stats("rows").line_fetched_bytes + 64 * 256
     assert bag.prefetch(batch)
     wait_until(lambda: far.stats("rows").line_fetched_bytes >= expected, "the rows have come")
@@ -252,6 +254,6 @@ def reloaded_sums(bag):
     ids=["deepcopy", "pickle", "double", "from_pretrained", "load_state_dict"],
 )
 def test_what_is_derived_from_a_table_lies_in_its_section(derive):
-    table = sent_away(bytes_of(derive(pair(1 << 12, 64)[0])))
+    table = by_lines(bytes_of(derive(pair(1 << 12, 64)[0])))
     far.take(table, range(0, len(table), 64))
     assert present_pages(table) == 0
