@@ -13,7 +13,7 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 add_custom_target(far_layers COMMAND ${CMAKE_COMMAND} -P cmake/check_layers.cmake
                   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
-foreach(folder base proto policies transport preload client runahead memnode cli deploy bench)
+foreach(folder base proto policies transport preload client runahead memnode cli compiler deploy bench)
   add_subdirectory(${folder})
 endforeach()
 

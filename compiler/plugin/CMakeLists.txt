@@ -1,0 +1,7 @@
+# Clang has LLVM loaded already, so this links none of it.
+add_library(far_compiler_plugin MODULE plugin.cpp)
+set_target_properties(
+  far_compiler_plugin PROPERTIES PREFIX "" OUTPUT_NAME far-cc CXX_VISIBILITY_PRESET hidden
+                                 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/far)
+target_include_directories(far_compiler_plugin PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(far_compiler_plugin SYSTEM PRIVATE ${llvm_headers})
