@@ -3,8 +3,10 @@ far_library(far_recorder
           row_watch.cpp sampler.cpp
   USES far_shim_messages far_sites far_tuning)
 
+far_library(far_profile_file SOURCES files.cpp profile_file.cpp
+            USES far_profile nlohmann_json::nlohmann_json)
+
 # A program of its own, so that `far run` does not load the solver.
 far_program(far-tune
-  SOURCES charts.cpp files.cpp html_report.cpp link_probe.cpp main.cpp profile_file.cpp profiler.cpp
-          testbed.cpp
-  USES far_cli_jobs far_recorder)
+  SOURCES charts.cpp html_report.cpp link_probe.cpp main.cpp profiler.cpp testbed.cpp
+  USES far_cli_jobs far_profile_file far_recorder)

@@ -19,16 +19,18 @@ bool is_module(std::string_view path) {
 
 }  // namespace
 
-tuning::Call CodePlace::describe() const {
+tuning::Function CodePlace::describe() const {
   constexpr std::string_view kDeleted = " (deleted)";
-  if (path.empty()) return {.function = "generated code"};
+  if (path.empty()) return {.place = {.function = "generated code"}};
   const sites::ElfFile file(path.c_str());
   tuning::Call call{path.substr(path.rfind('/') + 1), file.address_of(offset)};
   if (call.module.ends_with(kDeleted)) call.module.resize(call.module.size() - kDeleted.size());
+  std::vector<std::string> symbols;
   file.for_each_name_at(call.offset, [&](std::string_view symbol) {
     if (call.function.empty()) call.function = function_name(std::string(symbol));
+    symbols.emplace_back(symbol);
   });
-  return call;
+  return {.place = call, .symbols = symbols};
 }
 
 CodeMap::CodeMap(const std::string& maps) {

@@ -16,8 +16,8 @@ struct CodePlace {
   /// In that file.
   std::uint64_t offset = 0;
 
-  /// Reads the file's symbols.
-  tuning::Call describe() const;
+  /// Reads the file's symbols. The result has no misses yet.
+  tuning::Function describe() const;
   auto operator<=>(const CodePlace&) const = default;
 };
 

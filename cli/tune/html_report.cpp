@@ -116,7 +116,7 @@ std::string rows_part(const Profile& profile) {
 std::string functions_part(const Profile& profile) {
   std::vector<Cells> rows;
   for (std::size_t at = 0; at < std::min(profile.functions.size(), kFunctionsShown); ++at) {
-    const auto& [place, misses, share] = profile.functions[at];
+    const auto& [place, misses, share, symbols] = profile.functions[at];
     rows.push_back({fmt::format("{:.0f}", misses), fmt::format("{:.0f}%", share * 100),
                     html_text(place.module), html_text(place.label())});
   }

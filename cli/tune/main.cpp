@@ -85,7 +85,7 @@ void list_functions(const Profile& profile, std::FILE* stream) {
   fmt::print(stream, "\n");
   fmt::print(stream, kRow, "MISSES", "SHARE", "MODULE", "FUNCTION");
   for (std::size_t at = 0; at < std::min(profile.functions.size(), kFunctionsListed); ++at) {
-    const auto& [place, misses, share] = profile.functions[at];
+    const auto& [place, misses, share, symbols] = profile.functions[at];
     fmt::print(stream, kRow, std::llround(misses), fmt::format("{:.0f}%", share * 100),
                printable(place.module), printable(place.label()));
   }

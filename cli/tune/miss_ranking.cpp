@@ -31,14 +31,23 @@ void MissRanking::read_code(Process& process) const {
   if (!maps.empty()) process.code = std::make_shared<CodeMap>(maps);
 }
 
-tuning::Function* MissRanking::function_of(const tuning::Call& call) {
-  return &functions_.try_emplace({call.module, call.label()}, tuning::Function{call}).first->second;
+tuning::Function* MissRanking::function_of(const tuning::Function& found) {
+  const tuning::Call& call = found.place;
+  tuning::Function& function =
+      functions_.try_emplace({call.module, call.label()}, tuning::Function{call}).first->second;
+  for (const std::string& symbol : found.symbols) {
+    if (function.symbols.size() < tuning::kMostSymbols &&
+        std::ranges::find(function.symbols, symbol) == function.symbols.end()) {
+      function.symbols.push_back(symbol);
+    }
+  }
+  return &function;
 }
 
 tuning::Function* MissRanking::function_at(Process& process, std::uint64_t address) {
   if (!process.code->find(address)) read_code(process);
   const std::optional<CodePlace> place = process.code->find(address);
-  if (!place) return function_of({.function = "unknown code"});
+  if (!place) return function_of({.place = {.function = "unknown code"}});
   tuning::Function*& function = places_[*place];
   if (function == nullptr) function = function_of(place->describe());
   return function;

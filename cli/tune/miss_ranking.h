@@ -34,7 +34,7 @@ class MissRanking {
   Process& follow(const shim::TraceEvent& event);
   void read_code(Process& process) const;
   tuning::Function* function_at(Process& process, std::uint64_t address);
-  tuning::Function* function_of(const tuning::Call& call);
+  tuning::Function* function_of(const tuning::Function& found);
 
   ReadMaps read_maps_;
   std::map<std::uint32_t, Process> processes_;

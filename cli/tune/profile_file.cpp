@@ -33,6 +33,7 @@ Json function_json(const Function& function) {
   Json json = call_json(function.place);
   json["misses"] = function.misses;
   json["share"] = function.share;
+  json["symbols"] = function.symbols;
   return json;
 }
 
@@ -118,6 +119,12 @@ Call read_call(const Json& json) {
   return {json.at("module"), json.at("offset"), json.at("function")};
 }
 
+Function read_function(const Json& json) {
+  Function function{read_call(json), number(json, "misses"), number(json, "share", 1)};
+  if (json.contains("symbols")) function.symbols = list(json, "symbols", 0, kMostSymbols);
+  return function;
+}
+
 RowUse read_rows(const Json& json) {
   return {Bytes{static_cast<std::uint64_t>(number(json, "size_bytes"))},
           number(json, "share_of_page", 1), number(json, "share_of_fetches", 1)};
@@ -183,8 +190,7 @@ Profile read_profile(const Json& json) {
   }
   if (!json.contains("functions")) return profile;
   for (const Json& item : list(json, "functions", 0, kMostFunctions)) {
-    profile.functions.push_back(
-        {read_call(item), number(item, "misses"), number(item, "share", 1)});
+    profile.functions.push_back(read_function(item));
   }
   return profile;
 }

@@ -48,9 +48,12 @@ struct Function {
   double misses = 0;
   /// Of those of all code.
   double share = 0;
+  /// As the linker knows it. Overloads and a template's instances are one function with several.
+  std::vector<std::string> symbols;
 };
 
 inline constexpr std::size_t kMostFunctions = 100;
+inline constexpr std::size_t kMostSymbols = 32;
 
 enum class Pattern : std::uint8_t { sequential, strided, uniform, skewed };
 

@@ -10,6 +10,10 @@
 namespace shop {
 [[gnu::noipa]] int find_order(int number) { return number * number + 3; }
 [[gnu::noipa]] int find_user(int number) { return number * number + 5; }
+template <typename Key>
+[[gnu::noipa]] Key find_item(Key key) {
+  return key * key + 7;
+}
 }  // namespace shop
 
 namespace far::cli {
@@ -65,6 +69,16 @@ TEST_CASE("the function that misses most comes first, though its process has end
   CHECK(job.rows() == Rows{"3 shop::find_user", "1 shop::find_order"});
   CHECK(job.ranking.functions().front().place.module == "tuning_test");
   CHECK(job.ranking.functions().front().share == 0.75);
+}
+
+TEST_CASE("a template's instances are one function, which keeps each one's symbol") {
+  TracedJob job;
+  job.miss(address(&shop::find_item<int>));
+  job.miss(address(&shop::find_item<int>) + 1);
+  job.miss(address(&shop::find_item<long>));
+  CHECK(job.rows() == Rows{"3 shop::find_item"});
+  CHECK(job.ranking.functions().front().symbols ==
+        Rows{"_ZN4shop9find_itemIiEET_S1_", "_ZN4shop9find_itemIlEET_S1_"});
 }
 
 TEST_CASE("a library that is loaded after the first miss is named") {
