@@ -44,6 +44,8 @@ struct SectionConfig {
   /// Zero is fully associative.
   std::uint32_t ways = 0;
   std::optional<ShortLines> short_lines;
+  /// The file gives its `line` or its `ways`, so compiled loops have no say in them.
+  bool has_set_lines = false;
   std::string replace = "s3-fifo";
   std::string prefetch = "auto";
 };

@@ -94,6 +94,7 @@ void read_geometry(const ValueReader& reader, const Setting& table, SectionConfi
   const Bytes size = line != nullptr ? read_line(reader, *line) : Bytes{kPageSize};
   const std::uint32_t count = ways != nullptr ? read_ways(reader, *ways) : 0;
   section.line = to_pages(size);
+  section.has_set_lines = line != nullptr || ways != nullptr;
   if (size >= Bytes{kPageSize}) {
     section.ways = count;
   } else if (count <= ShortLines::kMostWays) {

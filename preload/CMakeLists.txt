@@ -15,8 +15,8 @@ add_library(
   far_preload SHARED
   hints.cpp job_key.cpp kernel.cpp layout_lock.cpp proc_file.cpp protections.cpp report.cpp
   settings.cpp
-  attach/cgroup.cpp attach/connection.cpp attach/crash.cpp attach/fork_guard.cpp
-  attach/spare_stack.cpp
+  attach/cgroup.cpp attach/compiled_notes.cpp attach/connection.cpp attach/crash.cpp
+  attach/fork_guard.cpp attach/spare_stack.cpp
   evictor/evictor.cpp evictor/staging.cpp evictor/stuck_remap.cpp evictor/thread_watch.cpp
   heap/arenas.cpp heap/bootstrap.cpp heap/chunk_map.cpp heap/dead_pages.cpp
   heap/early_mappings.cpp heap/exit_words.cpp
@@ -26,6 +26,7 @@ add_library(
   interpose/api.cpp interpose/dispositions.cpp interpose/lifecycle.cpp interpose/malloc_family.cpp
   interpose/mappings.cpp interpose/mmap_family.cpp interpose/pthread_family.cpp
   interpose/raw_calls.cpp interpose/setuid_family.cpp
+  loops/payoff.cpp loops/runtime.cpp loops/scouting.cpp loops/stage.cpp loops/staged_run.cpp
   rows/line_link.cpp rows/rows.cpp rows/sampling.cpp rows/vetting.cpp
   ${jemalloc})
 # Linking as C leaves libstdc++ out, and -z defs proves that nothing needs it.

@@ -76,6 +76,13 @@ bool read_is_off(const char* name) {
   return is_among(name, {"off"});
 }
 
+Settings::Loops read_loops(const char* name) {
+  if (is_among(name, {"always"})) return Settings::Loops::always;
+  if (is_among(name, {"off"})) return Settings::Loops::never;
+  if (!is_among(name, {"", "auto"})) complain(name, "is not auto, always or off");
+  return Settings::Loops::where_it_pays;
+}
+
 void read_config_path() {
   const std::string_view path = variable("FAR_CONFIG");
   if (path.empty()) return;
@@ -117,6 +124,7 @@ void load_settings() {
                                  "is not a whole number from 0 to 7");
   current.required = read_switch("FAR_REQUIRE");
   current.declines_runahead = read_is_off("FAR_RUNAHEAD");
+  current.loops = read_loops("FAR_LOOPS");
 }
 
 const Settings& settings() { return current; }

@@ -8,6 +8,9 @@ namespace far::shim {
 
 /// The FAR_ variables, copied at start-up, because programs overwrite their environment.
 struct Settings {
+  /// When loops from far-cc go by lines.
+  enum class Loops : std::uint8_t { where_it_pays, always, never };
+
   Text<kLongestName> socket;
   Text<kLongestName> job;
   Bytes local;
@@ -20,6 +23,7 @@ struct Settings {
   std::int64_t wait_seconds = 0;
   bool required = false;
   bool declines_runahead = false;
+  Loops loops = Loops::where_it_pays;
   /// What is wrong with them, if anything.
   MessageBuffer mistake;
   /// As typed, for messages, and as an absolute path, since the program may change directory.

@@ -124,11 +124,13 @@ struct Heat {
   static constexpr std::uint8_t kAwaited = 4;
   /// The bits above count the lines that have entered its set since.
   static constexpr std::uint8_t kAgeStep = 16;
+  static constexpr std::uint8_t kOldest = 15 * kAgeStep;
 
   static std::uint8_t after_gather(std::uint8_t heat) {
     if ((heat & kAwaited) != 0) return heat - kAwaited;
     return (heat & kUses) == kUses ? heat : heat + 1;
   }
+  static std::uint8_t after_last_use(std::uint8_t) { return kOldest; }
   static std::uint8_t after_prefetch(std::uint8_t heat) {
     return (heat & kUses) == kUses || (heat & kAwaited) != 0 ? heat : heat + 1 + kAwaited;
   }

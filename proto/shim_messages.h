@@ -13,7 +13,7 @@
 /// structures, whole, in one packet. Any request may be answered by a Refusal.
 namespace far::shim {
 
-inline constexpr std::uint16_t kVersion = 5;
+inline constexpr std::uint16_t kVersion = 6;
 inline constexpr const char* kDefaultSocket = "/run/far/fard.sock";
 /// Beside the socket is another, open to all, for processes that have dropped their privileges. It
 /// takes only a secret: a Resume, or a Hello with a job's key.
@@ -149,11 +149,18 @@ struct Refusal {
   Text<1024> reason;
 };
 
+/// The short lines that a process's compiled loops would use. Zeros if it has none.
+struct WantedLines {
+  std::uint32_t size = 0;
+  std::uint32_t ways = 0;
+};
+
 /// Follows Welcome, and carries a new userfaultfd.
 struct Attach {
   Header header{.kind = Kind::attach};
   /// A forked child that reads this page finds its own Token there.
   PageNumber identity;
+  WantedLines lines;
 };
 
 /// Opens the connection of a process that fard knows: a forked child, or one that lost its socket,

@@ -9,6 +9,7 @@
 #include <new>
 
 #include "preload/attach/cgroup.h"
+#include "preload/attach/compiled_notes.h"
 #include "preload/heap/rules.h"
 #include "preload/hints.h"
 #include "preload/job_key.h"
@@ -204,7 +205,8 @@ bool Connection::attach(PageNumber identity) {
   Result<Userfault> heap = Userfault::create(device_);
   if (!heap.ok()) return fail({"cannot make a userfaultfd: ", describe_errno(heap.status().code)});
   const std::array descriptors{heap->fd().get()};
-  if (take_attachment(encode(Attach{.identity = identity}), descriptors)) {
+  if (take_attachment(encode(Attach{.identity = identity, .lines = compiled_notes::wanted_lines()}),
+                      descriptors)) {
     job_key::set(job_key_);
     return true;
   }

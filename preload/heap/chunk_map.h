@@ -27,6 +27,8 @@ bool set(const void* address, Entry entry);
 void mark(PageRange range);
 /// How many pages have been marked so far, which serves as a clock.
 inline Pages departures() { return Pages{detail::marked.load(std::memory_order_relaxed)}; }
+/// For compiled loops, which read it themselves.
+constexpr const std::atomic<std::uint64_t>* departures_address() { return &detail::marked; }
 bool is_marked(PageNumber page);
 /// Returns whether any of them had a mark.
 bool unmark(PageRange range);

@@ -14,6 +14,7 @@
 
 #include "preload/attach/crash.h"
 #include "preload/kernel.h"
+#include "preload/loops/held_signals.h"
 #include "preload/next_function.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier): libc's own, which nobody interposes.
@@ -178,6 +179,7 @@ bool is_left_alone(int number) {
 int set_action(int number, const Action* wanted, Action* old) {
   find_next_functions();
   const auto call = next_sigaction.known();
+  if (wanted != nullptr) loops::HeldSignals::note_action(number, wanted->sa_handler);
   if (is_left_alone(number)) return call(number, wanted, old);
   const ActionLock lock;
   if (call(number, wanted, old) != 0) return -1;
@@ -198,6 +200,7 @@ sighandler_t after_setting(int number, sighandler_t previous) {
 sighandler_t set_handler(const SetHandler& next, int number, sighandler_t handler) {
   find_next_functions();
   const auto call = next.known();
+  loops::HeldSignals::note_action(number, handler);
   if (is_left_alone(number)) return call(number, handler);
   // sigset changes the signal mask, which the lock would undo.
   if (&next == &next_sigset) return after_setting(number, call(number, handler));

@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 
+#include "preload/attach/compiled_notes.h"
 #include "preload/attach/connection.h"
 #include "preload/attach/crash.h"
 #include "preload/evictor/evictor.h"
@@ -16,6 +17,7 @@
 #include "preload/interpose/dispositions.h"
 #include "preload/kernel.h"
 #include "preload/libc.h"
+#include "preload/loops/payoff.h"
 #include "preload/settings.h"
 
 extern "C" {
@@ -75,6 +77,7 @@ void try_briefly(bool (Connection::*call)()) {
 
 void start_evictor(bool as_forked_child) {
   const OwnWorkGuard own_work;
+  if (!as_forked_child && loops::is_allowed()) compiled_notes::read();
   const evictor::Started& started = evictor::start(as_forked_child);
   if (started.channel != nullptr) {
     const LayoutLock lock;

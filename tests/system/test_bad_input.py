@@ -158,7 +158,7 @@ def malformed_messages():
     yield from (b"\0", b"GET / HTTP/1.1\r\n\r\n", message(1), message(1, version=99), message(999))
     yield message(1) + bytes(150_000)
     # An Attach with no Hello and no descriptor, a Resume with no such token, and a stray AskStats.
-    yield from (message(4) + bytes(8), message(5) + bytes(16), message(8))
+    yield from (message(4) + bytes(16), message(5) + bytes(16), message(8))
     for _ in range(50):
         yield message(generator.randrange(10)) + generator.randbytes(generator.randrange(1, 64))
 

@@ -200,7 +200,7 @@ def test_descriptors_that_are_slow_to_close_hold_up_nobody(start_host):
         (host.connect(ALICE, ".resume"), message(RESUME, bytes(16))),
         (host.connect(ALICE, ".resume"), b"nonsense"),
         (host.connect(ALICE), hello),
-        (holder, message(ATTACH, bytes(8))),
+        (holder, message(ATTACH, bytes(16))),
     ]
     with socket.create_server(("127.0.0.1", 0)) as server:
         # So that fard is the last to have them.

@@ -184,6 +184,7 @@ void Admission::attach(JobHolder& holder, const shim::Attach& request, Untrusted
   require(userfault.handshake(Userfault::Events::all), "set up the userfaultfd");
   require(userfault.watch(PageRange::of(request.identity, Pages{1}), Userfault::Mode::paged),
           "register the process");
+  holder.job->want_short_lines(request.lines);
   Process& process = pager_.attach(
       *holder.job, std::make_unique<KernelSpace>(poller_, std::move(userfault)), request.identity);
   connect(process, holder.socket);

@@ -1,5 +1,7 @@
 #include "client/pager/jobs/job.h"
 
+#include <bit>
+
 namespace far {
 namespace {
 
@@ -67,6 +69,21 @@ Job::Job(std::uint32_t record_index, JobRecord& its_record, ConfigFile file, Acc
                   sections.emplace_back(section, section.size ? shares.back() : common).counters);
   }
   divide_budget();
+  want_short_lines(record.wanted_lines);
+}
+
+void Job::want_short_lines(shim::WantedLines lines) {
+  const Bytes size{lines.size};
+  if (has_short_lines_ || !std::has_single_bit(size.count) || size < kShortestLine ||
+      size >= Bytes{kPageSize} || lines.ways > ShortLines::kMostWays) {
+    return;
+  }
+  record_.wanted_lines = lines;
+  for (Section& section : sections) {
+    if (section.config.has_set_lines) continue;
+    section.config.short_lines = {size, lines.ways};
+    has_short_lines_ = true;
+  }
 }
 
 void Job::divide_budget() {

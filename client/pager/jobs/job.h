@@ -43,6 +43,9 @@ class Job : public PrivateStates {
   void enter_phase(std::optional<std::size_t> phase);
 
   bool has_short_lines() const { return has_short_lines_; }
+  /// Gives them to the sections whose config is silent, unless the job has some already. Processes
+  /// that are attached by now go on without.
+  void want_short_lines(shim::WantedLines lines);
   Pages line_caches() const;
   /// Those included.
   Pages used() const;

@@ -6,7 +6,6 @@ namespace {
 using shim::Heat;
 using shim::LineSets;
 
-constexpr std::uint8_t kOldest = 15 * Heat::kAgeStep;
 /// A tag of no line, which keeps its frame from looking empty.
 constexpr std::uint64_t kTaken = 1;
 constexpr auto kRelaxed = std::memory_order_relaxed;
@@ -164,7 +163,7 @@ std::uint64_t ShortLineCache::choose_frame(std::uint64_t first_frame) {
     const std::uint8_t heat = sets.heat(frame).load(kRelaxed);
     const unsigned uses = heat & (counted | Heat::kAwaited);
     const unsigned worth =
-        sets.tag(frame).load(kRelaxed) == 0 ? 0 : (uses + 1) * 256 - (heat & kOldest);
+        sets.tag(frame).load(kRelaxed) == 0 ? 0 : (uses + 1) * 256 - (heat & Heat::kOldest);
     chosen = worth < least ? frame : chosen;
     least = std::min(least, worth);
   }
@@ -172,16 +171,16 @@ std::uint64_t ShortLineCache::choose_frame(std::uint64_t first_frame) {
 
   // A clock's hand has passed the lines that are older than its victim. s3-fifo lets heat fade only
   // with age, or when no line is cold, so that a scan takes few of its ways.
-  const std::uint8_t victim = least == 0 ? kOldest : sets.heat(chosen).load(kRelaxed);
+  const std::uint8_t victim = least == 0 ? Heat::kOldest : sets.heat(chosen).load(kRelaxed);
   const bool is_clock = policy_ == Policy::clock;
   const std::uint8_t kept = is_clock ? 0 : Heat::kUses;
-  std::uint8_t passed_from = is_clock ? victim & kOldest : kOldest;
+  std::uint8_t passed_from = is_clock ? victim & Heat::kOldest : Heat::kOldest;
   if ((victim & counted) != 0) passed_from = 0;
   for (std::uint64_t frame = first_frame; frame < first_frame + sets.ways(); ++frame) {
     const std::uint8_t heat = sets.heat(frame).load(kRelaxed);
     const std::uint8_t uses = heat & counted;
     const std::uint8_t cooled = ((uses - 1) & kept) | (heat & Heat::kAwaited);
-    const std::uint8_t aged = heat < kOldest ? heat + Heat::kAgeStep : heat & ~Heat::kAwaited;
+    const std::uint8_t aged = heat < Heat::kOldest ? heat + Heat::kAgeStep : heat & ~Heat::kAwaited;
     // With no branch, which the CPU could not predict.
     const unsigned cools =
         -(static_cast<unsigned>(uses > 0) & static_cast<unsigned>(heat >= passed_from));

@@ -197,6 +197,8 @@ struct JobRecord {
   /// As the kernel counts it.
   Bytes peak_resident;
   shim::Concerns concerns;
+  /// Of the first process that wanted any.
+  shim::WantedLines wanted_lines;
 };
 
 struct Tables {
