@@ -37,11 +37,16 @@ std::string table(std::string_view key, const Texts& items) {
   return items.empty() ? "" : fmt::format("{} = {{ {} }}\n", key, fmt::join(items, ", "));
 }
 
+/// Where neither `line` nor `ways` is set, fard may choose them for a program from far-cc.
 std::string cache_text(const SectionConfig& section) {
   const std::uint32_t ways = section.short_lines ? section.short_lines->ways : section.ways;
-  return fmt::format("line = {}\nways = {}\nreplace = \"{}\"\nprefetch = \"{}\"\n",
-                     exact_size(section.line_size()), ways == 0 ? "\"full\"" : std::to_string(ways),
-                     section.replace, section.prefetch);
+  std::string text;
+  if (section.line_size() != Bytes{kPageSize}) {
+    text += fmt::format("line = {}\n", exact_size(section.line_size()));
+  }
+  if (ways != 0) text += fmt::format("ways = {}\n", ways);
+  return text +
+         fmt::format("replace = \"{}\"\nprefetch = \"{}\"\n", section.replace, section.prefetch);
 }
 
 std::string section_text(const Profile& profile, const Group& group, const SectionConfig& section) {

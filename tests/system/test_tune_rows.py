@@ -89,7 +89,8 @@ def test_only_short_rows_that_are_copied_at_random_are_marked(far):
 
 def test_the_tuned_config_fetches_lines_for_the_marked_tables(far, made):
     config = tuned_config(far, made / "profile")
-    lines = {section["name"]: section["line"] for section in tomllib.loads(config)["section"]}
+    sections = tomllib.loads(config)["section"]
+    lines = {section["name"]: section.get("line") for section in sections}
     assert (lines["gathered"], lines["Rows"], lines["default"]) == ("256", "128", "64")
 
     command = lookups("gathered scanned named unnamed")

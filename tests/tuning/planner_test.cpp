@@ -263,6 +263,17 @@ TEST_CASE("the ways of short lines are written too") {
   CHECK(config.sections.at(1).short_lines.value().ways == 4);
 }
 
+TEST_CASE("a line of a page and full ways are left out, so that compiled loops may choose") {
+  Sketch sketch(64 * kMiB);
+  sketch.stretch({sketch.table("rows", 90 * kMiB, 1024)});
+  Plan plan = make_plan(sketch.profile, {.short_lines = true});
+  CHECK(config_text(sketch.profile, plan).find("\nline = ") != std::string::npos);
+  plan.config.sections.at(1).short_lines.reset();
+  const std::string text = config_text(sketch.profile, plan);
+  CHECK(text.find("\nline = ") == std::string::npos);
+  CHECK(text.find("\nways = ") == std::string::npos);
+}
+
 Profile random_profile(Dice& dice) {
   const std::array<std::string, 5> names{"load", "", "a::Default", "x\"\n[[phase]]", "\xff\xfe"};
   const std::array<std::string, 6> sections{"load", "LOAD", "load-2", "Default", "a b", names[3]};
