@@ -24,6 +24,9 @@ void TuneOptions::declare(Flags& far) {
                         "Write the config here",
                         "Write the HTML report here (default: the output, with .html added)");
   tune.text({"--profile", "FILE", "Plan from what far profile saved"}, profile);
+  tune.text({"--rebuild", "COMMAND",
+             "Build with this shell command, with far-cc off and on, and keep the faster build"},
+            rebuild);
   tune.integer({"--rounds", "", "How many changes to try at most"}, rounds, 1, rounds);
   tune.integer({"--wins", "", "How many timed turns a change must win"}, wins, 1, kMostWins);
 }

@@ -12,6 +12,8 @@ struct TuneOptions {
   std::string report;
   /// A saved profile, to use in place of a new one.
   std::string profile;
+  /// A shell command that builds the program with far-cc.
+  std::string rebuild;
   int rounds = 5;
   int wins = 3;
 

@@ -8,5 +8,6 @@ far_library(far_profile_file SOURCES files.cpp profile_file.cpp
 
 # A program of its own, so that `far run` does not load the solver.
 far_program(far-tune
-  SOURCES charts.cpp html_report.cpp link_probe.cpp main.cpp profiler.cpp testbed.cpp
+  SOURCES builder.cpp charts.cpp html_report.cpp link_probe.cpp listing.cpp main.cpp profiler.cpp
+          rebuild.cpp rounds.cpp testbed.cpp
   USES far_cli_jobs far_profile_file far_recorder)

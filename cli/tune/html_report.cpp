@@ -227,7 +227,8 @@ std::string describe_outcome(const Verdict& verdict) {
                      verdict.after, verdict.before, verdict.before / verdict.after);
 }
 
-std::string html_report(const Profile& profile, const Verdict* verdict) {
+std::string html_report(const Profile& profile, const Verdict* verdict,
+                        const std::vector<std::string>& build_notes) {
   const Plan plan = verdict != nullptr ? verdict->plan : default_plan(profile);
   const std::string title = verdict != nullptr ? "far tune" : "far profile";
   const std::size_t drawn = std::min(profile.objects.size(), kObjectsDrawn);
@@ -235,6 +236,7 @@ std::string html_report(const Profile& profile, const Verdict* verdict) {
       std::string(kHead) + element("title", title) + element("h1", title) +
       fmt::format("<p><code id=\"command\">{}</code>, with {} local.</p>\n",
                   html_text(command_line(profile.command)), format_pages(amount(profile.budget)));
+  for (const std::string& note : build_notes) page += element("p", html_text(note));
   if (verdict != nullptr) page += trials_part(*verdict);
   page += objects_part(profile, plan) + rows_part(profile) + functions_part(profile) +
           curves_part(profile, drawn) + element("h2", "Timeline") +

@@ -5,7 +5,8 @@
 namespace far::cli {
 
 /// One page that needs no script and no other file. `verdict` is null for a profile alone.
-std::string html_report(const tuning::Profile& profile, const tuning::Verdict* verdict);
+std::string html_report(const tuning::Profile& profile, const tuning::Verdict* verdict,
+                        const std::vector<std::string>& build_notes);
 
 // What the report says, and the terminal too.
 std::string describe_outcome(const tuning::Verdict& verdict);

@@ -1,16 +1,15 @@
-#include <algorithm>
-#include <cmath>
 #include <sstream>
-#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/tune/files.h"
 #include "cli/tune/html_report.h"
 #include "cli/tune/link_probe.h"
+#include "cli/tune/listing.h"
 #include "cli/tune/profile_file.h"
 #include "cli/tune/profiler.h"
 #include "cli/tune/progress.h"
+#include "cli/tune/rebuild.h"
 #include "cli/tune_options.h"
 #include "policies/tuning/config_text.h"
 
@@ -18,9 +17,6 @@ namespace far::cli {
 namespace {
 
 using tuning::Profile;
-
-constexpr std::size_t kObjectsListed = 20;
-constexpr std::size_t kFunctionsListed = 10;
 
 /// What can be checked before anything runs. Throws Error.
 struct Preparation {
@@ -45,13 +41,22 @@ struct Preparation {
     if (profile && report && std::filesystem::weakly_canonical(options.profile) == report->path()) {
       throw Error("--profile and --report are one file");
     }
+    if (options.rebuild.empty()) return;
+    if (output.is_stream()) {
+      throw Error("--rebuild saves a profile beside --output, so that must be a file");
+    }
+    builder.emplace(options.rebuild, OutputFile(options.output + ".profile.json"));
+    if (report && report->path() == builder->profile_path()) {
+      throw Error("--report names the file in which --rebuild saves its profile");
+    }
   }
 
   /// The output is written by now, and stands whatever goes wrong here.
-  void write_report(const Profile& taken, const tuning::Verdict* verdict) const {
+  void write_report(const Profile& taken, const tuning::Verdict* verdict,
+                    const std::vector<std::string>& build_notes = {}) const {
     if (!report) return;
     try {
-      report->write(html_report(taken, verdict));
+      report->write(html_report(taken, verdict, build_notes));
       tell("wrote {}", report->path().string());
     } catch (const Error& error) {
       log::warning("there is no report: {}", error.what());
@@ -61,84 +66,37 @@ struct Preparation {
   OutputFile output;
   std::optional<OutputFile> report;
   std::optional<Profile> profile;
+  std::optional<Builder> builder;
 };
-
-void list_objects(const Profile& profile, std::FILE* stream) {
-  fmt::print(stream, "{:<16}  {:>10}  {:>9}  {:>8}  {:>7}  {:<10}  {}\n", "CONTEXT", "SIZE",
-             "MISSES", "STALL", "WRITTEN", "PATTERN", "ALLOCATED BY");
-  for (std::size_t at = 0; at < std::min(profile.objects.size(), kObjectsListed); ++at) {
-    const tuning::Object& object = profile.objects[at];
-    fmt::print(stream, "{:<16}  {:>10}  {:>9.0f}  {:>6.2f} s  {:>6.0f}%  {:<10}  {}\n",
-               object.has_context() ? fmt::format("{:016x}", object.context) : "",
-               tuning::format_pages(object.size), object.misses, object.stall, object.written * 100,
-               name_of(profile.pattern(at)), printable(object.label()));
-  }
-  const char* gap = "\n";
-  for (const std::string& finding : describe_rows(profile)) {
-    fmt::print(stream, "{}{}\n", std::exchange(gap, ""), printable(finding));
-  }
-}
-
-void list_functions(const Profile& profile, std::FILE* stream) {
-  constexpr std::string_view kRow = "{:>9}  {:>5}  {:<24}  {}\n";
-  if (profile.functions.empty()) return;
-  fmt::print(stream, "\n");
-  fmt::print(stream, kRow, "MISSES", "SHARE", "MODULE", "FUNCTION");
-  for (std::size_t at = 0; at < std::min(profile.functions.size(), kFunctionsListed); ++at) {
-    const auto& [place, misses, share, symbols] = profile.functions[at];
-    fmt::print(stream, kRow, std::llround(misses), fmt::format("{:.0f}%", share * 100),
-               printable(place.module), printable(place.label()));
-  }
-}
 
 void profile(const TuneOptions& options, const Preparation& prepared) {
   const Profile taken = take_profile(Testbed(options.run), options.run);
   prepared.output.write(profile_text(taken));
   prepared.write_report(taken, nullptr);
-  std::FILE* stream = prepared.output.is_stream() ? stderr : stdout;
-  list_objects(taken, stream);
-  list_functions(taken, stream);
+  list_profile(taken, prepared.output.is_stream() ? stderr : stdout);
 }
 
-tuning::Verdict verify(const TuneOptions& options, const Testbed& testbed, const Profile& profile) {
-  const auto time = [&](const tuning::Plan& plan, double limit) -> double {
-    Testbed::Run run = plain_run(options.run);
-    run.limit_seconds = limit;
-    if (!plan.is_default()) run.config = config_text(profile, plan);
-    try {
-      const double seconds = testbed.time(run);
-      if (plan.is_default() && !testbed.has_paged()) throw never_paged(options.run);
-      return seconds;
-    } catch (const CommandFailed& failure) {
-      // Only a change that is on trial has a limit.
-      if (std::isinf(limit)) throw;
-      log::warning("with this change, {}", failure.what());
-      return INFINITY;
-    }
-  };
-  int number = 0;
-  const auto on_round = [&](const tuning::Round& round) {
-    tell("round {}, {}: {}; {}", ++number, round.change, describe_times(round),
-         round.kept ? "kept" : "dropped");
-  };
-  tell("timing the default, and then each change against the best so far");
-  return try_plans(profile, {time, on_round, options.rounds, options.wins});
-}
-
-void tune(const TuneOptions& options, const Preparation& prepared) {
-  const Testbed testbed(options.run);
-  const Profile profile = prepared.profile ? *prepared.profile : take_profile(testbed, options.run);
-  list_objects(profile, stderr);
-  list_functions(profile, stderr);
-  const tuning::Verdict verdict = verify(options, testbed, profile);
-
-  const std::string outcome = describe_outcome(verdict);
-  prepared.output.write(
-      tuning::comment("Written by far tune for: " + command_line(options.run.command)) +
-      tuning::comment(outcome) + config_text(profile, verdict.plan));
-  tell("{}", outcome);
+void write_config(const TuneOptions& options, const Preparation& prepared, const Tuned& tuned,
+                  const std::vector<std::string>& build_notes = {}) {
+  std::vector<std::string> notes = build_notes;
+  notes.push_back(describe_outcome(tuned.verdict));
+  std::string text =
+      tuning::comment("Written by far tune for: " + command_line(options.run.command));
+  for (const std::string& note : notes) text += tuning::comment(note);
+  prepared.output.write(text + config_text(tuned.profile, tuned.verdict.plan));
+  for (const std::string& note : notes) tell("{}", note);
   tell("wrote {}", options.output);
-  prepared.write_report(profile, &verdict);
+  prepared.write_report(tuned.profile, &tuned.verdict, build_notes);
+}
+
+void tune(const TuneOptions& options, Preparation& prepared) {
+  const Testbed testbed(options.run);
+  if (prepared.builder) prepared.builder->build_plain(testbed);
+  const Tuned tuned = run_rounds(
+      options, testbed, prepared.profile ? *prepared.profile : take_profile(testbed, options.run));
+  if (!prepared.builder) return write_config(options, prepared, tuned);
+  const KeptBuild kept = try_compiled_build(options, testbed, *prepared.builder, tuned);
+  write_config(options, prepared, kept.tuned, kept.notes);
 }
 
 /// A command's last words take several lines.
@@ -168,12 +126,17 @@ int main(int argc, char** argv) {
   try {
     far::process::reserve_standard_streams();
     prepared.emplace(options, tunes);
-    (tunes ? tune : profile)(options, *prepared);
+    if (tunes) {
+      tune(options, *prepared);
+    } else {
+      profile(options, *prepared);
+    }
     return 0;
   } catch (const std::exception& error) {
     complain(error.what());
     if (!prepared) return far::kUsageStatus;
     complain(options.output + " was not written");
+    if (prepared->builder) complain(prepared->builder->describe_state());
     return EXIT_FAILURE;
   }
 }

@@ -56,6 +56,7 @@ void record(const Testbed& testbed, const RunOptions& options, tuning::Profile& 
   hello->job.assign("profile-" + random_name().substr(0, 16));
   hello->command.assign(std::filesystem::path(options.command.front()).filename().string());
   const JobConnection job(testbed.socket(), *hello);
+  std::filesystem::remove(testbed.scratch("contexts"));
   const ContextFile contexts(testbed.scratch("contexts"));
 
   TraceReader trace(job);
@@ -82,6 +83,14 @@ void record(const Testbed& testbed, const RunOptions& options, tuning::Profile& 
   throw never_paged(options);
 }
 
+tuning::LinkCosts measure_link(const Testbed& testbed) {
+  testbed.time({.command = {daemon_path("far-tune"), std::string(link_probe::kArgument)},
+                .flags = {"--min-heap", "0"},
+                .config = link_probe::config(),
+                .keeps_output = true});
+  return link_probe::parse(testbed.output());
+}
+
 }  // namespace
 
 Error never_paged(const RunOptions& options) {
@@ -103,17 +112,14 @@ Testbed::Run plain_run(const RunOptions& options) {
   return run;
 }
 
-tuning::Profile take_profile(const Testbed& testbed, const RunOptions& options) {
+tuning::Profile take_profile(const Testbed& testbed, const RunOptions& options,
+                             const std::optional<tuning::LinkCosts>& link) {
   tuning::Profile profile{.command = options.command,
                           .budget = Pages{options.local->count / kPageSize}};
   tell("profiling {} with {} local", options.command.front(), format_size(*options.local));
   record(testbed, options, profile);
 
-  testbed.time({.command = {daemon_path("far-tune"), std::string(link_probe::kArgument)},
-                .flags = {"--min-heap", "0"},
-                .config = link_probe::config(),
-                .keeps_output = true});
-  profile.link = link_probe::parse(testbed.output());
+  profile.link = link ? *link : measure_link(testbed);
   tell("it ran for {:.2f} s; a miss costs {:.0f} µs for 4 KiB, and {:.0f} µs for 2 MiB",
        profile.seconds, profile.link.miss.front() * 1e6, profile.link.miss.back() * 1e6);
   if (profile.functions.empty()) {

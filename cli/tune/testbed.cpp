@@ -69,20 +69,23 @@ Testbed::Testbed(const RunOptions& options)
                        ? ::lseek(STDIN_FILENO, 0, SEEK_CUR)
                        : -1) {}
 
-int Testbed::become(const Run& run, const Fd& errors) const {
+void Testbed::set_up_child(const Run& run, const Fd& errors) const {
   // Without a terminal, a prompt fails at once instead of stopping the command.
   ::setsid();
   process::die_with_parent(SIGKILL);
   signals_.undo();
+  ::dup2(errors.get(), STDERR_FILENO);
+  ::fcntl(STDERR_FILENO, F_SETFL, 0);
+  for (const auto& [name, value] : run.variables) ::setenv(name.c_str(), value.c_str(), 1);
+}
+
+int Testbed::become_far_run(const Run& run) const {
   if (input_start_ < 0 || ::lseek(STDIN_FILENO, input_start_, SEEK_SET) < 0) {
     redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
   }
   redirect(STDOUT_FILENO, run.keeps_output ? scratch("output") : "/dev/null",
            O_WRONLY | O_CREAT | O_TRUNC);
-  ::dup2(errors.get(), STDERR_FILENO);
-  ::fcntl(STDERR_FILENO, F_SETFL, 0);
   for (const char* name : kOverridden) ::unsetenv(name);
-  for (const auto& [name, value] : run.variables) ::setenv(name.c_str(), value.c_str(), 1);
 
   std::vector<std::string> words{daemon_path("far"), "run",           "--socket", socket_,
                                  "--stats",          scratch("stats")};
@@ -111,10 +114,29 @@ double Testbed::time(const Run& run) const {
   if (!run.config.empty()) OutputFile(scratch("trial.toml")).write(run.config);
   // `far run` would quietly start another, with another link.
   require(JobConnection::connect(socket_).status(), "reach fard at " + socket_);
+  return supervise(run, run.command.front(), [&] { return become_far_run(run); });
+}
+
+void Testbed::run_shell(const std::string& name, const std::string& script,
+                        const Variables& variables) const {
+  supervise({.variables = variables}, name, [&] {
+    redirect(STDIN_FILENO, "/dev/null", O_RDONLY);
+    // Ninja prints a compiler's errors there.
+    ::dup2(STDERR_FILENO, STDOUT_FILENO);
+    require(process::execute({"/bin/sh", "-c", script}), "run /bin/sh");
+    return EXIT_FAILURE;
+  });
+}
+
+double Testbed::supervise(const Run& run, const std::string& name,
+                          const std::function<int()>& child) const {
   const process::Pipe errors = process::Pipe::open();
   std::string said;
   const Instant start = Clock::now();
-  const ProcessGroup group([&] { return become(run, errors.writer); });
+  const ProcessGroup group([&] {
+    set_up_child(run, errors.writer);
+    return child();
+  });
   for (;;) {
     process::wait_readable({signals_.descriptor(), errors.reader.get()},
                            run.attend ? kAttendPeriod : kIdlePeriod);
@@ -126,7 +148,7 @@ double Testbed::time(const Run& run) const {
     if (daemons_) daemons_->relay_log();
     if (run.attend) run.attend();
     if (ending && (ending->si_code != CLD_EXITED || ending->si_status != 0)) {
-      throw CommandFailed(describe_failure(run.command.front(), *ending, said));
+      throw CommandFailed(describe_failure(name, *ending, said));
     }
     if (ending) return seconds;
     if (seconds > run.limit_seconds) return INFINITY;

@@ -19,12 +19,14 @@ class CommandFailed : public std::runtime_error {
 /// Runs commands under `far run`, one after another, on one fard, and times them.
 class Testbed {
  public:
+  using Variables = std::map<std::string, std::string>;
+
   struct Run {
     std::vector<std::string> command;
     std::vector<std::string> flags;
     /// The config's text.
     std::string config;
-    std::map<std::string, std::string> variables;
+    Variables variables;
     bool keeps_output = false;
     double limit_seconds = INFINITY;
     /// Called every few milliseconds while the command runs.
@@ -38,6 +40,9 @@ class Testbed {
   /// is read afresh if it is a file, and is otherwise empty. Throws CommandFailed, or Error if this
   /// process is told to end.
   double time(const Run& run) const;
+  /// Runs a script outside `far run`, with no input. It throws as time() does, calling it `name`.
+  void run_shell(const std::string& name, const std::string& script,
+                 const Variables& variables) const;
   /// Whether the last run fetched anything.
   bool has_paged() const;
   /// Of the last run that kept it.
@@ -49,7 +54,10 @@ class Testbed {
   std::filesystem::path scratch(std::string_view name) const { return directory_.state() / name; }
 
  private:
-  int become(const Run& run, const Fd& errors) const;
+  double supervise(const Run& run, const std::string& name,
+                   const std::function<int()>& child) const;
+  void set_up_child(const Run& run, const Fd& errors) const;
+  int become_far_run(const Run& run) const;
   void check_signals() const;
 
   std::optional<PrivateDaemons> daemons_;

@@ -9,8 +9,6 @@
 namespace far::tuning {
 namespace {
 
-/// A turn is won, and a change kept, only by this margin. Less is usually noise.
-constexpr double kWinning = 0.97;
 constexpr double kHopeless = 1.3;
 
 struct Variation {

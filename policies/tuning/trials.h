@@ -8,6 +8,8 @@
 namespace far::tuning {
 
 inline constexpr int kMostRounds = 5;
+/// A turn is won, and a change kept, only by this margin. Less is usually noise.
+inline constexpr double kWinning = 0.97;
 
 /// One change, timed in turns with the best plan before it.
 struct Round {
