@@ -1,4 +1,4 @@
-# What `cmake --install` lays down, in three components that become three .deb packages.
+# What `cmake --install` lays down, in components that each become a .deb package.
 # The folders are fixed, because `far run` finds the rest from its own place.
 
 install(TARGETS far_preload LIBRARY DESTINATION lib COMPONENT libfar)
@@ -16,6 +16,13 @@ install(CODE "far_install_unit(fard.service fard.conf)
 install(CODE "far_install_unit(far-memnode.service memnode.conf)
               far_install_manual(far-memnode 8)" COMPONENT memnode)
 install(FILES systemd/far.sysusers DESTINATION lib/sysusers.d RENAME far.conf COMPONENT far)
+
+# Optional, since a plain scripts/build leaves it out even where there is LLVM.
+if(TARGET far-cc)
+  install(TARGETS far-cc far-c++ RUNTIME DESTINATION bin COMPONENT compiler OPTIONAL)
+  install(TARGETS far_compiler_plugin LIBRARY DESTINATION lib/far COMPONENT compiler OPTIONAL)
+  install(CODE "far_install_compiler_manual()" COMPONENT compiler)
+endif()
 
 set(completions share/bash-completion/completions)
 install(FILES completion/far.bash DESTINATION ${completions} RENAME far COMPONENT far)

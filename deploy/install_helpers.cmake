@@ -49,3 +49,11 @@ macro(far_install_manual program section)
   far_write_man_page(${program} ${section})
   file(INSTALL ${scratch}/${program}.${section} DESTINATION ${prefix}/share/man/man${section})
 endmacro()
+
+# Written out, because far-cc's --help is Clang's.
+macro(far_install_compiler_manual)
+  if(EXISTS ${programs}/far-cc)
+    configure_file(${templates}/man/far-cc.1.in ${scratch}/far-cc.1 @ONLY)
+    file(INSTALL ${scratch}/far-cc.1 ${templates}/man/far-c++.1 DESTINATION ${prefix}/share/man/man1)
+  endif()
+endmacro()

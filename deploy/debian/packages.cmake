@@ -41,4 +41,13 @@ set(CPACK_DEBIAN_FAR_PACKAGE_DEPENDS
     "libfar (= ${PROJECT_VERSION}), far-memnode (= ${PROJECT_VERSION}), passwd")
 far_service_package(FAR fard.service fard.conf far)
 
+if(TARGET far-cc)
+  list(APPEND CPACK_COMPONENTS_ALL compiler)
+  set(CPACK_DEBIAN_COMPILER_PACKAGE_NAME far-cc)
+  set(CPACK_DEBIAN_COMPILER_PACKAGE_SECTION devel)
+  set(CPACK_DEBIAN_COMPILER_DESCRIPTION "C and C++ compilers that suit loops to far memory.")
+  set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS clang-19)
+  set(CPACK_DEBIAN_COMPILER_PACKAGE_SUGGESTS far)
+endif()
+
 include(CPack)

@@ -62,7 +62,7 @@ install_packages() {
   cp bin/compat bin/gather /tmp/
   mkdir /tmp/dpkg /tmp/shortcuts
   ln -s /bin/true /tmp/shortcuts/ldconfig
-  require install "${dpkg[@]}" --install packages/*.deb
+  require install "${dpkg[@]}" --install packages/{far,far-memnode,libfar}_*.deb
   cd /tmp || exit
 }
 

@@ -40,6 +40,11 @@ def clone():
     folder = cache / f"far/clone-{zlib.crc32(bytes(ROOT)):08x}"
     shutil.rmtree(folder, ignore_errors=True)
     output_of("git", "clone", ROOT.as_uri(), folder)
+    # With LLVM out of sight, since the rest of far must build without it.
+    hidden = ["-DFAR_LLVM_CONFIG=", "-DFAR_CLANG=", "-DFAR_CLANGXX="]
+    usual = ["-GNinja", "-DFAR_TESTS=OFF", "-DFAR_BATCHES=ON"]
+    said = output_of("cmake", "-S", folder, "-B", folder / "build", *usual, *hidden)
+    assert "far-cc is left out" in said
     output_of(folder / "scripts/build")
     yield folder
     shutil.rmtree(folder)
@@ -124,6 +129,21 @@ def test_the_library_needs_only_the_glibc_that_the_docs_state(unpacked):
         assert f"glibc 2.{newest} or later" in (ROOT / page).read_text()
     depends = output_of("dpkg-deb", "--field", packages()["libfar"], "Depends")
     assert depends.strip() == f"libc6 (>= 2.{newest})"
+
+
+@pytest.mark.parametrize("name", ["far-cc", "far-c++"])
+def test_the_compilers_package_needs_only_clang_and_uses_its_own_plugin(tmp_path, name):
+    package = packages()["far-cc"]
+    depends = output_of("dpkg-deb", "--field", package, "Depends")
+    assert "clang-19" in depends and "far" not in depends
+    output_of("dpkg-deb", "--extract", package, tmp_path)
+    words = [tmp_path / "usr/bin" / name, "-v", "-O2", "-xc", "-c", "-", "-o", tmp_path / "out.o"]
+    run = attempt(*words, input="int main(void) { return 0; }")
+    assert run.returncode == 0, run.stderr
+    assert f"-fpass-plugin={tmp_path}/usr/lib/far/far-cc.so" in run.stderr
+    page = attempt("man", "--warnings", "-M", tmp_path / "usr/share/man", name)
+    assert (page.returncode, page.stderr) == (0, "")
+    assert {"--far-report", "--far-profile"} <= set(re.findall(FLAG, page.stdout))
 
 
 def help_of(prefix, *command):

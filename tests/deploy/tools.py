@@ -20,7 +20,7 @@ def conda_tool(name):
 def packages():
     """The .deb files, by package name."""
     found = {path.name.split("_")[0]: path for path in (BUILD / "packages").glob("*.deb")}
-    assert set(found) == {"far", "far-memnode", "libfar"}, "run scripts/package"
+    assert set(found) == {"far", "far-cc", "far-memnode", "libfar"}, "run scripts/package"
     return found
 
 

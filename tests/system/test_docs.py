@@ -7,7 +7,9 @@ from harness import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 # Other folders may hold a build.
-SOURCES = "base bench cli client cmake deploy memnode policies preload proto scripts transport"
+SOURCES = (
+    "base bench cli client cmake compiler deploy memnode policies preload proto scripts transport"
+)
 
 
 def prose_of(page):
