@@ -1,5 +1,7 @@
 #include "compiler/driver/clang_arguments.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -19,8 +21,8 @@ Arguments read_words(const std::string& path) {
   Arguments words(1);
   char quote = 0;
   for (char letter = 0; file.get(letter);) {
-    if (letter == '\\' && file.get(letter)) {
-      words.back() += letter;
+    if (letter == '\\' && file.peek() != EOF) {
+      words.back() += static_cast<char>(file.get());
     } else if (letter == quote) {
       quote = 0;
     } else if (quote == 0 && (letter == '"' || letter == '\'')) {
@@ -127,7 +129,7 @@ void add_remarks(Arguments& arguments, const std::string& pass) {
         position = at + 1;
       }
     }
-    add_quietly(arguments, position, {"-R" + kind + "=" + regex});
+    add_quietly(arguments, position, {fmt::format("-R{}={}", kind, regex)});
   }
 }
 
