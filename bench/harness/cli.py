@@ -52,8 +52,9 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def is_comparable(scenario: Scenario) -> bool:
-    """Those that run once repeat by themselves, and runahead's own already compare."""
-    return not (scenario.once or scenario.name.startswith("runahead-"))
+    """Those that run once repeat by themselves, runahead's own already compare, and the
+    compiler's choose the runs of each round by what was fastest."""
+    return not (scenario.once or scenario.name.startswith(("runahead-", "cc-")))
 
 
 def chosen_scenarios(arguments: argparse.Namespace) -> list[Scenario]:

@@ -86,7 +86,7 @@ class Scenario:
     on_request: bool = False
     """It needs a second build, so it runs only when --only names it."""
     large: bool = False
-    """It needs large packages or downloads, so a smoke run leaves it out unless it is named."""
+    """It needs large packages, downloads or builds, so a smoke run leaves it out unless named."""
     headline: bool = False
     """It runs on both links, unless --link names one."""
     runahead: bool = True

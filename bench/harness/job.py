@@ -26,11 +26,12 @@ class Traffic:
     remote_faults: int
     runahead_pages: int
     runahead_seconds: float
+    merged_bytes: int = 0
 
     @classmethod
     def between(cls, before: Record, after: Record) -> Self:
-        # An older build has no runahead.
-        after = {"runahead_pages": 0, "runahead_seconds": 0} | after
+        # An older build has no runahead, and no short lines.
+        after = {"runahead_pages": 0, "runahead_seconds": 0, "merged_bytes": 0} | after
         return cls(*(after[each.name] - before.get(each.name, 0) for each in fields(cls)))
 
 

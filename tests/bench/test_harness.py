@@ -23,11 +23,13 @@ def bench(*arguments):
 
 
 def test_every_scenario_on_the_host_gives_figures(tmp_path):
-    run = bench("--smoke", "--skip", "swap", "--output", tmp_path)
+    # far-c++ is built only where LLVM is.
+    skipped = {"swap"} if (BUILD / "bin" / "far-c++").exists() else {"swap", "cc-edges"}
+    run = bench("--smoke", "--skip", ",".join(skipped), "--output", tmp_path)
     assert run.returncode == 0, run.stderr
     scenarios = json.loads((tmp_path / "results.json").read_bytes())["scenarios"]
     usual = {s.name for s in SCENARIOS if not (s.on_request or s.large)}
-    assert {s["name"] for s in scenarios if s["rows"]} == usual - {"swap"}
+    assert {s["name"] for s in scenarios if s["rows"]} == usual - skipped
     assert (tmp_path / "results.md").read_text(encoding="utf-8") == run.stdout
     assert "Graph traversal" in (tmp_path / "slowdown.svg").read_text(encoding="utf-8")
 

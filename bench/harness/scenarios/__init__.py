@@ -6,6 +6,7 @@ from ..figures import Scenario
 from . import (
     analytics,
     builds,
+    compiled,
     decoding,
     dlrm,
     field,
@@ -29,6 +30,7 @@ from . import (
 )
 
 Headline = partial(Scenario, headline=True)
+Large = partial(Scenario, large=True)
 # These time or count single misses, which runahead would overlap.
 Serial = partial(Scenario, runahead=False)
 SerialHeadline = partial(Headline, runahead=False)
@@ -61,6 +63,15 @@ SCENARIOS = [
     Headline("runahead-postgres", "runahead on a sort and a join", runahead.postgres, large=True),
     Headline("runahead-chase", "what runahead costs a pointer chase", runahead.chase),
     Headline("runahead-others", "runahead on Redis, a JVM and a dictionary", runahead.others),
+    Scenario("cc-edges", "far-c++ on a scan of edges that updates both ends", compiled.edges),
+    Large("cc-graph", "far-c++ on Boost's PageRank and BFS", compiled.graph),
+    Large("cc-spmv", "far-c++ on Eigen's sparse matrix times a vector", compiled.spmv),
+    Large("cc-join", "far-c++ on the probes of a hash join", compiled.join),
+    Large("cc-filter", "far-c++ on two fields of wide records", compiled.fields, headline=True),
+    Large("cc-simplex", "far-c++ on LEMON's network simplex", compiled.simplex),
+    Large("cc-gpt2", "far-c++ on GPT-2, with 4.5% of its weights local", compiled.gpt2),
+    Large("cc-overhead", "far-c++'s programs when they fit, or have no daemon", compiled.overhead),
+    Large("cc-compile", "the time that far-cc takes, against Clang's", compiled.compile_time),
     Scenario("tune-graph", "the graph, tuned: against default and a grid", tuning.graph, once=True),
     Scenario("tune-phases", "a program of several phases, tuned", tuning.phases, once=True),
     Scenario("tune-others", "the other workloads, tuned", tuning.workloads, once=True),
