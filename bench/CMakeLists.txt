@@ -22,3 +22,6 @@ far_program(bench-workload
   USES far_bench_kit absl::flat_hash_map)
 
 add_custom_target(bench DEPENDS bench-floor bench-hinted bench-link bench-rows bench-workload)
+if(TARGET far-cc)
+  add_dependencies(bench far-cc)
+endif()

@@ -87,7 +87,8 @@ class Work:
             return replace(self, sizes=(1, 4))
         first, second = (size // SMOKE_DIVISOR if size > KIB else size for size in self.sizes)
         steps = max(self.steps // SMOKE_DIVISOR**2, 1)
-        return replace(self, sizes=(first, second), warm_up=min(self.warm_up, steps), steps=steps)
+        warm_up, longer = min(self.warm_up, steps), min(self.longer, 2)
+        return replace(self, sizes=(first, second), warm_up=warm_up, steps=steps, longer=longer)
 
 
 EDGES = Work(
@@ -141,6 +142,11 @@ def alone(setup: Setup, command: Command) -> Child:
     return Child(setup, command, {"FAR_SOCKET": str(setup.scratch / "absent.sock")})
 
 
+def attached(cluster: Cluster, command: Command, local: int, config: str = "") -> Job:
+    """Some of these heaps are smaller than that at which a process usually attaches."""
+    return Job(cluster, command, local, config, ["--min-heap=0"])
+
+
 def run_native(setup: Setup, work: Work, requests: Sequence[str]) -> Native:
     with alone(setup, work.command(plain_build(setup, work.name))) as program:
         answers = [ask(program, request) for request in requests]
@@ -171,7 +177,10 @@ def run_paged(
     config: str = "",
 ) -> Paged:
     """`native` has had the same requests, of which the last is timed."""
-    with Cluster(setup, native.heap) as cluster, Job(cluster, command, local, config) as job:
+    with (
+        Cluster(setup, native.heap) as cluster,
+        attached(cluster, command, local, config) as job,
+    ):
         # With no warm-up, a digest shows that the set-up is over.
         for request in requests[:-1] or ["digest"]:
             ask(job, request)
@@ -179,7 +188,7 @@ def run_paged(
         timed = ask(job, requests[-1])
         # The usual allowance would hide all of a small heap.
         if (resident := job.program_anonymous_bytes()) > local + NOT_HEAP:
-            raise BenchError(f"{resident // MIB} MiB was local, under a budget of {local // MIB}")
+            raise BenchError(f"{resident // MIB} MiB was local, with {local // MIB} MiB allowed")
         traffic = settled_traffic(cluster, job)
         if not traffic.fetched_bytes:
             raise BenchError("the timed part fetched nothing")
@@ -283,7 +292,7 @@ def overhead(setup: Setup) -> Iterator[Figure]:
             room = 2 * plain.anonymous_bytes() + NOT_HEAP
         yield Figure(f"{work.title}, with no daemon", "s", *times, PLAIN, target)
         with Cluster(setup, room) as cluster, ExitStack() as stack:
-            jobs = [stack.enter_context(Job(cluster, command, room)) for command in commands]
+            jobs = [stack.enter_context(attached(cluster, command, room)) for command in commands]
             times = best_of_turns(setup, jobs[0], jobs[1], request)
             if any(job.stats(paged=False)["evicted_bytes"] for job in jobs):
                 raise BenchError(f"{work.name} did not fit in {room // MIB} MiB")
