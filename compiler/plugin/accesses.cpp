@@ -64,7 +64,10 @@ class Origins {
       return isa<PHINode, SelectInst, CastInst, GetElementPtrInst, CmpInst>(step) ||
              step->getOpcode() == Instruction::Add || step->getOpcode() == Instruction::Sub;
     };
-    const bool is_cursor = !cycle.empty() && all_of(cycle, only_adds);
+    // A vector's end is also worked out anew when it grows.
+    const bool is_cursor =
+        !cycle.empty() && (phi.getType()->isPointerTy() ? none_of(cycle, IsaPred<LoadInst>)
+                                                        : all_of(cycle, only_adds));
     is_irregular = is_irregular || (!cycle.empty() && !is_cursor);
     is_chained = is_chained || (&loop == &root_ && any_of(cycle, IsaPred<LoadInst>));
     for (unsigned edge = 0; edge < phi.getNumIncomingValues(); ++edge) {

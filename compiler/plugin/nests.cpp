@@ -134,15 +134,23 @@ std::string examine(Nest& nest, const Analyses& analyses) {
     for (Instruction& instruction : *block) {
       if (!can_copy(instruction)) return "it has assembly, a computed goto or a stack allocation";
       append_range(nest.accesses, accesses_of(instruction));
-      if (!is_barrier(instruction, analyses.library)) continue;
-      nest.barriers.push_back(&instruction);
-      if (analyses.dominators.dominates(block, analyses.loops.getLoopFor(block)->getLoopLatch()))
-        return "each iteration " + describe_barrier(instruction);
+      if (is_barrier(instruction, analyses.library)) nest.barriers.push_back(&instruction);
     }
   }
   if (nest.accesses.size() > loops::kMostSites) return "it has over 64 loads and stores";
   for (Access& access : nest.accesses) classify(access, root, analyses);
   if (none_of(nest.accesses, is_scattered)) return "no access is indirect or widely strided";
+  const auto is_dense = [&](const Loop* inner) {
+    return none_of(nest.accesses, [&](const Access& any) {
+      return is_scattered(any) && inner->contains(any.instruction);
+    });
+  };
+  for (const Instruction* barrier : nest.barriers) {
+    const Loop* inner = analyses.loops.getLoopFor(barrier->getParent());
+    const Loop& busy = is_dense(inner) ? root : *inner;
+    if (analyses.dominators.dominates(barrier->getParent(), busy.getLoopLatch()))
+      return "each iteration " + describe_barrier(*barrier);
+  }
   choose_lines(nest, analyses);
   if (nest.lines_alive == 0) return "it uses much of each page";
   if (none_of(nest.accesses,
@@ -151,11 +159,6 @@ std::string examine(Nest& nest, const Analyses& analyses) {
   const unsigned most = analyses.evolution.getSmallConstantMaxTripCount(&root);
   if (most != 0 && most < kFewestIterations) return "it has too few iterations";
 
-  const auto is_dense = [&](const Loop* inner) {
-    return none_of(nest.accesses, [&](const Access& any) {
-      return is_scattered(any) && inner->contains(any.instruction);
-    });
-  };
   const auto follows_root = [&](const Access& any) {
     return stride_in(analyses.evolution.getSCEV(any.pointer()), root, analyses.evolution);
   };

@@ -17,6 +17,7 @@ constexpr std::int64_t kLineStaged = 40;
 constexpr std::int64_t kLineMoved = 250;
 constexpr std::int64_t kWait = 8000;
 constexpr std::int64_t kSystemCall = 700;
+constexpr std::int64_t kEntry = 60;
 constexpr std::int64_t kCall = 5;
 constexpr std::int64_t kTick = 2;
 /// A loop that rests stays native until it next starts, so it is given some time first.
@@ -36,9 +37,10 @@ void judge(Loop& loop, const Tally& tally) {
   if (settings().loops == Settings::Loops::always) return;
   const auto gain = static_cast<std::int64_t>(tally.pages_spared * kPage +
                                               tally.strided_pages_spared * kStridedPage);
-  const auto cost = static_cast<std::int64_t>(
-      tally.lines_staged * kLineStaged + tally.lines_moved * kLineMoved + tally.waits * kWait +
-      tally.system_calls * kSystemCall + tally.calls * kCall + tally.ticks * kTick);
+  const auto cost =
+      static_cast<std::int64_t>(tally.lines_staged * kLineStaged + tally.lines_moved * kLineMoved +
+                                tally.waits * kWait + tally.system_calls * kSystemCall +
+                                tally.entries * kEntry + tally.calls * kCall + tally.ticks * kTick);
   const std::int64_t credit = loop.credit.load(kRelaxed) + gain - cost;
   if (credit < -kMostCredit) return rest(loop);
   if (credit >= kMostCredit) loop.rests.store(0, kRelaxed);

@@ -17,6 +17,7 @@ struct Tally {
   std::uint64_t lines_moved;
   std::uint64_t waits;
   std::uint64_t system_calls;
+  std::uint64_t entries;
   std::uint64_t calls;
   std::uint64_t ticks;
 };

@@ -38,6 +38,7 @@ void StagedRun::enter(Loop& loop, rows::LineLink link, HeldSignals signals, bool
                         kLongestStrip);
   }
   is_awake = 1;
+  ++stage_.tally.entries;
   signals_ = signals;
   stage_.open(link);
   close_windows();

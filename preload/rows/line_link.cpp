@@ -13,6 +13,21 @@ namespace {
 /// A sleep and its wake cost more than fard needs for a small box.
 constexpr int kMostYields = 64;
 
+/// On a busy host a yield gives a whole slice to someone else, while a sleeper is woken at once.
+constexpr std::int64_t kSlowYieldMs = 2;
+constexpr std::int64_t kPauseOfYieldsMs = 100;
+constinit std::atomic<std::int64_t> no_yields_until = 0;
+
+void yield_to_fard(const RowBox& box) {
+  const std::int64_t start = kernel::now_ms();
+  if (start < no_yields_until.load(std::memory_order_relaxed)) return;
+  for (int yields = 0; yields < kMostYields && box.state == RowBox::posted; ++yields) {
+    ::sched_yield();
+  }
+  if (const std::int64_t end = kernel::now_ms(); end - start >= kSlowYieldMs)
+    no_yields_until.store(end + kPauseOfYieldsMs, std::memory_order_relaxed);
+}
+
 /// No more is opened than is in use, since a program's mlockall fills all that is.
 bool allow_access(std::byte* start, std::size_t length) {
   ::munlock(start, length);
@@ -111,9 +126,7 @@ void LineLink::await_prefetch(std::uint64_t batch) const {
 }
 
 void LineLink::await(RowBox& box) {
-  for (int yields = 0; yields < kMostYields && box.state == RowBox::posted; ++yields) {
-    ::sched_yield();
-  }
+  if (box.state == RowBox::posted) yield_to_fard(box);
   std::uint32_t state = RowBox::posted;
   box.state.compare_exchange_strong(state, RowBox::awaited);
   // A fard that dies between its answer and the wake leaves only the time-out.

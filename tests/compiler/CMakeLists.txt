@@ -1,3 +1,5 @@
+far_test(line_table_test SOURCES line_table_test.cpp USES far_base)
+
 if(NOT TARGET far_compiler_plugin)
   return()
 endif()

@@ -85,7 +85,8 @@ def test_threads_may_hand_data_over_in_mid_loop(far, build, case, level):
 
 @cases_at("-O3", "openmp_reduction openmp_barrier openmp_atomic openmp_critical")
 def test_openmp_loops_give_clangs_results(far, build, case, level):
-    check(far, build, "threads.cpp", case, level, "-fopenmp")
+    by_lines = case != "openmp_atomic"
+    check(far, build, "threads.cpp", case, level, "-fopenmp", expect_staging=by_lines)
 
 
 @cases("position_independent fixed_address shared_libraries link_time_optimised")

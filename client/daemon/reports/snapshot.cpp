@@ -1,5 +1,7 @@
 #include "client/daemon/reports/snapshot.h"
 
+#include "client/pager/lines/short_line_cache.h"
+
 #include <map>
 
 #include "base/text.h"
@@ -85,6 +87,7 @@ JobSnapshot copy_of(const Job& job, PageCounts away) {
     copy.sections.push_back(
         {.name = section.config.name,
          .line = section.config.line_size(),
+         .line_ways = section.config.short_lines ? ways_of(*section.config.short_lines) : 0,
          .line_caches = section.line_caches,
          .sized = section.config.size.has_value(),
          .limit = section.config.size.value_or(std::min(section.share.whole(), job.budget())),

@@ -14,6 +14,8 @@ namespace far {
 struct SectionSnapshot {
   std::string name;
   Bytes line;
+  /// In its caches of short lines, or zero.
+  std::uint32_t line_ways = 0;
   Pages line_caches;
   /// Whether `limit` is its own, and not shared with the other unsized sections.
   bool sized = false;

@@ -21,6 +21,8 @@ void add_counters(Json& object, const SectionCounters& counters) {
   object["runahead_runs"] = counters.runahead_runs;
   object["runahead_seconds"] = std::chrono::duration<double>(counters.runahead_time).count();
   object["line_fetched_bytes"] = counters.line_fetched.count;
+  object["line_prefetched_bytes"] = counters.line_prefetched.count;
+  object["line_batches"] = counters.line_batches;
   object["merged_bytes"] = to_bytes(counters.merged).count;
 }
 
@@ -31,6 +33,7 @@ std::string stats_json(const JobSnapshot& job, const NodeStore& store) {
   for (const SectionSnapshot& section : job.sections) {
     Json& object =
         sections.emplace_back(Json{{"name", section.name}, {"line_bytes", section.line.count}});
+    object["line_ways"] = section.line_ways;
     add_counters(object, section.counters);
     object["matched_nothing"] = section.unmatched;
   }

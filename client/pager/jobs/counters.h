@@ -48,6 +48,8 @@ struct SectionCounters {
     runahead_runs += other.runahead_runs;
     runahead_time += other.runahead_time;
     line_fetched += other.line_fetched;
+    line_prefetched += other.line_prefetched;
+    line_batches += other.line_batches;
     merged += other.merged;
     return *this;
   }
@@ -72,6 +74,10 @@ struct SectionCounters {
   Duration runahead_time{};
   /// As short lines.
   Bytes line_fetched;
+  /// The part of that which no thread was yet waiting for.
+  Bytes line_prefetched;
+  /// The requests that all of it came in.
+  std::uint64_t line_batches = 0;
   /// Fetched and written again, to take in scattered writes.
   Pages merged;
 };

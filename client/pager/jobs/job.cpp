@@ -17,6 +17,8 @@ void copy_counters(const From& from, To& to) {
   to.runahead_pages = from.runahead_pages;
   to.runahead_runs = from.runahead_runs;
   to.line_fetched = from.line_fetched;
+  to.line_prefetched = from.line_prefetched;
+  to.line_batches = from.line_batches;
   to.merged = from.merged;
   // A damaged figure must not make a sum overflow.
   to.stall = std::clamp(from.stall, Duration{}, Duration::max() / 64);

@@ -13,7 +13,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 shim::LineGeometry lay_out(const ShortLines& lines, std::uint64_t offset, std::uint64_t room) {
   shim::LineGeometry geometry{
       .line_shift = static_cast<std::uint32_t>(std::countr_zero(lines.size.count)),
-      .ways = lines.ways == 0 ? LineSets::kUsualWays : lines.ways,
+      .ways = ways_of(lines),
       .frames = offset};
   // Each part starts at a chunk, so that it can have huge pages.
   geometry.most_sets = Bytes{room}.beyond(Bytes{3 * kChunkSize}).count /

@@ -10,6 +10,10 @@
 
 namespace far {
 
+inline std::uint32_t ways_of(const ShortLines& lines) {
+  return lines.ways == 0 ? shim::LineSets::kUsualWays : lines.ways;
+}
+
 /// fard's side of one section's cache in one process. The program can write all of that memory, so
 /// no place or size is ever taken from it: it can spoil only what it reads itself.
 class ShortLineCache {

@@ -101,6 +101,7 @@ void RowServer::launch(TransferId id) {
   scheduler_.on_start(job.seat, size);
   scheduler_.on_fetch(job.seat, id, size);
   ++flight.request->flights;
+  ++job.sections[flight.section].counters.line_batches;
   for (const LineRead& read : flight.lines) store_.retain(read.slot);
   store_.fetch_lines(
       id, flight.lines, line, transfers_[id].buffer,
@@ -153,7 +154,10 @@ bool RowServer::deliver(const Flight& flight, std::size_t index, PageEntry* entr
   const Bytes line = home.config.short_line();
   const LineRead& read = flight.lines[index];
   const Flight::Wanted& wanted = flight.wanted[index];
-  if (read.bytes != nullptr) home.counters.line_fetched += line;
+  if (read.bytes != nullptr) {
+    home.counters.line_fetched += line;
+    if (request.kind == RequestKind::prefetch) home.counters.line_prefetched += line;
+  }
 
   PieceState state = PieceState::refused;
   if (entry == nullptr || store_.base_of(entry->slot) != read.slot) {

@@ -169,6 +169,8 @@ struct SavedFigures {
     std::uint64_t runahead_runs;
     Duration runahead_time;
     Bytes line_fetched;
+    Bytes line_prefetched;
+    std::uint64_t line_batches;
     Pages merged;
   };
 

@@ -272,7 +272,7 @@ static volatile sig_atomic_t violations;
 /* The two stores may alias, so Clang keeps their order. */
 OPAQUE void mark_in_order(uint32_t* slots, const uint32_t* at, uint32_t* done, uint32_t mark) {
   for (uint32_t i = 0; i < COUNT; ++i) {
-    slots[at[i]] = mark;
+    slots[at[i]] = (slots[at[i]] & 0xffff0000) | mark;
     *done = i + 1;
   }
 }
@@ -284,7 +284,7 @@ static void set_timer(void) {
 
 static void check_marks(int number) {
   const uint32_t done = progress;
-  if (done > 0) violations += table[keys[done - 1]] != current_mark;
+  if (done > 0) violations += (table[keys[done - 1]] & 0xffff) != current_mark;
   signals += done > 0;
   set_timer();
 }

@@ -1,0 +1,214 @@
+"""Each step of the compiler shows in the report, in the code, and in the job's counters."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from differential import PROGRAMS, build_fixture, run_paged  # noqa: F401
+from harness import MIB, program
+
+STEPS = PROGRAMS / "steps.c"
+SIZE, COUNT, LINE = 32 * MIB, 30000, 64
+RUNTIME = "@far_loops_1"
+# The place of each call in the shim's table.
+CALLS = {"leave": 16, "turn": 24, "plan": 32, "access": 40, "look": 48, "overwrite": 56, "scan": 64}
+
+
+class Compiled:
+    """The code that far-cc makes of a file, and what it says of it."""
+
+    def __init__(self, source, *flags, **options):
+        flags = ["--far-report", "-fverify-intermediate-code", "-O2", *flags]
+        command = [program("far-cc"), *flags, "-S", "-emit-llvm", "-o", "-", source]
+        run = subprocess.run(command, capture_output=True, text=True, check=True, **options)
+        self.source, self.code = source, run.stdout
+        self.remarks = re.findall(rf"{source.name}:(\d+):\d+: remark: (.*) \[-Rpass", run.stderr)
+
+    def report(self, loop):
+        lines = self.source.read_text().splitlines()
+        (number,) = (at for at, line in enumerate(lines, 1) if f"/* {loop} */" in line)
+        return " | ".join(text for line, text in self.remarks if int(line) == number)
+
+    def function(self, name):
+        found = re.search(rf"^define [^\n]*@{re.escape(name)}\(.*?^}}", self.code, re.M | re.S)
+        return found[0] if found else ""
+
+    def calls(self, name):
+        offsets = re.findall(rf"ptr {RUNTIME}, i64 (\d+)\)", self.function(name))
+        return {call for call, offset in CALLS.items() if str(offset) in offsets}
+
+
+@pytest.fixture(scope="module")
+def steps():
+    return Compiled(STEPS)
+
+
+@pytest.fixture
+def count(far, build):
+    """Runs a loop, checks its result against Clang's, and gives the job's counters."""
+
+    def run(*words, source="steps.c", flags=(), **options):
+        expected = far.plain([build.reference(source, *flags), *words])
+        paged = run_paged(far, [build.staged(source, "-O2", *flags), *words], local="4M", **options)
+        assert (paged.returncode, paged.stdout) == (0, expected.stdout), paged.stderr
+        assert paged.stats["written_bytes"] >= 12 * MIB
+        return paged.stats
+
+    return run
+
+
+def pages_fetched(stats):
+    return stats["fetched_bytes"] - stats["line_fetched_bytes"] - stats["merged_bytes"]
+
+
+@pytest.mark.parametrize(
+    ("loop", "reason"),
+    [
+        ("scanned", "no access is indirect or widely strided"),
+        ("atomic", "no access is indirect or widely strided"),
+        ("volatile", "each iteration has a volatile access"),
+        ("calling", "each iteration makes a call"),
+        ("chase", "each address comes from the one before"),
+    ],
+)
+def test_choose_says_why_it_leaves_a_loop_alone(steps, loop, reason):
+    assert steps.report(loop) == f"left to paging: {reason}"
+    function = steps.function({"volatile": "changing"}.get(loop, loop))
+    assert function and RUNTIME not in function
+
+
+def test_choose_puts_the_copy_behind_a_test_of_paging(steps, far, build):
+    assert f"{RUNTIME} = extern_weak" in steps.code
+    assert f"icmp ne ptr {RUNTIME}, null" in steps.function("indexed").replace("icmp eq", "icmp ne")
+    command = [build.staged("steps.c", "-O2"), "indexed"]
+    assert far.run(command, "64M", env={"FAR_LOOPS": "always"}).stats["fetched_bytes"] == 0
+
+
+def test_choose_gives_a_loop_back_whose_data_is_local(count):
+    assert count("local_then_far")["line_fetched_bytes"] > 300 * LINE
+    assert count("local_then_far", loops="auto")["line_fetched_bytes"] == 0
+
+
+def test_choose_takes_the_functions_that_a_profile_blames(far, build):
+    path = far.directory / "profile.json"
+    options = ["--local", "4M", "--min-heap", 0, "--output", path]
+    far.plain([program("far"), "profile", *options, "--", build.staged("steps.c", "-O2"), "fused"])
+    assert json.loads(path.read_text())["functions"][0]["function"] == "fused"
+    profiled = Compiled(STEPS, "--far-profile", path)
+    assert "plan" in profiled.calls("fused")
+    assert RUNTIME not in profiled.function("two_levels")
+    assert "the profile shows little time lost" in profiled.report("two_levels")
+
+
+def test_choose_takes_the_callees_too(far):
+    chosen = Compiled(STEPS, env=far.environment({"FAR_CC_FUNCTIONS": "caller\nscanned"}))
+    assert "plan" in chosen.calls("indexed")
+    assert not chosen.calls("fused")
+    assert chosen.calls("scanned") == {"scan"}
+    assert "a range that it reads is fetched in long lines" in chosen.report("scanned")
+
+
+@pytest.mark.parametrize(("flags", "line", "ways"), [((), 256, 8), (("-DMANY",), 64, 16)])
+def test_line_and_ways_follow_the_elements(count, flags, line, ways):
+    remarks = Compiled(PROGRAMS / "rows.c", *flags).remarks
+    assert any(f"batched by lines of {line} bytes, in {ways} ways" in text for _, text in remarks)
+    stats = count(source="rows.c", flags=flags)
+    (section,) = stats["sections"]
+    assert (section["line_bytes"], section["line_ways"]) == (line, ways)
+    assert stats["line_fetched_bytes"] > 3000 * line
+
+
+def test_line_is_long_for_a_scan(count):
+    stats = count("scanned")
+    assert stats["line_fetched_bytes"] == 0
+    assert stats["prefetched_bytes"] > 0.8 * SIZE
+
+
+@pytest.mark.parametrize("way", ["config", "variable"])
+def test_line_stays_a_page_where_the_user_says_so(count, way):
+    config = '[[section]]\nname = "default"\nline = "4K"\n'
+    stats = count("two_levels", **({"config": config} if way == "config" else {"loops": "off"}))
+    assert (stats["line_fetched_bytes"], stats["sections"][0]["line_bytes"]) == (0, 4096)
+
+
+def test_prefetch_and_batch_fetch_many_lines_ahead(steps, count):
+    assert "1 load is prefetched" in steps.report("indexed")
+    assert steps.calls("indexed") == {"turn", "plan", "access", "leave"}
+    assert steps.calls("indexed.far.scout") == {"look"}
+    stats = count("indexed", loops="auto")
+    assert 0.8 * COUNT * LINE < stats["line_fetched_bytes"] < 2.2 * COUNT * LINE
+    assert stats["line_prefetched_bytes"] > 0.5 * COUNT * LINE
+    assert stats["line_batches"] < COUNT / 100
+    assert pages_fetched(stats) < SIZE / 16
+
+
+def test_batch_follows_two_levels(count):
+    stats = count("two_levels")
+    assert stats["line_fetched_bytes"] > 1.5 * COUNT * LINE
+    assert stats["line_batches"] < COUNT / 30
+
+
+def test_batch_fuses_only_loops_that_are_independent(steps, count):
+    assert "fused with the loop before it" in steps.report("fused")
+    assert not steps.function("fused.far.scout.1") and "fused" not in steps.report("dependent")
+    fused, apart = (count(loop)["line_fetched_bytes"] for loop in ("fused", "dependent"))
+    assert fused < 0.8 * apart
+
+
+def test_native_loads_use_a_line_through_its_window():
+    function = Compiled(PROGRAMS / "rows.c").function("sum_of")
+    blocks = [block for block in function.split("\n\n") if f"{RUNTIME}, i64 40)" in block]
+    # The keys and the row each call the shim only in a block that a test can skip.
+    assert len(blocks) == 2 and not any("inttoptr" in block for block in blocks)
+
+
+def test_evict_fetches_no_line_that_is_only_written(steps, count):
+    assert "1 store sends only its bytes" in steps.report("blind")
+    stats = count("blind")
+    assert stats["line_fetched_bytes"] == 0
+    assert pages_fetched(stats) < SIZE / 16
+
+
+def test_evict_fetches_no_range_that_is_overwritten(steps, count):
+    assert "a range that it overwrites is not fetched" in steps.report("overwritten")
+    assert steps.calls("overwritten") == steps.calls("shifted") == {"overwrite"}
+    assert count("overwritten")["fetched_bytes"] < SIZE / 8
+    assert count("shifted")["fetched_bytes"] > SIZE * 0.9
+
+
+def test_fields_fetches_one_line_of_each_record(steps, count):
+    assert "2 strides' lines go first" in steps.report("fields")
+    stats = count("fields")
+    assert stats["line_fetched_bytes"] > SIZE / 10
+    assert stats["fetched_bytes"] < SIZE / 3
+
+
+def test_threads_each_batch_their_own_lines(count):
+    stats = count("threads")
+    assert stats["line_fetched_bytes"] > 0.8 * COUNT * LINE
+    assert stats["line_batches"] < COUNT / 50
+
+
+@pytest.mark.parametrize("loop", ["atomic", "volatile"])
+def test_threads_leaves_atomic_and_volatile_accesses_to_pages(count, loop):
+    stats = count(loop)
+    assert stats["line_fetched_bytes"] == 0
+    assert pages_fetched(stats) > 800 * 4096
+
+
+def test_a_staged_loop_keeps_its_lines_and_variables_for_a_debugger(far, build):
+    staged = build.staged("steps.c", "-O2", "-g")
+    commands = ["set breakpoint pending on", "break far::shim::loops::StagedRun::plan"]
+    commands += ["run", "backtrace", "kill"]
+    gdb = ["gdb", "-batch", "-nx", *(f"-ex={each}" for each in commands), "--args", staged, "indexed"]
+    said = run_paged(far, gdb, local="24M").stdout
+    line = next(n for n, text in enumerate(STEPS.read_text().splitlines(), 1) if "/* indexed" in text)
+    assert re.search(rf"in indexed \(nodes=0x\w+, keys=0x\w+, count=30000\)\s+at \S*steps.c:{line}", said)
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-fsanitize=address", "-ffp-model=strict"])
+def test_some_builds_are_left_as_they_are(flags):
+    compiled = Compiled(STEPS, flags)
+    assert RUNTIME not in compiled.code
+    assert compiled.report("indexed").startswith("left to paging: ")
