@@ -160,12 +160,11 @@ bool is_barrier(Instruction& instruction, const TargetLibraryInfo& library) {
   return !call->doesNotAccessMemory() || call->mayHaveSideEffects();
 }
 
-// Scopes of aliasing may hold within only one iteration, so just the types and the objects count.
+// Only the objects count. Scopes of aliasing may hold within just one iteration, and a store may
+// give memory that was read as one type another.
 bool may_overlap(const Access& one, const Access& other, AAResults& aliases) {
   const auto object_of = [](const Access& access) {
-    AAMDNodes types;
-    types.TBAA = access.instruction->getAAMetadata().TBAA;
-    return MemoryLocation::getBeforeOrAfter(access.pointer(), types);
+    return MemoryLocation::getBeforeOrAfter(access.pointer());
   };
   BatchAAResults batch(aliases);
   batch.enableCrossIterationMode();

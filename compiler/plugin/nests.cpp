@@ -1,11 +1,14 @@
 #include "compiler/plugin/nests.h"
 
 #include <llvm/ADT/SmallSet.h>
+#include <llvm/Analysis/CFG.h>
+#include <llvm/Analysis/LoopIterator.h>
 #include <llvm/Analysis/ScalarEvolutionExpressions.h>
 #include <llvm/IR/IntrinsicInst.h>
 
 #include <bit>
 
+#include "compiler/plugin/rounding.h"
 #include "proto/shim_lines.h"
 
 namespace far::compiler {
@@ -130,6 +133,11 @@ std::string examine(Nest& nest, const Analyses& analyses) {
   for (const BasicBlock* block : root.blocks()) size += block->sizeWithoutDebug();
   if (size > kMostInstructions) return "it is too long";
   if (!all_of(loops, std::mem_fn(&Loop::isLoopSimplifyForm))) return "it has a computed goto";
+  // Such a cycle has no header at which the scout could count.
+  LoopBlocksRPO order(&root);
+  order.perform(&analyses.loops);
+  if (containsIrreducibleCFG<const BasicBlock*>(order, analyses.loops))
+    return "it has a goto into a loop";
   for (BasicBlock* block : root.blocks()) {
     for (Instruction& instruction : *block) {
       if (!can_copy(instruction)) return "it has assembly, a computed goto or a stack allocation";
@@ -156,6 +164,8 @@ std::string examine(Nest& nest, const Analyses& analyses) {
   if (none_of(nest.accesses,
               [](const Access& any) { return is_scattered(any) && !any.is_chained; }))
     return "each address comes from the one before";
+  if (!can_fix_rounding(root, nest.accesses, analyses.loops))
+    return "fast math could round differently by lines";
   const unsigned most = analyses.evolution.getSmallConstantMaxTripCount(&root);
   if (most != 0 && most < kFewestIterations) return "it has too few iterations";
 
@@ -235,7 +245,8 @@ void report(const Nest& nest, const Analyses& analyses) {
   add(nest.barriers.size(), "call or atomic access ends a batch",
       "calls or atomic accesses end a batch");
   report_done(*nest.root, what, analyses.remarks);
-  for (const Loop* inner : drop_begin(nest.root->getLoopsInPreorder())) {
+  const auto all = nest.root->getLoopsInPreorder();
+  for (const Loop* inner : drop_begin(all)) {
     report_done(*inner, "batched with the loop around it", analyses.remarks);
   }
 }

@@ -11,6 +11,7 @@
 #include "compiler/plugin/fusion.h"
 #include "compiler/plugin/profiled.h"
 #include "compiler/plugin/range_hints.h"
+#include "compiler/plugin/rounding.h"
 #include "compiler/plugin/runtime_calls.h"
 #include "compiler/plugin/staged_copy.h"
 
@@ -70,6 +71,7 @@ std::vector<loops::Note> transform(Function& function, bool is_profiled,
   }
   if (nests.empty()) return {};
 
+  for (const Nest& nest : nests) fix_rounding(*nest.root);
   for (const Nest& nest : nests)
     formLCSSARecursively(*nest.root, analyses.dominators, &analyses.loops, &analyses.evolution);
   const PostDominatorTree post_dominators(function);

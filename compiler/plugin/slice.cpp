@@ -78,6 +78,7 @@ bool Slice::can_compute(const Instruction& instruction) const {
   const DataLayout& layout = instruction.getModule()->getDataLayout();
   if (!is_simple(instruction.getType(), layout)) return false;
   if (const auto* intrinsic = dyn_cast<IntrinsicInst>(&instruction)) {
+    if (intrinsic->getIntrinsicID() == Intrinsic::arithmetic_fence) return true;
     // Those of the target may be anything, and fixed-point division traps.
     return intrinsic->hasFnAttr(Attribute::Speculatable) && intrinsic->doesNotAccessMemory() &&
            intrinsic->getIntrinsicID() != Intrinsic::threadlocal_address &&

@@ -44,7 +44,11 @@ class LineTable {
     const std::uint16_t place = place_of(line);
     index_[place] = static_cast<std::uint16_t>(size_ + 1);
     pages_[page_place(line)] = true;
-    return lines_[size_++] = {.address = line, .place = place};
+    Line& added = lines_[size_++];
+    added.address = line;
+    added.known = added.changed = 0;
+    added.place = place;
+    return added;
   }
   /// It may err towards true.
   bool has_lines_of_page(std::uint64_t address) const { return pages_[page_place(address)]; }

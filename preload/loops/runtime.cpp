@@ -11,6 +11,9 @@ namespace {
 /// How much of a scan is fetched before the prefetcher has seen it.
 constexpr std::uint64_t kStartOfScan = kChunkSize;
 
+/// After these, it looks whether the loop has woken.
+constexpr std::int64_t kTicksOfPlainRun = 16384;
+
 struct alignas(64) Place {
   std::atomic<bool> is_taken;
   StagedRun* run;
@@ -77,7 +80,7 @@ Run* turn(Loop* loop, Run* run) {
 }
 
 std::int64_t plan(Run* run, std::uint64_t header) {
-  return staged(run) != nullptr ? staged(run)->plan(header) : INT32_MAX;
+  return staged(run) != nullptr ? staged(run)->plan(header) : kTicksOfPlainRun;
 }
 
 std::uint64_t access(Run* run, std::uint64_t site, std::uint64_t address) {

@@ -30,11 +30,11 @@ class Scouting {
   };
 
   void run_pass(std::uint64_t header);
-  View view_scan(std::size_t index, std::uint64_t address);
-  View view_line(const Site& site, std::uint64_t line);
+  const std::byte* look_at_scan(std::size_t index);
+  const std::byte* look_at_line(const Site& site, std::uint64_t line);
+  /// For a line of this strip that is new.
+  void want(const Site& site, std::uint64_t line, bool is_away);
   void copy_local_lines();
-  void prefetch_next_strip();
-  std::uint64_t batch() const { return reinterpret_cast<std::uintptr_t>(this); }
 
   const Loop* loop_;
   Run* run_;
@@ -42,11 +42,18 @@ class Scouting {
   std::int64_t strip_;
   /// The scout is in the next strip when it has fewer ticks left than this.
   std::int64_t ticks_of_next_strip_;
+  unsigned plans_;
+  int useful_passes_;
   bool may_pass_again_;
   /// Lines whose values this pass has lacked, and the next will have.
   std::size_t lacked_;
   std::size_t copied_;
   std::size_t next_count_;
+  struct {
+    std::uint64_t line;
+    const std::byte* bytes;
+    bool is_followed;
+  } last_;
   std::array<View, kMostSites> views_;
   std::array<Trail, kMostSites> trails_;
   std::array<const void*, LineTable::kCapacity / 2> next_lines_;

@@ -48,6 +48,9 @@ Stage::Line* Stage::add(std::uint64_t line, bool is_strided) {
 }
 
 void Stage::fetch_new() {
+  const kernel::ErrnoGuard keep_errno;
+  // fard would wait for that too, but then copy each of its lines once more.
+  if (fetched_ < table_.size()) link_->await_prefetch(reinterpret_cast<std::uintptr_t>(this));
   fetch(table_.lines().subspan(fetched_));
   fetched_ = table_.size();
 }
@@ -86,6 +89,15 @@ void Stage::complete(Line& line) {
   for_each_run(line.changed, [&](std::size_t offset, std::size_t length) {
     std::memcpy(bytes + offset, &stored[offset], length);
   });
+}
+
+void Stage::prefetch(std::span<const void* const> lines) {
+  if (lines.empty()) return;
+  const kernel::ErrnoGuard keep_errno;
+  rows::Prefetch prefetch(*link_, reinterpret_cast<std::uintptr_t>(this));
+  rows::Lookups(*link_, prefetch).run({lines, kLine}, 0);
+  prefetch.finish();
+  tally.lines_moved += prefetch.asked();
 }
 
 void Stage::write_back() {

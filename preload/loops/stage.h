@@ -20,7 +20,6 @@ class Stage {
   /// Writes back what has changed, and forgets every line.
   void close();
 
-  const rows::LineLink& link() const { return *link_; }
   std::size_t size() const { return table_.size(); }
   Line* find(std::uint64_t line) { return table_.find(line); }
   std::byte* bytes_of(const Line& line) { return table_.bytes_of(line); }
@@ -33,6 +32,8 @@ class Stage {
   Line* add(std::uint64_t line, bool is_strided);
   /// Fetches those that were added since the last call. Some may stay unknown. It never faults.
   void fetch_new();
+  /// Starts to bring lines into the process's cache.
+  void prefetch(std::span<const void* const> lines);
   /// Makes all of its bytes known, if need be by a plain load.
   void complete(Line& line);
 

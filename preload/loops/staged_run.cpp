@@ -46,17 +46,20 @@ void StagedRun::enter(Loop& loop, rows::LineLink link, HeldSignals signals, bool
 
 HeldSignals StagedRun::leave() {
   if (store_.is_due) finish_store();
+  most_staged_ = std::max(most_staged_, stage_.size());
   stage_.close();
   judge(*loop_, std::exchange(stage_.tally, {}));
   return signals_;
 }
 
 std::int64_t StagedRun::plan(std::uint64_t header) {
-  const std::int64_t ticks = strip_ = scouting_.plan(*loop_, *this, header, strip_, stage_);
-  if (stage_.size() < kLinesInStrip) strip_ = std::min(strip_ * 2, kLongestStrip);
-  if (stage_.size() > 3 * kLinesInStrip) strip_ = std::max(strip_ / 2, std::int64_t{1});
-  ticks_planned_ += ticks;
-  return ticks;
+  if (ticks_planned_ > 0 && most_staged_ < kLinesInStrip)
+    strip_ = std::min(strip_ * 2, kLongestStrip);
+  if (most_staged_ > 3 * kLinesInStrip) strip_ = std::max(strip_ / 2, std::int64_t{1});
+  most_staged_ = 0;
+  strip_ = scouting_.plan(*loop_, *this, header, strip_, stage_);
+  ticks_planned_ += strip_;
+  return strip_;
 }
 
 std::uint64_t StagedRun::access(std::size_t index, std::uint64_t address) {

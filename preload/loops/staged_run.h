@@ -34,6 +34,8 @@ class StagedRun : public Run {
   std::int64_t strip_;
   /// Since the loop started.
   std::int64_t ticks_planned_;
+  /// In this strip.
+  std::size_t most_staged_;
   /// A store that spans lines goes to `stored_`, and on from there at the next call.
   struct {
     std::uint64_t address;

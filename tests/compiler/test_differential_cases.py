@@ -53,6 +53,15 @@ def test_a_store_to_a_read_only_far_page_raises_sigsegv(far, build, case, level)
     run.assert_paged()
 
 
+@cases_at("-O2", "converted_in_place reused_as_another_type")
+def test_memory_may_change_its_type(far, build, case, level):
+    check(far, build, "hazards.c", case, level, expect_staging=case != "converted_in_place")
+
+
+def test_a_cycle_with_two_entries_ends(far, build):
+    check(far, build, "hazards.c", "two_entries", "-O2", expect_staging=False)
+
+
 @cases("timer unprotecting_handler")
 def test_a_signal_handler_sees_the_stores_before_it(far, build, case, level):
     check(far, build, "hazards.c", case, level)

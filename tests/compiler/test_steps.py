@@ -149,6 +149,14 @@ def test_batch_follows_two_levels(count):
     assert stats["line_batches"] < COUNT / 30
 
 
+def test_fast_math_rounds_a_loop_and_its_copy_alike():
+    compiled = Compiled(STEPS, "-ffast-math", "-O3")
+    function = compiled.function("rounded")
+    assert "plan" in compiled.calls("rounded") and "@llvm.arithmetic.fence" in function
+    assert not re.search(r"f(add|mul) fast|x double>", function)
+    assert "fast math could round differently" in compiled.report("rounded_rows")
+
+
 def test_batch_fuses_only_loops_that_are_independent(steps, count):
     assert "fused with the loop before it" in steps.report("fused")
     assert not steps.function("fused.far.scout.1") and "fused" not in steps.report("dependent")

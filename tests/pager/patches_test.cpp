@@ -59,10 +59,17 @@ class Patcher {
     std::vector<std::byte> bytes(1 + random() % std::min(longest, kPageSize - offset));
     std::ranges::generate(bytes, [&] { return static_cast<std::byte>(random()); });
     while (store->find_room(1, bytes.size()) != PatchedStore::Room::now) merge();
-    const Slot slot = store->patch(page.slot, offset, bytes, {});
+    const std::size_t after = random() % std::min(bytes.size(), PatchLog::Gap::kMost);
+    const std::size_t gap =
+        random() % (1 + std::min(kPageSize - offset - bytes.size(), PatchLog::Gap::kMost));
+    const Slot slot =
+        store->patch(page.slot, offset, bytes, {},
+                     {static_cast<std::uint8_t>(after), static_cast<std::uint8_t>(gap)});
     if (slot == Slot::none) return false;
     if (slot != page.slot) store->release(std::exchange(page.slot, slot));
-    std::ranges::copy(bytes, &page.expected.at(offset));
+    for (std::size_t at = 0; at < bytes.size(); ++at) {
+      page.expected.at(offset + at + (at < after ? 0 : gap)) = bytes[at];
+    }
     return true;
   }
 

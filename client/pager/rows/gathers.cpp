@@ -134,6 +134,15 @@ void RowServer::land(Flight& flight) {
   };
   find_entries(process, count, address_of);
   for (std::size_t index = 0; index < count; ++index) cache.touch_set(address_of(index));
+  std::vector<Slot> patched;
+  for (std::size_t index = 0; index < count; ++index) {
+    const PageEntry* entry = away_entry(index);
+    if (entry != nullptr &&
+        store_.cost_of_overlay(entry->slot, flight.lines[index].offset, cache.line().count) > 0) {
+      patched.push_back(entry->slot);
+    }
+  }
+  store_.touch_patches(patched);
   SectionFinder section_of(process);
   for (std::size_t index = 0; index < count + kLookAhead; ++index) {
     if (index < count) {

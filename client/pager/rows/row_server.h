@@ -92,7 +92,9 @@ class RowServer {
   // In scatters.cpp.
   /// Returns false if it has to wait for merges.
   bool scatter(Process& process, RowRequest& request);
-  bool write(Process& process, const RowRequest& request, std::size_t index, RegionTraits traits);
+  /// So many pieces from `index` on, as one patch.
+  bool write(Process& process, const RowRequest& request, std::size_t index, std::size_t count,
+             RegionTraits traits);
 
   // In gathers.cpp.
   /// Serves what is cached, and fetches the rest if it `may_fetch`.

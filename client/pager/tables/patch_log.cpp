@@ -136,7 +136,8 @@ PatchLog::Position PatchLog::append(Patch patch, const std::byte* bytes) {
 
 const PatchLog::Patch* PatchLog::read(Position position) const {
   const Patch& patch = *at(position);
-  const bool is_intact = std::size_t{patch.offset} + patch.length <= kPageSize &&
+  const bool is_intact = patch.offset + patch.span() <= kPageSize &&
+                         patch.gap_after <= patch.length &&
                          patch.check == check_of(patch, position);
   return is_intact ? &patch : nullptr;
 }

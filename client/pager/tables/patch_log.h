@@ -24,19 +24,33 @@ class PatchLog {
     bool operator==(const Origin&) const = default;
 
     std::uint16_t job = 0;
-    std::uint16_t section = 0;
+    std::uint8_t section = 0;
+  };
+  /// So many bytes of the page are left as they are, after the patch's first `after`. Two fields of
+  /// a structure then take one patch.
+  struct Gap {
+    static constexpr std::size_t kMost = 63;
+
+    std::uint8_t after;
+    std::uint8_t length;
   };
   /// Its bytes follow it.
   struct Patch {
     const std::byte* bytes() const { return reinterpret_cast<const std::byte*>(this + 1); }
+    /// Of what it covers in the page.
+    std::size_t span() const { return std::size_t{length} + gap_length; }
+    Origin origin() const { return {job, section}; }
 
     std::uint64_t check = 0;
     std::uint32_t alias = 0;
     /// The alias's patch before it, unless there is none that matters.
     Position previous = kNone;
-    std::uint16_t offset = 0;
-    std::uint16_t length = 0;
-    Origin origin;
+    std::uint32_t offset : 13 = 0;
+    std::uint32_t length : 13 = 0;
+    std::uint32_t gap_length : 6 = 0;
+    std::uint8_t gap_after = 0;
+    std::uint8_t section = 0;
+    std::uint16_t job = 0;
   };
   static constexpr std::size_t room_for(std::size_t length) {
     return sizeof(Patch) + (length + alignof(Patch) - 1) / alignof(Patch) * alignof(Patch);

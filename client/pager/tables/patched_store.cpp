@@ -82,7 +82,7 @@ Slot PatchedStore::make_alias(Slot base) {
 }
 
 Slot PatchedStore::patch(Slot slot, std::size_t offset, std::span<const std::byte> bytes,
-                         Origin origin) {
+                         Origin origin, PatchLog::Gap gap) {
   if (!is_alias(slot) || alias(slot).references > 1) {
     if (has_patches(slot)) return Slot::none;
     slot = make_alias(base_of(slot));
@@ -93,7 +93,10 @@ Slot PatchedStore::patch(Slot slot, std::size_t offset, std::span<const std::byt
                               .previous = own.patches > 0 ? own.newest : PatchLog::kNone,
                               .offset = static_cast<std::uint16_t>(offset),
                               .length = static_cast<std::uint16_t>(bytes.size()),
-                              .origin = origin};
+                              .gap_length = gap.length,
+                              .gap_after = gap.after,
+                              .section = origin.section,
+                              .job = origin.job};
   note_patch(patch, log_.append(patch, bytes.data()));
   return slot;
 }
@@ -103,21 +106,21 @@ void PatchedStore::note_patch(const PatchLog::Patch& patch, Position position) {
   if (own.patches == 0 || patch.previous == PatchLog::kNone) {
     own.touched = own.logged = own.patches = 0;
     own.oldest = position;
-    queue_.push_back({patch.alias, position, patch.origin});
+    queue_.push_back({patch.alias, position, patch.origin()});
   }
   own.newest = position;
-  own.touched |= lines_touched(patch.offset, patch.length);
+  own.touched |= lines_touched(patch.offset, patch.span());
   own.logged += PatchLog::room_for(patch.length);
   ++own.patches;
 }
 
 // A step of each chain in turn, so that the CPU waits for them together.
 void PatchedStore::touch_patches(std::span<const Slot> slots) const {
-  constexpr std::size_t kMostSteps = 16;
+  constexpr std::size_t kMostSteps = 64;
   std::vector<Position> next;
   for (const Slot slot : slots)
     next.push_back(has_patches(slot) ? alias(slot).newest : PatchLog::kNone);
-  for (std::size_t step = 0; step < kMostSteps; ++step) {
+  for (std::size_t step = 0; step < kMostSteps && !next.empty(); ++step) {
     for (Position& position : next) position = log_.touch(position);
     std::erase(next, PatchLog::kNone);
   }
@@ -139,13 +142,16 @@ bool PatchedStore::overlay(Slot slot, std::size_t offset, std::span<std::byte> b
     if (patch == nullptr) return false;
     position = patch->previous;
   }
+  const auto apply = [&](std::size_t place, const std::byte* run, std::size_t length) {
+    const std::size_t first = std::max(offset, place);
+    const std::size_t end = std::min(offset + bytes.size(), place + length);
+    if (first < end) std::memcpy(&bytes[first - offset], run + (first - place), end - first);
+  };
   for (std::size_t index = own.patches; index-- > 0;) {
     const PatchLog::Patch& patch = *newest_first[index];
-    const std::size_t first = std::max<std::size_t>(offset, patch.offset);
-    const std::size_t end =
-        std::min<std::size_t>(offset + bytes.size(), patch.offset + patch.length);
-    if (first < end)
-      std::memcpy(&bytes[first - offset], patch.bytes() + (first - patch.offset), end - first);
+    apply(patch.offset, patch.bytes(), patch.gap_after);
+    apply(patch.offset + patch.gap_after + patch.gap_length, patch.bytes() + patch.gap_after,
+          patch.length - patch.gap_after);
   }
   return true;
 }

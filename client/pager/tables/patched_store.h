@@ -31,14 +31,15 @@ class PatchedStore final : public PageStore {
   /// Changes the page that the caller holds as `slot`, which must first find_room(). Returns the
   /// slot to hold it by from now on: if that differs, the caller enters it and then releases the
   /// old one. Slot::none means that the page had better be fetched.
-  Slot patch(Slot slot, std::size_t offset, std::span<const std::byte> bytes, Origin origin);
+  Slot patch(Slot slot, std::size_t offset, std::span<const std::byte> bytes, Origin origin,
+             PatchLog::Gap gap = {});
 
   Slot base_of(Slot slot) const { return is_alias(slot) ? alias(slot).base : slot; }
   bool has_patches(Slot slot) const { return is_alias(slot) && alias(slot).patches > 0; }
   void touch_alias(Slot slot) const {
     if (is_alias(slot)) touch(alias(slot).patches);
   }
-  /// Of those that were taken for a merge.
+  /// For those that are about to be overlaid.
   void touch_patches(std::span<const Slot> slots) const;
   /// How much of the log overlay() would read.
   std::size_t cost_of_overlay(Slot slot, std::size_t offset, std::size_t length) const;

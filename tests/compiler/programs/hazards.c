@@ -326,6 +326,55 @@ static uint64_t endless(void) {
   return sum;
 }
 
+/* A store may give allocated memory another type, so these may be one array. */
+OPAQUE void convert(float* out, const int32_t* in, size_t count) {
+  for (size_t i = 0; i < count; ++i) out[i] = (float)in[i] * 0.5F;
+}
+
+static uint64_t converted_in_place(void) {
+  send_away(table, SIZE);
+  convert((float*)table, (const int32_t*)table, SLOTS);
+  return 0;
+}
+
+OPAQUE uint64_t read_then_reuse(const uint32_t* in, float* out, const uint32_t* at, size_t count) {
+  uint64_t sum = 0;
+  for (size_t i = 0; i < count; ++i) sum += in[at[i]];
+  for (size_t i = 0; i < count; ++i) out[at[i]] = 1;
+  return sum;
+}
+
+static uint64_t reused_as_another_type(void) {
+  send_away(table, SIZE);
+  return read_then_reuse(table, (float*)table, keys, COUNT);
+}
+
+/* The scout cannot make this call, so it would guess the same way for ever. */
+__attribute__((const)) uint64_t mix(uint64_t value);
+
+OPAQUE uint64_t jump_into_loop(const uint32_t* slots, const uint32_t* at, size_t count) {
+  uint64_t sum = 0;
+  for (size_t i = 0; i < count; ++i) {
+    uint64_t state = at[i];
+    uint32_t value;
+    if (state & 1) goto second;
+  first:
+    sum += value = slots[state % SLOTS];
+    state = state * 3 + 1;
+    if (((value ^ mix(state)) & 3) == 0) continue;
+  second:
+    sum ^= value = slots[(state ^ 77) % SLOTS];
+    state = state * 5 + 3;
+    if ((value ^ mix(state)) & 12) goto first;
+  }
+  return sum;
+}
+
+static uint64_t two_entries(void) {
+  send_away(table, SIZE);
+  return jump_into_loop(table, keys, 200);
+}
+
 #define CASE(name) \
   { #name, name }
 static const struct {
@@ -345,6 +394,9 @@ static const struct {
     CASE(forking_callee),
     CASE(staged_callee),
     CASE(timer),
+    CASE(converted_in_place),
+    CASE(reused_as_another_type),
+    CASE(two_entries),
     CASE(plain),
     CASE(endless),
 };

@@ -76,8 +76,9 @@ OPAQUE void atomic(struct node* nodes, const uint32_t* keys, size_t count) {
 
 OPAQUE uint64_t changing(const volatile struct node* nodes, const uint32_t* keys, size_t count) {
   uint64_t sum = 0;
-  for (size_t i = 0; i < count; ++i)
-    sum += nodes[keys[i]].weight + keys[keys[i] % count]; /* volatile */
+  for (size_t i = 0; i < count; ++i) { /* volatile */
+    sum += nodes[keys[i]].weight + keys[keys[i] % count];
+  }
   return sum;
 }
 
@@ -91,6 +92,20 @@ OPAQUE uint64_t chase(const struct node* nodes, size_t count) {
   uint64_t at = 0;
   for (size_t i = 0; i < count; ++i) at = (nodes[at].id + i) % (SIZE / sizeof *nodes); /* chase */
   return at;
+}
+
+OPAQUE double rounded(const double* values, const uint32_t* keys, size_t count) {
+  double sum = 0;
+  for (size_t i = 0; i < count; ++i) sum += values[keys[i]] * (double)i; /* rounded */
+  return sum;
+}
+
+OPAQUE float rounded_rows(const float* values, const uint32_t* keys, size_t count, size_t width) {
+  float sum = 0;
+  for (size_t i = 0; i < count; ++i) { /* rounded_rows */
+    for (size_t column = 0; column < width; ++column) sum += values[keys[i] * width + column];
+  }
+  return sum;
 }
 
 OPAQUE uint64_t caller(const struct node* nodes, const uint32_t* keys) {
