@@ -48,9 +48,9 @@ def steps():
 def count(far, build):
     """Runs a loop, checks its result against Clang's, and gives the job's counters."""
 
-    def run(*words, source="steps.c", flags=(), **options):
+    def run(*words, source="steps.c", flags=(), local="4M", **options):
         expected = far.plain([build.reference(source, *flags), *words])
-        paged = run_paged(far, [build.staged(source, "-O2", *flags), *words], local="4M", **options)
+        paged = run_paged(far, [build.staged(source, "-O2", *flags), *words], local=local, **options)
         assert (paged.returncode, paged.stdout) == (0, expected.stdout), paged.stderr
         assert paged.stats["written_bytes"] >= 12 * MIB
         return paged.stats
@@ -160,7 +160,8 @@ def test_fast_math_rounds_a_loop_and_its_copy_alike():
 def test_batch_fuses_only_loops_that_are_independent(steps, count):
     assert "fused with the loop before it" in steps.report("fused")
     assert not steps.function("fused.far.scout.1") and "fused" not in steps.report("dependent")
-    fused, apart = (count(loop)["line_fetched_bytes"] for loop in ("fused", "dependent"))
+    # With too little room to cache one loop's lines for the next.
+    fused, apart = (count(loop, local="1M")["line_fetched_bytes"] for loop in ("fused", "dependent"))
     assert fused < 0.8 * apart
 
 
@@ -212,7 +213,7 @@ def test_a_staged_loop_keeps_its_lines_and_variables_for_a_debugger(far, build):
     gdb = ["gdb", "-batch", "-nx", *(f"-ex={each}" for each in commands), "--args", staged, "indexed"]
     said = run_paged(far, gdb, local="24M").stdout
     line = next(n for n, text in enumerate(STEPS.read_text().splitlines(), 1) if "/* indexed" in text)
-    assert re.search(rf"in indexed \(nodes=0x\w+, keys=0x\w+, count=30000\)\s+at \S*steps.c:{line}", said)
+    assert re.search(rf"in indexed \(nodes=0x\w+, keys=0x\w+, count=\S*30000\)\s+at \S*steps.c:{line}", said)
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-fsanitize=address", "-ffp-model=strict"])

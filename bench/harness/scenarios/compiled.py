@@ -73,6 +73,8 @@ class Work:
     steps: int = 1
     longer: int = 1
     """far-c++ gets this many times the steps, so that its timed part is not over at once."""
+    is_also_forced: bool = False
+    """Its loop may be handed back to paging, which would hide what lines cost."""
 
     def command(self, program: Path) -> Command:
         return [program, *map(str, self.sizes)]
@@ -98,7 +100,9 @@ PAGERANK = Work("pagerank", "PageRank", (1 << 18, 4), "iterations", scans_apart)
 BFS = Work("bfs", "BFS", (1 << 18, 4), "searches", graph_apart)
 SPMV = Work("spmv", "SpMV", (1 << 18, 1 << 24), "rows", scans_apart, 25, 1 << 13, 1 << 15, 8)
 JOIN = Work("join", "Hash join", (1 << 21, 1 << 21), "probes", scans_apart, 25, 1 << 16, 1 << 18, 8)
-FILTER = Work("filter", "Filter", (1 << 20, 1000), "passes", long_lines, warm_up=3, steps=5)
+FILTER = Work(
+    "filter", "Filter", (1 << 20, 1000), "passes", long_lines, 25, 3, 5, is_also_forced=True
+)
 SIMPLEX = Work("simplex", "Network simplex", (1 << 13, 1 << 19), "solutions", tree_apart, 20)
 GPT2 = Work("gpt2", "GPT-2", (2, 256), "passes", lambda _: {}, warm_up=1)
 
@@ -228,6 +232,12 @@ def compare(
     yield Figure(label, f"{work.unit}/s", far.rate, plain.rate, against, faster)
     each = far.fetched_per_step, plain.fetched_per_step
     yield Figure(f"{title}: fetched for each step", "bytes", *each, against, fetched)
+    if work.is_also_forced:
+        forced = run_paged(setup, ["env", "FAR_LOOPS=always", *command], requests, twin, local)
+        label = f"{title}, with FAR_LOOPS=always"
+        yield Figure(label, f"{work.unit}/s", forced.rate, plain.rate, against)
+        each = forced.fetched_per_step, plain.fetched_per_step
+        yield Figure(f"{label}: fetched for each step", "bytes", *each, against)
     yield Figure(f"{title}: time", "s", far.seconds, twin.timed["seconds"], "native")
     yield Figure(f"{title}: merged", "MiB", far.traffic.merged_bytes / MIB)
     if random := native.timed.get("random_bytes"):

@@ -137,7 +137,7 @@ static uint64_t in_threads(void) {
 static uint64_t local_then_far(void) {
   uint32_t* near = random_keys(COUNT, 1024, 3);
   uint64_t sum = digest(table, 1024 * sizeof(struct node));
-  for (int round = 0; round < 30; ++round) sum += indexed(table, near, COUNT);
+  for (int round = 0; round < 30; ++round) sum += indexed(table, near, COUNT - round);
   return sum + indexed(table, keys, 400);
 }
 
