@@ -5,6 +5,7 @@
 #include <llvm/Analysis/LoopIterator.h>
 #include <llvm/Analysis/ScalarEvolutionExpressions.h>
 #include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/Module.h>
 
 #include <bit>
 
@@ -122,7 +123,7 @@ bool can_copy(const Instruction& instruction) {
 }
 
 /// Fills in the nest. Returns why it cannot go by lines, or nothing.
-std::string examine(Nest& nest, const Analyses& analyses) {
+std::string examine(Nest& nest, Allowance& allowance, const Analyses& analyses) {
   Loop& root = *nest.root;
   const auto loops = root.getLoopsInPreorder();
   if (any_of(loops, [&](const Loop* any) {
@@ -170,10 +171,15 @@ std::string examine(Nest& nest, const Analyses& analyses) {
   if (most != 0 && most < kFewestIterations) return "it has too few iterations";
 
   const auto follows_root = [&](const Access& any) {
-    return stride_in(analyses.evolution.getSCEV(any.pointer()), root, analyses.evolution);
+    return (is_scattered(any) &&
+            analyses.loops.getLoopFor(any.instruction->getParent()) == &root) ||
+           stride_in(analyses.evolution.getSCEV(any.pointer()), root, analyses.evolution);
   };
   if (any_of(root.getSubLoops(), is_dense) && none_of(nest.accesses, follows_root))
     return "it only repeats the loops inside";
+  if (size > allowance.for_one) return "it is too long to take without a profile";
+  if (size > allowance.for_all) return "its file has too many such loops to take without a profile";
+  allowance.for_all -= size;
   return {};
 }
 
@@ -183,12 +189,17 @@ std::string count_of(std::size_t count, const char* one, const char* many) {
 
 }  // namespace
 
-std::vector<Nest> choose_nests(const Analyses& analyses) {
+Allowance::Allowance(const Module& module, bool is_profiled)
+    : for_one(is_profiled ? kMostInstructions : kMostInstructions / 3),
+      for_all(is_profiled ? UINT_MAX
+                          : std::max(module.getInstructionCount() / 25, 4 * kMostInstructions)) {}
+
+std::vector<Nest> choose_nests(Allowance& allowance, const Analyses& analyses) {
   std::vector<Nest> nests;
   for (SmallVector<Loop*> pending(analyses.loops.begin(), analyses.loops.end());
        !pending.empty();) {
     Nest nest{pending.pop_back_val()};
-    if (const std::string reason = examine(nest, analyses); !reason.empty()) {
+    if (const std::string reason = examine(nest, allowance, analyses); !reason.empty()) {
       report_left(*nest.root, reason, analyses.remarks);
       append_range(pending, reverse(nest.root->getSubLoops()));
     } else {

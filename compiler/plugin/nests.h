@@ -18,8 +18,17 @@ struct Nest {
   loops::Note note;
 };
 
+/// How many instructions may lie in nests, since their two other forms take about three times as
+/// long to compile as they do. It is for a whole module.
+struct Allowance {
+  Allowance(const llvm::Module& module, bool is_profiled);
+
+  unsigned for_one;
+  unsigned for_all;
+};
+
 /// Also reports why each loop outside them is left to paging.
-std::vector<Nest> choose_nests(const Analyses& analyses);
+std::vector<Nest> choose_nests(Allowance& allowance, const Analyses& analyses);
 
 /// Whether it has an access that could go by lines.
 bool has_scattered_access(const llvm::Loop& loop, const Analyses& analyses);

@@ -55,14 +55,14 @@ void simplify_loops(const Analyses& analyses) {
   }
 }
 
-std::vector<loops::Note> transform(Function& function, bool is_profiled,
+std::vector<loops::Note> transform(Function& function, bool is_profiled, Allowance& allowance,
                                    FunctionAnalysisManager& manager) {
   for (;; manager.invalidate(function, PreservedAnalyses::none())) {
     simplify_loops(analyse(function, manager));
     if (!fuse_a_pair(analyse(function, manager))) break;
   }
   const Analyses analyses = analyse(function, manager);
-  std::vector<Nest> nests = choose_nests(analyses);
+  std::vector<Nest> nests = choose_nests(allowance, analyses);
   const bool has_hints = add_range_hints(function, nests, is_profiled, analyses);
   if (has_hints || !nests.empty()) {
     function.removeFnAttr(Attribute::Memory);
@@ -92,6 +92,7 @@ struct FarPass : PassInfoMixin<FarPass> {
   static PreservedAnalyses run(Module& module, ModuleAnalysisManager& modules) {
     auto& manager = modules.getResult<FunctionAnalysisManagerModuleProxy>(module).getManager();
     const auto profiled = find_profiled(module);
+    Allowance allowance(module, profiled.has_value());
     loops::Note all{.line = UINT32_MAX};
     for (Function* function : SmallVector<Function*>(make_pointer_range(module))) {
       if (function->isDeclarationForLinker() || function->hasFnAttribute(kDone)) continue;
@@ -106,7 +107,8 @@ struct FarPass : PassInfoMixin<FarPass> {
         }
         continue;
       }
-      for (const loops::Note& note : transform(*function, profiled.has_value(), manager)) {
+      for (const loops::Note& note :
+           transform(*function, profiled.has_value(), allowance, manager)) {
         all.line = std::min(all.line, note.line);
         all.ways = std::max(all.ways, note.ways);
       }

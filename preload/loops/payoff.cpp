@@ -16,12 +16,13 @@ constexpr std::int64_t kStridedPage = 2500;
 constexpr std::int64_t kLineStaged = 40;
 constexpr std::int64_t kLineMoved = 250;
 constexpr std::int64_t kWait = 16000;
-constexpr std::int64_t kSystemCall = 700;
+constexpr std::int64_t kSystemCall = 1500;
 constexpr std::int64_t kEntry = 60;
 constexpr std::int64_t kCall = 5;
 constexpr std::int64_t kTick = 2;
 /// A loop that rests stays native until it next starts, so it is given some time first.
 constexpr std::int64_t kMostCredit = 2'000'000;
+constexpr std::int64_t kMostDebtAtStart = 200'000;
 
 constexpr std::uint64_t kShortestRest = 1024;
 constexpr std::uint64_t kMostDoublings = 10;
@@ -31,6 +32,10 @@ constexpr std::uint64_t kMostDoublings = 10;
 bool is_allowed() { return settings().loops != Settings::Loops::never && !profiling::is_on(); }
 
 bool is_awake(const Loop& loop) { return chunk_map::departures().count > loop.wake.load(kRelaxed); }
+
+void judge_at_start(Loop& loop) {
+  if (loop.credit.load(kRelaxed) < -kMostDebtAtStart) rest(loop);
+}
 
 // Threads may lose each other's updates, which only delays a verdict.
 void judge(Loop& loop, const Tally& tally) {

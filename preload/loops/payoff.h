@@ -26,6 +26,8 @@ struct Tally {
 bool is_allowed();
 bool is_awake(const Loop& loop);
 void judge(Loop& loop, const Tally& tally);
+/// It is stricter, since one that starts often can soon be tried again.
+void judge_at_start(Loop& loop);
 /// Leaves the loop native until more pages have left: each time, twice as many.
 void rest(Loop& loop);
 

@@ -50,6 +50,7 @@ PlacedRun* claim() {
 }
 
 Run* enter_at(Loop* loop, bool is_start) {
+  if (is_start) judge_at_start(*loop);
   if (!is_awake(*loop)) return &plain_run;
   const kernel::ErrnoGuard keep_errno;
   HeldSignals signals{};

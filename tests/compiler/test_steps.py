@@ -101,6 +101,19 @@ def test_choose_takes_the_functions_that_a_profile_blames(far, build):
     assert "the profile shows little time lost" in profiled.report("two_levels")
 
 
+def test_choose_takes_only_so_many_loops_without_a_profile(far):
+    source = far.directory / "many.c"
+    loop = "long s = 0; for (long i = 0; i < n; ++i) s += a[b[i]] * a[b[i + n] + {0}]; return s;"
+    names = [f"f{number}" for number in range(160)]
+    functions = (f"long f{n}(long* a, int* b, long n) {{ {loop.format(n)} }}\n" for n in range(160))
+    source.write_text("".join(functions))
+    alone = Compiled(source)
+    assert "plan" in alone.calls("f0") and not alone.calls("f159")
+    assert "too many such loops to take without a profile" in alone.remarks[-1][1]
+    profiled = Compiled(source, env=far.environment({"FAR_CC_FUNCTIONS": "\n".join(names)}))
+    assert "plan" in profiled.calls("f159")
+
+
 def test_choose_takes_the_callees_too(far):
     chosen = Compiled(STEPS, env=far.environment({"FAR_CC_FUNCTIONS": "caller\nscanned"}))
     assert "plan" in chosen.calls("indexed")
