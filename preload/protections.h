@@ -3,7 +3,7 @@
 #include "base/units.h"
 
 /// The ranges that a program has made unwritable or unreadable. mprotect raises no event, so fard
-/// would go on serving their short lines. They are noted only in a job that has such lines, and
+/// would go on serving their short lines. They are noted from the attach on, and
 /// where there are many, some memory between them may count too.
 namespace far::shim::protections {
 

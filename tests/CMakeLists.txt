@@ -5,7 +5,7 @@ set(longest_first system_guest system_faults_guest rdma_guest_test system_cgroup
                   bench_harness system_budget system_real_programs system_cores system_sections)
 # An emulated CPU spins while the other waits for a core, which more than doubles a guest's work.
 # So these run one at a time, with priority. That holds only within a session, and most suites start
-# their own, so on two cores they also leave room for just one other suite: the guest with one CPU.
+# their own, so on two cores they also leave room for just one other suite.
 set(two_cpu_guests system_guest system_faults_guest rdma_guest_test)
 set(pytest /usr/bin/python3 -B -m pytest -q -ra -p no:cacheprovider)
 

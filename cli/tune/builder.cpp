@@ -65,7 +65,7 @@ std::string Builder::recipe() const {
   if (!used_profile_.empty()) {
     setting = fmt::format("{}={} ", kCompilerProfile, shell_word(used_profile_));
   }
-  return fmt::format("{}sh -c {}", setting, shell_word(command_));
+  return fmt::format("{}CCACHE_DISABLE=1 sh -c {}", setting, shell_word(command_));
 }
 
 std::string Builder::describe_state() const {

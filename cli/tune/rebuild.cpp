@@ -44,8 +44,9 @@ KeptBuild try_compiled_build(const TuneOptions& options, const Testbed& testbed,
 
   std::string reason;
   try {
+    // It may fetch nothing at all, if it only overwrites what is far.
     Tuned compiled =
-        run_rounds(options, testbed, take_profile(testbed, options.run, plain.profile.link));
+        run_rounds(options, testbed, take_profile(testbed, options.run, plain.profile.link), false);
     const double seconds = time_again(options, testbed, compiled);
     if (seconds < plain_seconds * tuning::kWinning) {
       reason = fmt::format(

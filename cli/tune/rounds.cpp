@@ -19,13 +19,14 @@ Testbed::Run planned_run(const TuneOptions& options, const Profile& profile,
   return run;
 }
 
-tuning::Verdict verify(const TuneOptions& options, const Testbed& testbed, const Profile& profile) {
+tuning::Verdict verify(const TuneOptions& options, const Testbed& testbed, const Profile& profile,
+                       bool must_page) {
   const auto time = [&](const tuning::Plan& plan, double limit) -> double {
     Testbed::Run run = planned_run(options, profile, plan);
     run.limit_seconds = limit;
     try {
       const double seconds = testbed.time(run);
-      if (plan.is_default() && !testbed.has_paged()) throw never_paged(options.run);
+      if (must_page && plan.is_default() && !testbed.has_paged()) throw never_paged(options.run);
       return seconds;
     } catch (const CommandFailed& failure) {
       // Only a change that is on trial has a limit.
@@ -45,9 +46,10 @@ tuning::Verdict verify(const TuneOptions& options, const Testbed& testbed, const
 
 }  // namespace
 
-Tuned run_rounds(const TuneOptions& options, const Testbed& testbed, Profile profile) {
+Tuned run_rounds(const TuneOptions& options, const Testbed& testbed, Profile profile,
+                 bool must_page) {
   list_profile(profile, stderr);
-  tuning::Verdict verdict = verify(options, testbed, profile);
+  tuning::Verdict verdict = verify(options, testbed, profile, must_page);
   return {std::move(profile), std::move(verdict)};
 }
 

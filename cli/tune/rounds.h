@@ -13,7 +13,8 @@ struct Tuned {
 };
 
 /// Lists the profile, and tries the plans that follow from it.
-Tuned run_rounds(const TuneOptions& options, const Testbed& testbed, tuning::Profile profile);
+Tuned run_rounds(const TuneOptions& options, const Testbed& testbed, tuning::Profile profile,
+                 bool must_page = true);
 
 /// The median of new runs with the plan that was kept. The runs that chose it flatter it.
 double time_again(const TuneOptions& options, const Testbed& testbed, const Tuned& tuned);

@@ -148,7 +148,14 @@ std::string examine(Nest& nest, Allowance& allowance, const Analyses& analyses) 
   }
   if (nest.accesses.size() > loops::kMostSites) return "it has over 64 loads and stores";
   for (Access& access : nest.accesses) classify(access, root, analyses);
-  if (none_of(nest.accesses, is_scattered)) return "no access is indirect or widely strided";
+  if (none_of(nest.accesses, is_scattered)) {
+    const auto is_special = [](const Instruction* any) {
+      return any->isAtomic() || any->isVolatile();
+    };
+    return any_of(nest.barriers, is_special) ? "atomic and volatile accesses go by page, and no "
+                                               "other is indirect or widely strided"
+                                             : "no access is indirect or widely strided";
+  }
   const auto is_dense = [&](const Loop* inner) {
     return none_of(nest.accesses, [&](const Access& any) {
       return is_scattered(any) && inner->contains(any.instruction);

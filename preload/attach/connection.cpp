@@ -66,7 +66,6 @@ void map_line_area(const Fd& file) {
     return;
   }
   kernel::madvise(area, length, MADV_DONTDUMP);
-  protections::are_noted = true;
   this_process().line_area = {area, length};
 }
 
@@ -241,6 +240,7 @@ bool Connection::take_attachment(std::span<const std::byte> request,
     return fail({"cannot map the memory shared with fard: ", describe_errno(errno)});
   }
   channel_ = static_cast<Channel*>(memory);
+  protections::are_noted = true;
   map_line_area(channel_memory_);
   bell_ = hints::open_bell();
   return true;

@@ -114,18 +114,18 @@ void stop_other_threads(int fatal_signal) {
 }
 
 void await_pages(Channel& channel) {
-  const auto pause = [] { kernel::sleep_us(kPollUs); };
   channel.room.asked = 1;
   hints::wake_evictor(channel);
   for (const std::int64_t end = kernel::now_ms() + kRoomTimeoutMs;
        channel.room.asked != 0 && kernel::now_ms() < end;) {
-    pause();
+    kernel::sleep_us(kPollUs);
   }
   CrashNote& note = channel.crash;
   note.state = State::fetch;
   hints::wake_evictor(channel);
   std::uint64_t left = 0;
-  for (std::int64_t moved_ms = kernel::now_ms(); note.state == State::fetch; pause()) {
+  for (std::int64_t moved_ms = kernel::now_ms(); note.state == State::fetch;
+       kernel::sleep_us(kPollUs)) {
     if (std::exchange(left, note.remote_pages.load()) != left) moved_ms = kernel::now_ms();
     if (kernel::now_ms() - moved_ms < kLongestStandstillMs) continue;
     State expected = State::fetch;

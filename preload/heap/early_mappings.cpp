@@ -16,6 +16,8 @@ namespace far::shim::early_mappings {
 namespace {
 
 struct Remembered {
+  Remembered at(PageRange other) const { return {other, section, owner, tagged}; }
+
   PageRange range;
   std::uint32_t section;
   Owner owner;
@@ -101,8 +103,8 @@ void remove(PageRange range) {
     if (!old.range.overlaps(range)) continue;
     storage[index] = storage[--count];
     total_size -= Bytes{old.range.length()};
-    remember({{old.range.first, range.first}, old.section, old.owner, old.tagged});
-    remember({{range.end, old.range.end}, old.section, old.owner, old.tagged});
+    remember(old.at({old.range.first, range.first}));
+    remember(old.at({range.end, old.range.end}));
   }
 }
 
@@ -110,9 +112,7 @@ void move(PageRange before, PageRange after, bool source_kept) {
   const std::span<Remembered> known = all();
   const auto source = std::ranges::find_if(
       known, [&](const Remembered& mapping) { return mapping.range.overlaps(before); });
-  const Remembered moved = source == known.end()
-                               ? Remembered{}
-                               : Remembered{after, source->section, source->owner, source->tagged};
+  const Remembered moved = source == known.end() ? Remembered{} : source->at(after);
   if (!source_kept) remove(before);
   remove(after);
   remember(moved);

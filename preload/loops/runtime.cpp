@@ -1,9 +1,12 @@
 // What compiled loops call. A run is claimed only while its thread calls nothing else, so an
 // exception, a longjmp or the thread's end leaves nothing behind.
 
+#include <sys/mman.h>
+
 #include "preload/heap/chunk_map.h"
 #include "preload/hints.h"
 #include "preload/loops/staged_run.h"
+#include "preload/protections.h"
 
 namespace far::shim::loops {
 namespace {
@@ -95,7 +98,10 @@ const void* look(Run* run, std::uint64_t site, std::uint64_t address) {
 void overwrite(std::uint64_t address, std::uint64_t size) {
   const PageRange inside{PageNumber::containing(address + kPageSize - 1),
                          PageNumber::containing(address + size)};
-  if (is_allowed() && address + size > address) hints::post(Hint::Kind::discard, inside);
+  // The handler of a write to a protected page may want what that held.
+  if (!is_allowed() || address + size < address || protections::may_lack(inside, PROT_WRITE))
+    return;
+  hints::post(Hint::Kind::discard, inside);
 }
 
 void scan(std::uint64_t address, std::uint64_t size) {

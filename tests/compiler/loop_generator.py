@@ -454,14 +454,35 @@ class Function:
 
 
 STATEMENTS = [
-    "read", "update", "blind_store", "floats", "store_and_undo", "rewritten_keys", "straddle",
-    "struct_copy", "conditional", "early_exit", "call", "rare_call", "volatile", "atomic",
+    "read",
+    "update",
+    "blind_store",
+    "floats",
+    "store_and_undo",
+    "rewritten_keys",
+    "straddle",
+    "struct_copy",
+    "conditional",
+    "early_exit",
+    "call",
+    "rare_call",
+    "volatile",
+    "atomic",
 ]
 INDEXES = ["two_level", "loaded", "stride", "division"]
 SHAPES = [
-    "two_deep", "three_deep", "long_rows", "neighbours", "independent_neighbours", "chase",
-    "overwrite", "overwrite_by_memset", "overwrite_from_elsewhere", "overwrite_from_overlap",
-    "overwrite_with_exit", "overwrite_with_gaps",
+    "two_deep",
+    "three_deep",
+    "long_rows",
+    "neighbours",
+    "independent_neighbours",
+    "chase",
+    "overwrite",
+    "overwrite_by_memset",
+    "overwrite_from_elsewhere",
+    "overwrite_from_overlap",
+    "overwrite_with_exit",
+    "overwrite_with_gaps",
 ]
 
 

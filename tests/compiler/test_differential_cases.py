@@ -58,6 +58,12 @@ def test_memory_may_change_its_type(far, build, case, level):
     check(far, build, "hazards.c", case, level, expect_staging=case != "converted_in_place")
 
 
+@pytest.mark.parametrize("config", [None, '[[section]]\nname = "default"\nline = "4K"\n'])
+def test_a_protected_range_keeps_its_bytes_until_it_is_overwritten(far, build, config):
+    case = "saved_before_overwrite"
+    check(far, build, "hazards.c", case, "-O2", config=config, expect_staging=False)
+
+
 def test_a_cycle_with_two_entries_ends(far, build):
     check(far, build, "hazards.c", "two_entries", "-O2", expect_staging=False)
 
@@ -135,7 +141,7 @@ def test_a_staged_loop_outlives_fard(far, build, level):
             print(file=process.stdin, flush=True)
             assert read_line(process.stdout) == "" and process.poll() is None
 
-    def has_fetched_lines():
+    def lines_fetched():
         finish_a_round()
         return Scrape(cluster.fard).one("far_section_line_fetched_bytes_total", section="default")
 
@@ -146,7 +152,8 @@ def test_a_staged_loop_outlives_fard(far, build, level):
     for _ in range(6 if FULL else 2):
         cluster.restart_fard()
         finish_a_round()
-    wait_until(has_fetched_lines, "the loop is staged again")
+    before = lines_fetched()
+    wait_until(lambda: lines_fetched() > before, "the loop is staged again")
     run = far.finish(process)
     rounds = run.stdout.split()[0]
     expected = far.plain([build.reference("hazards.c"), "endless"], env={"ROUNDS": rounds})

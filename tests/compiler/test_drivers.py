@@ -1,13 +1,14 @@
 """far-cc and far-c++ are Clang to everyone who calls them, but for their own flags."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import signal
 
 import pytest
-from harness import BUILD, ROOT, program
+from harness import BUILD, ROOT, program, wait_until
 
 PLUGIN = BUILD / "lib/far/far-cc.so"
 SOURCES = {
@@ -88,6 +89,7 @@ def test_output_and_status_are_clangs(far, words):
 
 def test_a_signal_ends_it_as_it_would_clang(far):
     process = far.start([program("far-cc"), "-x", "c", "-c", "-"])
+    wait_until(lambda: "clang" in os.readlink(f"/proc/{process.pid}/exe"), "it has become Clang")
     process.send_signal(signal.SIGTERM)
     assert far.finish(process, check=False).returncode == -signal.SIGTERM
 

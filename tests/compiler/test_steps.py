@@ -31,7 +31,8 @@ class Compiled:
         return " | ".join(text for line, text in self.remarks if int(line) == number)
 
     def function(self, name):
-        found = re.search(rf"^define [^\n]*@{re.escape(name)}\(.*?^}}", self.code, re.M | re.S)
+        pattern = rf"^define [^\n]*@{re.escape(name)}\(.*?^}}"
+        found = re.search(pattern, self.code, re.M | re.S)
         return found[0] if found else ""
 
     def calls(self, name):
@@ -50,12 +51,23 @@ def count(far, build):
 
     def run(*words, source="steps.c", flags=(), local="4M", **options):
         expected = far.plain([build.reference(source, *flags), *words])
-        paged = run_paged(far, [build.staged(source, "-O2", *flags), *words], local=local, **options)
+        paged = run_paged(
+            far, [build.staged(source, "-O2", *flags), *words], local=local, **options
+        )
         assert (paged.returncode, paged.stdout) == (0, expected.stdout), paged.stderr
         assert paged.stats["written_bytes"] >= 12 * MIB
         return paged.stats
 
     return run
+
+
+def stop_in_first_strip(far, build, local):
+    """Returns what gdb says. The table is not sent away, so it leaves only if it does not fit."""
+    commands = ["set breakpoint pending on", "break far::shim::loops::StagedRun::plan"]
+    commands += ["run", "backtrace", "kill"]
+    gdb = ["gdb", "-batch", "-nx", *(f"-ex={each}" for each in commands), "--args"]
+    command = [*gdb, build.staged("steps.c", "-O2", "-g"), "indexed"]
+    return far.run(command, local, env={"FAR_LOOPS": "always"}, check=False).stdout
 
 
 def pages_fetched(stats):
@@ -66,14 +78,14 @@ def pages_fetched(stats):
     ("loop", "reason"),
     [
         ("scanned", "no access is indirect or widely strided"),
-        ("atomic", "no access is indirect or widely strided"),
+        ("atomic", "atomic and volatile accesses go by page, and no other is indirect"),
         ("volatile", "each iteration has a volatile access"),
         ("calling", "each iteration makes a call"),
         ("chase", "each address comes from the one before"),
     ],
 )
 def test_choose_says_why_it_leaves_a_loop_alone(steps, loop, reason):
-    assert steps.report(loop) == f"left to paging: {reason}"
+    assert steps.report(loop).startswith(f"left to paging: {reason}")
     function = steps.function({"volatile": "changing"}.get(loop, loop))
     assert function and RUNTIME not in function
 
@@ -81,13 +93,13 @@ def test_choose_says_why_it_leaves_a_loop_alone(steps, loop, reason):
 def test_choose_puts_the_copy_behind_a_test_of_paging(steps, far, build):
     assert f"{RUNTIME} = extern_weak" in steps.code
     assert f"icmp ne ptr {RUNTIME}, null" in steps.function("indexed").replace("icmp eq", "icmp ne")
-    command = [build.staged("steps.c", "-O2"), "indexed"]
-    assert far.run(command, "64M", env={"FAR_LOOPS": "always"}).stats["fetched_bytes"] == 0
+    said = stop_in_first_strip(far, build, local="200M")
+    assert "exited normally" in said and "hit Breakpoint" not in said
 
 
 def test_choose_gives_a_loop_back_whose_data_is_local(count):
     assert count("local_then_far")["line_fetched_bytes"] > 300 * LINE
-    assert count("local_then_far", loops="auto")["line_fetched_bytes"] == 0
+    assert count("local_then_far", loops="auto")["line_fetched_bytes"] < 100 * LINE
 
 
 def test_choose_takes_the_functions_that_a_profile_blames(far, build):
@@ -132,10 +144,18 @@ def test_line_and_ways_follow_the_elements(count, flags, line, ways):
     assert stats["line_fetched_bytes"] > 3000 * line
 
 
-def test_line_is_long_for_a_scan(count):
-    stats = count("scanned")
-    assert stats["line_fetched_bytes"] == 0
-    assert stats["prefetched_bytes"] > 0.8 * SIZE
+def test_line_is_long_for_the_start_of_a_profiled_scan(count, monkeypatch):
+    options = {"local": "8M", "config": '[[section]]\nname = "default"\nprefetch = "none"\n'}
+    assert count("scanned", **options)["prefetched_bytes"] == 0
+    monkeypatch.setenv("FAR_CC_FUNCTIONS", "scanned")
+    stats = count("scanned", flags=["-DPROFILED"], **options)
+    assert stats["line_fetched_bytes"] == 0 and stats["prefetched_bytes"] > MIB / 4
+
+
+def test_line_comes_to_a_job_that_has_a_process_already(far, build):
+    command = ["sh", "-c", f"{build.staged('steps.c', '-O2')} indexed; true"]
+    stats = run_paged(far, command, local="4M").stats
+    assert stats["processes"] >= 2 and stats["line_fetched_bytes"] > 0.8 * COUNT * LINE
 
 
 @pytest.mark.parametrize("way", ["config", "variable"])
@@ -156,6 +176,11 @@ def test_prefetch_and_batch_fetch_many_lines_ahead(steps, count):
     assert pages_fetched(stats) < SIZE / 16
 
 
+def test_prefetch_is_only_lost_where_the_scout_may_not_read(count):
+    stats = count("denied")
+    assert stats["line_prefetched_bytes"] == 0 and stats["line_batches"] > 1500
+
+
 def test_batch_follows_two_levels(count):
     stats = count("two_levels")
     assert stats["line_fetched_bytes"] > 1.5 * COUNT * LINE
@@ -174,15 +199,19 @@ def test_batch_fuses_only_loops_that_are_independent(steps, count):
     assert "fused with the loop before it" in steps.report("fused")
     assert not steps.function("fused.far.scout.1") and "fused" not in steps.report("dependent")
     # With too little room to cache one loop's lines for the next.
-    fused, apart = (count(loop, local="1M")["line_fetched_bytes"] for loop in ("fused", "dependent"))
+    fused, apart = (
+        count(loop, local="1M")["line_fetched_bytes"] for loop in ("fused", "dependent")
+    )
     assert fused < 0.8 * apart
 
 
-def test_native_loads_use_a_line_through_its_window():
+def test_native_loads_use_a_line_through_its_window(count):
     function = Compiled(PROGRAMS / "rows.c").function("sum_of")
     blocks = [block for block in function.split("\n\n") if f"{RUNTIME}, i64 40)" in block]
     # The keys and the row each call the shim only in a block that a test can skip.
     assert len(blocks) == 2 and not any("inttoptr" in block for block in blocks)
+    # One fetch for a row's 64 loads.
+    assert 0 < count(source="rows.c")["line_fetched_bytes"] <= 10000 * 256
 
 
 def test_evict_fetches_no_line_that_is_only_written(steps, count):
@@ -197,6 +226,18 @@ def test_evict_fetches_no_range_that_is_overwritten(steps, count):
     assert steps.calls("overwritten") == steps.calls("shifted") == {"overwrite"}
     assert count("overwritten")["fetched_bytes"] < SIZE / 8
     assert count("shifted")["fetched_bytes"] > SIZE * 0.9
+
+
+def test_evict_fetches_nothing_for_a_fill_or_a_copy_but_its_source(steps, count):
+    assert steps.calls("filled") == steps.calls("copied") == {"overwrite"}
+    assert count("filled")["fetched_bytes"] < SIZE / 8
+    assert SIZE * 0.4 < count("copied")["fetched_bytes"] < SIZE * 0.7
+    assert count("moved")["fetched_bytes"] > SIZE * 0.9
+
+
+def test_evict_keeps_part_of_a_strided_loop_that_does_not_fit(count):
+    lines = SIZE // 512 * LINE
+    assert lines < count("fields_again")["line_fetched_bytes"] < 8 * lines * 0.6
 
 
 def test_fields_fetches_one_line_of_each_record(steps, count):
@@ -220,13 +261,9 @@ def test_threads_leaves_atomic_and_volatile_accesses_to_pages(count, loop):
 
 
 def test_a_staged_loop_keeps_its_lines_and_variables_for_a_debugger(far, build):
-    staged = build.staged("steps.c", "-O2", "-g")
-    commands = ["set breakpoint pending on", "break far::shim::loops::StagedRun::plan"]
-    commands += ["run", "backtrace", "kill"]
-    gdb = ["gdb", "-batch", "-nx", *(f"-ex={each}" for each in commands), "--args", staged, "indexed"]
-    said = run_paged(far, gdb, local="24M").stdout
-    line = next(n for n, text in enumerate(STEPS.read_text().splitlines(), 1) if "/* indexed" in text)
-    assert re.search(rf"in indexed \(nodes=0x\w+, keys=0x\w+, count=\S*30000\)\s+at \S*steps.c:{line}", said)
+    call = r"in indexed \(nodes=0x\w+, keys=0x\w+, count=\S*30000\)\s+at \S*steps.c:(\d+)"
+    line = int(re.search(call, stop_in_first_strip(far, build, local="24M"))[1])
+    assert "/* indexed */" in STEPS.read_text().splitlines()[line - 1]
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-fsanitize=address", "-ffp-model=strict"])

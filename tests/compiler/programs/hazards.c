@@ -326,6 +326,23 @@ static uint64_t endless(void) {
   return sum;
 }
 
+static volatile uint64_t saved;
+
+static void save_and_unlock(int number) {
+  saved = digest(table, SIZE);
+  mprotect(table, SIZE, PROT_READ | PROT_WRITE);
+}
+
+OPAQUE void fill(void* start, size_t size) { memset(start, 7, size); }
+
+static uint64_t saved_before_overwrite(void) {
+  signal(SIGSEGV, save_and_unlock);
+  send_away(table, SIZE);
+  mprotect(table, SIZE, PROT_READ);
+  fill(table, SIZE);
+  return saved;
+}
+
 /* A store may give allocated memory another type, so these may be one array. */
 OPAQUE void convert(float* out, const int32_t* in, size_t count) {
   for (size_t i = 0; i < count; ++i) out[i] = (float)in[i] * 0.5F;
@@ -397,6 +414,7 @@ static const struct {
     CASE(converted_in_place),
     CASE(reused_as_another_type),
     CASE(two_entries),
+    CASE(saved_before_overwrite),
     CASE(plain),
     CASE(endless),
 };

@@ -1,9 +1,14 @@
 /* One loop for each thing that far-cc does or declines. The tests find a loop by the name in its
  * comment. `steps NAME` sends the table away and runs that loop, and fetches nothing else. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include "support.h"
 
@@ -63,6 +68,10 @@ OPAQUE void overwritten(uint64_t* words, size_t count) {
 OPAQUE void shifted(uint64_t* words, const uint64_t* from, size_t count) {
   for (size_t i = 0; i < count; ++i) words[i] = from[i] + 1; /* shifted */
 }
+
+OPAQUE void filled(void* start, size_t size) { memset(start, 7, size); }
+
+OPAQUE void copied(void* to, const void* from, size_t size) { memmove(to, from, size); }
 
 OPAQUE uint64_t scanned(const uint64_t* words, size_t count) {
   uint64_t sum = 0;
@@ -141,6 +150,23 @@ static uint64_t local_then_far(void) {
   return sum + indexed(table, keys, 400);
 }
 
+static void deny_safe_reads(void) {
+  struct sock_filter filter[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) != 0) exit(1);
+}
+
+static uint64_t fields_again(void) {
+  uint64_t sum = 0;
+  for (int pass = 0; pass < 8; ++pass) sum += fields(table, SIZE / sizeof(struct record) - pass);
+  return sum;
+}
+
 static uint64_t run(const char* name) {
   const size_t words = SIZE / sizeof(uint64_t);
   if (strcmp(name, "indexed") == 0) return caller(table, keys);
@@ -152,6 +178,11 @@ static uint64_t run(const char* name) {
   if (strcmp(name, "volatile") == 0) return changing(table, keys, 1000);
   if (strcmp(name, "threads") == 0) return in_threads();
   if (strcmp(name, "local_then_far") == 0) return local_then_far();
+  if (strcmp(name, "fields_again") == 0) return fields_again();
+  if (strcmp(name, "denied") == 0) return deny_safe_reads(), indexed(table, keys, 2000);
+  if (strcmp(name, "filled") == 0) filled(table, SIZE);
+  if (strcmp(name, "copied") == 0) copied(table, (char*)table + SIZE / 2, SIZE / 2);
+  if (strcmp(name, "moved") == 0) copied(table, (char*)table + 5000, SIZE - 5000);
   if (strcmp(name, "blind") == 0) blind(table, keys, COUNT);
   if (strcmp(name, "overwritten") == 0) overwritten(table, words);
   if (strcmp(name, "shifted") == 0) shifted(table, (uint64_t*)table + 600, words - 600);
