@@ -17,7 +17,7 @@ far_program(fard
           daemon/restart/keeper.cpp daemon/restart/lost_processes.cpp daemon/restart/takeover.cpp
           daemon/workers/worker.cpp daemon/workers/worker_pool.cpp
           metrics/daemon_status.cpp metrics/host_metrics.cpp
-          metrics/section_census.cpp
+          metrics/node_metrics.cpp metrics/section_census.cpp
           system/call_timeout.cpp system/file_holder.cpp system/peer_pod.cpp system/poller.cpp
           system/runahead_broker.cpp system/shared_memory.cpp system/untrusted_fd.cpp
           system/untrusted_socket.cpp

@@ -1,6 +1,7 @@
 #include "client/metrics/host_metrics.h"
 
 #include "client/api/control.h"
+#include "client/metrics/node_metrics.h"
 
 namespace far {
 namespace {
@@ -73,38 +74,6 @@ void add_job(Metrics& metrics, const JobSnapshot& job) {
   }
 }
 
-void add_node(Metrics& metrics, const NodeStatus& node) {
-  const Labels labels{{"node", node.address.empty() ? node.name : node.address}};
-  const auto add = adder(metrics, labels);
-  add("far_node_up", "Whether the node is connected and answers in time",
-      node.health == NodeHealth::up ? 1 : 0);
-  add("far_node_draining", "Whether pages are being moved off the node",
-      node.drain == DrainState::moving ? 1 : 0);
-  add("far_node_capacity_bytes", "The most that the node lends", node.capacity);
-  add("far_node_free_bytes", "What the node has left, for all hosts", node.free);
-  add("far_node_leased_bytes", "What this host leases there", node.leased);
-  add("far_node_used_bytes", "The part of the leases that holds pages", node.used);
-  add("far_node_read_bytes_total", "Read from the node", node.read);
-  add("far_node_written_bytes_total", "Written to the node", node.written);
-  add("far_node_link_failures_total", "Connections to the node that broke", node.link_failures);
-  add("far_node_bad_pages_total", "Pages that came back with a wrong digest", node.bad_pages);
-}
-
-void add_store(Metrics& metrics, const StoreStatus& store) {
-  const auto add = adder(metrics);
-  add("far_pages_short_of_replicas", "Pages with too few reachable copies, or in too few zones",
-      store.short_of_replicas.count);
-  add("far_pages_unreachable", "Pages with no reachable copy", store.unreachable.count);
-  add("far_write_buffer_bytes", "Evicted, and not yet on every replica", store.buffered);
-  add("far_failed_fetches_total", "Fetches that found no good copy", store.failed_fetches);
-  add("far_failovers_total", "Read requests that a broken link failed", store.failovers);
-  add("far_repaired_pages_total", "Pages read from a good copy after a bad one",
-      store.repaired.count);
-  add("far_copied_bytes_total", "Copied between nodes by rebuilds, drains and tiering",
-      store.copied);
-  for (const NodeStatus& node : store.nodes) add_node(metrics, node);
-}
-
 }  // namespace
 
 void add_job_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& workers) {
@@ -151,7 +120,7 @@ void add_host_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& worke
   add("far_lost_pages_total", "Pages that could not be fetched", all.lost.count);
   metrics.add_histogram({"far_miss_seconds", "How long faults waited for a node"}, {},
                         Latencies::kBounds, all.counters.misses.counts, all.counters.misses.sum);
-  add_store(metrics, merged_store_status(workers));
+  add_store_metrics(metrics, merged_store_status(workers));
 }
 
 }  // namespace far
