@@ -41,7 +41,7 @@ install_packages() {
   say "Installing ${missing[*]}"
   as_root apt-get -q update
   as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=600 \
-    install --no-install-recommends "${missing[@]}"
+    satisfy --no-install-recommends "${missing[@]}"
   # Debian starts the servers that it installs, but only their programs are wanted.
   [ -d /run/systemd/system ] || return 0
   for line in "${missing[@]}"; do
@@ -51,7 +51,12 @@ install_packages() {
   done
 }
 
-is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]; }
+# is_installed 'NAME | OTHER_NAME'
+is_installed() {
+  local names
+  IFS='| ' read -ra names <<<"$1"
+  [[ $(dpkg-query -W -f ' ${db:Status-Status}' "${names[@]}" 2>/dev/null) == *' installed'* ]]
+}
 
 # configure DIRECTORY CMAKE_FLAG... A new tree compiles in batches; an old one stays as it is.
 configure() {
