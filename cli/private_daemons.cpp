@@ -1,6 +1,7 @@
 #include "cli/private_daemons.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/wait.h>
 #include <array>
 #include <climits>

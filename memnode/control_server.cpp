@@ -9,10 +9,10 @@
 
 #include <random>
 
-#include "base/log.h"
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/tls_identity.h"
+#include "proto/grpc_log.h"
 #include "proto/node.grpc.pb.h"
 #include "proto/node_channel.h"
 
@@ -201,7 +201,7 @@ struct ControlServer::Parts {
 ControlServer::ControlServer(const HostPort& address, const std::filesystem::path& tls,
                              const NodeFacts& facts, LeaseTable& leases)
     : parts_(std::make_unique<Parts>(address.host, facts, !tls.empty(), leases)) {
-  gpr_set_log_function([](gpr_log_func_args* line) { log::debug("gRPC: {}", line->message); });
+  capture_grpc_log();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 

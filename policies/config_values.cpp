@@ -1,6 +1,7 @@
 #include "policies/config_values.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

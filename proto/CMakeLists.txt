@@ -24,4 +24,11 @@ endfunction()
 far_rpc(node)
 far_rpc(daemon)
 
-far_library(far_node_channel SOURCES node_channel.cpp USES far_node_rpc far_tls)
+far_library(far_node_channel SOURCES grpc_log.cpp node_channel.cpp USES far_node_rpc far_tls)
+# No way to take over gRPC's log exists on both sides of this version.
+if(GRPC_VERSION VERSION_GREATER_EQUAL 1.65)
+  pkg_check_modules(ABSEIL_LOG REQUIRED IMPORTED_TARGET GLOBAL
+                    absl_log_globals absl_log_initialize absl_log_sink_registry)
+  target_link_libraries(far_node_channel PRIVATE PkgConfig::ABSEIL_LOG)
+  target_compile_definitions(far_node_channel PRIVATE FAR_GRPC_LOGS_BY_ABSEIL)
+endif()

@@ -1,6 +1,7 @@
 #include "bench/kit/report.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdio>
 

@@ -1,6 +1,5 @@
 #include "cli/control/daemon_client.h"
 
-#include <grpc/support/log.h>
 #include <grpcpp/create_channel_posix.h>
 
 #include "base/unix_socket.h"
@@ -27,10 +26,6 @@ Fd connect_to_api(const std::string& socket) {
 }
 
 }  // namespace
-
-void silence_grpc() {
-  gpr_set_log_function([](gpr_log_func_args*) {});
-}
 
 Api DaemonClient::connect(grpc::ClientContext& context) const {
   grpc::ChannelArguments arguments;

@@ -14,9 +14,6 @@ struct Unreachable : Error {
 
 using Api = v1::Daemon::Stub;
 
-/// gRPC would write lines of its own to standard error.
-void silence_grpc();
-
 /// Calls fard's API, on a new connection each time. Calls throw Error with fard's reason.
 class DaemonClient {
  public:

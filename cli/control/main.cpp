@@ -6,6 +6,7 @@
 #include "cli/control/commands.h"
 #include "cli/control/daemon_client.h"
 #include "cli/control/table.h"
+#include "proto/grpc_log.h"
 
 int main(int argc, char** argv) {
   using namespace far::cli;
@@ -19,7 +20,7 @@ int main(int argc, char** argv) {
   flags.parse(argc, argv);
 
   std::setlocale(LC_CTYPE, "C.UTF-8");
-  silence_grpc();
+  far::capture_grpc_log();
   try {
     const int outcome = commands.at(flags.chosen_subcommand())(options);
     far::require(far::Status::of_call(std::fflush(stdout)), "write the output");

@@ -1,6 +1,7 @@
 #include "cli/control/node_probe.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <random>
 #include <set>

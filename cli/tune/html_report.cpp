@@ -1,6 +1,7 @@
 #include "cli/tune/html_report.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

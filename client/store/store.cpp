@@ -1,6 +1,7 @@
 #include "client/store/store.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>

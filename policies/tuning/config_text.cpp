@@ -1,6 +1,7 @@
 #include "policies/tuning/config_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/mailbox.h"
+#include "proto/grpc_log.h"
 #include "proto/node.grpc.pb.h"
 #include "proto/node_channel.h"
 #include "transport/proof.h"
@@ -257,10 +258,7 @@ class GrpcControl final : public ControlPlane {
 }  // namespace
 
 std::unique_ptr<ControlPlane> make_grpc_control(const StoreOptions& options) {
-  // gRPC would print every failed handshake, and the store explains a failure once.
-  static std::once_flag once;
-  std::call_once(once, gpr_set_log_function,
-                 [](gpr_log_func_args* line) { log::debug("gRPC: {}", line->message); });
+  capture_grpc_log();
   return std::make_unique<GrpcControl>(options);
 }
 

@@ -1,6 +1,7 @@
 #include "client/store/nodes/node_set.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
