@@ -207,7 +207,8 @@ DaemonPlan plan_for(const RunOptions& options) {
   const Bytes room = plan.spill_dir.empty() ? machine::memory_ceiling().size
                                             : Bytes{fs::space(plan.spill_dir).capacity};
   Bytes capacity = std::max(room / plan.nodes, kLeastCapacity);
-  if (plan.spill_dir.empty()) capacity = std::min(capacity, room);
+  // A node counts its page tables too, which take 1/512 of its capacity.
+  if (plan.spill_dir.empty()) capacity = std::min(capacity, room / 513 * 512);
   plan.node_command = {daemon_path("far-memnode"), "--log-level", level, "--listen", "127.0.0.1:0"};
   plan.node_command.push_back(fmt::format("--capacity={}", capacity.count));
   if (!options.pools.empty()) plan.node_command.push_back("--pool=" + options.pools.front());

@@ -116,6 +116,7 @@ class NodeService final : public v1::Node::Service {
           reply->set_pool(facts_.pool);
           reply->set_file_backed(facts_.file_backed);
           reply->set_lease_seconds(static_cast<std::uint32_t>(facts_.lease.count()));
+          reply->set_data_address(facts_.data_address);
           reply->set_tcp_port(facts_.tcp_port);
           reply->set_rdma_port(facts_.rdma_port);
           if (!HostPort{address_of(context->peer())}.is_loopback()) return;

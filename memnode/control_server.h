@@ -17,6 +17,8 @@ struct NodeFacts {
   std::string pool;
   bool file_backed = false;
   std::chrono::seconds lease{};
+  /// Empty where pages use the address of the control plane.
+  std::string data_address;
   std::uint16_t tcp_port = 0;
   std::uint16_t rdma_port = 0;
 };

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/tls_identity.h"
 #include "memnode/control_server.h"
+#include "memnode/data_address.h"
 #include "memnode/lease_table.h"
 #include "memnode/status_source.h"
 #include "policies/placement.h"
@@ -27,6 +28,7 @@ constexpr Duration kDrainStep = std::chrono::milliseconds(20);
 
 struct Options {
   HostPort listen;
+  std::string data_address;
   Bytes capacity;
   std::optional<HostPort> metrics;
   std::string tls;
@@ -52,6 +54,8 @@ Options read_options(int argc, char** argv) {
                 .help = "Where hosts reach this node; port 0 picks a free one",
                 .required = true},
                [&](const std::string& text) { options.listen = HostPort::parse(text).resolved(); });
+  flags.text({"--data-address", "HOST", "Move pages through this address or interface instead"},
+             options.data_address);
   flags.size({.name = "--capacity", .help = "The most to lend", .required = true},
              options.capacity);
   flags.custom(
@@ -90,12 +94,14 @@ std::optional<std::string> find_mistake(const Options& options) {
     return fmt::format("--capacity: {} is too little to lend; give a unit, as in 16G",
                        format_size(options.capacity));
   }
+  // Eight bytes for each page. Behind a huge page the kernel keeps a table ready, to split it.
+  const Bytes page_tables = options.capacity / 512;
   if (const auto ceiling = machine::memory_ceiling();
-      options.backing.empty() && options.capacity > ceiling.size) {
+      options.backing.empty() && options.capacity > ceiling.size.beyond(page_tables)) {
     return fmt::format(
-        "--capacity: {} is more than the {} of {}, so the node would be killed as it filled, with "
-        "all its pages; give less, or add --backing FILE",
-        format_size(options.capacity), format_size(ceiling.size),
+        "--capacity: {}, with {} of page tables, is more than the {} of {}, so the node would be "
+        "killed as it filled, with all its pages; give less, or add --backing FILE",
+        format_size(options.capacity), format_size(page_tables), format_size(ceiling.size),
         ceiling.of_cgroup ? "its cgroup's memory limit" : "this machine's memory");
   }
   if (const auto name = options.hosts.any_name(); name && options.tls.empty()) {
@@ -103,7 +109,19 @@ std::optional<std::string> find_mistake(const Options& options) {
         R"(without --tls a host is known only by its numeric address, so a rule for "{}" would match nobody)",
         printable(*name));
   }
+  const bool has_data_address = !options.data_address.empty();
+  const bool data_on_loopback = HostPort{options.data_address}.is_loopback();
+  if (data_on_loopback && !options.listen.is_loopback()) {
+    return fmt::format("--data-address: {} is on loopback, where other machines cannot reach it",
+                       options.data_address);
+  }
   if (options.insecure || !options.tls.empty()) return std::nullopt;
+  if (has_data_address && !data_on_loopback) {
+    return fmt::format(
+        "--data-address: {} is beyond loopback; give --tls DIR, or on a network that you trust, "
+        "add --insecure",
+        options.data_address);
+  }
   if (!options.listen.is_loopback()) {
     return fmt::format(
         "--listen: {} is beyond loopback, where anyone could lease memory; give --tls DIR, which "
@@ -120,7 +138,9 @@ std::optional<std::string> find_mistake(const Options& options) {
 }
 
 DataServers start_data_servers(const Options& options) {
-  const transport::ServerOptions wanted{.host = options.listen.host,
+  const std::string& host =
+      options.data_address.empty() ? options.listen.host : options.data_address;
+  const transport::ServerOptions wanted{.host = host,
                                         .spin = std::chrono::microseconds(options.spin_us),
                                         // A file's pages may serve another host next.
                                         .lends_pages = options.backing.empty(),
@@ -167,6 +187,7 @@ void serve(const Options& options) {
                         .pool = options.pool,
                         .file_backed = !options.backing.empty(),
                         .lease = seconds(options.lease_s),
+                        .data_address = options.data_address,
                         .tcp_port = servers.tcp->port(),
                         .rdma_port = servers.rdma ? servers.rdma->port() : std::uint16_t{0}};
   LeaseTable leases({options.capacity, static_cast<std::size_t>(options.most_sessions), facts.lease,
@@ -178,9 +199,10 @@ void serve(const Options& options) {
   if (options.metrics) status_server.emplace(*options.metrics, status);
 
   const std::string address = HostPort{options.listen.host, control.port()}.text();
-  log::info("lending {} on {}; pages move on TCP port {}{}", format_size(options.capacity), address,
-            facts.tcp_port,
-            facts.rdma_port == 0 ? "" : fmt::format(" and RDMA port {}", facts.rdma_port));
+  log::info("lending {} on {}; pages move on TCP port {}{}{}", format_size(options.capacity),
+            address, facts.tcp_port,
+            facts.rdma_port == 0 ? "" : fmt::format(" and RDMA port {}", facts.rdma_port),
+            facts.data_address.empty() ? "" : " of " + facts.data_address);
   announce_ready(options.ready_fd, address);
   const SystemdNotifier notifier(status);
 
@@ -200,14 +222,18 @@ void serve(const Options& options) {
 }  // namespace far::memnode
 
 int main(int argc, char** argv) {
-  const auto options = far::memnode::read_options(argc, argv);
+  auto options = far::memnode::read_options(argc, argv);
   far::log::start("far-memnode", options.log_level);
   far::name_limits_on_abort("far-memnode");
-  if (const auto mistake = far::memnode::find_mistake(options)) {
-    far::log::error("{}", *mistake);
-    return far::kUsageStatus;
-  }
   try {
+    // An interface may yet come up, so its absence is a failure that a restart can mend.
+    if (!options.data_address.empty()) {
+      options.data_address = far::memnode::find_data_address(options.data_address);
+    }
+    if (const auto mistake = far::memnode::find_mistake(options)) {
+      far::log::error("{}", *mistake);
+      return far::kUsageStatus;
+    }
     far::memnode::serve(options);
   } catch (const std::exception& error) {
     far::log::error("{}", far::describe(error));

@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "base/machine.h"
 #include "tests/memnode/running_node.h"
 #include "tests/support/catch.h"
 
@@ -325,6 +326,7 @@ TEST_CASE("a wrong flag is explained, and nothing starts") {
       {"--capacity=lots", R"(--capacity: "lots" is not a size)"},
       {"--capacity=16", "give a unit"},
       {"--capacity=1000T", "give less, or add --backing FILE"},
+      {"--data-address=192.0.2.7", "192.0.2.7 is beyond loopback; give --tls"},
       {"--lease=0", "from 1 to"},
       {"--log-level=warn", R"(did you mean "warning"?)"},
       {"--host-priority=db-1=8", "from 0, the lowest, to 7"},
@@ -338,6 +340,36 @@ TEST_CASE("a wrong flag is explained, and nothing starts") {
   RunningNode node({flag});
   CHECK(node.address().empty());
   CHECK(node.exit_code() == 2);
+  CHECK(mentions(node.log(), explanation));
+}
+
+TEST_CASE("a capacity must leave room for its page tables") {
+  const std::uint64_t most = machine::memory_ceiling().size.count / 513 * 512;
+  CHECK_FALSE(RunningNode({"--capacity", std::to_string(most)}).address().empty());
+  RunningNode greedy({"--capacity", std::to_string(most + kPageSize)});
+  REQUIRE(greedy.address().empty());
+  CHECK(greedy.exit_code() == 2);
+  CHECK(mentions(greedy.log(), "of page tables, is more than"));
+}
+
+TEST_CASE("a data address may be given as an interface") {
+  const RunningNode node({"--listen=127.0.0.2:0", "--data-address=lo"});
+  Host host(node, 1);
+  REQUIRE(host.open() == grpc::OK);
+  CHECK(host.opened.data_address() == "127.0.0.1");
+  REQUIRE(host.lease(1, mib(2)) == grpc::OK);
+  CHECK(host.read_page(1) == kZeros);
+}
+
+TEST_CASE("a data address that hosts could not use is explained") {
+  const auto [listen, address, explanation] =
+      GENERATE(table<std::string, std::string, std::string>({
+          {"127.0.0.1:0", "0.0.0.0", "hosts cannot connect to 0.0.0.0"},
+          {"127.0.0.1:0", "127.0.0.1:7000", "neither an interface nor a host"},
+          {"192.0.2.7:0", "lo", "127.0.0.1 is on loopback"},
+      }));
+  RunningNode node({"--listen", listen, "--data-address", address});
+  CHECK(node.exit_code() > 0);
   CHECK(mentions(node.log(), explanation));
 }
 

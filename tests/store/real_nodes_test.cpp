@@ -23,15 +23,17 @@ const char* rdma_address() { return std::getenv("FAR_TEST_RDMA_ADDRESS"); }
 
 class NodeProcess {
  public:
-  explicit NodeProcess(const std::string& listen) {
+  explicit NodeProcess(const std::string& listen, const std::vector<std::string>& flags = {}) {
     process::Pipe ready = process::Pipe::open();
     pid_ = process::fork_child([&] {
       process::die_with_parent(SIGKILL);
       process::keep_across_exec(ready.writer);
-      return process::execute({FAR_MEMNODE, "--listen", listen, "--capacity", "64M", "--insecure",
-                               "--spin-us", "0", "--log-level", "error", "--ready-fd",
-                               std::to_string(ready.writer.get())})
-          .code;
+      std::vector<std::string> command{
+          FAR_MEMNODE,         "--listen",   listen,
+          "--capacity=64M",    "--insecure", "--spin-us=0",
+          "--log-level=error", "--ready-fd", std::to_string(ready.writer.get())};
+      command.insert(command.end(), flags.begin(), flags.end());
+      return process::execute(command).code;
     });
     ready.writer = Fd();
     process::wait_readable({ready.reader.get()}, 60s);
@@ -140,6 +142,20 @@ TEST_CASE("pages go to real nodes, come back, and give their space up") {
 
   user.release(pages);
   user.wait_until([&] { return user.node(0).free + user.node(1).free == mib(128); });
+}
+
+TEST_CASE("pages go to a node's data address, and use RDMA if only that has a device") {
+  RealUser user(0, 1);
+  const std::string data = rdma_address() != nullptr ? rdma_address() : "127.0.0.2";
+  user.options.memnodes = {
+      user.nodes.emplace_back("127.0.0.1:0", std::vector{"--data-address=" + data}).address};
+  user.start();
+  REQUIRE_FALSE(user.store->why_no_node());
+  const auto pages = user.write(to_pages(mib(1)));
+  user.wait_until_healthy();
+  CHECK(user.read(pages));
+  CHECK(user.node(0).read == mib(1));
+  CHECK(user.store->transport() == (rdma_address() != nullptr ? "rdma" : "tcp"));
 }
 
 TEST_CASE("lines come from real nodes, which see only ciphertext if asked") {

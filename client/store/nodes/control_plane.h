@@ -48,6 +48,8 @@ struct NodeFacts {
   std::string zone;
   bool file_backed = false;
   Duration lease{};
+  /// Numeric, or empty where pages go to the address of the control plane.
+  std::string data_address;
   std::uint16_t tcp_port = 0;
   std::uint16_t rdma_port = 0;
   std::string pool{kDefaultPool};

@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/mailbox.h"
+#include "base/text.h"
 #include "proto/grpc_log.h"
 #include "proto/node.grpc.pb.h"
 #include "proto/node_channel.h"
@@ -40,7 +41,9 @@ bool is_on_this_machine(const v1::OpenReply& opened, const std::string& address)
   const auto listens_on = [&](const std::string& host) {
     return opened.listen_address() == HostPort{host, dialled.port}.text();
   };
-  return dialled.is_loopback() && !kBootId.empty() && opened.boot_id() == kBootId &&
+  const std::string& data = opened.data_address();
+  return dialled.is_loopback() && (data.empty() || HostPort{data}.is_loopback()) &&
+         !kBootId.empty() && opened.boot_id() == kBootId &&
          (listens_on(dialled.host) || listens_on("0.0.0.0") || listens_on("::"));
 }
 
@@ -50,6 +53,7 @@ void read(const v1::OpenReply& opened, Reply& reply) {
                  .zone = opened.zone(),
                  .file_backed = opened.file_backed(),
                  .lease = std::chrono::seconds(opened.lease_seconds()),
+                 .data_address = printable(opened.data_address()),
                  .tcp_port = static_cast<std::uint16_t>(opened.tcp_port()),
                  .rdma_port = static_cast<std::uint16_t>(opened.rdma_port()),
                  .on_this_machine = is_on_this_machine(opened, reply.call.address),

@@ -112,11 +112,12 @@ void Node::connect(Kind kind) {
   ++record_.epoch;
   order_stores();
   link_kind_ = kind;
-  link_ = driver->connect({.host = HostPort::parse(address_).host,
-                           .port = kind == Kind::rdma ? facts_.rdma_port : facts_.tcp_port,
-                           .session = record_.session,
-                           .secret = facts_.link_secret,
-                           .epoch = record_.epoch});
+  link_ = driver->connect(
+      {.host = facts_.data_address.empty() ? HostPort::parse(address_).host : facts_.data_address,
+       .port = kind == Kind::rdma ? facts_.rdma_port : facts_.tcp_port,
+       .session = record_.session,
+       .secret = facts_.link_secret,
+       .epoch = record_.epoch});
   const bool can_fall_back = kind == Kind::rdma && context_.drivers.get(Kind::tcp) != nullptr;
   due_ = context_.now + (can_fall_back ? 4s : 10s);
   state_ = LinkState::connecting;

@@ -173,7 +173,7 @@ def a_node_serves_metrics_beyond_loopback_only_when_told_that_it_is_insecure(far
 
 def a_node_refuses_more_than_its_cgroup_has_and_a_private_one_asks_for_less(far, _):
     group = Cgroup("node", 256 * MIB)
-    node = [program("far-memnode"), "--listen", "127.0.0.1:0", "--capacity", "257M"]
+    node = [program("far-memnode"), "--listen", "127.0.0.1:0", "--capacity", "256M"]
     refused = far.plain(group.inside(node), check=False)
     assert refused.returncode == 2 and "256 MiB of its cgroup's" in refused.stderr
     far.plain(group.inside(far.command_line(["true"], flags=["--transport=tcp"])))
