@@ -58,6 +58,26 @@ is_installed() {
   [[ $(dpkg-query -W -f ' ${db:Status-Status}' "${names[@]}" 2>/dev/null) == *' installed'* ]]
 }
 
+# install_from_conda FOLDER PACKAGE... makes the folder anew, unless it has just those.
+install_from_conda() {
+  local prefix=$1
+  shift
+  [ "$(cat "$prefix/installed" 2>/dev/null)" != "$*" ] || return 0
+  command -v micromamba >/dev/null ||
+    die "micromamba is not on PATH; it is needed to install $* from conda-forge"
+  say "Installing $* in $prefix"
+  rm -rf "$prefix"
+  micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@"
+  echo "$*" >"$prefix/installed"
+}
+
+# Where this machine gets Debian's packages, or else Debian's own address.
+debian_mirror() {
+  # shellcheck disable=SC2016  # apt expands it.
+  { apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' && echo http://deb.debian.org/debian; } |
+    sed -n 1p
+}
+
 # configure DIRECTORY CMAKE_FLAG... A new tree compiles in batches; an old one stays as it is.
 configure() {
   [ -e "$1/CMakeCache.txt" ] || set -- "$@" -DFAR_BATCHES=ON
