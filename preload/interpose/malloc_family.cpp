@@ -147,6 +147,12 @@ FAR_EXPORT void* malloc(std::size_t size) noexcept { return allocate_unaligned(s
 
 FAR_EXPORT void free(void* block) noexcept { release(block); }
 
+// C23's. Another allocator's would be given blocks of the shim's, and sizes that the shim has
+// rounded up. These call free by name, since an executable's own malloc may hide the shim's.
+FAR_EXPORT void free_sized(void* block, std::size_t) noexcept { free(block); }
+
+FAR_EXPORT void free_aligned_sized(void* block, std::size_t, std::size_t) noexcept { free(block); }
+
 FAR_EXPORT void* calloc(std::size_t count, std::size_t size) noexcept {
   return allocate(total_size(count, size), kNaturalAlignment, Content::zeros);
 }

@@ -128,6 +128,12 @@ def test_an_executable_with_its_own_malloc_gets_far_memory(far, fard):
         assert_passes(far, [executable, BUDGET, case], env=shim(far, fard, FAR_MIN_HEAP=None))
 
 
+@pytest.mark.parametrize("name", ["compat", "compat_own_malloc"])
+def test_sized_frees_reach_the_allocator_that_made_the_block(far, fard, name):
+    command = [program(name), BUDGET, "allocator/sized_frees_give_blocks_back"]
+    assert_passes(far, command, env=shim(far, fard, FAR_MIN_HEAP=None))
+
+
 @pytest.mark.parametrize("section", ['line = "64K"\nways = 1', 'line = "1M"'], ids=["direct", "1M"])
 @pytest.mark.parametrize(
     "case",

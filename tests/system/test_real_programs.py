@@ -157,6 +157,7 @@ def test_another_allocator_serves_new_threads_and_forks(far, library):
     fard = far.fard()
     cases = [
         "allocator/every_form_of_new_and_delete_works",
+        "allocator/sized_frees_give_blocks_back",
         "allocator/threads_free_each_others_blocks",
         "fork/fork_while_other_threads_allocate_and_fault/libc",
     ]

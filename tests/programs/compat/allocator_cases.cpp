@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -126,6 +127,30 @@ CASE(aligned_allocations_are_aligned_and_far) {
   }
   check_blocks_page(blocks);
   for (const Memory block : blocks) std::free(block.data());
+}
+
+// Driven, because Debian's glibc has neither function.
+DRIVEN_CASE(sized_frees_give_blocks_back) {
+  const auto free_with_size =
+      reinterpret_cast<void (*)(void*, std::size_t)>(dlsym(RTLD_DEFAULT, "free_sized"));
+  const auto free_with_alignment = reinterpret_cast<void (*)(void*, std::size_t, std::size_t)>(
+      dlsym(RTLD_DEFAULT, "free_aligned_sized"));
+  EXPECT(free_with_size != nullptr && free_with_alignment != nullptr);
+  const Memory region = remote_region(kSize, kFirst);
+  free_with_size(nullptr, 0);
+  free_with_alignment(nullptr, 8, 0);
+  constexpr std::size_t kRounds = 2000;
+  for (const std::size_t size : {std::size_t{8}, 2 * kPage}) {
+    std::set<void*> plain;
+    std::set<void*> aligned;
+    for (std::size_t round = 0; round < kRounds; ++round) {
+      free_with_size(*plain.insert(std::malloc(size)).first, size);
+      free_with_alignment(*aligned.insert(std::aligned_alloc(8, size)).first, 8, size);
+    }
+    EXPECT(plain.size() < kRounds / 2 && aligned.size() < kRounds / 2);
+  }
+  free_with_size(std::malloc(kLarge), kLarge);
+  check(region, kFirst);
 }
 
 CASE(odd_alignments_act_as_in_glibc) {
