@@ -43,6 +43,8 @@ target_link_options(
   far_preload PRIVATE -static-libgcc
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,defs,-z,now,-z,nodelete"
   "LINKER:--gc-sections,--exclude-libs=ALL,--as-needed,-z,noseparate-code")
+# The unwinder calls this, which glibc 2.34 lacks; see sites/modules.cpp.
+target_link_options(far_preload PRIVATE "LINKER:--wrap=_dl_find_object")
 target_link_libraries(far_preload PRIVATE far_shim_messages far_sites ${jemalloc})
 target_include_directories(far_preload INTERFACE include)
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")

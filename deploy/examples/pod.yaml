@@ -1,5 +1,5 @@
 # An unchanged image in far memory. It passes Pod Security "restricted".
-# Its namespace must be in the chart's clientNamespaces, and its image needs glibc 2.35 or later.
+# Its namespace must be in the chart's clientNamespaces, and its image needs glibc 2.34 or later.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -4,18 +4,22 @@
 #include <link.h>
 
 #include <cstdlib>
+#include <functional>
+
+#include "preload/sites/modules.h"
+
+// The bounds of this library, from the linker. Every fork needs them, and must wait for no lock.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,modernize-avoid-c-arrays)
+extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 
 namespace far::shim {
 namespace {
 
+using sites::module_at;
+
 template <typename Function>
 void find(Function& function, const char* name) {
   function = reinterpret_cast<Function>(::dlsym(RTLD_NEXT, name));
-}
-
-const void* module_of(void* address) {
-  dl_find_object found{};
-  return ::_dl_find_object(address, &found) == 0 ? found.dlfo_map_start : nullptr;
 }
 
 /// An executable that is not position-independent lists a function whose address it takes.
@@ -31,7 +35,7 @@ bool is_stub(void* function) {
 void find_next_allocator() {
   // Allocators define __libc_malloc too, so glibc is recognised by a name that only it has.
   void* next = ::dlsym(RTLD_NEXT, "malloc");
-  if (module_of(next) == module_of(::dlsym(RTLD_NEXT, "gnu_get_libc_version"))) return;
+  if (module_at(next) == module_at(::dlsym(RTLD_NEXT, "gnu_get_libc_version"))) return;
   find(next_allocator.free, "free");
   find(next_allocator.calloc, "calloc");
   find(next_allocator.realloc, "realloc");
@@ -43,7 +47,8 @@ void find_next_allocator() {
 bool program_defines_malloc() {
   // The loader has already bound this name, to the first definition that it found.
   auto* first = reinterpret_cast<void*>(&::malloc);
-  return module_of(first) != module_of(&next_allocator) && !is_stub(first);
+  const bool is_own = std::less<void*>()(__ehdr_start, first) && std::less<void*>()(first, _end);
+  return !is_own && !is_stub(first);
 }
 
 }  // namespace far::shim

@@ -19,6 +19,7 @@
 #include "preload/libc.h"
 #include "preload/loops/payoff.h"
 #include "preload/settings.h"
+#include "preload/sites/modules.h"
 
 extern "C" {
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -119,6 +120,7 @@ void after_fork_in_child() {
   } else if (inherited != Stage::local) {
     stage = inherited == Stage::attached ? Stage::local : Stage::dormant;
   }
+  sites::unlock_modules_in_child();
   own_pid = ::getpid();
   this_process().known = true;
   kernel::set_signal_mask(signal_mask_before_fork);
@@ -188,6 +190,7 @@ void start_up() {
   rules::start_profiling();
   find_next_allocator();
   libc::find_all();
+  sites::prepare_modules_for_fork();
   evictor::prepare();
   void* const next_in_line = ::dlsym(RTLD_NEXT, "__register_atfork");
   register_fork_handlers = reinterpret_cast<RegisterHandlers>(

@@ -1,17 +1,11 @@
 #include "preload/sites/callers.h"
 
-#include <dlfcn.h>
 #include <unwind.h>
+
+#include "preload/sites/modules.h"
 
 namespace far::sites {
 namespace {
-
-// Unlike dladdr and dl_iterate_phdr, this takes none of the loader's locks.
-const link_map* module_at(std::uintptr_t address) {
-  dl_find_object found;
-  return _dl_find_object(reinterpret_cast<void*>(address), &found) == 0 ? found.dlfo_link_map
-                                                                        : nullptr;
-}
 
 _Unwind_Reason_Code visit_frame(_Unwind_Context* frame, void* callers) {
   // A return address may lie just past the end of the function that made the call.
@@ -21,12 +15,12 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* frame, void* callers) {
 
 }  // namespace
 
-Callers::Callers() : own_module_(module_at(reinterpret_cast<std::uintptr_t>(&visit_frame))) {
+Callers::Callers() : own_module_(module_at(reinterpret_cast<void*>(&visit_frame))) {
   _Unwind_Backtrace(visit_frame, this);
 }
 
 bool Callers::add(std::uintptr_t address) {
-  const link_map* module = module_at(address);
+  const link_map* module = module_at(reinterpret_cast<void*>(address));
   if (module != own_module_) callers_[count_++] = {address, module};
   return count_ < callers_.size();
 }

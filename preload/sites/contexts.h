@@ -4,7 +4,7 @@
 #include <span>
 
 /// A calling context is the chain of calls that led to an allocation. As in sites.h, nothing here
-/// allocates, locks, throws or changes errno.
+/// allocates, throws or changes errno.
 namespace far::sites {
 
 /// Names the present context by the modules and offsets of its calls, so the name is the same

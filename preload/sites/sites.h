@@ -5,8 +5,9 @@
 #include <span>
 #include <string_view>
 
-/// Tells which functions and modules an allocation comes from. Nothing here allocates, locks,
-/// throws or changes errno, so it is safe inside malloc, inside dlopen and after a fork.
+/// Tells which functions and modules an allocation comes from. Nothing here allocates, throws
+/// or changes errno, and the only lock is that of modules.h, so it is safe inside malloc, inside
+/// dlopen and after a fork.
 namespace far::sites {
 
 inline constexpr std::size_t kMostSites = 32;

@@ -20,4 +20,4 @@ add_dependencies(sites_test sites_plugin)
 add_test(NAME sites_need_no_allocator_lock_or_libstdcxx
          COMMAND ${CMAKE_NM} --undefined-only $<TARGET_FILE:far_sites>)
 set_tests_properties(sites_need_no_allocator_lock_or_libstdcxx PROPERTIES
-  FAIL_REGULAR_EXPRESSION "U (_Zn|_Zd|_ZSt|_ZNK?St|__cxa|__gxx|[mc]alloc|mmap|munmap|pthread_|dl)")
+  FAIL_REGULAR_EXPRESSION "U (_Zn|_Zd|_ZSt|_ZNK?St|__cxa|__gxx|[mc]alloc|mmap|munmap|pthread_|dl(open|addr\n))")
