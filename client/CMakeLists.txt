@@ -3,7 +3,7 @@ add_subdirectory(pager)
 
 # What a job may have. It touches no socket and no kernel, so that it can be fuzzed.
 far_library(far_job_rules
-  SOURCES daemon/admission/network.cpp daemon/admission/user_rules.cpp
+  SOURCES daemon/admission/network.cpp daemon/admission/pod_names.cpp daemon/admission/user_rules.cpp
           daemon/budgets/job_budgets.cpp daemon/workers/tenant_directory.cpp
   USES far_pager)
 

@@ -59,9 +59,10 @@ std::vector<Userfault> unclaimed(const Inheritance& inherited, const WorkerPool&
   Workers& workers = pool.workers();
   std::optional<LostProcesses> lost;
   try {
-    Listener listener(options.socket, [&](Caller caller) { pool.deliver(std::move(caller)); });
+    Listener listener(options.socket, options.pod_socket,
+                      [&](Caller caller) { pool.deliver(std::move(caller)); });
     pool.open(keeper.inherited(), device);
-    DaemonStatus status(workers, options.host_local);
+    DaemonStatus status(workers, pool.pod_names(), options.host_local);
     std::optional<StatusServer> status_server;
     if (options.metrics) status_server.emplace(*options.metrics, status);
     const api::Api api(options.socket, workers);

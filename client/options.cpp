@@ -112,6 +112,18 @@ void declare_user_flags(Flags& flags, DaemonOptions& options) {
   declare_limits(flags, options.user_limits, options.host_limits);
 }
 
+void declare_pod_flags(Flags& flags, DaemonOptions& options) {
+  flags.custom({"--pod-logs", "DIR", "The kubelet's /var/log/pods, to name pods in the metrics"},
+               [&](const std::string& text) {
+                 std::error_code problem;
+                 const std::filesystem::directory_iterator listing(text, problem);
+                 if (problem) throw Error("cannot list {}: {}", text, problem.message());
+                 options.pod_logs = std::filesystem::absolute(text);
+               });
+  flags.boolean({"--pod-socket", "", "Admit every user of a pod that mounts SOCKET.pods/open"},
+                options.pod_socket);
+}
+
 }  // namespace
 
 DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
@@ -156,6 +168,7 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
                  host_local = read_size(text, kLeastShare, Bytes{UINT64_MAX});
                });
   declare_user_flags(flags, *this);
+  declare_pod_flags(flags, *this);
   flags.custom({"--metrics", "HOST:PORT", "Serve /metrics, /healthz and /readyz here"},
                [&](const std::string& text) { metrics = HostPort::parse(text).resolved(); });
   flags.integer({"--workers", "", "How many threads serve faults; each job has one"}, workers, 1,

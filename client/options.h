@@ -15,6 +15,7 @@ struct DaemonOptions : PoolOptions {
   std::string socket = shim::kDefaultSocket;
   std::optional<HostPort> metrics;
   int ready_fd = -1;
+  bool pod_socket = false;
   bool runahead = true;
   log::Level log_level = log::Level::info;
 };

@@ -70,9 +70,10 @@ void count_since_start(const WorkerSnapshot& at_start, WorkerSnapshot& now) {
 
 }  // namespace
 
-DaemonStatus::DaemonStatus(Workers& workers, Bytes host_budget)
+DaemonStatus::DaemonStatus(Workers& workers, const PodNames& pod_names, Bytes host_budget)
     : workers_(workers.shared),
       with_tenants_(workers),
+      pod_names_(pod_names),
       host_budget_(host_budget),
       snapshots_(workers_.size()),
       node_problems_(workers_.size()) {
@@ -98,7 +99,7 @@ void DaemonStatus::collect(Metrics& metrics) {
               host_budget_);
   std::vector<WorkerSnapshot> with_tenants = tenant_snapshots(with_tenants_);
   with_tenants.insert(with_tenants.end(), answers.begin(), answers.end());
-  add_job_metrics(metrics, with_tenants);
+  add_job_metrics(metrics, with_tenants, pod_names_);
   // A sum that lacked a worker would look like a counter's reset.
   if (complete) add_host_metrics(metrics, answers);
 }

@@ -5,6 +5,7 @@
 
 #include "base/shared_query.h"
 #include "base/status_server.h"
+#include "client/daemon/admission/pod_names.h"
 #include "client/daemon/workers/worker.h"
 
 namespace far {
@@ -14,7 +15,7 @@ namespace far {
 class DaemonStatus final : public StatusSource {
  public:
   /// The workers have recovered their state, and do not serve yet.
-  DaemonStatus(Workers& workers, Bytes host_budget);
+  DaemonStatus(Workers& workers, const PodNames& pod_names, Bytes host_budget);
 
   void collect(Metrics& metrics) override;
   std::optional<std::string> why_unhealthy() override;
@@ -30,6 +31,7 @@ class DaemonStatus final : public StatusSource {
   std::deque<Worker>& workers_;
   /// Tenants show only in the series by job: a user's nodes say nothing of the host's health.
   Workers& with_tenants_;
+  const PodNames& pod_names_;
   Bytes host_budget_;
   std::vector<WorkerSnapshot> at_start_;
   std::vector<SharedQuery<WorkerSnapshot>> snapshots_;

@@ -45,13 +45,16 @@ void add_section(Metrics& metrics, const Labels& labels, const SectionSnapshot& 
                         Latencies::kBounds, counters.misses.counts, counters.misses.sum);
 }
 
-void add_job(Metrics& metrics, const JobSnapshot& job) {
+void add_job(Metrics& metrics, const JobSnapshot& job, const PodName& pod) {
   // A named job has no id here, so that its next run continues the same series. But pods can have
   // the same user and name.
   const bool has_id = job.name.empty() || job.pod != Pod::host;
+  // Even an empty label keeps Prometheus from putting fard's own pod in its place.
   const Labels labels{{"user", std::to_string(job.user)},
                       {"name", job.name.empty() ? job.command : job.name},
-                      {"id", has_id ? api::format_job_id(job.id) : ""}};
+                      {"id", has_id ? api::format_job_id(job.id) : ""},
+                      {"namespace", pod.space},
+                      {"pod", pod.name}};
   const auto add = adder(metrics, labels);
   add("far_job_budget_bytes", "The job's budget", job.budget);
   add("far_job_peak_resident_bytes", "The most memory of its processes, as the kernel counts it",
@@ -76,7 +79,8 @@ void add_job(Metrics& metrics, const JobSnapshot& job) {
 
 }  // namespace
 
-void add_job_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& workers) {
+void add_job_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& workers,
+                     const PodNames& pods) {
   std::vector<const JobSnapshot*> jobs;
   for (const WorkerSnapshot& worker : workers) {
     for (const JobSnapshot& job : worker.jobs) jobs.push_back(&job);
@@ -88,7 +92,7 @@ void add_job_metrics(Metrics& metrics, const std::vector<WorkerSnapshot>& worker
   for (const JobSnapshot* job : jobs) {
     sections += job->sections.size();
     if (shown == kMostJobs || sections > kMostSections) break;
-    add_job(metrics, *job);
+    add_job(metrics, *job, pods.find(job->pod));
     ++shown;
   }
   metrics.add({"far_jobs_omitted", "Jobs that are left out of the series by job"}, {},

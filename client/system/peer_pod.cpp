@@ -110,6 +110,19 @@ Result<Fd> pidfd_of_peer(const Fd& socket) {
   return Fd(pidfd);
 }
 
+std::string cgroup_of_peer(const Fd& socket) {
+  constexpr std::string_view kUnified = "0::";
+  const Fd peer = require(pidfd_of_peer(socket), kAction);
+  std::ifstream groups(fmt::format("/proc/{}/cgroup", pids_of(peer).front()));
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with(kUnified)) continue;
+    // Throws if the peer has ended, so that its number may have passed to another.
+    pids_of(peer);
+    return line.substr(kUnified.size());
+  }
+  throw Error("cannot {}: it has ended, or is in no cgroup v2", kAction);
+}
+
 Pod pod_of_peer(const Fd& socket) {
   const std::uint64_t network = network_of(socket);
   if (socket_option<ucred>(socket, SO_PEERCRED).pid == 0) {

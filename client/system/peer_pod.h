@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "base/fd.h"
 #include "policies/pod.h"
 
@@ -12,6 +14,9 @@ namespace far {
 /// by its pid namespace if it uses the host's network. Of a peer that this process cannot see, the
 /// kernel tells only the network namespace, so there the host's network stands for the host.
 Pod pod_of_peer(const Fd& socket);
+
+/// The path of its cgroup (v2). Throws Error, also if this process cannot see the peer.
+std::string cgroup_of_peer(const Fd& socket);
 
 Result<Fd> pidfd_of_peer(const Fd& socket);
 

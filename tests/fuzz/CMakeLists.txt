@@ -14,6 +14,7 @@ endfunction()
 
 far_fuzzer(core far_core_layout)
 far_fuzzer(frames far_transport)
+far_fuzzer(pods far_base)
 far_fuzzer(rows far_pager far_store_simulation)
 far_fuzzer(runahead far_explorer)
 far_fuzzer(shim far_job_rules far_store_simulation)

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from control import PausedJob
-from harness import MIB, await_pause, read_line
+from control import PausedJob, only_job
+from harness import MIB, await_pause, program, read_line
 from scrape import METRICS, Scrape
 from users import ALICE, publish_programs
 
@@ -146,3 +146,41 @@ def test_pods_jobs_of_one_name_have_metrics_of_their_own(far, public):
     assert Scrape(machine.fard).all("far_job_processes", name="job") == [1, 1]
     for job in jobs:
         job.finish()
+
+
+def test_the_socket_for_pods_admits_any_user_but_only_through_a_mount(far, public):
+    node = far.node()
+    fard = far.fard([node], ["--pod-socket"], name="host")
+    folder = Path(fard.address + ".pods/open")
+    mount = public / "mount"
+    mount.mkdir()
+    script = 'mount --bind -o ro "$0" "$1" && shift && exec "$@"'
+    pod = [*POD, "sh", "-c", script, folder, mount]
+
+    def start(place, socket):
+        shim = far.shim(fard, "8M", FAR_JOB="job", FAR_MIN_HEAP=0, FAR_SOCKET=socket)
+        shim["LD_PRELOAD"] = public / "lib/libfar.so"
+        words = [*(f"{name}={value}" for name, value in shim.items()), public / "bin/paging"]
+        steps = ["new:32M", "fill", "pause", "scan"]
+        return far.start([*place, *as_user(ALICE), "env", *words, *steps], cwd="/")
+
+    # The socket beside it answers, so the folders above are not what keeps her out.
+    far.plain([*as_user(ALICE), "test", "-w", fard.address + ".resume"], cwd="/")
+    assert far.plain([*as_user(ALICE), "test", "-e", folder], check=False, cwd="/").returncode == 1
+
+    # One that starts between two daemons waits for the second.
+    fard.process.terminate()
+    assert far.reap(fard.process) == 0
+    process = start(pod, mount / "fard.sock")
+    fard = far.fard([node], ["--pod-socket"], name="host")
+    await_pause(process)
+    assert only_job(far, fard)["remote_bytes"] > 16 * MIB
+    fard.kill()
+    far.fard([node], ["--pod-socket"], name="host")
+    far.finish(process, "\n")
+
+
+def test_a_folder_of_logs_that_is_not_there_is_refused(far):
+    words = [program("fard"), "--memnode=127.0.0.1:1", "--socket=s", "--state-dir=t"]
+    run = far.plain([*words, "--pod-logs=absent"], check=False)
+    assert run.returncode == 2 and "--pod-logs: cannot list absent" in run.stderr

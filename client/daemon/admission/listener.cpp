@@ -5,7 +5,7 @@
 namespace far {
 namespace {
 
-enum Key : std::uint64_t { kStop, kMain, kResume, kFirstPending };
+enum Key : std::uint64_t { kStop, kFirstEntrance, kFirstPending = kFirstEntrance + 4 };
 
 constexpr Duration kTimeout = std::chrono::seconds(30);
 constexpr Duration kTurnPeriod = std::chrono::milliseconds(1);
@@ -30,27 +30,43 @@ UnixSocket listen_at(const std::filesystem::path& path, mode_t mode) {
   return socket;
 }
 
-}  // namespace
-
-Listener::Listener(std::filesystem::path path, Deliver deliver)
-    : path_(std::move(path)),
-      deliver_(std::move(deliver)),
-      main_(listen_at(path_, 0660)),
-      resume_(listen_at(resume_path(), 0666)),
-      next_number_(kFirstPending),
-      packet_(shim::kLongestMessage) {
-  require(poller_.add(main_.fd().get(), kMain), "watch the socket");
-  require(poller_.add(resume_.fd().get(), kResume), "watch the socket");
+/// An image that changes user as it starts loses its groups, but keeps its mounts. The folders are
+/// never removed, since a mount would not lead to new ones.
+std::filesystem::path make_folder_for_pods(const std::filesystem::path& socket) {
+  const std::filesystem::path closed = socket.string() + ".pods";
+  std::filesystem::path open = closed / "open";
+  // The kubelet may have made both already, with modes of its own.
+  std::filesystem::create_directories(open);
+  std::filesystem::permissions(closed, std::filesystem::perms{0700});
+  std::filesystem::permissions(open, std::filesystem::perms{0755});
+  return open;
 }
 
-std::filesystem::path Listener::resume_path() const {
-  return path_.string() + std::string(shim::kResumeSuffix);
+}  // namespace
+
+Listener::Listener(const std::filesystem::path& path, bool for_pods, Deliver deliver)
+    : deliver_(std::move(deliver)), next_number_(kFirstPending), packet_(shim::kLongestMessage) {
+  open(path, 0660);
+  if (for_pods) open(make_folder_for_pods(path) / path.filename(), 0666);
+}
+
+void Listener::open(const std::filesystem::path& path, mode_t mode) {
+  const std::string resume = path.string() + std::string(shim::kResumeSuffix);
+  for (const bool resume_only : {false, true}) {
+    Entrance entrance{.path = resume_only ? resume : path.string(), .resume_only = resume_only};
+    entrance.socket = listen_at(entrance.path, resume_only ? 0666 : mode);
+    require(poller_.add(entrance.socket.fd().get(), kFirstEntrance + entrances_.size()),
+            "watch the socket");
+    entrances_.push_back(std::move(entrance));
+  }
 }
 
 void Listener::remove_sockets() const {
   std::error_code ignored;
-  std::filesystem::remove(path_, ignored);
-  std::filesystem::remove(resume_path(), ignored);
+  // Those for pods stay, so that a process that starts during a rolling update waits for it.
+  for (const Entrance& entrance : std::span(entrances_).first(2)) {
+    std::filesystem::remove(entrance.path, ignored);
+  }
 }
 
 void Listener::serve(const Fd& stop) {
@@ -61,7 +77,7 @@ void Listener::serve(const Fd& stop) {
       if (key >= kFirstPending) {
         on_readable(key);
       } else {
-        accept(key == kMain ? main_ : resume_, key == kResume);
+        accept(entrances_[key - kFirstEntrance]);
       }
     }
     std::erase_if(ready_, [&](std::uint64_t number) { return pass_on(number); });
@@ -69,8 +85,8 @@ void Listener::serve(const Fd& stop) {
   }
 }
 
-void Listener::accept(const UnixSocket& listener, bool resume_only) {
-  Result<UnixSocket> accepted = listener.accept();
+void Listener::accept(const Entrance& entrance) {
+  Result<UnixSocket> accepted = entrance.socket.accept();
   if (accepted.status().code == EMFILE || accepted.status().code == ENFILE) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
@@ -79,7 +95,7 @@ void Listener::accept(const UnixSocket& listener, bool resume_only) {
   UntrustedSocket socket(std::move(*accepted));
   const std::uint64_t number = next_number_++;
   if (!peer.ok() || !poller_.add(socket.fd().get(), number).ok()) return;
-  pending_[number] = {std::move(socket), peer->uid, resume_only, Clock::now() + kTimeout};
+  pending_[number] = {std::move(socket), peer->uid, entrance.resume_only, Clock::now() + kTimeout};
   pending_by_user_[peer->uid].insert(number);
 }
 

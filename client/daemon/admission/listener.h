@@ -18,14 +18,21 @@ class Listener {
  public:
   using Deliver = std::function<void(Caller)>;
 
-  /// Throws Error, also if another daemon listens there.
-  Listener(std::filesystem::path path, Deliver deliver);
+  /// Throws Error, also if another daemon listens there. With `for_pods`, it listens in the folder
+  /// PATH.pods/open too, for every user, but only its own user can get there without a mount.
+  Listener(const std::filesystem::path& path, bool for_pods, Deliver deliver);
 
   /// Returns when `stop` is readable.
   void serve(const Fd& stop);
   void remove_sockets() const;
 
  private:
+  struct Entrance {
+    std::filesystem::path path;
+    UnixSocket socket;
+    bool resume_only = false;
+  };
+
   struct Pending {
     UntrustedSocket socket;
     std::uint32_t user = 0;
@@ -34,7 +41,9 @@ class Listener {
     Instant deadline;
   };
 
-  void accept(const UnixSocket& listener, bool resume_only);
+  /// Listens there, and on the socket beside it for those who resume.
+  void open(const std::filesystem::path& path, mode_t mode);
+  void accept(const Entrance& entrance);
   /// Null if too many are on their way.
   std::shared_ptr<const void> issue_ticket(std::uint32_t user);
   void on_readable(std::uint64_t number);
@@ -43,12 +52,9 @@ class Listener {
   bool read_first_message(const Pending& pending, Caller& caller);
   void shed_pending();
   UntrustedSocket forget(std::uint64_t number);
-  std::filesystem::path resume_path() const;
 
-  std::filesystem::path path_;
   Deliver deliver_;
-  UnixSocket main_;
-  UnixSocket resume_;
+  std::vector<Entrance> entrances_;
   Poller poller_;
   /// In order of arrival.
   std::map<std::uint64_t, Pending> pending_;

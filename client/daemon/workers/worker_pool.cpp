@@ -104,6 +104,7 @@ Worker& WorkerPool::route_hello(Caller& caller) {
     if (number) return *by_number_.at(*number);
   }
   caller.pod = pod_of_peer(caller.socket.fd());
+  pod_names_.learn(caller.pod, caller.socket.fd());
   options_.users.apply({user, caller.pod}, hello);
   name_after_cgroup(hello);
   const OwnNodes nodes = OwnNodes::of(hello);

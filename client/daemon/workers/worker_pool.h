@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 
+#include "client/daemon/admission/pod_names.h"
 #include "client/daemon/admission/user_rules.h"
 #include "client/daemon/workers/worker.h"
 
@@ -10,6 +11,8 @@ namespace far {
 
 struct PoolOptions {
   std::string state_dir = "/run/far/state";
+  /// The kubelet's folder of logs, or empty.
+  std::filesystem::path pod_logs;
   Bytes host_local;
   /// Zero leaves idle pages where they are.
   double idle_stall_share = 0;
@@ -32,6 +35,7 @@ class WorkerPool {
   void deliver(Caller caller);
 
   Workers& workers() { return workers_; }
+  const PodNames& pod_names() const { return pod_names_; }
   const std::map<std::size_t, Worker*>& by_number() const { return by_number_; }
   std::filesystem::path directory_of(std::size_t number) const;
 
@@ -50,6 +54,7 @@ class WorkerPool {
   BudgetLedger ledger_{options_.host_local, options_.idle_stall_share};
   Accounts accounts_;
   JobKeys keys_;
+  PodNames pod_names_{options_.pod_logs, std::filesystem::path(options_.state_dir) / "pods"};
   Workers workers_;
   std::map<std::size_t, Worker*> by_number_;
 };

@@ -179,6 +179,37 @@ def a_node_refuses_more_than_its_cgroup_has_and_a_private_one_asks_for_less(far,
     far.plain(group.inside(far.command_line(["true"], flags=["--transport=tcp"])))
 
 
+def the_metrics_name_a_jobs_pod_whatever_it_claims_and_after_a_restart(far, _):
+    logs = far.directory / "pod-logs"
+    for folder in "batch_web-1_aa-11", "shop_db.0_bb-22", "shop_victim_cc-33", "lost+found":
+        (logs / folder).mkdir(parents=True)
+    # As the kubelet's two drivers name them. A pod may name the cgroups inside its own.
+    cgroups = {
+        ("batch", "web-1"): "kubepods/burstable/podaa-11/1f/podcc-33",
+        ("shop", "db.0"): "kubepods.slice/kubepods-podbb_22.slice",
+        ("", ""): "kubepods/podaa-1",
+    }
+    node, flags = far.node(), [*METRICS, *QUIET, "--pod-logs", logs]
+    fard = far.fard([node], flags, name="pods")
+    processes = []
+    for path in cgroups.values():
+        (TOP / path / "leaf").mkdir(parents=True)
+        job = preloaded(far, fard, "new:1M pause", "8M", FAR_JOB="shop/victim", FAR_MIN_HEAP=0)
+        enter = f'echo $$ >{TOP / path}/leaf/cgroup.procs; exec unshare -Cfnp "$@"'
+        processes.append(paused(far, ["sh", "-c", enter, "-", *job]))
+
+    def names():
+        series = [labels for name, labels, _ in Scrape(fard).samples if name == "far_job_info"]
+        return sorted((labels["namespace"], labels["pod"]) for labels in series)
+
+    assert names() == sorted(cgroups)
+    fard.kill()
+    fard = far.fard([node], flags, name="pods")
+    assert names() == sorted(cgroups)
+    for process in processes:
+        far.finish(process, "\n")
+
+
 CHECKS = [
     a_program_that_is_killed_at_the_limit_finishes_under_the_shim,
     the_budget_follows_the_limit_and_what_is_not_heap,
@@ -189,6 +220,7 @@ CHECKS = [
     a_piped_core_is_whole_or_can_be_completed,
     a_node_serves_metrics_beyond_loopback_only_when_told_that_it_is_insecure,
     a_node_refuses_more_than_its_cgroup_has_and_a_private_one_asks_for_less,
+    the_metrics_name_a_jobs_pod_whatever_it_claims_and_after_a_restart,
 ]
 
 
