@@ -29,7 +29,9 @@ install(FILES completion/far.bash DESTINATION ${completions} RENAME far COMPONEN
 install(FILES completion/far.bash DESTINATION ${completions} RENAME fard COMPONENT far)
 install(FILES completion/far.bash DESTINATION ${completions} RENAME far-memnode COMPONENT memnode)
 
-install(DIRECTORY examples grafana helm prometheus DESTINATION share/far COMPONENT far)
+# The dashboards and alerts are inside the chart, because Helm reads no other files.
+install(DIRECTORY examples helm helm/far/grafana helm/far/prometheus DESTINATION share/far
+        COMPONENT far)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/far COMPONENT far)
 install(FILES ${PROJECT_SOURCE_DIR}/CHANGELOG.md DESTINATION share/doc/far COMPONENT far)
 

@@ -1,60 +1,31 @@
 """The Helm chart and the example pod, judged by a real API server and by the real daemons."""
 
+import json
 import os
+import re
 import signal
 import urllib.request
 from pathlib import Path
 
 import pytest
 import yaml
-from api_server import api_server
+from chart import CHART, container, helm_template, objects, pods, render
 from harness import LIBFAR, PATIENCE, ROOT, program, read_line, wait_until
-from tools import attempt, conda_tool, free_ports, output_of
+from scrape import get
+from tools import conda_tool, free_ports, output_of
 
-CHART = ROOT / "deploy/helm/far"
-EXAMPLE = (ROOT / "deploy/examples/pod.yaml").read_text()
+EXAMPLE = (ROOT / "deploy/examples/pod-by-hand.yaml").read_text()
 PLUGIN = "fard.userfaultfdResource=example.com/userfaultfd"
 RDMA = "rdma.enabled=true,rdma.resources.rdma/hca=1"
+MULTUS = r"rdma.interface=net1,rdma.podAnnotations.k8s\.v1\.cni\.cncf\.io/networks=fabric"
 TLS = "insecure=false,tls.nodeSecret=far-node,tls.hostSecret=far-host,encrypt=true"
-LEVELS = {"far-system": "privileged", "batch": "restricted"}
 
 
-def helm_template(*settings):
-    flags = [f"--set={setting}" for setting in settings]
-    return attempt(conda_tool("helm"), "template", "far", CHART, "-n", "far-system", *flags)
-
-
-def render(*settings):
-    run = helm_template("insecure=true", *settings)
-    assert run.returncode == 0, run.stderr
-    return run.stdout
-
-
-def objects(*settings):
-    found = filter(None, yaml.safe_load_all(render(*settings)))
-    return {f"{each['kind']}/{each['metadata']['name']}": each for each in found}
-
-
-def pods(chart):
-    """fard's pod and a node's."""
-    names = ("DaemonSet/far-fard", "StatefulSet/far-memnode")
-    return [chart[name]["spec"]["template"] for name in names]
-
-
-def container(pod):
-    (only,) = pod["spec"]["containers"]
-    return only
-
-
-@pytest.fixture(scope="module")
-def dry_run(tmp_path_factory):
-    with api_server(tmp_path_factory.mktemp("kubernetes")) as kubectl:
-        for name, level in LEVELS.items():
-            kubectl("create", "namespace", name).check_returncode()
-            labels = [f"pod-security.kubernetes.io/{mode}={level}" for mode in ("enforce", "warn")]
-            kubectl("label", "namespace", name, *labels).check_returncode()
-            kubectl("create", "serviceaccount", "default", "-n", name).check_returncode()
-        yield lambda text, *flags: kubectl("apply", "--dry-run=server", "-f-", *flags, input=text)
+@pytest.fixture
+def dry_run(api):
+    # Under Helm's name, so that each replaces the installed release instead of merging with it.
+    words = ["apply", "--server-side", "--field-manager=helm", "--dry-run=server", "-f-"]
+    return lambda text, *flags: api.attempt(*words, *flags, input=text)
 
 
 def as_pod(template, name, namespace):
@@ -67,9 +38,9 @@ def as_pod(template, name, namespace):
     [
         [],
         [PLUGIN, "clientNamespaces={batch}", "fard.updateStrategy=OnDelete"],
-        [RDMA, "fard.extraArgs={--transport=rdma}", "memnode.capacity=1.5t"],
+        [RDMA, MULTUS, "fard.extraArgs={--transport=rdma}", "memnode.capacity=1.5t"],
         ["noEncrypt=true,memnode.count=1,networkPolicy.metricsFrom=null"],
-        [TLS],
+        [TLS, "dashboards.enabled=true"],
         ["tls.nodeSecret=far-node,tls.hostFolder=/etc/far/host"],
     ],
     ids=["defaults", "unprivileged", "rdma", "small", "tls", "tls-by-machine"],
@@ -138,6 +109,7 @@ def test_helm_lint_passes_and_the_chart_has_the_programs_version():
         ("encrypt=true,noEncrypt=true", "set one of the two"),
         ("memnode.capacty=8Gi", "capacty"),
         ("replicas=5", "replicas"),
+        ("alerts.runbookUrl=alerts.md", "runbookUrl"),
     ],
 )
 def test_a_wrong_value_is_refused_by_name(setting, complaint):
@@ -147,14 +119,21 @@ def test_a_wrong_value_is_refused_by_name(setting, complaint):
 
 
 @pytest.mark.parametrize(
-    ("capacity", "mebibytes", "drain"),
-    [("512M", 512, 65), ("1.5g", 1536, 75), ("64GiB", 65536, 700), ("16Ti", 16 << 20, 86400)],
+    ("capacity", "mebibytes", "tables", "drain"),
+    [
+        ("600M", 600, 2, 65),
+        ("1.5g", 1536, 3, 75),
+        ("128GiB", 128 << 10, 256, 1340),
+        ("16Ti", 16 << 20, 32 << 10, 86400),
+    ],
 )
-def test_the_grace_period_and_the_memory_limit_follow_the_capacity(capacity, mebibytes, drain):
+def test_the_grace_period_and_the_memory_limit_follow_the_capacity(
+    capacity, mebibytes, tables, drain
+):
     _, node = pods(objects(f"memnode.capacity={capacity}"))
     assert {f"--capacity={mebibytes}M", f"--drain-limit={drain}"} <= set(container(node)["args"])
     assert node["spec"]["terminationGracePeriodSeconds"] == drain + 30
-    assert container(node)["resources"]["limits"]["memory"] == f"{mebibytes + 256}Mi"
+    assert container(node)["resources"]["limits"]["memory"] == f"{mebibytes + tables + 256}Mi"
 
 
 def test_pages_are_encrypted_and_replicated_unless_the_values_say_otherwise():
@@ -210,6 +189,60 @@ def test_the_pod_monitor_selects_both_daemons_metrics_ports():
         assert pod["metadata"]["labels"][names["key"]] in names["values"]
         ports = [port["name"] for port in container(pod)["ports"]]
         assert monitor["podMetricsEndpoints"][0]["port"] in ports
+    assert monitor["podMetricsEndpoints"][0]["honorLabels"]
+
+
+def test_a_cluster_that_limits_critical_pods_takes_fard_only_under_the_charts_quota(api, dry_run):
+    api.add_namespaces({"no-quota": "privileged"})
+    fard, _ = pods(objects())
+    assert "insufficient quota" in dry_run(as_pod(fard, "fard", "no-quota")).stderr
+    assert dry_run(as_pod(fard, "fard", "far-system")).returncode == 0
+    assert "ResourceQuota" not in render("fard.priorityClassName=high")
+
+
+def test_a_nodes_pod_gets_the_zone_of_its_machine(api):
+    machine = {"name": "machine", "labels": {"topology.kubernetes.io/zone": "rack-7"}}
+    _, node = pods(objects())
+    binding = {"metadata": {"name": "zoned"}, "target": {"kind": "Node", "name": "machine"}}
+    for text in (
+        json.dumps({"apiVersion": "v1", "kind": "Node", "metadata": machine}),
+        as_pod(node, "zoned", "far-system"),
+    ):
+        api.kubectl("create", "-f-", input=text)
+    # As the scheduler would.
+    path = "/api/v1/namespaces/far-system/pods/zoned/binding"
+    api.kubectl("create", "--raw", path, "-f-", input=json.dumps(binding))
+    bound = api.get("pod/zoned", "-n", "far-system")
+    (zone,) = (each for each in container(bound)["env"] if each["name"] == "ZONE")
+    field = zone["valueFrom"]["fieldRef"]["fieldPath"]
+    label = re.fullmatch(r"metadata\.labels\['(.*)'\]", field)[1]
+    assert bound["metadata"]["labels"][label] == "rack-7"
+
+
+def test_the_nodes_can_lend_over_an_interface_of_their_own():
+    fard, node = pods(objects(RDMA, MULTUS))
+    assert "--data-address=net1" in container(node)["args"]
+    for pod in fard, node:
+        assert pod["metadata"]["annotations"] == {"k8s.v1.cni.cncf.io/networks": "fabric"}
+    assert not re.search("net1|fabric", render(MULTUS))
+
+
+def test_the_chart_installs_the_dashboards_as_they_are():
+    files = objects("dashboards.enabled=true")["ConfigMap/far-dashboards"]
+    assert files["metadata"]["labels"] == {"grafana_dashboard": "1"}
+    names = ("cluster.json", "jobs.json")
+    assert files["data"] == {
+        f"far-{name}": (CHART / "grafana" / name).read_text() for name in names
+    }
+
+
+def test_the_chart_installs_the_alerts_with_links_to_the_page_that_it_is_given():
+    source = (CHART / "prometheus/alerts.yml").read_text()
+    assert objects("alerts.enabled=true")["PrometheusRule/far"]["spec"] == yaml.safe_load(source)
+    page = "https://docs.example/far/alerts"
+    rules = objects(f"alerts.enabled=true,alerts.runbookUrl={page}")["PrometheusRule/far"]["spec"]
+    assert rules == yaml.safe_load(source.replace("file:///usr/share/doc/far/alerts.md", page))
+    assert json.dumps(rules).count(f"{page}#far") == source.count("- alert:")
 
 
 def passes_probes(spec):
@@ -224,13 +257,20 @@ def passes_probes(spec):
     return True
 
 
-@pytest.mark.parametrize("security", ["insecure=true", TLS], ids=["insecure", "tls"])
-def test_the_daemons_take_the_charts_arguments_and_pass_its_probes(far, security):
+@pytest.mark.parametrize(
+    ("security", "zone"), [("insecure=true", ""), (TLS, "rack-7")], ids=["insecure", "tls"]
+)
+def test_the_daemons_take_the_charts_arguments_and_pass_its_probes(far, security, zone):
     port, first, second = free_ports(3)
     ports = f"memnode.port={port},memnode.metricsPort={first},fard.metricsPort={second}"
     fard, node = map(container, pods(objects(ports, "memnode.capacity=1Gi", security)))
     # What the kubelet, the cluster's DNS and the volumes would provide.
-    stand_ins = {"$(POD_IP)": "127.0.0.1", "far-memnode.far-system.svc": "127.0.0.1", "=/run/": "="}
+    stand_ins = {
+        "$(POD_IP)": "127.0.0.1",
+        "far-memnode.far-system.svc": "127.0.0.1",
+        "=/run/": "=",
+        "=/var/log/pods": "=.",
+    }
     far.plain([program("far"), "certs", "certs", "--node", "far-memnode", "--host", "fard"])
     for spec, folder in ((node, "nodes"), (fard, "hosts")):
         line = " ".join(spec["args"])
@@ -241,9 +281,10 @@ def test_the_daemons_take_the_charts_arguments_and_pass_its_probes(far, security
         for theirs, ours in stand_ins.items():
             line = line.replace(theirs, ours)
         *wrapper, name = spec["command"]
-        daemon = far.start([*wrapper, program(name), *line.split(), "--ready-fd=1"])
+        daemon = far.start([*wrapper, program(name), *line.split(), "--ready-fd=1"], {"ZONE": zone})
         assert read_line(daemon.stdout), daemon.stderr.read()
         wait_until(lambda spec=spec: passes_probes(spec), f"{spec['name']} passes its probes")
+    assert f'zone="{zone}"' in get(f"127.0.0.1:{first}", "/metrics")[1]
     socket = {"FAR_SOCKET": "far/fard.sock", "FAR_MIN_HEAP": 0}
     run = far.run([program("compat"), "8M", "daemon/read_after_a_pause"], local="8M", env=socket)
     assert "trial" not in run.stderr

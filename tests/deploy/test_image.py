@@ -5,25 +5,18 @@ import json
 import pytest
 import yaml
 from harness import BUILD, ROOT
-from tools import output_of, prepared
+from images import built_images
+from tools import output_of
 
 
 @pytest.fixture(scope="module")
 def buildah(tmp_path_factory):
-    home = tmp_path_factory.mktemp("buildah")
-    storage = ["--root", home / "root", "--runroot", home / "run", "--storage-driver", "vfs"]
-    yield lambda *words: output_of("buildah", *storage, *words).strip()
-    output_of("buildah", *storage, "rm", "--all")
-    output_of("buildah", *storage, "rmi", "--all", "--force")
+    with built_images(tmp_path_factory.mktemp("buildah")) as tool:
+        yield tool
 
 
 @pytest.fixture(scope="module")
 def run_in_image(buildah):
-    base = buildah("from", "scratch")
-    buildah("add", base, prepared("FAR_DEPLOY_BASE"), "/")
-    buildah("commit", "--rm", base, "base")
-    flags = ["--isolation", "chroot", "--pull-never", "--build-arg", "BASE=base", "--tag", "far"]
-    buildah("build", *flags, "--file", ROOT / "deploy/Containerfile", BUILD / "packages")
     container = buildah("from", "--pull-never", "far")
     return lambda *words: buildah("run", "--isolation", "chroot", container, "--", *words)
 
@@ -44,7 +37,7 @@ def test_the_loader_finds_the_library_by_its_bare_name(run_in_image):
 
 
 def test_the_example_pod_copies_a_file_that_the_image_has(run_in_image):
-    pod = yaml.safe_load((ROOT / "deploy/examples/pod.yaml").read_text())
+    pod = yaml.safe_load((ROOT / "deploy/examples/pod-by-hand.yaml").read_text())
     *copy, _ = pod["spec"]["initContainers"][0]["command"]
     run_in_image(*copy, "/tmp/")
     assert run_in_image("ls", "/tmp") == "libfar.so"

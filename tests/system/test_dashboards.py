@@ -11,9 +11,10 @@ from harness import BUILD, ROOT, paging, wait_until
 from scrape import METRICS, Scrape, endpoint, get
 
 HERE = Path(__file__).parent / "monitoring"
-DASHBOARDS = sorted((ROOT / "deploy/grafana").glob("*.json"))
-ALERTS = ROOT / "deploy/prometheus/alerts.yml"
-VARIABLES = {"__rate_interval": "1m", "__range": "1m", "host": ".*", "name": ".*", "section": ".*"}
+DASHBOARDS = sorted((ROOT / "deploy/helm/far/grafana").glob("*.json"))
+ALERTS = ROOT / "deploy/helm/far/prometheus/alerts.yml"
+CHOICES = ("host", "namespace", "pod", "name", "section")
+VARIABLES = {"__rate_interval": "1m", "__range": "1m"} | dict.fromkeys(CHOICES, ".*")
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +51,21 @@ def test_each_alert_fires_when_it_should_and_only_then():
     assert set(re.findall(r"- alert: (\w+)", ALERTS.read_text())) == set(tested)
 
 
+def test_each_alert_links_to_its_own_cure():
+    page = (ROOT / "docs/alerts.md").read_text()
+    alerts = re.findall(r"(?s)- alert: (\w+)(.*?)(?=- alert:|\Z)", ALERTS.read_text())
+    assert [name for name, _ in alerts] == re.findall(r"^## (\w+)$", page, re.MULTILINE)
+    for name, rule in alerts:
+        assert f"runbook_url: file:///usr/share/doc/far/alerts.md#{name.lower()}\n" in rule
+
+
 def start_prometheus(far, daemons):
     config, log = far.directory / "prometheus.yml", far.directory / "prometheus.log"
-    targets = [{"targets": [endpoint(daemon) for daemon in daemons]}]
-    scrapes = [{"job_name": "far", "scrape_interval": "1s", "static_configs": targets}]
+    own_pod = {"namespace": "far-system", "pod": "fard-1"}
+    targets = [{"targets": [endpoint(daemon) for daemon in daemons], "labels": own_pod}]
+    common = {"scrape_interval": "1s", "static_configs": targets}
+    # The first is as under the chart. In the second, each job takes its target's pod.
+    scrapes = [common | {"job_name": "far", "honor_labels": True}, common | {"job_name": "pods"}]
     config.write_text(json.dumps({"rule_files": [str(ALERTS)], "scrape_configs": scrapes}))
     flags = [f"--config.file={config}", "--storage.tsdb.path=data"]
     with log.open("w") as stream:
@@ -99,5 +111,7 @@ def test_every_panel_and_variable_has_data_while_a_program_pages(far):
         return not empty
 
     wait_until(all_have_data, empty)
+    assert has_data(prometheus, 'far_info{job="far", pod="fard-1"}')
+    wait_until(lambda: has_data(prometheus, 'far_job_info{job="far", pod=""}'), "it has no pod")
     used = set(re.findall(r"\bfar_\w+", ALERTS.read_text()))
     assert used <= {name for daemon in (fard, nodes[0]) for name, _, _ in Scrape(daemon).samples}

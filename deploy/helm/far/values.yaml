@@ -25,8 +25,13 @@ replicas: auto
 
 # Namespaces whose pods may use far memory. Each gets a claim named far-socket.
 clientNamespaces: []
-# The socket's group, which a pod lists in its supplementalGroups.
+# The socket's group, which a pod without the label lists in its supplementalGroups.
 socketGroup: 7470
+
+podLabel:
+  # Gives far memory to a pod with the label "far-memory: enabled". It needs Kubernetes 1.36, or
+  # from 1.34 the feature gate MutatingAdmissionPolicy. Elsewhere such a pod is refused.
+  enabled: true
 
 # Runtimes' default profiles forbid io_uring. Better than this is a Localhost profile that is the
 # default plus io_uring_setup, io_uring_enter, io_uring_register and vmsplice.
@@ -36,10 +41,12 @@ seccompProfile:
 fard:
   # A device plugin's resource that provides /dev/userfaultfd. Without one, only a privileged
   # container may open the device. With one, fard does not see the machine's processes, so it has
-  # no runahead, and takes every pod on the host's network for the host.
+  # no runahead, cannot name pods, and takes every pod on the host's network for the host.
   userfaultfdResource: ""
   # Programs pause while their machine's fard is replaced. OnDelete lets you drain a machine first.
   updateStrategy: RollingUpdate
+  # The kubelet's podLogsDir, whose folders' names tell fard what pods are called. Empty for none.
+  podLogs: /var/log/pods
   metricsPort: 9470
   extraArgs: []
   # No limits: every program on the machine waits while fard is throttled or killed.
@@ -58,7 +65,7 @@ memnode:
   count: 3
   # What each lends. Sizes are binary: 512M, 1.5g, 16Gi.
   capacity: 4Gi
-  # Requested on top of the capacity.
+  # Requested on top of the capacity and its page tables, which take 1/512 of it.
   overhead: 256Mi
   cpu: "1"
   # Lets a node take real-time priority on a busy machine, for which it must run as root.
@@ -79,6 +86,10 @@ rdma:
   resources: {}
   # RDMA connects by the card's own address. No NetworkPolicy covers the host's network.
   hostNetwork: true
+  # The nodes' interface for pages, such as ib0, if it is not the one with the pod's address.
+  interface: ""
+  # For both kinds of pod, such as the one that asks Multus for that interface.
+  podAnnotations: {}
 
 networkPolicy:
   enabled: true
@@ -93,3 +104,19 @@ podMonitor:
   enabled: false
   interval: 15s
   labels: {}
+
+alerts:
+  # Adds a PrometheusRule, which needs the Prometheus operator.
+  enabled: false
+  labels: {}
+  # Where you serve docs/alerts.md. Empty links each alert to the copy that the package far installs.
+  runbookUrl: ""
+
+dashboards:
+  # Adds a ConfigMap for the sidecar of Grafana's chart.
+  enabled: false
+  # Empty means the release's.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}

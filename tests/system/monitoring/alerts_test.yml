@@ -1,5 +1,5 @@
 # Each alert fires for the instance that is in trouble, and stays silent for the one that is not.
-rule_files: [../../../deploy/prometheus/alerts.yml]
+rule_files: [../../../deploy/helm/far/prometheus/alerts.yml]
 evaluation_interval: 1m
 tests:
   - name: daemons that are silent or stuck
@@ -56,6 +56,7 @@ tests:
             exp_annotations:
               summary: bad cannot reach the node n
               description: Run far doctor on that host.
+              runbook_url: file:///usr/share/doc/far/alerts.md#farnodeunreachable
 
   - name: a draining node's capacity does not count
     interval: 1m
@@ -94,11 +95,20 @@ tests:
   - name: pages that stay local
     interval: 1m
     input_series:
-      - {series: 'far_job_local_bytes{instance="stuck"}', values: 200x20}
-      - {series: 'far_job_budget_bytes{instance="stuck"}', values: 100x20}
+      - {series: 'far_job_local_bytes{instance="stuck",name="db",namespace="shop",pod="db-0"}', values: 200x20}
+      - {series: 'far_job_budget_bytes{instance="stuck",name="db",namespace="shop",pod="db-0"}', values: 100x20}
       - {series: 'far_job_local_bytes{instance="shrinking"}', values: 200x20}
       - {series: 'far_job_budget_bytes{instance="shrinking"}', values: 200x12 100x8}
     promql_expr_test:
       - expr: *firing
         eval_time: 15m
         exp_samples: [{labels: '{alertname="FarJobOverBudget",instance="stuck"}', value: 1}]
+    alert_rule_test:
+      - alertname: FarJobOverBudget
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: stuck, name: db, namespace: shop, pod: db-0}
+            exp_annotations:
+              summary: The job db of the pod shop/db-0 on stuck is over its budget
+              description: Unless it was recalled or locks memory, fewer nodes than replicas have room.
+              runbook_url: file:///usr/share/doc/far/alerts.md#farjoboverbudget

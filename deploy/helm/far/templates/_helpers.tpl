@@ -39,16 +39,20 @@ dnsPolicy: ClusterFirstWithHostNet
 {{- end }}
 {{- end }}
 
-{{/* What both containers share. */}}
+{{/* Takes the root context and a component's labels. */}}
+{{- define "far.podMetadata" -}}
+{{- $rdma := (index . 0).Values.rdma -}}
+labels: {{- index . 1 | nindent 2 }}
+{{- if and $rdma.enabled $rdma.podAnnotations }}
+annotations: {{ toJson $rdma.podAnnotations }}
+{{- end }}
+{{- end }}
+
+{{/* What both containers share. It ends in env, to which a container may add. */}}
 {{- define "far.container" -}}
 image: {{ include "far.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
-env:
-  - name: POD_IP
-    valueFrom:
-      fieldRef:
-        fieldPath: status.podIP
 # fard answers only once it has recovered its state, which may be large.
 startupProbe:
   httpGet:
@@ -71,4 +75,36 @@ livenessProbe:
   periodSeconds: 10
   timeoutSeconds: 5
   failureThreshold: 6
+env:
+  - name: POD_IP
+    valueFrom:
+      fieldRef:
+        fieldPath: status.podIP
+{{- end }}
+
+{{/* The API version for the label's MutatingAdmissionPolicy, or nothing if there is to be none. */}}
+{{- define "far.mutationVersion" -}}
+{{- if not (.Values.podLabel).enabled }}
+{{- else if semverCompare ">=1.36-0" .Capabilities.KubeVersion.Version -}}
+admissionregistration.k8s.io/v1
+{{- else if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy" -}}
+admissionregistration.k8s.io/v1beta1
+{{- end }}
+{{- end }}
+
+{{/* What the label's two policies share. A pod's containers cannot change later. */}}
+{{- define "far.newPods" -}}
+resourceRules:
+  - apiGroups: [""]
+    apiVersions: [v1]
+    resources: [pods]
+    operations: [CREATE]
+{{- end }}
+
+{{- define "far.chosenContainers" -}}
+- name: chosen
+  expression: >-
+    object.metadata.?annotations[?'far-memory/containers'].hasValue()
+      ? string(object.metadata.annotations['far-memory/containers']).split(',').map(name, name.trim())
+      : object.spec.containers.map(c, string(c.name))
 {{- end }}

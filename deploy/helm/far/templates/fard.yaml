@@ -5,6 +5,8 @@
 {{- if $own.userfaultfdResource }}
 {{- $_ := set $devices $own.userfaultfdResource 1 }}
 {{- end }}
+{{- /* Only a fard that sees the machine's processes can tell which pod one is in. */}}
+{{- $podLogs := and (not $own.userfaultfdResource) $own.podLogs }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -17,8 +19,7 @@ spec:
   updateStrategy:
     type: {{ $own.updateStrategy }}
   template:
-    metadata:
-      labels: {{- $labels | nindent 8 }}
+    metadata: {{- include "far.podMetadata" (list . $labels) | nindent 6 }}
     spec:
       {{- include "far.pod" (list . $own) | nindent 6 }}
       {{- if not $own.userfaultfdResource }}
@@ -49,6 +50,12 @@ spec:
             - --memnode={{ $name }}-memnode.{{ .Release.Namespace }}.svc:{{ .Values.memnode.port }}
             - --replicas={{ .Values.replicas }}
             - --metrics=[$(POD_IP)]:{{ $own.metricsPort }}
+            {{- if (.Values.podLabel).enabled }}
+            - --pod-socket
+            {{- end }}
+            {{- if $podLogs }}
+            - --pod-logs=/var/log/pods
+            {{- end }}
             {{- if .Values.tls.nodeSecret }}
             - --tls=/etc/far/host
             {{- end }}
@@ -89,6 +96,11 @@ spec:
               mountPath: /run/far
             - name: state
               mountPath: /run/far-state
+            {{- if $podLogs }}
+            - name: pod-logs
+              mountPath: /var/log/pods
+              readOnly: true
+            {{- end }}
             {{- if .Values.tls.nodeSecret }}
             - name: tls
               mountPath: /etc/far/host
@@ -104,6 +116,12 @@ spec:
           hostPath:
             path: /run/far-state
             type: DirectoryOrCreate
+        {{- with $podLogs }}
+        - name: pod-logs
+          hostPath:
+            path: {{ quote . }}
+            type: DirectoryOrCreate
+        {{- end }}
         {{- with .Values.tls.hostSecret }}
         - name: tls
           secret:

@@ -13,7 +13,9 @@
 {{- fail (printf "memnode.count: %v nodes cannot hold %v replicas of a page; add nodes, or lower replicas" $own.count .Values.replicas) }}
 {{- end }}
 {{- $capacity := include "far.mebibytes" (list "memnode.capacity" $own.capacity) | int64 }}
-{{- $memory := include "far.mebibytes" (list "memnode.overhead" $own.overhead) | add $capacity }}
+{{- /* The kernel charges the pod 8 bytes of page table for each page of 4 KiB. */}}
+{{- $tables := div (add $capacity 511) 512 }}
+{{- $memory := include "far.mebibytes" (list "memnode.overhead" $own.overhead) | add $capacity $tables }}
 {{- /* A day is the longest --drain-limit. */}}
 {{- $drain := div (mul $capacity $own.drainSecondsPerGiB) 1024 | add 60 | min 86400 }}
 {{- $needs := dict "memory" (printf "%dMi" $memory) }}
@@ -59,8 +61,7 @@ spec:
   selector:
     matchLabels: {{- $labels | nindent 6 }}
   template:
-    metadata:
-      labels: {{- $labels | nindent 8 }}
+    metadata: {{- include "far.podMetadata" (list . $labels) | nindent 6 }}
     spec:
       {{- include "far.pod" (list . $own) | nindent 6 }}
       terminationGracePeriodSeconds: {{ add $drain 30 }}
@@ -71,16 +72,31 @@ spec:
             - topologyKey: kubernetes.io/hostname
               labelSelector:
                 matchLabels: {{- $labels | nindent 18 }}
+      # A page's replicas go to different zones, so the zones should lend equal amounts.
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- $labels | nindent 14 }}
       containers:
         - name: far-memnode
           {{- include "far.container" . | nindent 10 }}
-          command: [far-memnode]
+            # The API server copies this label from the machine. Where it does not, the variable is empty.
+            - name: ZONE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.labels['topology.kubernetes.io/zone']
+          command: [sh, -c, 'exec "$0" ${ZONE:+"--zone=$ZONE"} "$@"', far-memnode]
           args:
             - --listen=[$(POD_IP)]:{{ $own.port }}
             - --capacity={{ $capacity }}M
             - --drain-limit={{ $drain }}
             - --metrics=[$(POD_IP)]:{{ $own.metricsPort }}
             - {{ if $tls.nodeSecret }}--tls=/etc/far/node{{ else }}--insecure{{ end }}
+            {{- if and .Values.rdma.enabled .Values.rdma.interface }}
+            - {{ print "--data-address=" .Values.rdma.interface | quote }}
+            {{- end }}
             {{- if $tls.hostSecret }}
             # One name stands for every machine, so only the node's own limit applies.
             - --max-host-sessions=65536

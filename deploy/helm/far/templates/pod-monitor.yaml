@@ -18,5 +18,7 @@ spec:
   podMetricsEndpoints:
     - port: metrics
       path: /metrics
+      # A job's series name the pod that it is in, and not fard's.
+      honorLabels: true
       interval: {{ .Values.podMonitor.interval }}
 {{- end }}
