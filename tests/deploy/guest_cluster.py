@@ -19,7 +19,7 @@ PATIENCE = 900
 
 def eventually(condition, what):
     """As wait_until, but leaves the cores to the guest."""
-    return wait_until(lambda: condition() or time.sleep(3), what, seconds=PATIENCE)
+    return wait_until(lambda: condition() or time.sleep(10), what, seconds=PATIENCE)
 
 
 def search_path():

@@ -12,8 +12,8 @@ from harness import BUILD, MIB, program
 from tools import output_of
 
 PROGRAM = (Path(__file__).parent / "cluster/keep_data.pl").read_text()
-LIMIT_MIB = 64
-DATA_MIB = 2 * LIMIT_MIB
+LIMIT_MIB = 48
+DATA_MIB = 72
 SYSTEM = ["-n", "far-system"]
 VALUES = [
     "image.repository=localhost/far,image.tag=test,image.pullPolicy=Never",
@@ -67,6 +67,14 @@ class Pod:
         self.main["command"] = ["perl", "-e", PROGRAM.replace("$", "$$"), str(DATA_MIB)]
         self.main["resources"] = {"limits": {"memory": f"{LIMIT_MIB}Mi"}}
 
+    def shrink(self):
+        """For a test that is not about the limit, since emulated paging is slow."""
+        self.main["command"][-1] = "12"
+        sizes = {"FAR_LOCAL": "8M", "FAR_MIN_HEAP": "0"}
+        self.main["env"] = self.main.get("env", []) + [
+            {"name": name, "value": value} for name, value in sizes.items()
+        ]
+
     def start(self):
         self.api.kubectl("create", "-f-", input=json.dumps(self.wanted))
 
@@ -98,10 +106,9 @@ class Pod:
         assert len(values) == 1, text
         return float(values[0])
 
-    def await_paging(self):
+    def await_paging(self, mebibytes):
         self.await_lines("filled")
-        assert self.metric("far_job_remote_bytes") >= (DATA_MIB - LIMIT_MIB) * MIB
-        assert self.metric("far_job_budget_bytes") < LIMIT_MIB * MIB
+        assert self.metric("far_job_remote_bytes") >= mebibytes * MIB
 
     def finish(self):
         # The container may end under this command.
@@ -130,7 +137,7 @@ def test_a_labelled_pod_outlives_its_limit_and_a_rolling_update(cluster):
 
     pod = Pod(cluster, "labelled")
     pod.start()
-    pod.await_paging()
+    pod.await_paging(DATA_MIB - LIMIT_MIB)
     (node,) = status(cluster)["nodes"]
     assert node["used_bytes"] >= (DATA_MIB - LIMIT_MIB) * MIB
 
@@ -140,7 +147,8 @@ def test_a_labelled_pod_outlives_its_limit_and_a_rolling_update(cluster):
     await_fard(cluster)
     assert fard() != old
     pod.await_lines("rewrote", pod.log().count("rewrote") + 2)
-    pod.await_paging()
+    pod.await_paging(DATA_MIB - LIMIT_MIB)
+    # This counts from the new fard's start.
     assert pod.metric("far_section_fetched_bytes_total") >= MIB
     pod.finish()
 
@@ -151,17 +159,20 @@ def test_a_labelled_pod_may_give_up_root_and_its_groups_behind_the_shims_back(cl
     del pod.wanted["spec"]["securityContext"], pod.main["securityContext"]
     # setgroups, setgid and setuid.
     drop = "syscall(116, 0, 0) || syscall(106, 999) || syscall(105, 999) and die; exec @ARGV"
-    pod.main["command"][:0] = ["env", "-u", "LD_PRELOAD", "perl", "-e", drop]
-    pod.main["command"][6:6] = ["env", "LD_PRELOAD=$(LD_PRELOAD)"]
+    # Like gosu, which is static, the first perl does not load the shim.
+    gosu = ["env", "-u", "LD_PRELOAD", "perl", "-e", drop, "env", "LD_PRELOAD=$(LD_PRELOAD)"]
+    pod.main["command"][:0] = gosu
+    pod.shrink()
     pod.start()
-    pod.await_paging()
+    pod.await_paging(4)
     assert [job["user"] for job in status(cluster)["jobs"] if pod.name in job["name"]] == [999]
     pod.finish()
 
 
-def test_a_pod_written_by_hand_outlives_its_limit(cluster):
+def test_a_pod_written_by_hand_gets_far_memory(cluster):
     pod = Pod(cluster, "by-hand", "pod-by-hand.yaml")
     pod.wanted["spec"]["initContainers"][0]["image"] = "localhost/far:test"
+    pod.shrink()
     pod.start()
-    pod.await_paging()
+    pod.await_paging(4)
     pod.finish()

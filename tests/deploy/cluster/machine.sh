@@ -58,6 +58,8 @@ imageGCHighThresholdPercent: 100
 runtimeRequestTimeout: 10m
 END
 
+# Emulated, collecting garbage would take much of the one CPU.
+export GOGC=400
 containerd --config /tmp/containerd.toml &>containerd.log &
 until [ -S /run/containerd/containerd.sock ]; do sleep 1; done
 coredns -conf /tmp/Corefile &>coredns.log &

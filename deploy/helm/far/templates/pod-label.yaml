@@ -97,11 +97,12 @@ spec:
                 dyn({'name': 'far-library', 'mountPath': '/opt/far-memory'}), variables.mounts[1]])
             })] + object.spec.?initContainers.orValue([])}]
     # The annotation fixes the choice, so that a second run passes over sidecars that others add.
+    # An emptyDir on disk would keep the cluster autoscaler from ever moving the pod.
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
           [JSONPatch{op: 'add', path: '/spec/volumes', value: object.spec.?volumes.orValue([]) + [
-              dyn({'name': dyn('far-library'), 'emptyDir': dyn({})}),
+              dyn({'name': dyn('far-library'), 'emptyDir': dyn({'medium': 'Memory'})}),
               dyn({'name': dyn('far-socket'),
                    'persistentVolumeClaim': dyn({'claimName': dyn('far-socket'), 'readOnly': dyn(true)})})
             ].filter(ours, !object.spec.?volumes.orValue([]).exists(v, v.name == ours.name))},
