@@ -80,7 +80,8 @@ def stop(pid):
 
 def within_memory(size):
     """A node in RAM refuses to lend more than the machine has, and a guest has little."""
-    return min(size, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    # It counts its page tables too.
+    return min(size, os.sysconf("SC_PHYS_PAGES") * 255 // 256 * os.sysconf("SC_PAGE_SIZE"))
 
 
 @dataclass
