@@ -136,6 +136,11 @@ move_to_rdma() {
   # For the next step, which is then spared a slow restart.
   mkdir /etc/systemd/system/fard.service.d
   printf '[Service]\nWatchdogSec=10\n' >/etc/systemd/system/fard.service.d/impatient.conf
+  # As at a boot where udev has yet to find the card. These stand for the units of rdma-core.
+  require unload-rdma rmmod rdma_ucm
+  printf '[Unit]\nWants=rdma-modules.service\n' >/etc/systemd/system/rdma-hw.target
+  printf '[Unit]\nBefore=rdma-hw.target\n[Service]\nType=oneshot\nExecStart=modprobe rdma_ucm\n' \
+    >/etc/systemd/system/rdma-modules.service
   systemctl daemon-reload
   require start-rdma systemctl start far-memnode fard
   fed_by=$((SECONDS + 12))
