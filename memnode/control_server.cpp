@@ -109,6 +109,7 @@ class NodeService final : public v1::Node::Service {
     return answer(
         *context, request->session(), *reply->mutable_state(), [&](const Credentials& caller) {
           const auto [held, challenge] = leases_.open(caller, request->host_name());
+          leases_.cut_off_below(caller, request->least_epoch());
           reply->mutable_slab_ids()->Add(held.begin(), held.end());
           reply->set_challenge(challenge);
           reply->set_incarnation(incarnation_);
@@ -118,7 +119,7 @@ class NodeService final : public v1::Node::Service {
           reply->set_lease_seconds(static_cast<std::uint32_t>(facts_.lease.count()));
           reply->set_data_address(facts_.data_address);
           reply->set_tcp_port(facts_.tcp_port);
-          reply->set_rdma_port(facts_.rdma_port);
+          reply->set_rdma_port(leases_.offer_to(caller.session).rdma_port);
           if (!HostPort{address_of(context->peer())}.is_loopback()) return;
           reply->set_boot_id(boot_id_);
           reply->set_listen_address(HostPort{host_, static_cast<std::uint16_t>(port_)}.text());
@@ -176,6 +177,7 @@ class NodeService final : public v1::Node::Service {
     reply.set_draining(offer.draining);
     reply.set_host_limited(offer.host_limited);
     reply.set_requests_granted(offer.requests_granted);
+    reply.set_rdma_port(offer.rdma_port);
     return grpc::Status::OK;
   }
 

@@ -20,7 +20,6 @@ struct NodeFacts {
   /// Empty where pages use the address of the control plane.
   std::string data_address;
   std::uint16_t tcp_port = 0;
-  std::uint16_t rdma_port = 0;
 };
 
 /// Serves the Node service over gRPC, with the health and reflection services, while it lives.

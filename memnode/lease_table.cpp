@@ -78,6 +78,13 @@ void LeaseTable::start_session(const Credentials& credentials, const std::string
             credentials.host_is_proven ? "" : " from " + name, tenant.priority.level);
 }
 
+void LeaseTable::cut_off_below(const Credentials& credentials, std::uint64_t epoch) {
+  const std::lock_guard lock(mutex_);
+  authenticate(credentials);
+  servers_.tcp->cut_off_below(credentials.session, epoch);
+  if (servers_.rdma) servers_.rdma->cut_off_below(credentials.session, epoch);
+}
+
 void LeaseTable::renew(const Credentials& credentials, std::uint32_t requests_wanted) {
   const std::lock_guard lock(mutex_);
   authenticate(credentials).requests_wanted =
@@ -185,6 +192,7 @@ LeaseTable::State LeaseTable::state() const {
 LeaseTable::Offer LeaseTable::offer_to(std::uint64_t session) const {
   const std::lock_guard lock(mutex_);
   Offer offer{state_.capacity, state_.capacity - state_.leased, state_.draining};
+  if (servers_.rdma) offer.rdma_port = servers_.rdma->port();
   const auto found = sessions_.find(session);
   if (found == sessions_.end()) return offer;
   offer.requests_granted = found->second.requests_granted;

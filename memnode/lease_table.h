@@ -40,7 +40,7 @@ struct Credentials {
 
 struct DataServers {
   std::unique_ptr<transport::Server> tcp;
-  /// Null where the node has no RDMA.
+  /// Null where the node can never have RDMA.
   std::unique_ptr<transport::Server> rdma;
 };
 
@@ -72,6 +72,7 @@ class LeaseTable {
     bool draining = false;
     bool host_limited = false;
     std::uint32_t requests_granted = 0;
+    std::uint16_t rdma_port = 0;
   };
   struct Opened {
     /// What the session holds already.
@@ -92,6 +93,9 @@ class LeaseTable {
   LeaseTable(Limits limits, Backing backing, DataServers servers);
 
   Opened open(const Credentials& credentials, const std::string& host_name);
+  /// Cuts off the session's links of lower epochs. Each data server knows only its own, and a late
+  /// write over one transport must not land on a newer page from the other.
+  void cut_off_below(const Credentials& credentials, std::uint64_t epoch);
   void renew(const Credentials& credentials, std::uint32_t requests_wanted);
   transport::SlabKey lease(const Credentials& credentials, std::uint64_t slab, Bytes size,
                            bool rdma);

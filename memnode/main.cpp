@@ -188,8 +188,8 @@ void serve(const Options& options) {
                         .file_backed = !options.backing.empty(),
                         .lease = seconds(options.lease_s),
                         .data_address = options.data_address,
-                        .tcp_port = servers.tcp->port(),
-                        .rdma_port = servers.rdma ? servers.rdma->port() : std::uint16_t{0}};
+                        .tcp_port = servers.tcp->port()};
+  const std::uint16_t rdma_port = servers.rdma ? servers.rdma->port() : 0;
   LeaseTable leases({options.capacity, static_cast<std::size_t>(options.most_sessions), facts.lease,
                      static_cast<std::uint32_t>(options.rdma_requests), options.hosts},
                     std::move(backing), std::move(servers));
@@ -201,7 +201,7 @@ void serve(const Options& options) {
   const std::string address = HostPort{options.listen.host, control.port()}.text();
   log::info("lending {} on {}; pages move on TCP port {}{}{}", format_size(options.capacity),
             address, facts.tcp_port,
-            facts.rdma_port == 0 ? "" : fmt::format(" and RDMA port {}", facts.rdma_port),
+            rdma_port == 0 ? "" : fmt::format(" and RDMA port {}", rdma_port),
             facts.data_address.empty() ? "" : " of " + facts.data_address);
   announce_ready(options.ready_fd, address);
   const SystemdNotifier notifier(status);

@@ -48,7 +48,7 @@ endforeach()
 # The transport's and the store's tests again, with Soft-RoCE, and the tests that only RDMA has.
 far_suite(rdma_guest_test
   ${PROJECT_SOURCE_DIR}/scripts/in-guest --repeatable env FAR_TEST_RDMA_ADDRESS=192.0.2.1
-  sh -c [["$1" "$2" && "$3"]] sh $<TARGET_FILE:transport_test> "~[.],[rdma]"
+  sh -c [["$1" "$2" && "$3" "$2"]] sh $<TARGET_FILE:transport_test> "~[.],[rdma]"
   $<TARGET_FILE:store_real_test>)
 set_tests_properties(rdma_guest_test PROPERTIES WORKING_DIRECTORY ${PROJECT_BINARY_DIR})
 

@@ -7,7 +7,8 @@ pkg_check_modules(TRANSPORT REQUIRED IMPORTED_TARGET GLOBAL liburing librdmacm l
 far_library(far_transport
   SOURCES address.cpp kinds.cpp link_base.cpp precedence.cpp proof.cpp session_auth.cpp
           spinner.cpp
-          rdma/driver.cpp rdma/rdma_link.cpp rdma/send_queue.cpp rdma/server.cpp rdma/verbs.cpp
+          rdma/driver.cpp rdma/host_devices.cpp rdma/rdma_link.cpp rdma/send_queue.cpp
+          rdma/server.cpp rdma/verbs.cpp
           tcp/connection.cpp tcp/driver.cpp tcp/lane.cpp tcp/lender.cpp tcp/ring.cpp
           tcp/server.cpp tcp/service.cpp tcp/stream.cpp tcp/host_scheduler.cpp
           tcp/line_gatherer.cpp

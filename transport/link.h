@@ -25,8 +25,9 @@ struct Endpoint {
   /// Names the host's session on that node, and proves that the caller holds it.
   std::uint64_t session = 0;
   Secret secret{};
-  /// Before the node accepts a link, it cuts off every link of the session with a lower epoch, so
-  /// that a late write cannot land. It refuses an epoch below the highest that it has seen.
+  /// Before the node accepts a link, it cuts off the session's links of that kind with a lower
+  /// epoch, so that a late write cannot land. It refuses an epoch below the highest that it has
+  /// seen.
   std::uint64_t epoch = 0;
 };
 
@@ -120,7 +121,9 @@ class Driver {
 
   /// Destroy its links first.
   virtual ~Driver() = default;
-  /// Registers memory once, for every link present and future. Throws Error.
+  /// Why no link could work now, with the cure; empty if one might. Devices come and go.
+  virtual std::string why_unusable() { return {}; }
+  /// Adds memory for every link present and future. A link whose device cannot take it breaks.
   virtual void add_memory(std::span<std::byte> memory, Access access) = 0;
   virtual void remove_memory(std::span<std::byte> memory) = 0;
   virtual std::unique_ptr<Link> connect(const Endpoint& endpoint) = 0;
@@ -134,7 +137,7 @@ class Driver {
   virtual Counters counters() const { return {}; }
 };
 
-/// Throws Error, with the cure, where io_uring is forbidden or there is no RDMA device.
+/// Throws Error, with the cure, where io_uring is forbidden.
 std::unique_ptr<Driver> make_driver(Kind kind);
 
 }  // namespace far::transport

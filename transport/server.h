@@ -49,12 +49,16 @@ class Server {
   };
 
   virtual ~Server() = default;
+  /// An RDMA server's is zero while no device can serve its address, and changes with the device.
   virtual std::uint16_t port() const = 0;
   virtual void open_session(std::uint64_t session, const Secret& secret, Tenant tenant) = 0;
+  /// Cuts off its links of lower epochs, and refuses such from now on.
+  virtual void cut_off_below(std::uint64_t session, std::uint64_t epoch) = 0;
   /// Cuts off its links and withdraws its slabs before it returns.
   virtual void close_session(std::uint64_t session) = 0;
   /// Lets `session`, and no other, reach `memory`. RDMA registers it with the device of the
-  /// session's link, so one must have connected. Exposing again gives the same key. Throws Error.
+  /// session's link, so one must have connected. Exposing again gives the same key, unless a link
+  /// has come through another device since. Throws Error.
   virtual SlabKey expose(std::uint64_t session, std::uint64_t slab,
                          std::span<std::byte> memory) = 0;
   /// Nothing touches the slab's memory after this returns, but see `lends_pages`. A link that is
@@ -64,7 +68,7 @@ class Server {
   virtual Traffic traffic() const = 0;
 };
 
-/// Throws Error, with the cure, where io_uring is forbidden or no RDMA device has the address.
+/// Throws Error, with the cure, where io_uring is forbidden or RDMA is asked for on loopback.
 std::unique_ptr<Server> make_server(Kind kind, const ServerOptions& options);
 
 }  // namespace far::transport

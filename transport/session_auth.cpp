@@ -29,4 +29,14 @@ frames::Verdict authenticate(const frames::Hello& hello, Kind kind, SessionAuth*
   return Verdict::accepted;
 }
 
+bool raise_epoch(SessionAuth& session, std::uint64_t epoch) {
+  if (epoch > session.proven_epoch) {
+    session.proven_epoch = epoch;
+    session.spent.clear();
+  }
+  if (epoch <= session.epoch) return false;
+  session.epoch = epoch;
+  return true;
+}
+
 }  // namespace far::transport

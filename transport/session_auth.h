@@ -24,4 +24,7 @@ struct SessionAuth {
 frames::Verdict authenticate(const frames::Hello& hello, Kind kind, SessionAuth* session,
                              std::size_t connections, const ServerOptions& options);
 
+/// Refuses lower epochs from now on. Returns whether the open connections have one, and must go.
+bool raise_epoch(SessionAuth& session, std::uint64_t epoch);
+
 }  // namespace far::transport

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <fstream>
 #include <future>
 
 #include "base/text.h"
@@ -72,23 +73,37 @@ Finding check_io_uring(Verdict if_lacking) {
                 "allows io_uring_setup, io_uring_enter and io_uring_register"};
 }
 
-Finding check_locked_memory(bool has_rdma, Verdict if_lacking) {
+Finding check_locked_memory(bool has_rdma) {
   const std::optional<Bytes> limit = host::locked_memory_limit();
   if (!limit) return ok("no limit");
   const std::string text = "limited to " + size_text(limit->count);
   if (!has_rdma) return ok(text + ", which matters only for RDMA");
-  return {if_lacking, text + ", and RDMA locks its buffers and every slab",
+  return {Verdict::note,
+          text + ", so pages may move over TCP: RDMA locks its buffers and every slab",
           "ulimit -l unlimited, or LimitMEMLOCK=infinity in the unit"};
+}
+
+/// Only InfiniBand and RoCE devices are channel adapters, which the kernel writes as "1: CA".
+bool is_fit(const host::RdmaDevice& device) {
+  int type = 0;
+  std::ifstream("/sys/class/infiniband/" + device.name + "/node_type") >> type;
+  return type == 1;
 }
 
 Finding check_rdma(const std::vector<host::RdmaDevice>& devices) {
   if (devices.empty()) return ok("no device, so pages move over TCP");
+  const auto first_fit = std::ranges::find_if(devices, is_fit);
+  if (first_fit == devices.end()) {
+    return {Verdict::note,
+            devices.front().name + " is neither InfiniBand nor RoCE, so pages move over TCP",
+            "far cannot use iWARP or EFA; if the card can do RoCE too, switch it to that"};
+  }
   std::vector<std::string> active;
   for (const host::RdmaDevice& device : devices) {
-    if (device.has_active_port) active.push_back(device.name);
+    if (device.has_active_port && is_fit(device)) active.push_back(device.name);
   }
   if (active.empty()) {
-    return {Verdict::note, devices.front().name + " has no active port, so pages move over TCP",
+    return {Verdict::note, first_fit->name + " has no active port, so pages move over TCP",
             "see rdma link; check the cable, the interface and, on InfiniBand, the subnet manager"};
   }
   const Status status = Fd::of_call(::open("/dev/infiniband/rdma_cm", O_RDWR | O_CLOEXEC)).status();
@@ -249,7 +264,7 @@ int doctor(const ControlOptions& options) {
   const std::vector<host::RdmaDevice> devices = host::rdma_devices();
   checks.report("permissions", host ? ok("the host's fard admits you") : check_privilege());
   checks.report("io_uring", check_io_uring(if_lacking));
-  checks.report("locked memory", check_locked_memory(!devices.empty(), if_lacking));
+  checks.report("locked memory", check_locked_memory(!devices.empty()));
   checks.report("RDMA", check_rdma(devices));
   checks.report("runahead", check_runahead(host));
 

@@ -12,6 +12,12 @@ void add_node(Metrics& metrics, const NodeStatus& node) {
       node.health == NodeHealth::up ? 1 : 0);
   add("far_node_draining", "Whether pages are being moved off the node",
       node.drain == DrainState::moving ? 1 : 0);
+  for (const char* transport : {"rdma", "tcp"}) {
+    Metrics::Labels longer = labels;
+    longer.emplace_back("transport", transport);
+    metrics.add({"far_node_transport", "Whether pages move to and from the node this way"}, longer,
+                node.transport.find(transport) != std::string::npos ? 1 : 0);
+  }
   add("far_node_capacity_bytes", "The most that the node lends", node.capacity);
   add("far_node_free_bytes", "What the node has left, for all hosts", node.free);
   add("far_node_leased_bytes", "What this host leases there", node.leased);

@@ -4,8 +4,9 @@ far_library(far_state_file SOURCES state_file.cpp USES far_base)
 far_library(far_store_core
   SOURCES store.cpp store_control.cpp store_puts.cpp
           io/line_reader.cpp io/reader.cpp io/tagger.cpp io/write_buffer.cpp io/writer.cpp
-          nodes/drivers.cpp nodes/leases.cpp nodes/node.cpp nodes/node_connection.cpp
-          nodes/node_set.cpp nodes/slot_supply.cpp nodes/spread_driver.cpp
+          nodes/dialer.cpp nodes/drivers.cpp nodes/leases.cpp nodes/node.cpp
+          nodes/node_connection.cpp nodes/node_set.cpp nodes/node_switch.cpp nodes/slot_supply.cpp
+          nodes/spread_driver.cpp
           repair/rebuilder.cpp repair/replicator.cpp repair/tiering.cpp
           slots/block_cipher.cpp slots/digest_keys.cpp slots/line_codec.cpp slots/line_hash.cpp
           slots/line_mac.cpp slots/page_cipher.cpp slots/page_codec.cpp slots/slab_table.cpp

@@ -182,13 +182,16 @@ std::size_t Store::poll(Instant now, std::span<FetchResult> results) {
 void Store::poll_drivers() {
   for (transport::Driver* driver : drivers_.all()) {
     const std::size_t count = driver->poll(completions_);
-    for (const auto& completion : std::span(completions_).first(count)) complete(completion);
+    const bool is_tcp = driver == drivers_.get(transport::Kind::tcp);
+    for (const auto& completion : std::span(completions_).first(count)) {
+      complete(completion, is_tcp ? transport::Kind::tcp : transport::Kind::rdma);
+    }
   }
 }
 
-void Store::complete(const transport::Completion& completion) {
+void Store::complete(const transport::Completion& completion, transport::Kind over) {
   const auto request_tag = std::bit_cast<RequestTag>(completion.tag);
-  nodes_[request_tag.node].on_completion(request_tag, completion.status);
+  nodes_[request_tag.node].on_completion(request_tag, over, completion.status);
   switch (request_tag.sender) {
     case RequestTag::Sender::reader:
       return reader_.on_completion(request_tag, completion.status.ok());
@@ -213,8 +216,8 @@ void Store::take_replies() {
     if (reply.call.kind == Call::Kind::resolve) {
       nodes_.on_resolved(reply);
     } else if (Node* node = nodes_.caller(reply.call)) {
-      node->on_reply(reply);
-      if (reply.call.kind == Call::Kind::lease) leases_.on_reply(reply);
+      const bool is_final = node->on_reply(reply);
+      if (is_final && reply.call.kind == Call::Kind::lease) leases_.on_reply(reply);
     }
   }
 }

@@ -86,7 +86,7 @@ class Store final : public NodeStore {
   void drop_damaged_buffers();
   void warn_of_exposed_pages();
   void poll_drivers();
-  void complete(const transport::Completion& completion);
+  void complete(const transport::Completion& completion, transport::Kind over);
   bool needs_tick() const;
   void take_replies();
   void tick();

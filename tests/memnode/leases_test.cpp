@@ -20,6 +20,7 @@ class NotingServer final : public transport::Server {
                     transport::Tenant tenant) override {
     tenants_[session] = tenant;
   }
+  void cut_off_below(std::uint64_t /*session*/, std::uint64_t /*epoch*/) override {}
   void close_session(std::uint64_t /*session*/) override {}
   transport::SlabKey expose(std::uint64_t /*session*/, std::uint64_t slab,
                             std::span<std::byte> /*memory*/) override {

@@ -343,6 +343,16 @@ TEST_CASE("a wrong flag is explained, and nothing starts") {
   CHECK(mentions(node.log(), explanation));
 }
 
+TEST_CASE("opening a session again shuts out the links of earlier epochs") {
+  const RunningNode node;
+  Host host(node, 1);
+  REQUIRE(host.open(2) == grpc::OK);
+  REQUIRE(host.lease(1, mib(2)) == grpc::OK);
+  // Each transfer has the next epoch, from one.
+  CHECK_FALSE(host.write_page(1, 'a'));
+  CHECK(host.read_page(1) == kZeros);
+}
+
 TEST_CASE("a capacity must leave room for its page tables") {
   const std::uint64_t most = machine::memory_ceiling().size.count / 513 * 512;
   CHECK_FALSE(RunningNode({"--capacity", std::to_string(most)}).address().empty());

@@ -84,8 +84,9 @@ grpc::StatusCode Host::call(Method method, Request request, Reply& reply) {
   return status.error_code();
 }
 
-grpc::StatusCode Host::open() {
+grpc::StatusCode Host::open(std::uint64_t least_epoch) {
   v1::OpenRequest request;
+  request.set_least_epoch(least_epoch);
   request.set_host_name("test\nhost");
   const auto code = call(&v1::Node::Stub::Open, request, opened);
   state = opened.state();

@@ -51,7 +51,7 @@ class Host {
   Host(const RunningNode& node, std::uint64_t id, const std::string& secret = "sixteen letters!");
   Host(const RunningNode& node, std::uint64_t id, const TlsIdentity& identity);
 
-  grpc::StatusCode open();
+  grpc::StatusCode open(std::uint64_t least_epoch = 0);
   grpc::StatusCode renew(std::uint32_t requests_wanted = 0);
   grpc::StatusCode lease(std::uint64_t slab, Bytes size, bool rdma = false);
   grpc::StatusCode release(std::uint64_t slab);

@@ -16,5 +16,5 @@ far_test(movers_test SOURCES movers_test.cpp USES far_movers far_store_core far_
 far_test(store_test
   SOURCES encryption_test.cpp exposure_test.cpp fault_storm_test.cpp line_damage_test.cpp
           lines_test.cpp placement_test.cpp pools_test.cpp readiness_test.cpp
-          reliability_test.cpp store_test.cpp
+          reliability_test.cpp store_test.cpp switch_test.cpp
   USES far_store_simulation far_store_user)

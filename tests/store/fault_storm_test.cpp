@@ -45,7 +45,7 @@ class Storm : public SimulatedUser {
   void disturb() {
     SimulatedNode& node = any_node();
     const Duration lasts = std::chrono::milliseconds(cluster.pick(4000));
-    switch (cluster.pick(6)) {
+    switch (cluster.pick(9)) {
       case 0:
         return cluster.break_links(node);
       case 1:
@@ -60,6 +60,15 @@ class Storm : public SimulatedUser {
       case 4:
         node.draining = true;
         return cluster.later([&node] { node.draining = false; }, lasts);
+      case 5:
+        node.lockable = mib(2 * cluster.pick(3));
+        return cluster.later([&node] { node.lockable = gib(1); }, lasts);
+      case 6:
+        node.rdma_fails_requests = true;
+        return cluster.later([&node] { node.rdma_fails_requests = false; }, lasts);
+      case 7:
+        ++node.device;
+        return;
       default:
         if (cluster.pick(8) == 0) options.encryption = static_cast<Encryption>(cluster.pick(3));
         start(heap_);

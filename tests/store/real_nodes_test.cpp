@@ -1,4 +1,8 @@
 #include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <csignal>
@@ -45,6 +49,7 @@ class NodeProcess {
   NodeProcess& operator=(const NodeProcess&) = delete;
   ~NodeProcess() { kill(); }
 
+  pid_t pid() const { return pid_; }
   void signal(int number) const { ::kill(pid_, number); }
   void kill() {
     if (pid_ == 0) return;
@@ -128,6 +133,57 @@ class RealUser : public RealStoreUser {
  private:
   TemporaryDirectory directory_;
 };
+
+/// Root is bound by its limit on locked memory only without this capability. It goes before any
+/// test, as the kernel refuses an RDMA descriptor once its opener's credentials have changed.
+bool drop_ipc_lock() noexcept {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, 2> sets{};
+  ::syscall(SYS_capget, &header, sets.data());
+  sets[0].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
+  // The second is for the nodes.
+  return ::syscall(SYS_capset, &header, sets.data()) == 0 &&
+         ::prctl(PR_CAPBSET_DROP, CAP_IPC_LOCK) == 0;
+}
+
+const bool kLimitBinds = rdma_address() != nullptr && drop_ipc_lock();
+
+/// Zero stands for this process.
+void limit_locked_memory(pid_t pid, rlim_t bytes) {
+  REQUIRE(kLimitBinds);
+  const rlimit limit{bytes, RLIM_INFINITY};
+  REQUIRE(::prlimit(pid, RLIMIT_MEMLOCK, &limit, nullptr) == 0);
+}
+
+TEST_CASE("a real node at its locked-memory limit serves TCP until that is raised", "[.rdma]") {
+  RealUser user(1, 1);
+  // Room for one slab.
+  limit_locked_memory(user.nodes[0].pid(), mib(3).count);
+  user.start();
+  REQUIRE(user.store->transport() == "rdma");
+  const auto pages = user.write(to_pages(mib(3)));
+  REQUIRE(pages.size() == to_pages(mib(3)).count);
+  user.wait_until_healthy();
+  CHECK(user.store->transport() == "tcp");
+  limit_locked_memory(user.nodes[0].pid(), RLIM_INFINITY);
+  user.wait_until([&] { return user.store->transport() == "rdma"; });
+  CHECK(user.read(pages));
+  CHECK(user.node(0).read == mib(3));
+  CHECK(user.node(0).link_failures == 0);
+}
+
+TEST_CASE("a host at its locked-memory limit uses TCP until that is raised", "[.rdma]") {
+  RealUser user(1, 1);
+  limit_locked_memory(0, mib(1).count);
+  user.start();
+  const auto pages = user.write(to_pages(mib(1)));
+  user.wait_until_healthy();
+  CHECK(user.store->transport() == "tcp");
+  limit_locked_memory(0, RLIM_INFINITY);
+  user.wait_until([&] { return user.store->transport() == "rdma"; });
+  CHECK(user.read(pages));
+  CHECK(user.node(0).read == mib(1));
+}
 
 TEST_CASE("pages go to real nodes, come back, and give their space up") {
   RealUser user(2, 1);

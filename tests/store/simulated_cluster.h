@@ -17,13 +17,18 @@ namespace far::testing {
 
 /// A memory node. Tests set its fields directly.
 struct SimulatedNode {
-  struct Session {
-    transport::Secret secret{};
+  /// What one of the two data servers knows of a session.
+  struct Links {
     std::uint64_t epoch = 0;
     /// The drivers that have connected in that epoch.
     std::set<std::uint64_t> drivers;
     std::uint64_t store = 0;
+  };
+  struct Session {
+    transport::Secret secret{};
+    std::map<transport::Kind, Links> links;
     std::map<std::uint64_t, Mapping> slabs;
+    std::set<std::uint64_t> registered;
   };
 
   std::string address;
@@ -35,6 +40,15 @@ struct SimulatedNode {
   bool has_rdma = false;
   /// It offers RDMA, but nothing can connect that way.
   bool rdma_broken = false;
+  /// RDMA links connect, but every request breaks its link.
+  bool rdma_fails_requests = false;
+  bool tcp_broken = false;
+  /// The most that one session can have registered for RDMA.
+  Bytes lockable = gib(1);
+  /// Changing it stands for replacing the device: the port and all keys change, and RDMA links
+  /// break.
+  std::uint16_t device = 0;
+  std::uint64_t rdma_greetings = 0;
   /// The control plane answers, and links connect, but every request breaks its link.
   bool fails_requests = false;
   bool draining = false;
@@ -54,6 +68,10 @@ struct SimulatedNode {
   std::vector<std::function<void()>> held_back;
 
   Bytes leased() const;
+  std::uint16_t rdma_port() const { return has_rdma ? 2 + device : 0; }
+  std::uint32_t rdma_key_of(std::uint64_t slab) const {
+    return static_cast<std::uint32_t>(~slab) + device;
+  }
 };
 
 class SimulatedCluster;
@@ -148,8 +166,5 @@ class SimulatedCluster {
 std::unique_ptr<transport::Driver> make_simulated_driver(SimulatedCluster& cluster,
                                                          transport::Kind kind);
 std::unique_ptr<store::ControlPlane> make_simulated_control(SimulatedCluster& cluster);
-
-/// The key that a node gives out for RDMA.
-inline std::uint32_t rdma_key_of(std::uint64_t slab) { return static_cast<std::uint32_t>(~slab); }
 
 }  // namespace far::testing

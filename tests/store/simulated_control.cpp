@@ -15,13 +15,16 @@ Reply failure(const Call& call, Reply::Outcome outcome, const char* problem) {
 void open_session(SimulatedNode& node, Reply& reply) {
   SimulatedNode::Session& session = node.sessions[reply.call.session];
   session.secret = reply.call.secret;
+  for (auto& [kind, links] : session.links) {
+    if (links.epoch < reply.call.epoch) links = {.epoch = reply.call.epoch};
+  }
   for (const auto& [id, memory] : session.slabs) reply.held_slab_ids.push_back(id);
   reply.facts = {.incarnation = node.incarnation,
                  .zone = node.zone,
                  .file_backed = node.file_backed,
                  .lease = std::chrono::minutes(15),
                  .tcp_port = 1,
-                 .rdma_port = static_cast<std::uint16_t>(node.has_rdma ? 2 : 0),
+                 .rdma_port = node.rdma_port(),
                  .pool = node.pool,
                  .on_this_machine = node.on_this_machine,
                  .link_secret = session.secret};
@@ -35,21 +38,31 @@ Reply answer(SimulatedNode& node, const Call& call) {
     return failure(call, Reply::Outcome::no_session, "no such session");
   }
   auto& slabs = node.sessions[call.session].slabs;
-  if (call.kind == Call::Kind::lease) {
+  auto& registered = node.sessions[call.session].registered;
+  if (call.kind == Call::Kind::lease || call.kind == Call::Kind::key) {
     const std::uint64_t id = call.slab_ids.front();
+    if (call.rdma && !registered.contains(id) &&
+        call.slab_size * (registered.size() + 1) > node.lockable) {
+      return failure(call, Reply::Outcome::no_rdma, "the locked-memory limit is reached");
+    }
     if (!slabs.contains(id)) {
       if (node.draining || node.leased() + call.slab_size > node.capacity) {
         return failure(call, Reply::Outcome::refused, "no room");
       }
       slabs[id] = Mapping::anonymous(call.slab_size);
     }
-    reply.key = {.id = id, .remote_key = call.rdma ? rdma_key_of(id) : 0};
+    if (call.rdma) registered.insert(id);
+    reply.key = {.id = id, .remote_key = call.rdma ? node.rdma_key_of(id) : 0};
   } else if (call.kind == Call::Kind::release) {
-    for (const std::uint64_t id : call.slab_ids) slabs.erase(id);
+    for (const std::uint64_t id : call.slab_ids) {
+      slabs.erase(id);
+      registered.erase(id);
+    }
   } else if (call.kind == Call::Kind::close) {
     node.sessions.erase(call.session);
   }
   reply.report = {node.capacity, node.capacity.beyond(node.leased()), node.draining};
+  reply.report.rdma_port = node.rdma_port();
   reply.report.requests_granted = node.requests_granted;
   node.requests_wanted = std::max(node.requests_wanted, call.requests_wanted);
   return reply;

@@ -52,19 +52,22 @@ struct Wire : std::enable_shared_from_this<Wire> {
   SimulatedNode::Session* session() const {
     const auto found = node.sessions.find(endpoint.session);
     const bool good = found != node.sessions.end() && found->second.secret == endpoint.secret &&
-                      found->second.epoch <= endpoint.epoch;
+                      found->second.links[kind].epoch <= endpoint.epoch && !lost_its_device();
     return good ? &found->second : nullptr;
   }
+  bool lost_its_device() const { return kind == Kind::rdma && endpoint.port != node.rdma_port(); }
 
   void greet() {
-    SimulatedNode::Session* found = kind == Kind::rdma && node.rdma_broken ? nullptr : session();
+    if (kind == Kind::rdma) ++node.rdma_greetings;
+    const bool refuses = kind == Kind::rdma ? node.rdma_broken : node.tcp_broken;
+    SimulatedNode::Session* found = refuses ? nullptr : session();
     if (found == nullptr) return fail("connection refused");
-    if (std::exchange(found->epoch, endpoint.epoch) != endpoint.epoch) {
-      found->drivers.clear();
-      found->store = store;
+    SimulatedNode::Links& links = found->links[kind];
+    if (links.epoch != endpoint.epoch || links.drivers.empty()) {
+      links = {.epoch = endpoint.epoch, .store = store};
     }
     // Each of a store's movers may connect once too.
-    if (found->store != store || !found->drivers.insert(driver).second)
+    if (links.store != store || !links.drivers.insert(driver).second)
       throw Error("an epoch was used twice");
     if (state == Link::State::connecting) state = Link::State::up;
     cluster.wake();
@@ -73,6 +76,7 @@ struct Wire : std::enable_shared_from_this<Wire> {
   void serve(const std::shared_ptr<Request>& request) {
     SimulatedNode::Session* found = session();
     if (found == nullptr || node.fails_requests) return fail("cut off");
+    if (kind == Kind::rdma && node.rdma_fails_requests) return fail("retries exceeded");
     request->each_piece([&](const Piece& piece, std::byte* part, std::size_t size) {
       const auto slab = found->slabs.find(piece.slab.id);
       if (slab == found->slabs.end()) {
@@ -81,7 +85,7 @@ struct Wire : std::enable_shared_from_this<Wire> {
       }
       const std::span<std::byte> memory = slab->second.bytes();
       if (piece.offset.count + size > memory.size()) throw Error("beyond the slab");
-      if (kind == Kind::rdma && piece.slab.remote_key != rdma_key_of(piece.slab.id)) {
+      if (kind == Kind::rdma && piece.slab.remote_key != node.rdma_key_of(piece.slab.id)) {
         throw Error("a wrong RDMA key");
       }
       std::byte* remote = &memory[piece.offset.count];
@@ -215,6 +219,9 @@ class SimulatedDriver final : public transport::Driver {
  public:
   SimulatedDriver(SimulatedCluster& cluster, Kind kind) : cluster_(cluster), kind_(kind) {}
 
+  std::string why_unusable() override {
+    return kind_ == Kind::rdma && !cluster_.host_has_rdma ? "there is no RDMA device" : "";
+  }
   void add_memory(std::span<std::byte> memory, Access) override { regions_.push_back(memory); }
   void remove_memory(std::span<std::byte> memory) override {
     std::erase_if(regions_, [&](auto region) { return region.data() == memory.data(); });
@@ -230,7 +237,8 @@ class SimulatedDriver final : public transport::Driver {
 
   std::size_t poll(std::span<Completion> completions) override {
     for (const auto& wire : wires_) {
-      if (wire->era != wire->node.link_era) wire->fail("connection reset");
+      if (wire->era != wire->node.link_era || wire->lost_its_device())
+        wire->fail("connection reset");
     }
     std::erase_if(wires_, [](const auto& wire) { return wire->state == Link::State::broken; });
     std::size_t count = 0;
@@ -256,7 +264,6 @@ class SimulatedDriver final : public transport::Driver {
 }  // namespace
 
 std::unique_ptr<transport::Driver> make_simulated_driver(SimulatedCluster& cluster, Kind kind) {
-  if (kind == Kind::rdma && !cluster.host_has_rdma) throw Error("there is no RDMA device");
   return std::make_unique<SimulatedDriver>(cluster, kind);
 }
 

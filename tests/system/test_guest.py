@@ -133,11 +133,15 @@ def test_doctor_passes_a_sound_machine_and_names_its_rdma_device(current):
     assert "active: rxe0" in current["doctor-sound"].stdout
 
 
+def test_doctor_says_that_an_iwarp_device_is_not_used(current):
+    assert "rxe0 is neither InfiniBand nor RoCE" in current["doctor-iwarp"].stdout
+
+
 @pytest.mark.parametrize(
     ("machine", "name", "finding", "cure"),
     [
         ("current", "doctor-broken", "FAIL  io_uring", "kernel.io_uring_disabled=0"),
-        ("current", "doctor-broken", "FAIL  locked memory", "LimitMEMLOCK=infinity"),
+        ("current", "doctor-broken", "note  locked memory", "LimitMEMLOCK=infinity"),
         ("current", "doctor-broken", "note  RDMA +rxe0 has no active port", "see rdma link"),
         ("old", "doctor", "FAIL  kernel", "Linux 6.8 or later"),
     ],

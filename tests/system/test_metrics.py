@@ -66,6 +66,8 @@ def test_the_figures_are_those_of_the_job_and_totals_outlive_it(far):
     assert at_node.one("far_memnode_leased_bytes") == at_node.one("far_memnode_leases") * 16 * MIB
     assert at_node.one("far_memnode_read_bytes_total", transport="tcp") > 64 * MIB
     assert now.one("far_node_read_bytes_total", node=node.address) > 64 * MIB
+    assert now.one("far_node_transport", node=node.address, transport="tcp") == 1
+    assert now.one("far_node_transport", node=node.address, transport="rdma") == 0
 
     far.finish(run, "\n")
     stats = json.loads((far.directory / "stats.json").read_text())

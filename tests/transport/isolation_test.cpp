@@ -82,6 +82,19 @@ TEST_CASE("links of one epoch live together, and an older epoch is refused") {
   CHECK(client.works());
 }
 
+TEST_CASE("a link can be cut off without a newer one, as when the host changes transports") {
+  Node node(GENERATE(from_range(kinds())));
+  Client client(node, 1);
+  node.server->cut_off_below(1, client.endpoint.epoch);
+  CHECK(client.works());
+  node.server->cut_off_below(1, client.endpoint.epoch + 1);
+  CHECK_FALSE(client.transfer(Operation::write, {client.extent(0, 1, 1)}).ok());
+  CHECK_FALSE(all_zero(pages_of(client.slab, 0, 1)));
+  CHECK(mentions(client.connect(client.endpoint)->failure(), "newer link"));
+  client.reconnect();
+  CHECK(client.works());
+}
+
 TEST_CASE("a late write from an old link cannot overwrite a newer page") {
   Node node(GENERATE(from_range(kinds())));
   Client client(node, 1);

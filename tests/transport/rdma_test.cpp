@@ -117,7 +117,8 @@ TEST_CASE("a slab cannot be exposed before its session has connected", "[.rdma]"
 }
 
 TEST_CASE("too low a locked-memory limit is named, with its cure", "[.rdma]") {
-  const auto driver = make_driver(Kind::rdma);
+  Node node(Kind::rdma);
+  Client client(node, 1);
   const Mapping memory = Mapping::anonymous(mib(4));
   rlimit before{};
   REQUIRE(::getrlimit(RLIMIT_MEMLOCK, &before) == 0);
@@ -126,8 +127,8 @@ TEST_CASE("too low a locked-memory limit is named, with its cure", "[.rdma]") {
   // The limit does not bind root.
   const uid_t user = ::geteuid();
   REQUIRE((user != 0 || ::seteuid(65534) == 0));
-  const std::string error =
-      error_of([&] { driver->add_memory(memory.bytes(), Driver::Access::target); });
+  client.driver->add_memory(memory.bytes(), Driver::Access::target);
+  const std::string error = client.link->failure();
   REQUIRE(::seteuid(user) == 0);
   REQUIRE(::setrlimit(RLIMIT_MEMLOCK, &before) == 0);
   CAPTURE(error);

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/mapping.h"
 #include "transport/link.h"
 #include "transport/rdma/verbs.h"
 
@@ -10,13 +11,20 @@ namespace far::transport::rdma {
 /// What all of one driver's links share on one device. Its memory gives no remote access.
 class Device {
  public:
-  explicit Device(ibv_context* context)
-      : domain_(make_domain(context)), channel_(make_completion_channel(context)) {}
+  /// `holder` is from EventChannel::hold_device(). Throws Error.
+  explicit Device(Connection holder)
+      : holder_(std::move(holder)),
+        domain_(make_domain(holder_->verbs)),
+        channel_(make_completion_channel(holder_->verbs)),
+        trial_(register_memory(domain_, trial_page_.bytes(), IBV_ACCESS_LOCAL_WRITE)) {}
 
   ibv_context* context() const { return domain_->context; }
   const Domain& domain() const { return domain_; }
   ibv_comp_channel* channel() const { return channel_.get(); }
+  /// A page that holds nothing, to try a path with.
+  const ibv_mr& trial() const { return *trial_; }
 
+  /// Throws Error.
   void add_memory(std::span<std::byte> memory, Driver::Access access) {
     // The kernel refuses to pin a file's pages for writing.
     const unsigned flags = access == Driver::Access::target ? IBV_ACCESS_LOCAL_WRITE : 0;
@@ -45,8 +53,11 @@ class Device {
     return reinterpret_cast<std::uintptr_t>(memory.data()) + memory.size();
   }
 
+  Connection holder_;
   Domain domain_;
   CompletionChannel channel_;
+  Mapping trial_page_ = Mapping::anonymous(Bytes{kPageSize});
+  Registration trial_;
   std::map<std::uintptr_t, Registration> by_end_;
 };
 

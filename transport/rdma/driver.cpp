@@ -1,9 +1,6 @@
-#include <sys/epoll.h>
-
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/fd.h"
 #include "transport/kinds.h"
 #include "transport/rdma/rdma_link.h"
 
@@ -15,78 +12,75 @@ constexpr auto kEventInterval = std::chrono::milliseconds(1);
 
 class RdmaDriver final : public Driver {
  public:
-  RdmaDriver() : watcher_(require(Fd::of_call(::epoll_create1(EPOLL_CLOEXEC)), "make an epoll")) {
-    watch(host_.events.descriptor());
-    for (ibv_context* context : open_devices()) {
-      watch(host_.devices.emplace_back(context).channel()->fd);
-    }
-  }
+  RdmaDriver()
+      : host_{HostDevices([this](const Device& device, const std::string& cause) {
+          for (RdmaLink* link : host_.links) {
+            if (link->device() == &device) link->fail({ENODEV}, cause);
+          }
+        })} {}
 
-  // Which device reaches a node is known only on connecting, when it is too late to refuse.
-  void add_memory(std::span<std::byte> memory, Access access) override {
+  std::string why_unusable() override {
+    if (std::string cause = why_no_device(); !cause.empty()) return cause;
     try {
-      for (Device& device : host_.devices) device.add_memory(memory, access);
-    } catch (const Error&) {
-      remove_memory(memory);
-      throw;
+      host_.devices.events();
+    } catch (const Error& error) {
+      return error.what();
     }
-    host_.counters.registrations += host_.devices.size();
+    return {};
   }
 
-  void remove_memory(std::span<std::byte> memory) override {
-    for (Device& device : host_.devices) device.remove_memory(memory);
+  void add_memory(std::span<std::byte> memory, Access access) override {
+    host_.devices.add_memory(memory, access);
   }
+  void remove_memory(std::span<std::byte> memory) override { host_.devices.remove_memory(memory); }
 
   std::unique_ptr<Link> connect(const Endpoint& endpoint) override {
     return std::make_unique<RdmaLink>(host_, endpoint);
   }
 
   std::size_t poll(std::span<Completion> completions) override {
+    if (!host_.devices.started()) return 0;
     for (RdmaLink* link : host_.links) link->progress();
     // Completions that are in hand go out first, but a steady flow cannot starve the events.
     const auto slack = host_.finished.empty() ? Duration{} : kEventInterval;
     if (const Instant now = Clock::now(); now >= next_event_check_ + slack) {
-      handle_events();
+      host_.devices.take_events(
+          [](const Event& event) { static_cast<RdmaLink*>(event.id->context)->handle(event); });
       next_event_check_ = now + kEventInterval;
     }
     return host_.finished.hand_over(completions);
   }
 
   bool prepare_to_sleep() override {
+    if (!host_.devices.started()) return true;
     if (has_work()) return false;
-    for (const Device& device : host_.devices) device.drain_notices();
+    host_.devices.drain_notices();
+    bool changed = false;
     for (RdmaLink* link : host_.links) {
+      const Link::State before = link->state();
       link->request_notice();
       // What completed before the request raises no notice.
       link->progress();
+      changed = changed || link->state() != before;
     }
     // An event may be what ends the sleep.
     next_event_check_ = Clock::now();
-    return !has_work();
+    return !changed && !has_work();
   }
 
-  int descriptor() const override { return watcher_.get(); }
-  Counters counters() const override { return host_.counters; }
+  int descriptor() const override { return host_.devices.descriptor(); }
+  Counters counters() const override {
+    Counters counters = host_.counters;
+    counters.registrations = host_.devices.registrations();
+    return counters;
+  }
 
  private:
-  void watch(int descriptor) const {
-    epoll_event interest{.events = EPOLLIN};
-    require(Status::of_call(::epoll_ctl(watcher_.get(), EPOLL_CTL_ADD, descriptor, &interest)),
-            "watch an RDMA channel");
-  }
-
   bool has_work() const {
     return !host_.finished.empty() || std::ranges::any_of(host_.links, &RdmaLink::can_post);
   }
 
-  void handle_events() const {
-    while (const auto event = host_.events.next()) {
-      static_cast<RdmaLink*>(event->id->context)->handle(*event);
-    }
-  }
-
   LinkContext host_;
-  Fd watcher_;
   Instant next_event_check_;
 };
 

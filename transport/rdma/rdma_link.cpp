@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "transport/address.h"
 #include "transport/proof.h"
+#include "transport/rdma/welcome.h"
 
 namespace far::transport::rdma {
 namespace {
@@ -21,8 +22,15 @@ RdmaLink::RdmaLink(LinkContext& host, const Endpoint& endpoint)
     fail_on_bad_address();
     return;
   }
+  const EventChannel* events = nullptr;
+  try {
+    events = &host.devices.events();
+  } catch (const Error& error) {
+    fail({ENODEV}, error.what());
+    return;
+  }
   for (Lane& lane : lanes_) {
-    auto connection = host.events.make_connection(this);
+    auto connection = events->make_connection(this);
     Status status = connection.status();
     if (status.ok()) {
       lane.connection = std::move(*connection);
@@ -43,10 +51,16 @@ void RdmaLink::handle(const Event& event) {
       status = Status::of_call(rdma_resolve_route(event.id, kResolveTimeoutMs));
       break;
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
+      try {
+        adopt_device(event.id);
+      } catch (const Error& error) {
+        return fail({ENODEV}, error.what());
+      }
       status = start_connecting(event.id);
       break;
     case RDMA_CM_EVENT_ESTABLISHED:
-      return lane_accepted();
+      status = start_trial(event);
+      break;
     case RDMA_CM_EVENT_REJECTED:
       if (state() != State::up) return handle_rejection(event);
       // A node that closes before the handshake's last message reaches it sends this instead.
@@ -70,27 +84,54 @@ void RdmaLink::handle(const Event& event) {
   if (!status.ok()) fail_to_connect(status);
 }
 
-Status RdmaLink::adopt_device(ibv_context* context) {
-  if (device_ != nullptr) return {device_->context() == context ? 0 : EXDEV};
-  const auto device = std::ranges::find(host_.devices, context, &Device::context);
-  if (device == host_.devices.end()) return {ENODEV};
+void RdmaLink::adopt_device(rdma_cm_id* id) {
+  if (device_ != nullptr) {
+    if (device_->context() != id->verbs) throw Error("the route to the node has changed devices");
+    return;
+  }
+  const Device& device = host_.devices.of(id);
   // Every work request completes when a queue pair fails, signalled or not.
-  completions_.reset(ibv_create_cq(context, static_cast<int>(kLanes.size() * SendQueue::kDepth),
-                                   nullptr, device->channel(), 0));
-  if (!completions_) return Status::from_errno();
-  device_ = &*device;
-  return {};
+  completions_.reset(ibv_create_cq(id->verbs, static_cast<int>(kLanes.size() * SendQueue::kDepth),
+                                   nullptr, device.channel(), 0));
+  if (!completions_) require(Status::from_errno(), "create an RDMA completion queue");
+  device_ = &device;
 }
 
 Status RdmaLink::start_connecting(rdma_cm_id* id) {
-  Status status = adopt_device(id->verbs);
-  if (status.ok()) status = add_queue_pair(id, device_->domain(), completions_, SendQueue::kDepth);
+  const Status status = add_queue_pair(id, device_->domain(), completions_, SendQueue::kDepth);
   if (!status.ok()) return status;
   const bool demand = id == lane_for(Operation::demand_read).connection.get();
   const frames::Hello greeting = make_hello(endpoint(), Kind::rdma, demand);
   rdma_conn_param parameters = connection_parameters(id, frames::bytes_of(greeting));
   parameters.responder_resources = 0;
   return Status::of_call(rdma_connect(id, &parameters));
+}
+
+Status RdmaLink::start_trial(const Event& accepted) {
+  const auto welcome = frames::load<Welcome>(accepted.data);
+  if (welcome.trial_address == 0) {
+    lane_accepted();
+    return {};
+  }
+  const bool writes = accepted.id == lane_for(Operation::write).connection.get();
+  const ibv_mr& page = device_->trial();
+  ibv_sge piece{reinterpret_cast<std::uintptr_t>(page.addr), kPageSize, page.lkey};
+  ibv_send_wr request{.sg_list = &piece,
+                      .num_sge = 1,
+                      .opcode = writes ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+                      .send_flags = IBV_SEND_SIGNALED};
+  request.wr.rdma = {welcome.trial_address, static_cast<std::uint32_t>(welcome.trial_key)};
+  ++trials_in_flight_;
+  ibv_send_wr* rejected = nullptr;
+  return {ibv_post_send(accepted.id->qp, &request, &rejected)};
+}
+
+void RdmaLink::end_trial(const ibv_wc& completion) {
+  --trials_in_flight_;
+  if (completion.status == IBV_WC_SUCCESS) return lane_accepted();
+  fail({EIO}, fmt::format("the greeting passed and a page did not ({}); check that both ends and "
+                          "the switches have the same MTU",
+                          ibv_wc_status_str(completion.status)));
 }
 
 void RdmaLink::handle_rejection(const Event& event) {
@@ -131,10 +172,13 @@ void RdmaLink::shut_down(Status status) {
     lane.queue.fail_all(status, *this);
   }
   completions_.reset();
+  trials_in_flight_ = 0;
+  device_ = nullptr;
 }
 
 bool RdmaLink::idle() const {
-  return std::ranges::all_of(lanes_, [](const Lane& lane) { return lane.queue.idle(); });
+  return trials_in_flight_ == 0 &&
+         std::ranges::all_of(lanes_, [](const Lane& lane) { return lane.queue.idle(); });
 }
 
 bool RdmaLink::can_post() const {
@@ -166,6 +210,11 @@ void RdmaLink::collect() {
     const int count = ibv_poll_cq(completions_.get(), found.size(), found.data());
     if (count < 0) return fail({EIO}, "cannot read the device's completions");
     for (const ibv_wc& completion : std::span(found).first(count)) {
+      if (state() == State::connecting) {
+        end_trial(completion);
+        if (state() == State::broken) return;
+        continue;
+      }
       if (completion.status != IBV_WC_SUCCESS) {
         const bool refused = completion.status == IBV_WC_REM_ACCESS_ERR;
         return fail({refused ? EACCES : EIO},

@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "transport/rdma/host_devices.h"
 #include "transport/rdma/send_queue.h"
 
 namespace far::transport::rdma {
@@ -11,15 +12,15 @@ class RdmaLink;
 
 /// The part of a driver that its links use.
 struct LinkContext {
-  EventChannel events;
-  std::vector<Device> devices;
+  HostDevices devices;
   std::vector<RdmaLink*> links;
   PendingCompletions finished;
   Driver::Counters counters;
   SendQueue::Batch batch;
 };
 
-/// Three queue pairs to one node, and one completion queue that dies with them.
+/// Three queue pairs to one node, and one completion queue that dies with them. It is up once a
+/// page has passed on each.
 class RdmaLink final : public LinkBase {
  public:
   RdmaLink(LinkContext& host, const Endpoint& endpoint);
@@ -32,6 +33,8 @@ class RdmaLink final : public LinkBase {
   /// Asks for a notice on the device's channel at the next completion, if one is to come.
   void request_notice();
   bool can_post() const;
+  /// Null until its route is known, and once it has broken.
+  const Device* device() const { return device_; }
   void limit_requests(std::uint32_t most) override;
 
  private:
@@ -46,8 +49,10 @@ class RdmaLink final : public LinkBase {
   void shut_down(Status status) override;
   Lane& lane_for(Operation operation) { return lanes_[static_cast<std::size_t>(operation)]; }
   bool idle() const;
-  Status adopt_device(ibv_context* context);
+  void adopt_device(rdma_cm_id* id);
   Status start_connecting(rdma_cm_id* id);
+  Status start_trial(const Event& accepted);
+  void end_trial(const ibv_wc& completion);
   void handle_rejection(const Event& event);
   void start_requests();
   void post();
@@ -56,6 +61,7 @@ class RdmaLink final : public LinkBase {
   LinkContext& host_;
   const Device* device_ = nullptr;
   std::size_t granted_ = kMostRequests;
+  std::size_t trials_in_flight_ = 0;
   CompletionQueue completions_;
   std::array<Lane, kLanes.size()> lanes_{Lane{SendQueue(kLanes[0])}, Lane{SendQueue(kLanes[1])},
                                          Lane{SendQueue(kLanes[2])}};

@@ -1,10 +1,13 @@
 #include "transport/rdma/verbs.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
+#include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -16,10 +19,15 @@ namespace {
 constexpr std::uint8_t kRetries = 6;
 constexpr std::uint8_t kAckTimeoutExponent = 14;
 
-[[noreturn]] void throw_no_device() {
-  throw Error(
-      "cannot use RDMA: no device can be opened; check that `rdma link` lists one and that the "
-      "rdma_ucm module is loaded, or use --transport tcp");
+/// Empty for InfiniBand and RoCE.
+std::string why_unfit(ibv_device* device) {
+  if (device->transport_type == IBV_TRANSPORT_IB) return {};
+  const char* name = ibv_get_device_name(device);
+  if (device->transport_type == IBV_TRANSPORT_IWARP) {
+    return fmt::format("{} is iWARP, which may report a write as done before the node has it",
+                       name);
+  }
+  return fmt::format("{} has no reliable queue pairs", name);
 }
 
 void stop_blocking(int descriptor) {
@@ -53,7 +61,12 @@ void destroy_connection(rdma_cm_id* id) {
 }
 
 EventChannel::EventChannel() : channel_(rdma_create_event_channel()) {
-  if (!channel_) throw_no_device();
+  if (!channel_) {
+    throw Error(
+        "cannot use RDMA: /dev/infiniband/rdma_cm: {}; load the rdma_ucm module, or use "
+        "--transport tcp",
+        describe(Status::from_errno()));
+  }
   stop_blocking(descriptor());
 }
 
@@ -75,14 +88,44 @@ Result<Connection> EventChannel::make_connection(void* owner) const {
   return Connection(id);
 }
 
-std::vector<ibv_context*> open_devices() {
-  int count = 0;
-  const std::unique_ptr<ibv_context*, Destroyer<rdma_free_devices>> list(rdma_get_devices(&count));
-  if (!list || count == 0) throw_no_device();
-  return {list.get(), list.get() + count};
+Connection EventChannel::hold_device(rdma_cm_id* connection, void* owner) const {
+  require_fit(connection->verbs);
+  sockaddr_storage address = connection->route.addr.src_storage;
+  // The port is at the same place for both families.
+  reinterpret_cast<sockaddr_in&>(address).sin_port = 0;
+  Connection holder = require(make_connection(owner), "open an RDMA device");
+  if (rdma_bind_addr(holder.get(), reinterpret_cast<sockaddr*>(&address)) != 0 ||
+      holder->verbs != connection->verbs) {
+    throw Error("the connection's address is not one of {}", name_of(connection->verbs));
+  }
+  return holder;
+}
+
+std::string why_no_device() {
+  std::vector<std::string> causes;
+  std::error_code absent;
+  // Where the kernel has no RDMA, each request for the list would have it run modprobe.
+  if (std::filesystem::exists("/sys/class/infiniband", absent)) {
+    int count = 0;
+    const std::unique_ptr<ibv_device*, Destroyer<ibv_free_device_list>> list(
+        ibv_get_device_list(&count));
+    for (ibv_device* device : std::span(list.get(), list ? count : 0)) {
+      if (causes.emplace_back(why_unfit(device)).empty()) return {};
+    }
+  }
+  if (causes.empty()) {
+    return "cannot use RDMA: no device can be opened; check that `rdma link` lists one, or use "
+           "--transport tcp";
+  }
+  return fmt::format("cannot use RDMA: {}; far needs InfiniBand or RoCE, or --transport tcp",
+                     fmt::join(causes, ", and "));
 }
 
 const char* name_of(const ibv_context* device) { return ibv_get_device_name(device->device); }
+
+void require_fit(const ibv_context* device) {
+  if (const std::string cause = why_unfit(device->device); !cause.empty()) throw Error("{}", cause);
+}
 
 Domain make_domain(ibv_context* device) {
   Domain domain(ibv_alloc_pd(device));

@@ -7,7 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <vector>
+#include <string>
 
 #include "base/result.h"
 
@@ -51,15 +51,20 @@ class EventChannel {
   int descriptor() const { return channel_->fd; }
   std::optional<Event> next() const;
   Result<Connection> make_connection(void* owner) const;
+  /// librdmacm closes a device that has gone once no id is on it, whatever else was made there.
+  /// This is an id that keeps the device of `connection` open, and hears of its removal. Throws
+  /// Error, also if far cannot use that device.
+  Connection hold_device(rdma_cm_id* connection, void* owner) const;
 
  private:
   std::unique_ptr<rdma_event_channel, Destroyer<rdma_destroy_event_channel>> channel_;
 };
 
-/// The contexts that connections will use. Throws Error, with the cure, if there is none.
-std::vector<ibv_context*> open_devices();
+/// Why this machine has no device that far can use, with the cure; empty if it has. Opens none.
+std::string why_no_device();
 const char* name_of(const ibv_context* device);
 // These throw Error.
+void require_fit(const ibv_context* device);
 Domain make_domain(ibv_context* device);
 CompletionChannel make_completion_channel(ibv_context* device);
 Registration register_memory(const Domain& domain, std::span<std::byte> memory, unsigned access);

@@ -34,6 +34,10 @@ class TcpServer final : public Server {
     call([&](Service& service) { service.open_session(session, secret, tenant); });
   }
 
+  void cut_off_below(std::uint64_t session, std::uint64_t epoch) override {
+    call([&](Service& service) { service.cut_off_below(session, epoch); });
+  }
+
   void close_session(std::uint64_t session) override {
     call([&](Service& service) { service.close_session(session); });
   }

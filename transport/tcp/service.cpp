@@ -53,6 +53,12 @@ void Service::open_session(std::uint64_t id, const Secret& secret, Tenant tenant
   scheduler().set_priority(*session.host, tenant.priority);
 }
 
+void Service::cut_off_below(std::uint64_t id, std::uint64_t epoch) {
+  const auto found = sessions_.find(id);
+  if (found == sessions_.end() || !raise_epoch(found->second.auth, epoch)) return;
+  close_if([&](const Connection& connection) { return connection.session() == &found->second; });
+}
+
 void Service::close_session(std::uint64_t id) {
   const auto found = sessions_.find(id);
   if (found == sessions_.end()) return;
@@ -88,10 +94,7 @@ Service::Entry Service::admit(const frames::Hello& hello) {
   const frames::Verdict verdict =
       authenticate(hello, Kind::tcp, &session.auth, admitted_, options_);
   if (verdict != frames::Verdict::accepted) return {verdict};
-  if (hello.epoch > session.auth.epoch) {
-    close_if([&](const Connection& connection) { return connection.session() == &session; });
-    session.auth.epoch = hello.epoch;
-  }
+  cut_off_below(hello.session, hello.epoch);
   ++session.auth.connections;
   ++admitted_;
   return {verdict, &session};

@@ -15,6 +15,7 @@ class Service final : public ConnectionOwner {
 
   std::uint16_t port() const;
   void open_session(std::uint64_t id, const Secret& secret, Tenant tenant);
+  void cut_off_below(std::uint64_t id, std::uint64_t epoch);
   void close_session(std::uint64_t id);
   void expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory);
   void withdraw(std::uint64_t id, std::uint64_t slab);

@@ -13,7 +13,8 @@ namespace far::store {
 
 /// A name to resolve, or one call of proto/node.proto.
 struct Call {
-  enum class Kind : std::uint8_t { resolve, open, renew, lease, release, close };
+  /// `key` leases a slab that is held already, for its RDMA key.
+  enum class Kind : std::uint8_t { resolve, open, renew, lease, key, release, close };
 
   Kind kind = Kind::resolve;
   /// HOST:PORT; numeric, except to resolve.
@@ -29,6 +30,11 @@ struct Call {
   bool rdma = false;
   /// To renew an RDMA session: the most requests that its link had lately.
   std::uint32_t requests_wanted = 0;
+  /// To open: the least that a link may have from now on. For a key: that of the link which needs
+  /// it.
+  std::uint64_t epoch = 0;
+  /// Whose key is wanted.
+  SlabIndex slab = 0;
 };
 
 /// What a node says about itself in every reply.
@@ -40,6 +46,7 @@ struct NodeReport {
   bool host_limited = false;
   /// How many requests an RDMA link may have in flight; zero for any number.
   std::uint32_t requests_granted = 0;
+  std::uint16_t rdma_port = 0;
 };
 
 /// What a node says about itself when a session opens.
@@ -60,8 +67,9 @@ struct NodeFacts {
 };
 
 struct Reply {
-  /// After `unanswered`, the call may or may not have taken effect.
-  enum class Outcome : std::uint8_t { ok, refused, no_session, unanswered };
+  /// After `unanswered`, the call may or may not have taken effect. `no_rdma` refuses a slab that
+  /// could be had over TCP.
+  enum class Outcome : std::uint8_t { ok, refused, no_rdma, no_session, unanswered };
 
   Call call;
   Outcome outcome = Outcome::ok;

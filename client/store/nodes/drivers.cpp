@@ -29,18 +29,15 @@ Drivers::Drivers(TransportChoice choice, const DriverFactory& make, Movers& move
   };
   rdma_ = start(Kind::rdma, TransportChoice::rdma);
   tcp_ = start(Kind::tcp, TransportChoice::tcp);
-  if (all_.empty())
-    throw Error("no transport works. TCP: {}. RDMA: {}", tcp_.why_not, rdma_.why_not);
+  if (tcp_.driver) return;
+  const std::string no_rdma = why_not(Kind::rdma);
+  if (no_rdma.empty()) return;
+  if (choice == TransportChoice::rdma) throw Error("{}", no_rdma);
+  throw Error("no transport works. TCP: {}. RDMA: {}", tcp_.why_not, no_rdma);
 }
 
 void Drivers::add_target(std::span<std::byte> memory) {
-  std::size_t added = 0;
-  try {
-    for (; added < all_.size(); ++added) all_[added]->add_memory(memory, Driver::Access::target);
-  } catch (const Error&) {
-    while (added > 0) all_[--added]->remove_memory(memory);
-    throw;
-  }
+  for (Driver* driver : all_) driver->add_memory(memory, Driver::Access::target);
 }
 
 void Drivers::remove_target(std::span<std::byte> memory) {

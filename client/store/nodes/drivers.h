@@ -15,14 +15,17 @@ using DriverFactory = std::function<std::unique_ptr<transport::Driver>(transport
 /// The transports that this host can use, of those that the options allow.
 class Drivers {
  public:
-  /// Registers the store's own memory with each. Throws Error if none is left.
+  /// Registers the store's own memory with each. Throws Error if none can be used now.
   Drivers(TransportChoice choice, const DriverFactory& make, Movers& movers,
           std::span<std::byte> source, std::span<std::byte> target);
 
   const std::vector<transport::Driver*>& all() const { return all_; }
-  /// Null where why_not() says why.
+  /// Null if it can never be used.
   transport::Driver* get(transport::Kind kind) const { return entry(kind).driver.get(); }
-  const std::string& why_not(transport::Kind kind) const { return entry(kind).why_not; }
+  /// Why it cannot be used now; empty if it can.
+  std::string why_not(transport::Kind kind) const {
+    return get(kind) != nullptr ? get(kind)->why_unusable() : entry(kind).why_not;
+  }
 
   void add_target(std::span<std::byte> memory);
   void remove_target(std::span<std::byte> memory);

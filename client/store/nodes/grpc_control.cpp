@@ -25,8 +25,12 @@ namespace {
 using Stub = v1::Node::Stub;
 
 void read(const v1::NodeState& state, Reply& reply) {
-  reply.report = {Bytes{state.capacity_bytes()}, Bytes{state.free_bytes()}, state.draining(),
-                  state.host_limited(), state.requests_granted()};
+  reply.report = {Bytes{state.capacity_bytes()},
+                  Bytes{state.free_bytes()},
+                  state.draining(),
+                  state.host_limited(),
+                  state.requests_granted(),
+                  static_cast<std::uint16_t>(state.rdma_port())};
 }
 
 void read(const v1::Slab& slab, Reply& reply) {
@@ -68,6 +72,8 @@ Reply::Outcome outcome_of(const grpc::Status& status, const grpc::ClientContext&
       return Reply::Outcome::ok;
     case grpc::NOT_FOUND:
       return Reply::Outcome::no_session;
+    case grpc::FAILED_PRECONDITION:
+      return Reply::Outcome::no_rdma;
     case grpc::UNAVAILABLE:
     case grpc::DEADLINE_EXCEEDED:
     case grpc::CANCELLED:
@@ -215,12 +221,13 @@ class GrpcControl final : public ControlPlane {
     if (call.kind == Call::Kind::open) {
       auto request = request_for<v1::OpenRequest>(call);
       request.set_host_name(host_name());
+      request.set_least_epoch(call.epoch);
       await(exchange, stub.AsyncOpen(context, request, &queue_));
     } else if (call.kind == Call::Kind::renew) {
       auto request = request_for<v1::RenewRequest>(call);
       request.set_requests_wanted(call.requests_wanted);
       await(exchange, stub.AsyncRenew(context, request, &queue_));
-    } else if (call.kind == Call::Kind::lease) {
+    } else if (call.kind == Call::Kind::lease || call.kind == Call::Kind::key) {
       auto request = request_for<v1::LeaseRequest>(call);
       request.set_slab_id(call.slab_ids.front());
       request.set_size_bytes(call.slab_size.count);

@@ -86,7 +86,8 @@ void Leases::on_reply(const Reply& reply) {
   end(lease);
   // Once the connection has been given up, the next one may not have seen this slab on the node.
   if (!reply.ok() || lease.attempt != lease.node->attempt()) {
-    if (reply.outcome != Reply::Outcome::refused) lease.node->release(id);
+    if (reply.outcome != Reply::Outcome::refused && reply.outcome != Reply::Outcome::no_rdma)
+      lease.node->release(id);
     return;
   }
   Slab& slab = *lease.slab;

@@ -105,24 +105,29 @@ bool Node::on_submitted(RequestTag request_tag, bool taken, Bytes size) {
   return true;
 }
 
-void Node::on_completion(RequestTag request_tag, Status status) {
-  watchdog_.on_completion(request_tag);
-  if (!status.ok() && usable()) fail(link_->failure());
+void Node::on_completion(RequestTag request_tag, transport::Kind over, Status status) {
+  const bool is_old = retiring_ && over != kind_;
+  (is_old ? retiring_->watchdog : watchdog_).on_completion(request_tag);
+  if (!status.ok() && usable()) fail((is_old ? retiring_->link : link_)->failure());
+}
+
+Call Node::make_call(Call::Kind kind) const {
+  return {.kind = kind,
+          .address = address_,
+          .node = index_,
+          .attempt = attempt_,
+          .session = record_.session,
+          .secret = record_.secret,
+          .slab_size = context_.slabs.slab_size(),
+          .rdma = kind == Call::Kind::key || kind_ == transport::Kind::rdma,
+          .epoch = kind == Call::Kind::open ? record_.epoch + 1 : record_.epoch};
 }
 
 void Node::send(Call::Kind kind, std::vector<std::uint64_t> slab_ids) {
-  const bool rdma = link_kind_ == transport::Kind::rdma;
-  context_.control.send(
-      {.kind = kind,
-       .address = address_,
-       .node = index_,
-       .attempt = attempt_,
-       .session = record_.session,
-       .secret = record_.secret,
-       .slab_ids = std::move(slab_ids),
-       .slab_size = context_.slabs.slab_size(),
-       .rdma = rdma,
-       .requests_wanted = rdma && kind == Call::Kind::renew ? link_->take_most_requests() : 0});
+  Call call = make_call(kind);
+  call.slab_ids = std::move(slab_ids);
+  if (call.rdma && kind == Call::Kind::renew) call.requests_wanted = link_->take_most_requests();
+  context_.control.send(std::move(call));
 }
 
 void Node::lease(std::uint64_t slab_id) {
@@ -142,6 +147,8 @@ void Node::set_drained(bool drained) {
 }
 
 void Node::close() {
+  dialer_.reset();
+  retiring_.reset();
   link_.reset();
   if (known()) send(Call::Kind::close);
 }
@@ -158,15 +165,30 @@ void Node::take_report(const NodeReport& report) {
                  address_, format_size(slab));
   }
   report_ = report;
-  if (link_)
-    link_->limit_requests(link_kind_ == transport::Kind::rdma ? report.requests_granted : 0);
+  if (report.rdma_port != 0 &&
+      std::exchange(facts_.rdma_port, report.rdma_port) != report.rdma_port) {
+    chooser_.on_node_changed();
+  }
+  if (link_) link_->limit_requests(kind_ == transport::Kind::rdma ? report.requests_granted : 0);
 }
 
-void Node::on_reply(const Reply& reply) {
+bool Node::on_reply(const Reply& reply) {
+  if (reply.call.kind == Call::Kind::key) {
+    on_key(reply);
+  } else if (reply.call.attempt != attempt_) {
+    return true;
+  } else if (state_ == LinkState::opening) {
+    on_opened(reply);
+  } else if (reply.outcome == Reply::Outcome::no_rdma && lease_over_tcp(reply)) {
+    return false;
+  } else {
+    take_answer(reply);
+  }
+  return true;
+}
+
+void Node::take_answer(const Reply& reply) {
   const Call& call = reply.call;
-  if (call.attempt != attempt_) return;
-  if (state_ == LinkState::opening) return on_opened(reply);
-  if (state_ == LinkState::keying) return on_key(reply);
   if (call.kind == Call::Kind::renew) renewing_ = false;
   switch (reply.outcome) {
     case Reply::Outcome::ok:
@@ -178,6 +200,7 @@ void Node::on_reply(const Reply& reply) {
       fail("it no longer knows this host's session");
       break;
     case Reply::Outcome::refused:
+    case Reply::Outcome::no_rdma:
       refused_ = true;
       if (std::exchange(last_refusal_, reply.problem) != reply.problem) {
         log::info("node {} refuses: {}", address_, reply.problem);
@@ -200,7 +223,8 @@ void Node::tick_up() {
   // time, so that a node that is merely slow gets its work done in the end.
   const bool can_fail_over = context_.options.replicas != 1 && context_.nodes.usable() > 1;
   const Duration timeout = can_fail_over ? 750ms : 10s;
-  const Duration late_for = watchdog_.check(now);
+  const Duration late_for =
+      std::max(watchdog_.check(now), retiring_ ? retiring_->watchdog.check(now) : Duration{});
   if (late_for >= timeout * (1U << timeouts_) || late_for >= context_.options.outage_limit) {
     timeouts_ = std::min(timeouts_ + 1, 5U);
     fail("it has stopped answering");

@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "client/store/nodes/control_plane.h"
+#include "client/store/nodes/dialer.h"
 #include "client/store/nodes/drivers.h"
 #include "client/store/nodes/request_tag.h"
+#include "client/store/nodes/transport_chooser.h"
 #include "client/store/nodes/watchdog.h"
 #include "client/store/slots/slab_table.h"
 #include "policies/placement.h"
@@ -63,8 +65,8 @@ class Node {
   NodeStatus status() const;
 
   bool usable() const { return state_ == LinkState::up; }
-  bool late() const { return watchdog_.late(); }
-  bool busy() const { return !watchdog_.idle(); }
+  bool late() const { return watchdog_.late() || (retiring_ && retiring_->watchdog.late()); }
+  bool busy() const { return !watchdog_.idle() || (retiring_ && !retiring_->watchdog.idle()); }
   bool file_backed() const { return facts_.file_backed; }
   /// Has answered at some time, so its facts are known.
   bool known() const { return facts_.incarnation != 0; }
@@ -91,8 +93,9 @@ class Node {
   /// Returns false, and gives the link up, if it has broken.
   [[nodiscard]] bool submit(RequestTag request_tag, std::span<const transport::Extent> extents);
   [[nodiscard]] bool submit(RequestTag request_tag, const transport::LineList& list);
-  void on_completion(RequestTag request_tag, Status status);
-  void on_reply(const Reply& reply);
+  void on_completion(RequestTag request_tag, transport::Kind over, Status status);
+  /// Returns false if it will make the call again, so that another reply follows.
+  bool on_reply(const Reply& reply);
   /// Whether tick() has something to do that no timer announces.
   bool needs_tick() const;
   /// Returns when it is next due.
@@ -114,21 +117,34 @@ class Node {
   std::string name;
 
  private:
-  /// `keying` fetches RDMA keys for slabs that were leased over TCP; `closing` waits for the
-  /// requests of a broken link to fail.
-  enum class LinkState : std::uint8_t { waiting, opening, connecting, keying, up, closing };
+  /// `closing` waits for the requests of a broken link to fail.
+  enum class LinkState : std::uint8_t { waiting, opening, connecting, up, closing };
+  /// The link of the other kind, from a switch until its last request has ended.
+  struct Retiring {
+    std::unique_ptr<transport::Link> link;
+    Watchdog watchdog;
+  };
 
+  Call make_call(Call::Kind kind) const;
   void send(Call::Kind kind, std::vector<std::uint64_t> slab_ids = {});
   bool on_submitted(RequestTag request_tag, bool taken, Bytes size);
   void on_opened(const Reply& reply);
   void join_pool();
   void reconcile(std::vector<std::uint64_t> held);
-  void connect(transport::Kind kind);
+  bool has_tcp() const { return context_.drivers.get(transport::Kind::tcp) != nullptr; }
+  /// Whether both ends have a device. The chooser learns why not.
+  bool may_have_rdma();
+  void dial(transport::Kind kind);
   void tick_connecting();
-  void request_keys();
   void on_key(const Reply& reply);
+  void use_dialled_link();
   void come_up();
+  Instant tick_switching();
+  void switch_links();
+  bool lease_over_tcp(const Reply& refusal);
+  void repeat_leases(bool rdma);
   void tick_up();
+  void take_answer(const Reply& reply);
   void take_report(const NodeReport& report);
   void fail(const std::string& cause);
 
@@ -139,18 +155,22 @@ class Node {
   LinkState state_ = LinkState::waiting;
   std::uint64_t attempt_;
   std::unique_ptr<transport::Link> link_;
-  transport::Kind link_kind_ = transport::Kind::tcp;
   std::optional<transport::Kind> kind_;
   Watchdog watchdog_;
+  /// While it is connecting, and while it is up and prepares a switch.
+  std::optional<Dialer> dialer_;
+  std::optional<Retiring> retiring_;
+  TransportChooser chooser_;
+  /// Refused over RDMA, and waiting for the switch to TCP.
+  std::vector<Call> leases_to_repeat_;
   NodeFacts facts_;
   std::optional<Pool> pool_;
   NodeReport report_;
   NodeStatus counters_;
   std::string problem_;
-  std::string why_not_rdma_;
   std::string last_refusal_;
 
-  /// When to try again, to give up connecting, or to renew, as the phase has it.
+  /// When to try again or to renew, as the phase has it.
   Instant due_;
   Instant down_since_;
   Instant up_since_;
@@ -162,7 +182,6 @@ class Node {
   bool mute_ = false;
   bool refused_ = false;
   std::size_t leases_in_flight_ = 0;
-  std::unordered_map<std::uint64_t, std::pair<SlabIndex, CopyIndex>> awaited_keys_;
   std::vector<std::uint64_t> unwanted_;
 };
 

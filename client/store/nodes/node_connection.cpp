@@ -14,25 +14,18 @@ using transport::Kind;
 using transport::Link;
 
 bool Node::needs_tick() const {
-  switch (state_) {
-    case LinkState::up:
-    case LinkState::keying:
-      return link_->state() != Link::State::up;
-    case LinkState::connecting:
-      return link_->state() != Link::State::connecting;
-    case LinkState::closing:
-      return watchdog_.idle();
-    default:
-      return false;
-  }
+  if (dialer_ && dialer_->needs_advance()) return true;
+  if (state_ == LinkState::closing) return !busy();
+  return usable() &&
+         (link_->state() != Link::State::up || (retiring_ && retiring_->watchdog.idle()));
 }
 
 Instant Node::tick() {
   const Instant now = context_.now;
   if (state_ == LinkState::connecting) tick_connecting();
-  if (state_ == LinkState::keying && link_->state() != Link::State::up) fail(link_->failure());
   if (state_ == LinkState::up) tick_up();
-  if (state_ == LinkState::closing && watchdog_.idle()) {
+  if (state_ == LinkState::closing && !busy()) {
+    retiring_.reset();
     link_.reset();
     watchdog_ = {};
     state_ = LinkState::waiting;
@@ -41,15 +34,19 @@ Instant Node::tick() {
     state_ = LinkState::opening;
     send(Call::Kind::open);
   }
-  if (usable()) return due_;
+  if (usable()) return std::min(due_, tick_switching());
 
   if (outage() >= kGrace && !std::exchange(absent_, true)) context_.nodes.note_change();
-  const bool timed = state_ == LinkState::waiting || state_ == LinkState::connecting;
-  return std::min(timed ? due_ : Instant::max(), absent_ ? Instant::max() : down_since_ + kGrace);
+  Instant next = state_ == LinkState::waiting ? due_ : Instant::max();
+  if (dialer_) next = dialer_->due();
+  return std::min(next, absent_ ? Instant::max() : down_since_ + kGrace);
 }
 
 void Node::on_opened(const Reply& reply) {
   if (!reply.ok()) return fail(reply.problem);
+  if (reply.facts.incarnation != facts_.incarnation || reply.facts.rdma_port != facts_.rdma_port) {
+    chooser_.on_node_changed();
+  }
   facts_ = reply.facts;
   join_pool();
   take_report(reply.report);
@@ -61,9 +58,18 @@ void Node::on_opened(const Reply& reply) {
     return fail(fmt::format("its pages must be encrypted: {}", error.what()));
   }
 
-  why_not_rdma_ = context_.drivers.why_not(Kind::rdma);
-  if (why_not_rdma_.empty() && facts_.rdma_port == 0) why_not_rdma_ = "the node offers no RDMA";
-  connect(why_not_rdma_.empty() ? Kind::rdma : Kind::tcp);
+  // Where TCP was in use, it comes back first: a switch to RDMA keeps nothing waiting.
+  const bool tcp_will_do = has_tcp() && !chooser_.tcp_is_unreachable(context_.now);
+  const bool tcp_first = kind_ == Kind::tcp || context_.now < chooser_.rdma_due();
+  if (!(tcp_will_do && tcp_first) && may_have_rdma()) {
+    dial(Kind::rdma);
+  } else if (has_tcp()) {
+    dial(Kind::tcp);
+  } else {
+    return fail(fmt::format("no RDMA ({}) and no TCP ({})", chooser_.why_not_rdma(),
+                            context_.drivers.why_not(Kind::tcp)));
+  }
+  state_ = LinkState::connecting;
 }
 
 void Node::join_pool() {
@@ -102,79 +108,71 @@ void Node::reconcile(std::vector<std::uint64_t> held) {
   }
 }
 
-void Node::connect(Kind kind) {
-  transport::Driver* driver = context_.drivers.get(kind);
-  if (driver == nullptr) {
-    return fail(fmt::format("no RDMA ({}) and no TCP ({})", why_not_rdma_,
-                            context_.drivers.why_not(Kind::tcp)));
-  }
+bool Node::may_have_rdma() {
+  std::string cause =
+      facts_.rdma_port == 0 ? "the node offers no RDMA" : context_.drivers.why_not(Kind::rdma);
+  if (cause.empty()) return true;
+  chooser_.on_rdma_absent(std::move(cause), context_.now);
+  return false;
+}
+
+void Node::dial(Kind kind) {
   // No later daemon may use this epoch again.
   ++record_.epoch;
   order_stores();
-  link_kind_ = kind;
-  link_ = driver->connect(
-      {.host = facts_.data_address.empty() ? HostPort::parse(address_).host : facts_.data_address,
-       .port = kind == Kind::rdma ? facts_.rdma_port : facts_.tcp_port,
-       .session = record_.session,
-       .secret = facts_.link_secret,
-       .epoch = record_.epoch});
-  const bool can_fall_back = kind == Kind::rdma && context_.drivers.get(Kind::tcp) != nullptr;
-  due_ = context_.now + (can_fall_back ? 4s : 10s);
-  state_ = LinkState::connecting;
+  const transport::Endpoint endpoint{
+      .host = facts_.data_address.empty() ? HostPort::parse(address_).host : facts_.data_address,
+      .port = kind == Kind::rdma ? facts_.rdma_port : facts_.tcp_port,
+      .session = record_.session,
+      .secret = facts_.link_secret,
+      .epoch = record_.epoch};
+  const bool can_fall_back = kind == Kind::rdma && has_tcp();
+  dialer_.emplace(context_.slabs, make_call(Call::Kind::key), kind,
+                  context_.drivers.get(kind)->connect(endpoint),
+                  context_.now + (can_fall_back ? 4s : 10s));
 }
 
 void Node::tick_connecting() {
-  if (link_->state() == Link::State::up) return request_keys();
-  if (link_->state() == Link::State::connecting && context_.now < due_) return;
-  const std::string cause =
-      link_->state() == Link::State::broken ? link_->failure() : "connecting timed out";
-  if (link_kind_ == Kind::tcp || context_.drivers.get(Kind::tcp) == nullptr) return fail(cause);
-  why_not_rdma_ = cause;
-  connect(Kind::tcp);
-}
-
-void Node::request_keys() {
-  state_ = LinkState::keying;
-  awaited_keys_.clear();
-  for (const Slab& slab : context_.slabs.all()) {
-    for (const CopyIndex copy : slab.copies) {
-      const CopyRecord& record = slab.copy(copy);
-      if (link_kind_ != Kind::rdma || record.node != index_ || record.has_rdma_key != 0) continue;
-      awaited_keys_[record.key.id] = {slab.index, copy};
-      send(Call::Kind::lease, {record.key.id});
-    }
+  if (dialer_->advance(context_.control, context_.now)) return come_up();
+  const std::string cause = dialer_->failure();
+  if (cause.empty()) return;
+  if (dialer_->kind() == Kind::tcp) {
+    chooser_.on_tcp_unreachable(context_.now);
+    return fail(cause);
   }
-  if (awaited_keys_.empty()) come_up();
+  chooser_.on_rdma_failed(cause, context_.now);
+  has_tcp() ? dial(Kind::tcp) : fail(cause);
 }
 
 void Node::on_key(const Reply& reply) {
-  if (reply.outcome == Reply::Outcome::refused && context_.drivers.get(Kind::tcp) != nullptr) {
-    why_not_rdma_ = reply.problem;
-    attempt_ = context_.nodes.next_attempt();
-    return connect(Kind::tcp);
-  }
-  if (!reply.ok()) return fail(reply.problem);
-  const std::uint64_t id = reply.call.slab_ids.front();
-  const auto [index, copy] = awaited_keys_.extract(id).mapped();
-  Slab& slab = context_.slabs[index];
-  if (slab.copy(copy).key.id == id) SlabTable::set_rdma_key(slab, copy, reply.key);
-  if (awaited_keys_.empty()) come_up();
+  // If the slab's release overtook the call, the call has leased the slab anew.
+  if (!copy_for_key(context_.slabs, reply.call)) release(reply.call.slab_ids.front());
+  if (dialer_) dialer_->on_key(reply);
+}
+
+void Node::use_dialled_link() {
+  kind_ = dialer_->kind();
+  link_ = dialer_->take_link();
+  dialer_.reset();
+  if (kind_ == Kind::tcp) return chooser_.on_tcp_up();
+  chooser_.on_rdma_up(context_.now);
+  link_->limit_requests(report_.requests_granted);
 }
 
 void Node::come_up() {
-  if (link_kind_ == Kind::rdma) {
+  use_dialled_link();
+  if (kind_ == Kind::rdma) {
     log::info("node {}: connected over RDMA", address_);
   } else if (context_.options.transport == TransportChoice::tcp) {
     log::info("node {}: connected over TCP", address_);
   } else {
-    log::info("node {}: connected over TCP, not RDMA: {}", address_, why_not_rdma_);
+    log::info("node {}: connected over TCP, not RDMA: {}", address_, chooser_.why_not_rdma());
   }
   if (report_.capacity < context_.slabs.slab_size()) {
     log::warning("node {} is too small to use: give it a --capacity of at least {}", address_,
                  format_size(context_.slabs.slab_size()));
   }
   state_ = LinkState::up;
-  kind_ = link_kind_;
   problem_.clear();
   absent_ = renewing_ = mute_ = refused_ = false;
   due_ = up_since_ = context_.now;
@@ -188,12 +186,17 @@ void Node::fail(const std::string& cause) {
   problem_ = cause.empty() ? "the link broke" : cause;
   if (usable()) {
     if (now - up_since_ > 1s) backoff_ = {};
+    if (kind_ == Kind::rdma) chooser_.on_rdma_failed(problem_, now);
     down_since_ = now;
     ++counters_.link_failures;
     context_.nodes.remove_usable();
     context_.nodes.note_change();
   }
+  dialer_.reset();
   if (link_) link_->abandon(problem_);
+  if (retiring_) retiring_->link->abandon(problem_);
+  // Each must get a reply, though it will count for nothing.
+  repeat_leases(false);
   state_ = LinkState::closing;
   attempt_ = context_.nodes.next_attempt();
   due_ = now + backoff_;

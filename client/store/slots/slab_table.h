@@ -133,6 +133,9 @@ class SlabTable {
   /// There must be room for it.
   void add_copy(Slab& slab, NodeIndex node, const transport::SlabKey& key, bool rdma);
   static void set_rdma_key(Slab& slab, CopyIndex copy, const transport::SlabKey& key);
+  static void forget_rdma_key(const Slab& slab, CopyIndex copy) {
+    slab.record->copies[copy].has_rdma_key = 0;
+  }
   void drop_copy(Slab& slab, CopyIndex copy);
   /// The copy has missed a write, or holds a wrong page.
   void spoil(Slab& slab, CopyIndex copy);

@@ -93,6 +93,10 @@ spill_to_a_small_disk() {
 break_the_machine() {
   unset FAR_SOCKET
   record doctor-sound far doctor
+  echo '4: RNIC' >/tmp/iwarp
+  mount --bind /tmp/iwarp /sys/class/infiniband/rxe0/node_type
+  record doctor-iwarp far doctor
+  umount /sys/class/infiniband/rxe0/node_type
   echo 2 >/proc/sys/kernel/io_uring_disabled
   record no-io-uring far run -- echo started
   ip link set rdma0 down
