@@ -119,6 +119,8 @@ DrainState merged(DrainState one, DrainState other) {
 void merge(NodeStatus& total, const NodeStatus& part) {
   if (total.health == NodeHealth::up || part.health == NodeHealth::down) total.health = part.health;
   if (total.problem.empty()) total.problem = part.problem;
+  if (total.transport.empty()) total.transport = part.transport;
+  if (!part.transport.empty() && part.transport != total.transport) total.transport = "rdma+tcp";
   total.drain = merged(total.drain, part.drain);
   total.free = std::min(total.free, part.free);
   total.leased += part.leased;
