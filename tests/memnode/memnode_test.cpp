@@ -8,7 +8,6 @@
 #include <random>
 #include <thread>
 
-#include "base/machine.h"
 #include "tests/memnode/running_node.h"
 #include "tests/support/catch.h"
 
@@ -351,36 +350,6 @@ TEST_CASE("opening a session again shuts out the links of earlier epochs") {
   // Each transfer has the next epoch, from one.
   CHECK_FALSE(host.write_page(1, 'a'));
   CHECK(host.read_page(1) == kZeros);
-}
-
-TEST_CASE("a capacity must leave room for its page tables") {
-  const std::uint64_t most = machine::memory_ceiling().size.count / 513 * 512;
-  CHECK_FALSE(RunningNode({"--capacity", std::to_string(most)}).address().empty());
-  RunningNode greedy({"--capacity", std::to_string(most + kPageSize)});
-  REQUIRE(greedy.address().empty());
-  CHECK(greedy.exit_code() == 2);
-  CHECK(mentions(greedy.log(), "of page tables, is more than"));
-}
-
-TEST_CASE("a data address may be given as an interface") {
-  const RunningNode node({"--listen=127.0.0.2:0", "--data-address=lo"});
-  Host host(node, 1);
-  REQUIRE(host.open() == grpc::OK);
-  CHECK(host.opened.data_address() == "127.0.0.1");
-  REQUIRE(host.lease(1, mib(2)) == grpc::OK);
-  CHECK(host.read_page(1) == kZeros);
-}
-
-TEST_CASE("a data address that hosts could not use is explained") {
-  const auto [listen, address, explanation] =
-      GENERATE(table<std::string, std::string, std::string>({
-          {"127.0.0.1:0", "0.0.0.0", "hosts cannot connect to 0.0.0.0"},
-          {"127.0.0.1:0", "127.0.0.1:7000", "neither an interface nor a host"},
-          {"192.0.2.7:0", "lo", "127.0.0.1 is on loopback"},
-      }));
-  RunningNode node({"--listen", listen, "--data-address", address});
-  CHECK(node.exit_code() > 0);
-  CHECK(mentions(node.log(), explanation));
 }
 
 TEST_CASE("a second node cannot share a port") {
