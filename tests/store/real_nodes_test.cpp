@@ -160,7 +160,7 @@ TEST_CASE("a real node at its locked-memory limit serves TCP until that is raise
   // Room for one slab.
   limit_locked_memory(user.nodes[0].pid(), mib(3).count);
   user.start();
-  REQUIRE(user.store->transport() == "rdma");
+  user.wait_until([&] { return user.store->transport() == "rdma"; });
   const auto pages = user.write(to_pages(mib(3)));
   REQUIRE(pages.size() == to_pages(mib(3)).count);
   user.wait_until_healthy();

@@ -29,9 +29,9 @@ Drivers::Drivers(TransportChoice choice, const DriverFactory& make, Movers& move
   };
   rdma_ = start(Kind::rdma, TransportChoice::rdma);
   tcp_ = start(Kind::tcp, TransportChoice::tcp);
-  if (tcp_.driver) return;
+  // The first look loads the cards' libraries, which should not count against a link's deadline.
   const std::string no_rdma = why_not(Kind::rdma);
-  if (no_rdma.empty()) return;
+  if (tcp_.driver || no_rdma.empty()) return;
   if (choice == TransportChoice::rdma) throw Error("{}", no_rdma);
   throw Error("no transport works. TCP: {}. RDMA: {}", tcp_.why_not, no_rdma);
 }
