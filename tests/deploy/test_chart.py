@@ -150,6 +150,10 @@ def test_a_privileged_fard_sees_the_machines_processes():
     assert "hostPID" not in node["spec"]
 
 
+def test_turning_the_label_off_leaves_running_pods_their_socket():
+    assert "--pod-socket" in container(pods(objects("podLabel.enabled=false"))[0])["args"]
+
+
 def test_runahead_is_off_only_with_a_device_plugin():
     assert "--runahead=off" not in container(pods(objects())[0])["args"]
     assert "--runahead=off" in container(pods(objects(PLUGIN))[0])["args"]

@@ -50,9 +50,8 @@ spec:
             - --memnode={{ $name }}-memnode.{{ .Release.Namespace }}.svc:{{ .Values.memnode.port }}
             - --replicas={{ .Values.replicas }}
             - --metrics=[$(POD_IP)]:{{ $own.metricsPort }}
-            {{- if (.Values.podLabel).enabled }}
+            # Even without podLabel, since pods that got the label earlier return through it.
             - --pod-socket
-            {{- end }}
             {{- if $podLogs }}
             - --pod-logs=/var/log/pods
             {{- end }}
