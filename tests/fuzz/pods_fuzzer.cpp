@@ -1,5 +1,7 @@
 // The names of the kubelet's folders of logs, and the cgroups in which it puts pods.
 
+#include <fmt/core.h>
+
 #include <string>
 
 #include "client/daemon/admission/pod_logs.h"
@@ -21,10 +23,10 @@ void check_cgroups(const PodLogs& logs) {
   const auto names_it = [&](const std::string& path) {
     return logs.place_in(path) != std::string::npos;
   };
-  for (const std::string more : {"", "0"}) {
-    insist(names_it("/kubepods/burstable/pod" + uid + more + "/1f") == more.empty(),
+  for (const std::string_view more : {"", "0"}) {
+    insist(names_it(fmt::format("/kubepods/burstable/pod{}{}/1f", uid, more)) == more.empty(),
            "the cgroupfs driver's path names the pod with just that UID");
-    insist(names_it("/../kubepods-burstable-pod" + escaped + more + ".slice/crio-1f.scope") ==
+    insist(names_it(fmt::format("/../kubepods-pod{}{}.slice/crio-1f.scope", escaped, more)) ==
                more.empty(),
            "the systemd driver's path names the pod with just that UID");
   }
