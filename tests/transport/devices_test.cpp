@@ -74,7 +74,7 @@ using namespace std::chrono_literals;
 
 void in_guest(const std::string& commands) {
   REQUIRE(std::filesystem::exists("/run/in-guest"));
-  REQUIRE(std::system(commands.c_str()) == 0);  // NOLINT(cert-env33-c,concurrency-mt-unsafe)
+  REQUIRE(std::system(commands.c_str()) == 0);  // NOLINT(bugprone-command-processor)
 }
 
 void add_device(const std::string& name, const std::string& address) {
