@@ -20,7 +20,7 @@ TIMEOUT = PATIENCE * (20 if FULL else 1)
 SOURCES = ROOT / "tests" / "programs" / "real"
 LIBRARIES = Path("/usr/lib") / sysconfig.get_config_var("MULTIARCH")
 FIFO = '[[section]]\nname = "default"\nreplace = "fifo"\n'
-ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
+ALLOCATORS = ["libjemalloc", "libtcmalloc_minimal", "libmimalloc"]
 
 
 def installed(name):
@@ -143,8 +143,9 @@ def test_open_mpi_and_its_memory_hooks(far):
 
 
 def with_allocator(library):
-    assert (LIBRARIES / library).exists(), f"{library} is not installed; run scripts/test"
-    return {"LD_PRELOAD": LIBRARIES / library}
+    versions = sorted(LIBRARIES.glob(f"{library}.so.?"))
+    assert versions, f"{library} is not installed; run scripts/test"
+    return {"LD_PRELOAD": versions[-1]}
 
 
 @pytest.mark.parametrize("library", ALLOCATORS)
