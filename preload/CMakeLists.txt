@@ -48,3 +48,7 @@ target_link_options(far_preload PRIVATE "LINKER:--wrap=_dl_find_object")
 target_link_libraries(far_preload PRIVATE far_shim_messages far_sites ${jemalloc})
 target_include_directories(far_preload INTERFACE include)
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
+# Unoptimised, it would keep range checks that cannot fail, and those need libstdc++.
+foreach(target far_preload far_sites)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Release>>:-O2>)
+endforeach()
