@@ -84,12 +84,30 @@ void restore_default(int number) {
   __sigaction(number, &plain, nullptr);
 }
 
+bool was_raised_by_abort() {
+  struct Search {
+    int frames_left = 8;
+    bool found = false;
+  } search;
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* state) {
+        auto& [frames_left, found] = *static_cast<Search*>(state);
+        found = _Unwind_GetRegionStart(frame) == reinterpret_cast<std::uintptr_t>(libc_abort);
+        return found || --frames_left == 0 ? _URC_END_OF_STACK : _URC_NO_REASON;
+      },
+      &search);
+  return search.found;
+}
+
 /// Ends the process by the same signal, with the same details and registers, as this returns.
 void stand_in(int number, siginfo_t* info, void* context) {
   const kernel::ErrnoGuard keep_errno;
   if (::getpid() == 1) {
-    // Only a fault ends a namespace's first process, and that comes again by itself.
-    if (info == nullptr || info->si_code <= 0) return;
+    // Only a fault ends a namespace's first process, and that comes again by itself. abort goes on
+    // to one too, but since glibc 2.41 it blocks every signal first, so this is the last chance.
+    const bool ends =
+        number == SIGABRT ? info == nullptr || was_raised_by_abort() : info->si_code > 0;
+    if (!ends) return;
     crash::prepare_dump(number, crash::Others::go_on);
     return restore_default(number);
   }
@@ -106,21 +124,6 @@ void stand_in(int number, siginfo_t* info, void* context) {
   } else {
     kernel::set_signal_mask(all_others);
   }
-}
-
-bool was_raised_by_abort() {
-  struct Search {
-    int frames_left = 8;
-    bool found = false;
-  } search;
-  _Unwind_Backtrace(
-      [](_Unwind_Context* frame, void* state) {
-        auto& [frames_left, found] = *static_cast<Search*>(state);
-        found = _Unwind_GetRegionStart(frame) == reinterpret_cast<std::uintptr_t>(libc_abort);
-        return found || --frames_left == 0 ? _URC_END_OF_STACK : _URC_NO_REASON;
-      },
-      &search);
-  return search.found;
 }
 
 void cover(int number);
@@ -148,11 +151,11 @@ void cover(int number) {
     return;
   }
   if (action.sa_handler == SIG_DFL) {
-    if (owner == 1 && !is_fault(number)) return;
+    if (owner == 1 && !is_fault(number) && number != SIGABRT) return;
     defaults[number] = action;
     action = {};
     action.sa_sigaction = stand_in;
-    action.sa_flags = SA_SIGINFO | (number == SIGSEGV ? SA_ONSTACK : 0);
+    action.sa_flags = SA_SIGINFO | SA_RESTART | (number == SIGSEGV ? SA_ONSTACK : 0);
     ::sigfillset(&action.sa_mask);
   } else if (number == SIGABRT || (action.sa_flags & SA_RESETHAND) != 0) {
     wrapped[number] = std::exchange(action.sa_sigaction, wrapper);

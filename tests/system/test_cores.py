@@ -96,8 +96,9 @@ def test_a_core_is_whole_and_ends_as_it_does_natively(far, steps):
     fard = far.fard(flags=METRICS)
     run = preloaded(far, fard, steps)
     assert (run.returncode, run.stderr) == (native.returncode, "")
-    # Which instruction overflows a stack depends on where the stack starts.
-    compared = 3 if "overflow" in steps else 4
+    # Which instruction overflows a stack depends on where the stack starts. After a handler,
+    # abort tries again, which since glibc 2.41 it does by another instruction.
+    compared = 3 if steps in ("overflow", "handle-abort abort") else 4
     assert assert_whole(far, run).cause()[:compared] == cause[:compared]
     assert_paged(fard)
     assert kept(far, fard) == []

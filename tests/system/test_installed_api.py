@@ -101,6 +101,8 @@ def test_the_library_exports_all_of_the_header_and_nothing_of_its_own(prefix):
     in_libc = output_of("nm", "--dynamic", "--defined-only", "-j", libc).split()
     declared = re.findall(r"^\w+\*? (far_\w+)\(", (prefix / "include/far.h").read_text(), re.M)
     own = set(listed) - {name.partition("@")[0] for name in in_libc}
+    # C23's, which Debian's libc lacks.
+    own -= {"free_sized", "free_aligned_sized"}
     since = dict.fromkeys(declared, 1) | {"far_gather": 2, "far_scatter": 2}
     api = {"FAR_1", "FAR_2", *(f"{name}@@FAR_{since[name]}" for name in declared)}
     assert own == api | {"FAR_LOOPS", "far_loops_1@@FAR_LOOPS"}
