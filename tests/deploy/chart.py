@@ -11,10 +11,10 @@ def example(name):
     return yaml.safe_load((ROOT / "deploy/examples" / name).read_text())
 
 
-def helm_template(*settings):
+def helm_template(*settings, chart=CHART):
     """A setting that starts with dashes is a flag."""
     flags = [each if each.startswith("--") else f"--set={each}" for each in settings]
-    words = ["template", "far", CHART, "-n", "far-system", "--kube-version=1.34.0", *flags]
+    words = ["template", "far", chart, "-n", "far-system", "--kube-version=1.34.0", *flags]
     return attempt(conda_tool("helm"), *words)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import urllib.request
 from pathlib import Path
@@ -53,6 +54,17 @@ def test_the_api_server_accepts_the_chart_and_its_pods(dry_run, settings):
     run = dry_run("---\n".join([render(*settings), *made]))
     assert (run.returncode, run.stderr) == (0, "")
     assert run.stdout.count("(server dry run)") == len(chart) + len(made)
+
+
+def test_an_upgrade_may_reuse_the_values_of_the_released_chart(dry_run, tmp_path):
+    # With --reuse-values, Helm puts the old defaults in place of the new ones.
+    chart = shutil.copytree(CHART, tmp_path / "far")
+    shutil.copy(Path(__file__).parent / "released_values.yaml", chart / "values.yaml")
+    rendered = helm_template("insecure=true", RDMA, chart=chart)
+    assert rendered.returncode == 0, rendered.stderr
+    assert "--replicas=2" in rendered.stdout
+    run = dry_run(rendered.stdout)
+    assert (run.returncode, run.stderr) == (0, "")
 
 
 def test_with_a_seccomp_profile_a_node_is_restricted(dry_run):

@@ -118,7 +118,7 @@ spec:
             allowPrivilegeEscalation: false
             seccompProfile: {{ toJson .Values.seccompProfile }}
             runAsGroup: 65532
-            {{- with compact (list (ternary "IPC_LOCK" "" $.Values.rdma.enabled) (ternary "SYS_NICE" "" $own.realTime)) }}
+            {{- with compact (list (ternary "IPC_LOCK" "" $.Values.rdma.enabled) (and $own.realTime "SYS_NICE")) }}
             # Kubernetes gives an added capability only to root.
             runAsUser: 0
             capabilities:
