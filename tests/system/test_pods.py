@@ -164,15 +164,21 @@ def test_the_socket_for_pods_admits_any_user_but_only_through_a_mount(far, publi
         steps = ["new:32M", "fill", "pause", "scan"]
         return far.start([*place, *as_user(ALICE), "env", *words, *steps], cwd="/")
 
-    # The socket beside it answers, so the folders above are not what keeps her out.
-    far.plain([*as_user(ALICE), "test", "-w", fard.address + ".resume"], cwd="/")
-    assert far.plain([*as_user(ALICE), "test", "-e", folder], check=False, cwd="/").returncode == 1
+    def she_reaches_it():
+        words = [*as_user(ALICE), "test", "-w", folder / "fard.sock"]
+        return far.plain(words, check=False, cwd="/").returncode == 0
 
-    # One that starts between two daemons waits for the second.
+    assert not she_reaches_it()
     fard.process.terminate()
     assert far.reap(fard.process) == 0
+    # As the kubelet makes it for a pod that starts before fard.
+    folder.parent.chmod(0o755)
+    assert she_reaches_it()
+
+    # One that starts between two daemons waits for the second.
     process = start(pod, mount / "fard.sock")
     fard = far.fard([node], ["--pod-socket"], name="host")
+    assert not she_reaches_it()
     await_pause(process)
     assert only_job(far, fard)["remote_bytes"] > 16 * MIB
     fard.kill()

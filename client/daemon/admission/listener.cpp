@@ -36,8 +36,10 @@ std::filesystem::path make_folder_for_pods(const std::filesystem::path& socket) 
   const std::filesystem::path closed = socket.string() + ".pods";
   std::filesystem::path open = closed / "open";
   // The kubelet may have made both already, with modes of its own.
-  std::filesystem::create_directories(open);
+  std::filesystem::create_directory(closed);
+  // Before the inner one exists, since a descriptor for that would lead to the socket for good.
   std::filesystem::permissions(closed, std::filesystem::perms{0700});
+  std::filesystem::create_directory(open);
   std::filesystem::permissions(open, std::filesystem::perms{0755});
   return open;
 }
