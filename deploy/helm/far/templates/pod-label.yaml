@@ -35,10 +35,11 @@ spec:
         [dyn({'name': dyn('far-library'), 'mountPath': dyn('/opt/far-memory'), 'readOnly': dyn(true)}),
          dyn({'name': dyn('far-socket'), 'mountPath': dyn('/run/far'), 'readOnly': dyn(true),
               'subPath': dyn('fard.sock.pods/open')})]
+    # An init container may run again, and must not then truncate a library that is mapped.
     # After a reboot, the kubelet starts fard's pod and the others at once.
     - name: script
       expression: >-
-        'cp /usr/lib/libfar.so /opt/far-memory/ || exit;
+        'cp --remove-destination /usr/lib/libfar.so /opt/far-memory/ || exit;
         for second in `seq 300`; do [ -S /run/far/fard.sock ] && exit; sleep 1; done;
         echo "fard has not started on this machine; see its pod in {{ .Release.Namespace }}" >&2; exit 1'
   mutations:
