@@ -18,13 +18,14 @@
 /// { Reply, every line, every tag }.
 ///
 /// Nothing follows a refusal, so a host can aim its receives at their targets before replies come.
-/// RDMA carries the Hello and its Reply as private data.
+/// RDMA carries the Hello and its Reply as private data. The version also covers what follows an
+/// accepting Reply there, in transport/rdma/welcome.h.
 namespace far::frames {
 
 static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::uint32_t kMagic = 0x64726166;  // "fard"
-inline constexpr std::uint16_t kVersion = 3;
+inline constexpr std::uint16_t kVersion = 4;
 /// The most pages, and so the most ranges, in one request.
 inline constexpr std::size_t kMostPages = kChunkPages.count;
 inline constexpr std::size_t kMostLines = 512;

@@ -109,10 +109,6 @@ Status RdmaLink::start_connecting(rdma_cm_id* id) {
 
 Status RdmaLink::start_trial(const Event& accepted) {
   const auto welcome = frames::load<Welcome>(accepted.data);
-  if (welcome.trial_address == 0) {
-    lane_accepted();
-    return {};
-  }
   const bool writes = accepted.id == lane_for(Operation::write).connection.get();
   const ibv_mr& page = device_->trial();
   ibv_sge piece{reinterpret_cast<std::uintptr_t>(page.addr), kPageSize, page.lkey};
