@@ -24,7 +24,6 @@ void open_session(SimulatedNode& node, Reply& reply) {
                  .file_backed = node.file_backed,
                  .lease = std::chrono::minutes(15),
                  .tcp_port = 1,
-                 .rdma_port = node.rdma_port(),
                  .pool = node.pool,
                  .on_this_machine = node.on_this_machine,
                  .link_secret = session.secret};

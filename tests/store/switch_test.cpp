@@ -120,6 +120,21 @@ TEST_CASE("a device that appears late is used, at either end") {
   CHECK(user.was_undisturbed());
 }
 
+TEST_CASE("a node that loses its device is not tried over RDMA until it has one again") {
+  RdmaUser user;
+  user.first().rdma_broken = true;
+  const auto pages = user.start_with(mib(1));
+  user.first().has_rdma = false;
+  user.wait(2s);
+  const std::uint64_t greetings = user.first().rdma_greetings;
+  user.wait(1min);
+  CHECK(user.first().rdma_greetings == greetings);
+  user.first().has_rdma = true;
+  user.first().rdma_broken = false;
+  user.wait_until([&] { return user.uses("rdma"); }, 3s);
+  CHECK(user.read(pages));
+}
+
 TEST_CASE("a node's new device gives new keys") {
   RdmaUser user;
   user.options.transport = GENERATE(TransportChoice::automatic, TransportChoice::rdma);

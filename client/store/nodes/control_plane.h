@@ -46,6 +46,7 @@ struct NodeReport {
   bool host_limited = false;
   /// How many requests an RDMA link may have in flight; zero for any number.
   std::uint32_t requests_granted = 0;
+  /// Zero while it has no device.
   std::uint16_t rdma_port = 0;
 };
 
@@ -58,7 +59,6 @@ struct NodeFacts {
   /// Numeric, or empty where pages go to the address of the control plane.
   std::string data_address;
   std::uint16_t tcp_port = 0;
-  std::uint16_t rdma_port = 0;
   std::string pool{kDefaultPool};
   /// Beyond doubt: it runs under this kernel, and is reached on loopback with no relay between.
   bool on_this_machine = false;

@@ -59,7 +59,6 @@ void read(const v1::OpenReply& opened, Reply& reply) {
                  .lease = std::chrono::seconds(opened.lease_seconds()),
                  .data_address = printable(opened.data_address()),
                  .tcp_port = static_cast<std::uint16_t>(opened.tcp_port()),
-                 .rdma_port = static_cast<std::uint16_t>(opened.rdma_port()),
                  .on_this_machine = is_on_this_machine(opened, reply.call.address),
                  .link_secret = transport::link_secret(reply.call.secret, opened.challenge())};
   if (!opened.pool().empty()) reply.facts.pool = opened.pool();

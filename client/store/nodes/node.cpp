@@ -164,11 +164,8 @@ void Node::take_report(const NodeReport& report) {
     log::warning("node {} will not lend this host another {}; raise the node's --host-limit",
                  address_, format_size(slab));
   }
+  if (report.rdma_port != report_.rdma_port) chooser_.on_node_changed();
   report_ = report;
-  if (report.rdma_port != 0 &&
-      std::exchange(facts_.rdma_port, report.rdma_port) != report.rdma_port) {
-    chooser_.on_node_changed();
-  }
   if (link_) link_->limit_requests(kind_ == transport::Kind::rdma ? report.requests_granted : 0);
 }
 

@@ -44,9 +44,7 @@ Instant Node::tick() {
 
 void Node::on_opened(const Reply& reply) {
   if (!reply.ok()) return fail(reply.problem);
-  if (reply.facts.incarnation != facts_.incarnation || reply.facts.rdma_port != facts_.rdma_port) {
-    chooser_.on_node_changed();
-  }
+  if (reply.facts.incarnation != facts_.incarnation) chooser_.on_node_changed();
   facts_ = reply.facts;
   join_pool();
   take_report(reply.report);
@@ -110,7 +108,7 @@ void Node::reconcile(std::vector<std::uint64_t> held) {
 
 bool Node::may_have_rdma() {
   std::string cause =
-      facts_.rdma_port == 0 ? "the node offers no RDMA" : context_.drivers.why_not(Kind::rdma);
+      report_.rdma_port == 0 ? "the node offers no RDMA" : context_.drivers.why_not(Kind::rdma);
   if (cause.empty()) return true;
   chooser_.on_rdma_absent(std::move(cause), context_.now);
   return false;
@@ -122,7 +120,7 @@ void Node::dial(Kind kind) {
   order_stores();
   const transport::Endpoint endpoint{
       .host = facts_.data_address.empty() ? HostPort::parse(address_).host : facts_.data_address,
-      .port = kind == Kind::rdma ? facts_.rdma_port : facts_.tcp_port,
+      .port = kind == Kind::rdma ? report_.rdma_port : facts_.tcp_port,
       .session = record_.session,
       .secret = facts_.link_secret,
       .epoch = record_.epoch};
