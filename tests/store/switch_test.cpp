@@ -87,6 +87,19 @@ TEST_CASE("where pages fail over RDMA they move over TCP, and RDMA is tried ever
   CHECK(user.uses("rdma"));
 }
 
+TEST_CASE("where pages fail over RDMA, TCP is used as soon as it is back") {
+  RdmaUser user;
+  user.start_with(mib(1));
+  user.first().rdma_fails_requests = user.first().tcp_broken = true;
+  const auto pages = user.put(16);
+  user.wait(2s);
+  REQUIRE(user.uses("rdma"));
+  user.first().tcp_broken = false;
+  user.wait_until([&] { return user.uses("tcp"); }, 5s);
+  user.wait_until_healthy();
+  CHECK(user.read(pages));
+}
+
 TEST_CASE("a late write over RDMA cannot land on a newer page that went over TCP") {
   RdmaUser user;
   user.start_with(kib(4));

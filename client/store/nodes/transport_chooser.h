@@ -30,7 +30,9 @@ class TransportChooser {
   }
   void on_rdma_up(Instant now) { rdma_since_ = now; }
   /// A link that comes up and then breaks in use does not shorten the pause, unless it lasted.
+  /// It earns TCP another try, or links that only break would keep TCP from being tried.
   void on_rdma_failed(std::string cause, Instant now) {
+    if (rdma_since_ != Instant::max()) tcp_due_ = {};
     if (std::exchange(rdma_since_, Instant::max()) <= now - kLongestPause) pause_ = {};
     why_not_rdma_ = std::move(cause);
     pause_ = std::clamp<Duration>(pause_ * 2, kShortestPause, kLongestPause);
