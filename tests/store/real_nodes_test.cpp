@@ -207,11 +207,13 @@ TEST_CASE("pages go to a node's data address, and use RDMA if only that has a de
       user.nodes.emplace_back("127.0.0.1:0", std::vector{"--data-address=" + data}).address};
   user.start();
   REQUIRE_FALSE(user.store->why_no_node());
+  // On a busy machine the first RDMA link may miss its deadline.
+  const std::string expected = rdma_address() != nullptr ? "rdma" : "tcp";
+  user.wait_until([&] { return user.store->transport() == expected; });
   const auto pages = user.write(to_pages(mib(1)));
   user.wait_until_healthy();
   CHECK(user.read(pages));
   CHECK(user.node(0).read == mib(1));
-  CHECK(user.store->transport() == (rdma_address() != nullptr ? "rdma" : "tcp"));
 }
 
 TEST_CASE("lines come from real nodes, which see only ciphertext if asked") {
