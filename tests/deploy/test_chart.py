@@ -190,6 +190,7 @@ def test_a_node_runs_as_root_only_if_it_is_to_have_priority():
 def test_only_fard_reaches_a_node_when_nobody_may_read_metrics():
     chart = objects("networkPolicy.metricsFrom=null")
     fard, node = (pod["metadata"]["labels"] for pod in pods(chart))
+    del fard["far-memory/formats"], node["far-memory/formats"]
     policy = chart["NetworkPolicy/far-memnode"]["spec"]
     assert policy["podSelector"] == {"matchLabels": node}
     assert policy["ingress"] == [{"from": [{"podSelector": {"matchLabels": fard}}]}]

@@ -42,7 +42,7 @@ dnsPolicy: ClusterFirstWithHostNet
 {{/* Takes the root context and a component's labels. */}}
 {{- define "far.podMetadata" -}}
 {{- $rdma := (index . 0).Values.rdma -}}
-labels: {{- index . 1 | nindent 2 }}
+labels: {{- include "far.podLabels" . | nindent 2 }}
 {{- if and $rdma.enabled $rdma.podAnnotations }}
 annotations: {{ toJson $rdma.podAnnotations }}
 {{- end }}

@@ -13,9 +13,10 @@ metadata:
   name: {{ $name }}-fard
   namespace: {{ quote .Release.Namespace }}
   labels: {{- $labels | nindent 4 }}
+  annotations: {{- include "far.checkedFormats" (list . "DaemonSet") | nindent 4 }}
 spec:
   selector:
-    matchLabels: {{- $labels | nindent 6 }}
+    matchLabels: {{- include "far.podLabels" (list . $labels) | nindent 6 }}
   updateStrategy:
     type: {{ $own.updateStrategy }}
   template:

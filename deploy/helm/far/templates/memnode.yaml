@@ -53,13 +53,14 @@ metadata:
   name: {{ $name }}
   namespace: {{ quote .Release.Namespace }}
   labels: {{- $labels | nindent 4 }}
+  annotations: {{- include "far.checkedFormats" (list . "StatefulSet") | nindent 4 }}
 spec:
   serviceName: {{ $name }}
   replicas: {{ $own.count }}
   # Lets every host find a new node before the next one is told to drain.
   minReadySeconds: 45
   selector:
-    matchLabels: {{- $labels | nindent 6 }}
+    matchLabels: {{- include "far.podLabels" (list . $labels) | nindent 6 }}
   template:
     metadata: {{- include "far.podMetadata" (list . $labels) | nindent 6 }}
     spec:
