@@ -90,7 +90,8 @@ def test_small_programs_mapped_files_and_children_get_no_warning(far):
     for words, local in [
         (["true"], "8M"),
         (["sh", "-c", 'exec "$@" <zeros', "sh", *unseen("file")], "8M"),
-        (["/usr/bin/python3", "-c", spawns], "128M"),
+        # Since 3.12, Python warns of a fork in a process with threads, and the shim has one.
+        (["/usr/bin/python3", "-Wignore::DeprecationWarning", "-c", spawns], "128M"),
     ]:
         run = far.run(words, local, flags=STRICT, fard=fard)
         assert (run.stats["warnings"], run.stderr) == ([], ""), words
