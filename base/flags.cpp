@@ -94,6 +94,8 @@ struct Flags::Parts {
   std::vector<Setting> settings;
   std::vector<std::unique_ptr<Flags>> subcommands;
   Words* command = nullptr;
+  bool requires_command = false;
+  std::function<void()> check;
 
   void add_switch(Flag flag, Reader reader) {
     CLI::Option* option = app->add_flag(flag.name)->description(help_for(flag));
@@ -117,9 +119,9 @@ struct Flags::Parts {
     rest.insert(rest.end(), tail.begin() + (rest.empty() && !tail.empty() ? 1 : 0), tail.end());
     if (command == nullptr && !rest.empty()) throw Error("unexpected argument \"{}\"", rest[0]);
     for (const Setting& setting : settings) settle(setting);
-    if (command == nullptr) return;
-    if (rest.empty()) throw Error("no command to run; put one after --");
-    *command = std::move(rest);
+    if (requires_command && rest.empty()) throw Error("no command to run; put one after --");
+    if (command != nullptr) *command = std::move(rest);
+    if (check) check();
   }
 
   void finish_subcommand(const Words& rest, const Words& tail) const {
@@ -169,6 +171,18 @@ void Flags::size(Flag flag, Bytes& target) {
 void Flags::size(Flag flag, std::optional<Bytes>& target) {
   flag.value = "SIZE";
   custom(std::move(flag), target, read_size);
+}
+
+void Flags::percentage(Flag flag, Percentage& target, Percentage most) {
+  flag.value = "PERCENT";
+  custom(std::move(flag), [&target, most](const std::string& text) {
+    const std::optional<Percentage> given = parse_percentage(text, most);
+    if (!given) {
+      throw Error("\"{}\" is not a percentage from 0 to {}, such as 0.5", text,
+                  most.millionths / percent(1).millionths);
+    }
+    target = *given;
+  });
 }
 
 void Flags::integer(Flag flag, int& target, int least, int most) {
@@ -222,8 +236,11 @@ void Flags::log_level(log::Level& target) {
          });
 }
 
-void Flags::trailing_command(Words& target) {
+void Flags::finally(std::function<void()> check) { parts_->check = std::move(check); }
+
+void Flags::trailing_command(Words& target, bool required) {
   parts_->command = &target;
+  parts_->requires_command = required;
   parts_->app->footer("The command to run comes last, after --.");
 }
 

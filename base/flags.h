@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/log.h"
-#include "base/units.h"
+#include "base/size.h"
 
 namespace far {
 
@@ -42,6 +42,7 @@ class Flags {
   void text(Flag flag, std::string& target);
   void size(Flag flag, Bytes& target);
   void size(Flag flag, std::optional<Bytes>& target);
+  void percentage(Flag flag, Percentage& target, Percentage most);
   void integer(Flag flag, int& target, int least, int most);
   /// Ignores letter case, and stores the choice as it is spelt in `choices`.
   void choice(Flag flag, std::string& target, std::vector<std::string_view> choices);
@@ -61,8 +62,10 @@ class Flags {
   }
   /// --log-level, which every daemon has.
   void log_level(log::Level& target);
-  /// Takes all from the first word that is not a flag, or from after "--". It must not be empty.
-  void trailing_command(std::vector<std::string>& target);
+  /// Takes all from the first word that is not a flag, or from after "--".
+  void trailing_command(std::vector<std::string>& target, bool required = true);
+  /// Runs once all values are read. It may throw Error to refuse how they go together.
+  void finally(std::function<void()> check);
 
   /// A program that has subcommands must be given one.
   Flags& subcommand(const std::string& name, const std::string& description);

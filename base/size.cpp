@@ -62,4 +62,20 @@ std::optional<Bytes> parse_size(std::string_view text) {
   return Bytes{static_cast<std::uint64_t>(value)};
 }
 
+std::optional<Percentage> parse_percentage(std::string_view text, Percentage most) {
+  skip_space(text);
+  std::uint64_t digits = 0;
+  const std::size_t whole = take_digits(text, digits);
+  const std::size_t decimals = take(text, '.') ? take_digits(text, digits) : 0;
+  skip_space(text);
+  take(text, '%');
+  skip_space(text);
+  if (!text.empty() || whole + decimals == 0 || whole + decimals > kMostDigits) return {};
+
+  __uint128_t value = static_cast<__uint128_t>(digits) * percent(1).millionths;
+  for (std::size_t place = 0; place < decimals; ++place) value = (value + 9) / 10;
+  if (value > most.millionths) return {};
+  return Percentage{static_cast<std::uint32_t>(value)};
+}
+
 }  // namespace far

@@ -1,9 +1,21 @@
 #include "cli/control_options.h"
 
+#include "base/error.h"
 #include "base/host_port.h"
 #include "base/text.h"
 
 namespace far::cli {
+namespace {
+
+std::variant<AutomaticBudget, Bytes, Percentage> read_budget(const std::string& text) {
+  if (lower_case(text) == "auto") return AutomaticBudget{};
+  if (const std::optional<Bytes> size = parse_size(text)) return *size;
+  const std::optional<Percentage> share = parse_percentage(text, percent(100));
+  if (share && text.find('%') != std::string::npos) return *share;
+  throw Error("\"{}\" is not a size like 512M or 1.5G, a share up to 100%, or auto", text);
+}
+
+}  // namespace
 
 void CertsOptions::declare(Flags& flags) {
   flags.text({.name = "DIR",
@@ -38,10 +50,16 @@ void ControlOptions::declare(Flags& far) {
 
   Flags& set = command("set", "Change a running job's budget");
   set.text(job_argument, job);
-  set.size({.name = "--local",
-            .help = "The most heap to keep in this machine's memory",
-            .required = true},
-           local);
+  set.custom({"--local", "BUDGET", "A size, a share of the job's heap such as 50%, or auto"}, local,
+             read_budget);
+  set.percentage({"--max-stall", "", "With an automatic budget, stall for no more of its time"},
+                 max_stall, shim::kMostStall);
+  set.finally([this] {
+    if (!local && max_stall == Percentage{}) throw Error("--local or --max-stall is required");
+    if (local && !std::holds_alternative<AutomaticBudget>(*local) && max_stall != Percentage{}) {
+      throw Error("--max-stall finds the budget, so --local can only be auto");
+    }
+  });
 
   command("recall", "Bring a job's pages home, and keep them there until far set")
       .text(job_argument, job);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/flags.h"
@@ -19,13 +20,17 @@ struct CertsOptions {
   void declare(Flags& flags);
 };
 
-/// The flags of every command but `far run`.
+struct AutomaticBudget {};
+
+/// The flags of the commands that run no program.
 struct ControlOptions {
   /// Empty where neither the flag nor the variable is given.
   std::string socket;
   bool json = false;
   std::string job;
-  Bytes local;
+  /// A Percentage is of the job's heap.
+  std::optional<std::variant<AutomaticBudget, Bytes, Percentage>> local;
+  Percentage max_stall;
   std::string core;
   std::string core_file;
   /// With 0, the file may be anyone's.

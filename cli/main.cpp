@@ -6,6 +6,7 @@
 #include "cli/installation.h"
 #include "cli/process.h"
 #include "cli/run.h"
+#include "cli/size_options.h"
 #include "cli/tune_options.h"
 
 int main(int argc, char** argv) {
@@ -13,6 +14,8 @@ int main(int argc, char** argv) {
   far::Flags flags("far", "Runs unmodified programs with part of their memory on other machines.");
   RunOptions run_options;
   run_options.declare(flags.subcommand("run", "Run a command in far memory"));
+  SizeOptions size_options;
+  size_options.declare(flags);
   TuneOptions tune_options;
   tune_options.declare(flags);
   ControlOptions control_options;

@@ -33,6 +33,7 @@ constexpr Duration kGrace = std::chrono::seconds(2);
 std::unique_ptr<shim::Hello> make_hello(const RunOptions& options, const std::string& config) {
   auto hello = std::make_unique<shim::Hello>();
   hello->local = options.local.value_or(Bytes{});
+  hello->max_stall = options.max_stall;
   hello->job.assign(options.name.empty() ? "run-" + random_name().substr(0, 16) : options.name);
   if (options.priority >= 0) hello->priority = static_cast<std::uint32_t>(options.priority);
   hello->command.assign(fs::path(options.command.front()).filename().string());
@@ -113,7 +114,8 @@ std::map<std::string, std::string> shim_variables(const RunOptions& options,
                                                {"FAR_REQUIRE", "1"}};
   variables["FAR_JOB_KEY"] = fmt::format("{:016x}{:016x}", hello.key[0], hello.key[1]);
   if (options.local) variables["FAR_LOCAL"] = std::to_string(options.local->count);
-  // Also when empty, since another far run may have set them.
+  // Also when empty or zero, since another far run may have set them.
+  variables["FAR_MAX_STALL"] = fmt::format("{:.4f}", options.max_stall.fraction() * 100);
   variables["FAR_OWN_NODES"] = hello.own_nodes.view();
   variables["FAR_OWN_REPLICAS"] = std::to_string(hello.own_replicas);
   variables["FAR_OWN_ENCRYPTION"] = std::to_string(hello.own_encryption);

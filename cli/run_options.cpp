@@ -44,6 +44,7 @@ void RunOptions::declare(Flags& flags) {
                  name = text;
                });
   flags.size(kLocalFlag, local);
+  flags.percentage(kMaxStallFlag, max_stall, shim::kMostStall);
   flags.size({"--reserve", "", "Lease this much far memory first, or fail", "FAR_RESERVE"},
              reserve);
   flags.integer({"--priority", "", "From 0 to 7, each served twice the one below (default 3)",

@@ -12,6 +12,9 @@ namespace far::cli {
 
 inline const Flag kLocalFlag{"--local", "", "The most heap to keep in this machine's memory",
                              "FAR_LOCAL"};
+inline const Flag kMaxStallFlag{
+    "--max-stall", "", "Find the least budget with which it stalls for no more of its time",
+    "FAR_MAX_STALL"};
 inline const Flag kMinHeapFlag{
     "--min-heap", "", "Leave a process with a smaller heap alone (default 16 MiB)", "FAR_MIN_HEAP"};
 inline const Flag kRunaheadFlag{
@@ -19,6 +22,7 @@ inline const Flag kRunaheadFlag{
 
 struct RunOptions {
   std::optional<Bytes> local;
+  Percentage max_stall;
   std::optional<Bytes> reserve;
   std::string config;
   std::string name;

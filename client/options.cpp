@@ -54,14 +54,6 @@ std::uint64_t read_count(std::string_view text) {
   throw Error("\"{}\" is not a whole number from 1 to {}", text, UINT32_MAX);
 }
 
-double read_stall_share(const std::string& text) {
-  constexpr double kMostPercent = 50;
-  const std::size_t digits = text.size() - (text.ends_with('%') ? 1 : 0);
-  const double percent = parse_number<double>(text.substr(0, digits)).value_or(-1);
-  if (percent >= 0 && percent <= kMostPercent) return percent / 100;
-  throw Error("\"{}\" is not a percentage from 0 to {}, such as 0.5", text, kMostPercent);
-}
-
 void declare_limits(Flags& flags, Limits& user, Limits& host) {
   const auto count = [&](const char* name, std::string_view what, Resource resource,
                          std::uint64_t usual) {
@@ -97,9 +89,8 @@ void declare_limits(Flags& flags, Limits& user, Limits& host) {
 }
 
 void declare_user_flags(Flags& flags, DaemonOptions& options) {
-  flags.custom(
-      {"--idle-stall", "PERCENT", "Send idle pages away while a job stalls less than this"},
-      options.idle_stall_share, read_stall_share);
+  flags.percentage({"--idle-stall", "", "Send idle pages away while a job stalls less than this"},
+                   options.idle_stall, shim::kMostStall);
   flags.boolean({"--no-fairness", "", "Serve jobs as they ask, whatever their priority"},
                 options.no_fairness);
   flags.integer({"--user-priority", "", "The highest priority for a user who is not root"},

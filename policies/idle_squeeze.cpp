@@ -23,7 +23,8 @@ void IdleSqueeze::update(const Epoch& epoch, double stall_share) {
     if (ceiling_ && step_ > Pages{}) last_safe_ = *ceiling_ + step_;
     step_ = {};
     if (stall > allowed * kWakingUp) ceiling_.reset();
-    if (ceiling_) *ceiling_ += *ceiling_ / 16;
+    // Room for what it has just missed, and for more of the same.
+    if (ceiling_) *ceiling_ += std::max(*ceiling_ / 16, epoch.fetched * 4);
     return;
   }
   if (debt_ > 0) return;

@@ -17,7 +17,11 @@ class IdleSqueeze {
     Duration stall{};
     Pages local;
     Pages floor;
+    Pages fetched;
   };
+
+  IdleSqueeze() = default;
+  explicit IdleSqueeze(Pages first_ceiling) : ceiling_(first_ceiling) {}
 
   /// `stall_share` is the part of the time that the job may spend waiting, on average.
   void update(const Epoch& epoch, double stall_share);

@@ -51,6 +51,13 @@ Bytes read_size(const char* name, Bytes fallback) {
   return size.value_or(fallback);
 }
 
+Percentage read_stall(const char* name) {
+  if (variable(name).empty()) return {};
+  const std::optional<Percentage> share = parse_percentage(variable(name), kMostStall);
+  if (!share) complain(name, "is not a percentage from 0 to 50");
+  return share.value_or(Percentage{});
+}
+
 std::uint32_t read_number(const char* name, std::uint32_t number, std::uint32_t most,
                           std::string_view problem) {
   const std::string_view text = variable(name);
@@ -117,6 +124,7 @@ void load_settings() {
   if (current.local == Bytes{} && !variable("FAR_LOCAL").empty()) {
     complain("FAR_LOCAL", "leaves no memory; give at least 1M");
   }
+  current.max_stall = read_stall("FAR_MAX_STALL");
   current.min_heap = read_size("FAR_MIN_HEAP", kDefaultMinHeap);
   current.wait_seconds =
       read_number("FAR_WAIT", kDefaultWaitSeconds, UINT32_MAX, "is not a number of seconds");

@@ -14,6 +14,7 @@ struct Settings {
   Text<kLongestName> socket;
   Text<kLongestName> job;
   Bytes local;
+  Percentage max_stall;
   std::uint32_t priority = 0;
   Text<kLongestNodeList> own_nodes;
   std::uint16_t own_replicas = 0;

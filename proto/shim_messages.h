@@ -7,13 +7,14 @@
 #include <span>
 #include <string_view>
 
+#include "base/size.h"
 #include "base/units.h"
 
 /// What libfar.so and `far run` say to fard over its Unix socket. Each message is one of these
 /// structures, whole, in one packet. Any request may be answered by a Refusal.
 namespace far::shim {
 
-inline constexpr std::uint16_t kVersion = 6;
+inline constexpr std::uint16_t kVersion = 7;
 inline constexpr const char* kDefaultSocket = "/run/far/fard.sock";
 /// Beside the socket is another, open to all, for processes that have dropped their privileges. It
 /// takes only a secret: a Resume, or a Hello with a job's key.
@@ -30,6 +31,7 @@ inline constexpr std::uint32_t kHighestPriority = 7;
 inline constexpr std::uint32_t kDefaultPriority = 3;
 /// The default, or as near to it as the user may go.
 inline constexpr std::uint32_t kUnsetPriority = UINT32_MAX;
+inline constexpr Percentage kMostStall = percent(50);
 
 enum class Kind : std::uint16_t {
   hello = 1,
@@ -115,6 +117,8 @@ struct Hello {
   /// Only for error messages: fard opens no path on a program's behalf.
   Text<kLongestName> config_name;
   Text<kLongestConfig> config;
+  /// Unless zero, the job finds its own budget by this, and any other is only where that starts.
+  Percentage max_stall;
 };
 
 /// Sends allocations of `min_size` to `max_size`, made by `site` if there is one, to `section`.

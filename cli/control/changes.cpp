@@ -113,10 +113,23 @@ int set(const ControlOptions& options) {
   const DaemonClient daemon = daemon_of_job(options);
   v1::SetBudgetRequest request;
   request.set_job(checked_name(options.job));
-  request.set_local_bytes(options.local.count);
+  const auto local = options.local.value_or(AutomaticBudget{});
+  if (const auto* size = std::get_if<Bytes>(&local)) {
+    request.set_local_bytes(size->count);
+  } else if (const auto* share = std::get_if<Percentage>(&local)) {
+    request.set_local_percent(share->fraction() * 100);
+  } else {
+    request.set_max_stall_percent(options.max_stall.fraction() * 100);
+  }
   const v1::JobStatus job = daemon.call(&Api::SetBudget, request);
   fmt::print("job {} may keep {} local\n", shown(title_of(job)),
              size_text(job.local_budget_bytes()));
+  if (job.max_stall_percent() > 0) {
+    fmt::print("that changes by itself, to the least with which it stalls for {:g}% of its time\n",
+               job.max_stall_percent());
+  } else if (job.automatic_budget()) {
+    fmt::print("that changes by itself, with the room in its cgroup or on the host\n");
+  }
   for (const v1::SectionStatus& section : job.sections()) {
     if (section.size_bytes() == 0) continue;
     fmt::print("section {} has {}\n", shown(section.name()), size_text(section.size_bytes()));

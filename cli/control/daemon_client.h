@@ -29,6 +29,7 @@ class DaemonClient {
     check((api.*method)(&context, request, &reply));
     return reply;
   }
+  const std::string& socket() const { return socket_; }
   v1::HostStatus status() const { return call(&Api::GetStatus); }
 
  private:

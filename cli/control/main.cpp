@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "cli/control/commands.h"
 #include "cli/control/daemon_client.h"
+#include "cli/control/size/link_costs.h"
 #include "cli/control/table.h"
 #include "proto/grpc_log.h"
 
@@ -17,12 +18,17 @@ int main(int argc, char** argv) {
   far::Flags flags("far", "The commands of far that talk to fard.");
   ControlOptions options;
   options.declare(flags);
-  flags.parse(argc, argv);
+  SizeOptions size_options;
+  size_options.declare(flags);
+  const bool is_probe = argc == 2 && argv[1] == sizing::kProbeArgument;
+  if (!is_probe) flags.parse(argc, argv);
 
   std::setlocale(LC_CTYPE, "C.UTF-8");
   far::capture_grpc_log();
   try {
-    const int outcome = commands.at(flags.chosen_subcommand())(options);
+    if (is_probe) return sizing::run_probe();
+    const std::string name = flags.chosen_subcommand();
+    const int outcome = name == "size" ? size(size_options) : commands.at(name)(options);
     far::require(far::Status::of_call(std::fflush(stdout)), "write the output");
     return outcome;
   } catch (const std::exception& error) {

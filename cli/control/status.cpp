@@ -49,6 +49,8 @@ Json json_of(const v1::JobStatus& job) {
                                {"processes", job.processes()},
                                {"state", state_of(job)},
                                {"local_budget_bytes", job.local_budget_bytes()},
+                               {"automatic_budget", job.automatic_budget()},
+                               {"max_stall_percent", job.max_stall_percent()},
                                {"peak_resident_bytes", job.peak_resident_bytes()},
                                {"local_bytes", job.local_bytes()},
                                {"peak_local_bytes", job.peak_local_bytes()},

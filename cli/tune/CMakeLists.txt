@@ -3,8 +3,8 @@ far_library(far_recorder
           row_watch.cpp sampler.cpp
   USES far_shim_messages far_sites far_tuning)
 
-far_library(far_profile_file SOURCES files.cpp profile_file.cpp
-            USES far_profile nlohmann_json::nlohmann_json)
+far_library(far_profile_file SOURCES profile_file.cpp
+            USES far_cli_files far_profile nlohmann_json::nlohmann_json)
 
 # A program of its own, so that `far run` does not load the solver.
 far_program(far-tune

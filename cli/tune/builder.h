@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/tune/files.h"
+#include "cli/files.h"
 #include "cli/tune/testbed.h"
 #include "policies/tuning/profile.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "cli/tune/files.h"
+#include "cli/files.h"
 #include "cli/tune/html_report.h"
 #include "cli/tune/link_probe.h"
 #include "cli/tune/listing.h"

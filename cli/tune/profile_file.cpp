@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/words.h"
-#include "cli/tune/files.h"
+#include "cli/files.h"
 #include "policies/config_types.h"
 #include "policies/tuning/stretches.h"
 #include "proto/shim_profile.h"

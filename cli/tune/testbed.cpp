@@ -7,11 +7,11 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "cli/installation.h"
+#include "cli/files.h"
 #include "cli/job_connection.h"
+#include "cli/nested_run.h"
 #include "cli/report.h"
 #include "cli/run.h"
-#include "cli/tune/files.h"
 
 namespace far::cli {
 namespace {
@@ -19,12 +19,6 @@ namespace {
 constexpr Duration kAttendPeriod = std::chrono::milliseconds(4);
 constexpr Duration kIdlePeriod = std::chrono::milliseconds(100);
 constexpr std::size_t kErrorsKept = 2000;
-
-/// What would lead `far run` away from the testbed's fard, job or config.
-constexpr std::array kOverridden{"FAR_CONFIG",   "FAR_JOB",          "FAR_LOCAL",     "FAR_MEMNODE",
-                                 "FAR_REPLICAS", "FAR_OUTAGE_LIMIT", "FAR_SPILL_DIR", "FAR_STATS",
-                                 "FAR_STRICT",   "FAR_USER",         "FAR_TRANSPORT", "FAR_TLS",
-                                 "FAR_POOL"};
 
 /// A child and all that it starts, which do not outlive this object.
 class ProcessGroup {
@@ -85,18 +79,12 @@ int Testbed::become_far_run(const Run& run) const {
   }
   redirect(STDOUT_FILENO, run.keeps_output ? scratch("output") : "/dev/null",
            O_WRONLY | O_CREAT | O_TRUNC);
-  for (const char* name : kOverridden) ::unsetenv(name);
+  nested_run::clear_environment();
 
-  std::vector<std::string> words{daemon_path("far"), "run",           "--socket", socket_,
-                                 "--stats",          scratch("stats")};
-  if (!run.config.empty()) words.insert(words.end(), {"--config", scratch("trial.toml")});
-  if (const std::string nodes(hello_->own_nodes.view()); !nodes.empty()) {
-    words.insert(words.end(),
-                 {"--memnode", nodes, "--replicas", replicas_text(hello_->own_replicas)});
-  }
-  words.insert(words.end(), run.flags.begin(), run.flags.end());
-  words.emplace_back("--");
-  words.insert(words.end(), run.command.begin(), run.command.end());
+  std::vector<std::string> flags = run.flags;
+  flags.insert(flags.end(), {"--stats", scratch("stats")});
+  if (!run.config.empty()) flags.insert(flags.end(), {"--config", scratch("trial.toml")});
+  const std::vector<std::string> words = nested_run::words(socket_, *hello_, flags, run.command);
   require(process::execute(words), "run " + words.front());
   return EXIT_FAILURE;
 }

@@ -140,13 +140,14 @@ Control::JobLocation Control::find(const std::string& job) const {
                 found.size(), printable(job));
 }
 
-JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, Job&)> apply) const {
+JobSnapshot Control::change(const std::string& job,
+                            std::function<void(Worker::Parts&, Job&)> apply) const {
   const JobLocation location = find(job);
   const auto work = [location,
                      apply = std::move(apply)](Worker::Parts& parts) -> std::optional<JobSnapshot> {
     for (Job* known : parts.pager.jobs().all()) {
       if (known->record.id != location.id || known->owner() != location.owner) continue;
-      apply(parts.pager, *known);
+      apply(parts, *known);
       return take_snapshot(*known, parts.pager);
     }
     return std::nullopt;
@@ -159,8 +160,8 @@ JobSnapshot Control::change(const std::string& job, std::function<void(Pager&, J
 
 JobSnapshot Control::set_budget(const std::string& job, Bytes size) const {
   try {
-    JobSnapshot changed =
-        change(job, [size](Pager& pager, Job& found) { pager.set_budget(found, size); });
+    JobSnapshot changed = change(
+        job, [size](Worker::Parts& parts, Job& found) { parts.pager.set_budget(found, size); });
     log::info("user {} set the budget of job {} to {}", caller_.user, format_job_id(changed.id),
               format_size(size));
     return changed;
@@ -169,13 +170,45 @@ JobSnapshot Control::set_budget(const std::string& job, Bytes size) const {
   }
 }
 
+JobSnapshot Control::set_budget(const std::string& job, Percentage share) const {
+  const JobSnapshot found = change(job, [](Worker::Parts&, Job&) {});
+  const Bytes heap = to_bytes(found.local + found.remote);
+  if (heap == Bytes{}) {
+    throw Refusal(Kind::impossible, "the budget stays as it was: the job has no heap yet");
+  }
+  const auto size = static_cast<std::uint64_t>(static_cast<double>(heap.count) * share.fraction());
+  return set_budget(format_job_id(found.id), Bytes{size});
+}
+
+JobSnapshot Control::set_automatic(const std::string& job, Percentage max_stall) const {
+  JobSnapshot changed = change(job, [max_stall](Worker::Parts& parts, Job& found) {
+    parts.pager.set_automatic(found, max_stall);
+    parts.budgets.follow(found);
+  });
+  log::info("user {} made the budget of job {} automatic", caller_.user, format_job_id(changed.id));
+  return changed;
+}
+
+JobSamples Control::sample(const std::string& job, std::uint64_t session, bool is_last) const {
+  const auto batch = std::make_shared<Sampling::Batch>();
+  try {
+    JobSnapshot sampled = change(job, [=](Worker::Parts& parts, Job& found) {
+      *batch = parts.pager.sampling().read(found, session, is_last, Clock::now());
+    });
+    return {std::move(sampled), std::move(*batch)};
+  } catch (const Error& error) {
+    throw Refusal(Kind::impossible, "cannot size job {}: {}", printable(job), error.what());
+  }
+}
+
 JobSnapshot Control::recall(const std::string& job) const {
-  const std::string id =
-      format_job_id(change(job, [](Pager& pager, Job& found) { pager.recall().ask(found); }).id);
+  const std::string id = format_job_id(
+      change(job, [](Worker::Parts& parts, Job& found) { parts.pager.recall().ask(found); }).id);
   try {
     for (const Instant deadline = Clock::now() + kLongestWaitForRoom;;) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      JobSnapshot changed = change(id, [deadline](Pager& pager, Job& found) {
+      JobSnapshot changed = change(id, [deadline](Worker::Parts& parts, Job& found) {
+        Pager& pager = parts.pager;
         if (pager.recall().has_answers(found) || Clock::now() > deadline) pager.start_recall(found);
       });
       if (!changed.recalled) continue;

@@ -21,6 +21,11 @@ struct HostSnapshot {
   StoreStatus store;
 };
 
+struct JobSamples {
+  JobSnapshot job;
+  Sampling::Batch batch;
+};
+
 struct LocatedCore {
   std::size_t worker = 0;
   CoreFacts facts;
@@ -43,6 +48,11 @@ class Control {
   HostSnapshot status() const;
   /// `job` is an id or a name.
   JobSnapshot set_budget(const std::string& job, Bytes size) const;
+  /// A share of its heap.
+  JobSnapshot set_budget(const std::string& job, Percentage share) const;
+  JobSnapshot set_automatic(const std::string& job, Percentage max_stall) const;
+  /// See Sampling::read().
+  JobSamples sample(const std::string& job, std::uint64_t session, bool is_last) const;
   JobSnapshot recall(const std::string& job) const;
   void drain(const std::string& node) const;
   void undo_drain(const std::string& node) const;
@@ -68,7 +78,7 @@ class Control {
   /// Runs `work(KeptCores&, const CoreFacts&)` on the worker that keeps its pages.
   template <typename Work>
   auto with_core(const CoreKey& key, Work work) const;
-  JobSnapshot change(const std::string& job, std::function<void(Pager&, Job&)> apply) const;
+  JobSnapshot change(const std::string& job, std::function<void(Worker::Parts&, Job&)> apply) const;
   /// Runs `work` on every shared worker at once.
   template <typename Work>
   auto ask_all(const Work& work) const;

@@ -5,6 +5,7 @@
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
+#include <cmath>
 #include <cstring>
 
 #include "client/daemon/kernel/interpreter_link.h"
@@ -57,6 +58,10 @@ void fill(v1::JobStatus& out, const JobSnapshot& job) {
   out.set_home(job.home);
   out.set_recall_failure(job.recall_failure);
   out.set_held_up_bytes(to_bytes(job.held_up).count);
+  out.set_automatic_budget(job.is_automatic);
+  out.set_max_stall_percent(job.max_stall.millionths / double{percent(1).millionths});
+  out.set_peak_unmovable_bytes((job.stays_local_peak.total() - job.stays_local_peak.file).count);
+  out.set_peak_file_bytes(job.stays_local_peak.file.count);
   fill(*out.mutable_counters(), job.counters);
   for (const SectionSnapshot& section : job.sections) fill(*out.add_sections(), section);
   for (const std::string& warning : job.warnings) out.add_warnings(warning);
@@ -93,6 +98,39 @@ void fill(v1::HostStatus& out, const HostSnapshot& host) {
   out.set_unreachable_pages(host.store.unreachable.count);
   out.set_why_no_room(host.store.why_no_room);
   out.set_runahead_problem(why_runahead_fails());
+}
+
+/// Throws Refusal.
+Percentage checked_percentage(double count, Percentage most) {
+  const double millionths = std::round(count * percent(1).millionths);
+  if (millionths >= 0 && millionths <= most.millionths) {
+    return {static_cast<std::uint32_t>(millionths)};
+  }
+  throw Refusal(Refusal::Kind::invalid, "{} is not a percentage from 0 to {}", count,
+                most.millionths / percent(1).millionths);
+}
+
+JobSnapshot set_budget(const Control& control, const v1::SetBudgetRequest& request) {
+  const std::string& job = request.job();
+  switch (request.budget_case()) {
+    case v1::SetBudgetRequest::kLocalPercent:
+      return control.set_budget(job, checked_percentage(request.local_percent(), percent(100)));
+    case v1::SetBudgetRequest::kMaxStallPercent:
+      return control.set_automatic(
+          job, checked_percentage(request.max_stall_percent(), shim::kMostStall));
+    default:
+      return control.set_budget(job, Bytes{request.local_bytes()});
+  }
+}
+
+void fill(v1::SampleReply& out, const JobSamples& samples) {
+  const auto bytes = std::as_bytes(std::span(samples.batch.samples));
+  out.set_session(samples.batch.session);
+  out.set_version(Sample::kVersion);
+  out.set_samples(bytes.data(), bytes.size());
+  out.set_peak_heap_bytes(to_bytes(samples.batch.peak_heap).count);
+  out.set_waited_seconds(std::chrono::duration<double>(samples.batch.waited).count());
+  fill(*out.mutable_job(), samples.job);
 }
 
 /// Throws Refusal.
@@ -173,8 +211,14 @@ class Service final : public v1::Daemon::Service {
 
   grpc::Status SetBudget(grpc::ServerContext*, const v1::SetBudgetRequest* request,
                          v1::JobStatus* reply) override {
-    return answer(
-        [&] { fill(*reply, control_.set_budget(request->job(), Bytes{request->local_bytes()})); });
+    return answer([&] { fill(*reply, set_budget(control_, *request)); });
+  }
+
+  grpc::Status SampleJob(grpc::ServerContext*, const v1::SampleRequest* request,
+                         v1::SampleReply* reply) override {
+    return answer([&] {
+      fill(*reply, control_.sample(request->job(), request->session(), request->last()));
+    });
   }
 
   grpc::Status Recall(grpc::ServerContext*, const v1::RecallRequest* request,

@@ -4,7 +4,8 @@ far_library(
           tables/accounts.cpp tables/mirror.cpp tables/page_table.cpp tables/patch_log.cpp
           tables/patched_store.cpp tables/process_tables.cpp
           tables/range_set.cpp tables/recovery.cpp tables/region_map.cpp
-          jobs/job.cpp jobs/job_registry.cpp jobs/quota.cpp jobs/scheduler.cpp
+          jobs/job.cpp jobs/job_registry.cpp jobs/page_sampler.cpp jobs/quota.cpp
+          jobs/scheduler.cpp
           layout/event_reader.cpp layout/fork_check.cpp layout/mappings.cpp
           layout/process_registry.cpp layout/race_check.cpp layout/survey.cpp
           layout/quirks/race_notes.cpp layout/quirks/remap_length.cpp
@@ -17,6 +18,6 @@ far_library(
           rows/row_server.cpp rows/scatters.cpp
           runahead/runahead.cpp
           advice/headroom.cpp advice/hints.cpp advice/kept_cores.cpp advice/phase_runner.cpp
-          advice/recall.cpp
+          advice/recall.cpp advice/sampling.cpp
   USES far_policies far_shim_messages far_state_file)
 target_link_libraries(far_pager PRIVATE PkgConfig::XXHASH)

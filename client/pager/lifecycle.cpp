@@ -117,6 +117,12 @@ void Pager::set_budget(Job& job, Bytes size) {
   next_tick_ = {};
 }
 
+void Pager::set_automatic(Job& job, Percentage max_stall) {
+  job.set_automatic(max_stall);
+  recall_.on_ended(job);
+  next_tick_ = {};
+}
+
 void Pager::start_recall(Job& job) {
   recall_.start(job);
   next_tick_ = {};
@@ -149,6 +155,7 @@ std::set<const Job*> Pager::waiting_jobs() const {
 
 void Pager::on_fault(Process& process, PageNumber page, std::uint32_t thread) {
   installer_.note_fault();
+  if (process.job.sampler) process.job.sampler->on_fault({process.id, page}, thread);
   faults_.add(process, page, thread);
 }
 

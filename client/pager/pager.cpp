@@ -32,10 +32,12 @@ bool Pager::poll(Instant now) {
   if (now >= next_tick_) tick();
   // First, so that pages which have arrived go in at once.
   progressed_ = poll_store();
+  const Instant next_sample = sampling_.advance();
   begin_round();
-  deadline_ = std::min({for_each_active(&Pager::serve), for_each_active(&Pager::work_ahead),
-                        cores_.advance(), merger_.advance(), send_requests(), choose_victims(),
-                        for_each_active(&Pager::finish_turn), scheduler_.deal(now), end_round()});
+  deadline_ =
+      std::min({next_sample, for_each_active(&Pager::serve), for_each_active(&Pager::work_ahead),
+                cores_.advance(), merger_.advance(), send_requests(), choose_victims(),
+                for_each_active(&Pager::finish_turn), scheduler_.deal(now), end_round()});
   if (progressed_ || !processes_.active().empty())
     next_tick_ = std::min(next_tick_, now + kBusyTick);
   return progressed_;

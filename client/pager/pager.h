@@ -5,6 +5,7 @@
 #include "client/pager/advice/kept_cores.h"
 #include "client/pager/advice/phase_runner.h"
 #include "client/pager/advice/recall.h"
+#include "client/pager/advice/sampling.h"
 #include "client/pager/fetch/faults.h"
 #include "client/pager/fetch/work_queue.h"
 #include "client/pager/layout/event_reader.h"
@@ -76,6 +77,8 @@ class Pager : private LayoutListener {
   /// Gives a running job a new budget, and ends its recall. Throws Error, and changes nothing, if
   /// its sections do not fit.
   void set_budget(Job& job, Bytes size);
+  /// The same, for an automatic one.
+  void set_automatic(Job& job, Percentage max_stall);
   /// Starts to bring all of a job's pages home, where they stay until set_budget(), or until memory
   /// runs short. Throws Error if they would not fit, by the figures that Recall last asked for.
   void start_recall(Job& job);
@@ -88,6 +91,7 @@ class Pager : private LayoutListener {
   const ProcessRegistry& processes() const { return processes_; }
   const Recall& recall() const { return recall_; }
   KeptCores& cores() { return cores_; }
+  Sampling& sampling() { return sampling_; }
   const MissRhythm& rhythm() const { return installer_.rhythm(); }
   /// Whether a fault waits for an evictor that is taking out scattered pages.
   bool awaits_evictor() const;
@@ -154,6 +158,7 @@ class Pager : private LayoutListener {
   PhaseRunner phases_{residency_, processes_, now_};
   Recall recall_;
   KeptCores cores_;
+  Sampling sampling_{jobs_, processes_, now_};
 
   std::vector<Job*> active_jobs_;
   std::array<FetchResult, 64> results_{};

@@ -154,7 +154,8 @@ bool Connection::say_hello(Welcome& welcome) {
   const Scratch<Hello> hello;
   if (hello.get() == nullptr) return fail({"cannot map memory"});
   hello.get()->local = settings().local;
-  if (settings().local == Bytes{})
+  hello.get()->max_stall = settings().max_stall;
+  if (settings().local == Bytes{} || settings().max_stall != Percentage{})
     hello.get()->cgroup = CgroupWatch().measure().value_or(CgroupUse{});
   hello.get()->priority = settings().priority;
   hello.get()->own_nodes = settings().own_nodes;

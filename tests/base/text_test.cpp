@@ -9,6 +9,17 @@
 namespace far {
 namespace {
 
+TEST_CASE("a percentage is read however it is spelled, and never becomes zero") {
+  for (const char* text : {"2.5", "2.5%", " 02.50 %\r\n"}) {
+    CHECK(parse_percentage(text, percent(50)) == Percentage{25'000});
+  }
+  CHECK(parse_percentage("0.0000001", percent(50)) == Percentage{1});
+  CHECK(parse_percentage("50", percent(50)) == percent(50));
+  for (const char* text : {"", "%", "-1", "50.0001", "5%%", "1e1", "nan", "5M"}) {
+    CHECK_FALSE(parse_percentage(text, percent(50)));
+  }
+}
+
 TEST_CASE("a size is read however it is spelled") {
   for (const char* text : {"1610612736", "1610612736B", "1536M", "1536mb", "1.5g", "1.5 GiB",
                            "1.50Gi", " 1572864k\r\n"}) {

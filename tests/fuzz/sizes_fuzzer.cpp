@@ -1,4 +1,4 @@
-// Sizes as people type them, against a second reading of the same text.
+// Sizes and percentages as people type them, against a second reading of the same text.
 
 #include <array>
 #include <cmath>
@@ -15,6 +15,7 @@ using fuzz::insist;
 
 fuzz::Milestone size_accepted("a size with a unit is accepted");
 fuzz::Milestone fraction_accepted("a fraction is accepted");
+fuzz::Milestone percentage_accepted("a percentage is accepted");
 fuzz::Milestone text_refused("a text is refused");
 
 void check_value(const std::string& text, Bytes size) {
@@ -28,7 +29,18 @@ void check_value(const std::string& text, Bytes size) {
   insist(std::abs(exact - static_cast<long double>(size.count)) <= 1.25L, "a size has its value");
 }
 
+void check_percentage(const std::string& text) {
+  const std::optional<Percentage> parsed = parse_percentage(text, percent(10'000));
+  if (!parsed) return;
+  percentage_accepted.reach();
+  insist(text.find_first_not_of("0123456789. \t\r\n%") == std::string::npos,
+         "a percentage has only digits, blanks and its sign");
+  insist(std::abs(std::strtod(text.c_str(), nullptr) / 100 - parsed->fraction()) < 1.01e-6,
+         "a percentage has its value");
+}
+
 void check(const std::string& text) {
+  check_percentage(text);
   const std::optional<Bytes> parsed = parse_size(text);
   if (!parsed) return text_refused.reach();
   if (text.find_first_of("kKmMgGtTpP") != std::string::npos) size_accepted.reach();
@@ -61,6 +73,8 @@ std::string plausible_size(fuzz::Input input) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   check(std::string(reinterpret_cast<const char*>(data), size));
-  check(plausible_size({data, size}));
+  const std::string plausible = plausible_size({data, size});
+  check(plausible);
+  check_percentage(plausible.substr(0, 3) + "%");
   return 0;
 }

@@ -114,5 +114,13 @@ TEST_CASE("idle pages leave, and the stall that this causes stays under its shar
   CHECK(stalled < kEpochLength * kEpochs * share);
 }
 
+TEST_CASE("a job that stalls for just over its share at once gets room for what it fetched") {
+  const Pages local = to_pages(mib(50));
+  const Pages fetched = to_pages(mib(300));
+  IdleSqueeze squeeze(local);
+  squeeze.update({kEpochLength, kEpochLength / 4, local, Pages{1024}, fetched}, 0.2);
+  CHECK(squeeze.ceiling() >= local + fetched);
+}
+
 }  // namespace
 }  // namespace far

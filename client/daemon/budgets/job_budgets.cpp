@@ -13,6 +13,8 @@ constexpr Duration kHostPeriod = 250ms;
 constexpr Duration kShortestEpoch = 240ms;
 /// After a restart the heap is unknown until it has been surveyed, and would pass for other memory.
 constexpr Duration kSurveyTime = 3s;
+/// An idle evictor reports on its cgroup five times a second.
+constexpr Duration kReportTime = 500ms;
 
 Pages reported(Bytes size) { return to_pages(std::min(size, to_bytes(kUserSpace.size()))); }
 
@@ -26,9 +28,9 @@ bool is_tighter(const shim::CgroupUse& one, const shim::CgroupUse& other) {
   return other.id == 0 || std::tie(one.limit, one.id) < std::tie(other.limit, other.id);
 }
 
-Duration stall_of(const Job& job) {
-  Duration total{};
-  for (const Section& section : job.sections) total += section.counters.stall;
+SectionCounters counters_of(const Job& job) {
+  SectionCounters total;
+  for (const Section& section : job.sections) total += section.counters;
   return total;
 }
 
@@ -103,27 +105,43 @@ void JobBudgets::Reports::add(Process& process) {
 
 JobBudgets::JobBudgets(std::size_t worker, BudgetLedger& ledger, JobRegistry& jobs,
                        const ProcessRegistry& processes)
-    : worker_(worker),
-      ledger_(ledger),
-      jobs_(jobs),
-      processes_(processes),
-      recovered_until_(Clock::now() + kSurveyTime) {
+    : worker_(worker), ledger_(ledger), jobs_(jobs), processes_(processes) {
   for (const Job* job : jobs.all()) {
-    if (!job->record.follows) continue;
-    Claim& claim = start_claim(*job);
-    claim.cgroup = job->record.hello.cgroup.id;
-    claim.budget = job->budget();
-    claim.frozen = true;
+    if (job->record.follows) start_frozen(*job, kSurveyTime);
   }
 }
 
-Claim& JobBudgets::start_claim(const Job& job) {
+JobBudgets::Follower& JobBudgets::start_claim(const Job& job) {
   const Bytes floor = job.config_file.least_budget(kLeastShare, to_bytes(job.budget()));
-  stalls_[job.index] = stall_of(job);
-  return claims_[job.index] = {.floor = to_pages(floor),
-                               .trusted = job.owner().is_operator(),
-                               .user = job.user,
-                               .pod = job.pod};
+  const SectionCounters counters = counters_of(job);
+  Follower& follower = followers_[job.index] = {.claim = {.floor = to_pages(floor),
+                                                          .trusted = job.owner().is_operator(),
+                                                          .user = job.user,
+                                                          .pod = job.pod},
+                                                .stall = counters.stall,
+                                                .fetched = counters.fetched};
+  if (job.record.hello.max_stall != Percentage{})
+    follower.claim.squeeze = IdleSqueeze(job.budget());
+  return follower;
+}
+
+void JobBudgets::start_frozen(const Job& job, Duration time) {
+  Follower& follower = start_claim(job);
+  follower.claim.cgroup = job.record.hello.cgroup.id;
+  follower.claim.budget = job.budget();
+  follower.claim.frozen = true;
+  follower.frozen_until = Clock::now() + time;
+}
+
+void JobBudgets::follow(const Job& job) {
+  // Its cgroup may have a limit that nobody has asked about, or has since changed.
+  for (const Process* process : processes_.of(job)) {
+    if (shim::Channel* channel = process->channel()) {
+      channel->cgroup.state = State::blank;
+      channel->cgroup.unwanted = 0;
+    }
+  }
+  start_frozen(job, kReportTime);
 }
 
 Job& JobBudgets::open_job(std::uint32_t user, const shim::Hello& hello, Pod pod) {
@@ -135,7 +153,7 @@ Job& JobBudgets::open_job(std::uint32_t user, const shim::Hello& hello, Pod pod)
   if (jobs_.count() > jobs_before) start_claim(job);
 
   // The process may grow quickly, and cannot report again before it has attached.
-  Claim& claim = claims_.at(job.index);
+  Claim& claim = followers_.at(job.index).claim;
   const shim::CgroupUse& known = job.record.hello.cgroup;
   if (hello.cgroup.id != 0 && (hello.cgroup.id == known.id || is_tighter(hello.cgroup, known))) {
     move_to(claim, job, hello.cgroup);
@@ -157,8 +175,9 @@ std::map<std::uint32_t, JobBudgets::Reports> JobBudgets::gather_reports() {
   return reports;
 }
 
-void JobBudgets::update_claim(Claim& claim, Job& job, const Reports& reports) const {
-  if (claim.frozen && Clock::now() >= recovered_until_) {
+void JobBudgets::update_claim(Follower& follower, Job& job, const Reports& reports) {
+  Claim& claim = follower.claim;
+  if (claim.frozen && Clock::now() >= follower.frozen_until) {
     claim.frozen = claim.cgroup != 0 && !reports.fresh && !claim.sample;
   }
   claim.local = job.take_range();
@@ -179,41 +198,44 @@ void JobBudgets::update_claim(Claim& claim, Job& job, const Reports& reports) co
 }
 
 void JobBudgets::review() {
-  std::erase_if(claims_, [&](const auto& entry) {
+  std::erase_if(followers_, [&](const auto& entry) {
     const Job* job = jobs_.find(entry.first);
     return job == nullptr || !job->record.follows;
   });
   std::map<std::uint32_t, Reports> reports = gather_reports();
   std::vector<Claim*> claims;
-  for (auto& [index, claim] : claims_) {
-    update_claim(claim, *jobs_.find(index), reports[index]);
-    claims.push_back(&claim);
+  for (auto& [index, follower] : followers_) {
+    update_claim(follower, *jobs_.find(index), reports[index]);
+    claims.push_back(&follower.claim);
   }
   const Instant now = Clock::now();
   const bool ends_epoch = now - epoch_start_ >= kShortestEpoch;
   if (ends_epoch) end_epoch(now - std::exchange(epoch_start_, now));
   ledger_.settle(worker_, claims, ends_epoch);
-  for (auto& [index, claim] : claims_) {
-    claim.sample.reset();
-    apply(claim, *jobs_.find(index));
+  for (auto& [index, follower] : followers_) {
+    follower.claim.sample.reset();
+    apply(follower.claim, *jobs_.find(index));
   }
 }
 
 void JobBudgets::end_epoch(Duration length) {
-  for (auto& [index, claim] : claims_) {
+  for (auto& [index, follower] : followers_) {
     Job& job = *jobs_.find(index);
+    Claim& claim = follower.claim;
     claim.worth = 0;
     for (Section& section : job.sections) {
       section.savings.end_epoch(length);
       if (!section.config.size) claim.worth = std::max(claim.worth, section.savings.worth());
     }
-    const Duration stall = stall_of(job) - stalls_[index];
-    stalls_[index] += stall;
-    if (ledger_.stall_share() == 0 || claim.frozen || job.record.recalled) continue;
+    const SectionCounters counters = counters_of(job);
+    const Duration stall = counters.stall - std::exchange(follower.stall, counters.stall);
+    const Pages fetched = counters.fetched - std::exchange(follower.fetched, counters.fetched);
+    const Percentage own = job.record.hello.max_stall;
+    const Percentage most = own == Percentage{} ? ledger_.max_stall() : own;
+    if (most == Percentage{} || claim.frozen || job.record.recalled) continue;
     // A job that has yet to use any memory would otherwise start at its floor.
-    if (job.used() > claim.floor || claim.squeeze.ceiling()) {
-      claim.squeeze.update({length, stall, job.used(), claim.floor}, ledger_.stall_share());
-    }
+    if (claim.heap_size <= claim.floor) continue;
+    claim.squeeze.update({length, stall, job.used(), claim.floor, fetched}, most.fraction());
   }
 }
 
@@ -228,8 +250,8 @@ void JobBudgets::apply(const Claim& claim, Job& job) {
 }
 
 Duration JobBudgets::period() const {
-  const auto in_cgroup = [](const auto& entry) { return entry.second.cgroup != 0; };
-  return std::ranges::any_of(claims_, in_cgroup) ? kCgroupPeriod : kHostPeriod;
+  const auto in_cgroup = [](const auto& entry) { return entry.second.claim.cgroup != 0; };
+  return std::ranges::any_of(followers_, in_cgroup) ? kCgroupPeriod : kHostPeriod;
 }
 
 }  // namespace far

@@ -18,23 +18,23 @@ void name_after_cgroup(shim::Hello& hello);
 /// What every worker's jobs claim of the host's budget and of their cgroups'. No miss touches it.
 class BudgetLedger {
  public:
-  /// With a `stall_share`, idle pages leave for as long as a job stalls for less than that.
-  explicit BudgetLedger(Bytes host_total, double stall_share = 0)
-      : host_total_(host_total), stall_share_(stall_share) {}
+  /// `max_stall` is for the jobs that have none of their own; see shim::Hello.
+  explicit BudgetLedger(Bytes host_total, Percentage max_stall = {})
+      : host_total_(host_total), max_stall_(max_stall) {}
 
   Bytes host_total() const { return host_total_; }
-  double stall_share() const { return stall_share_; }
+  Percentage max_stall() const { return max_stall_; }
   /// Sets the budgets of `claims`, which replace all that the worker had.
   void settle(std::size_t worker, std::span<Claim* const> claims, bool ends_epoch);
 
  private:
   Bytes host_total_;
-  double stall_share_;
+  Percentage max_stall_;
   std::mutex mutex_;
   std::map<std::size_t, std::vector<Claim>> claims_;
 };
 
-/// Keeps the budgets of one worker's jobs, where they were given none, in step with their pools.
+/// Keeps the budgets of one worker's jobs, where they are automatic, in step with their pools.
 class JobBudgets {
  public:
   JobBudgets(std::size_t worker, BudgetLedger& ledger, JobRegistry& jobs,
@@ -43,16 +43,28 @@ class JobBudgets {
   /// Finds or makes the job, holds it open, and gives it its budget. Throws Error for a wrong
   /// config.
   Job& open_job(std::uint32_t user, const shim::Hello& hello, Pod pod = Pod::host);
+  /// Call it when a job's budget has been made automatic. That starts from the present one.
+  void follow(const Job& job);
   void review();
   /// How often to review.
   Duration period() const;
 
  private:
   struct Reports;
+  /// What is known of a job whose budget is automatic.
+  struct Follower {
+    Claim claim;
+    /// A frozen claim stays so until then, at least.
+    Instant frozen_until;
+    /// The job's totals when the epoch began.
+    Duration stall{};
+    Pages fetched;
+  };
 
-  Claim& start_claim(const Job& job);
+  Follower& start_claim(const Job& job);
+  void start_frozen(const Job& job, Duration time);
   std::map<std::uint32_t, Reports> gather_reports();
-  void update_claim(Claim& claim, Job& job, const Reports& reports) const;
+  static void update_claim(Follower& follower, Job& job, const Reports& reports);
   void end_epoch(Duration length);
   static void apply(const Claim& claim, Job& job);
 
@@ -61,11 +73,8 @@ class JobBudgets {
   JobRegistry& jobs_;
   const ProcessRegistry& processes_;
   /// By the job's index.
-  std::map<std::uint32_t, Claim> claims_;
-  Instant recovered_until_;
+  std::map<std::uint32_t, Follower> followers_;
   Instant epoch_start_ = Clock::now();
-  /// Each job's total when the epoch began, by its index.
-  std::map<std::uint32_t, Duration> stalls_;
 };
 
 }  // namespace far

@@ -65,6 +65,8 @@ JobSnapshot copy_of(const Job& job, PageCounts away) {
                    .name = job.name,
                    .command = job.command,
                    .budget = job.budget(),
+                   .is_automatic = job.record.follows,
+                   .max_stall = job.record.hello.max_stall,
                    .local = job.used(),
                    .peak = job.peak(),
                    .peak_resident = job.record.peak_resident,

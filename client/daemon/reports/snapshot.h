@@ -37,6 +37,8 @@ struct JobSnapshot {
   std::string name;
   std::string command;
   Pages budget;
+  bool is_automatic = false;
+  Percentage max_stall;
   Pages local;
   Pages peak;
   /// Of all of its memory, as the kernel counts it.

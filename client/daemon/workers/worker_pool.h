@@ -15,7 +15,7 @@ struct PoolOptions {
   std::filesystem::path pod_logs;
   Bytes host_local;
   /// Zero leaves idle pages where they are.
-  double idle_stall_share = 0;
+  Percentage idle_stall;
   bool no_fairness = false;
   UserRules users;
   Limits user_limits;
@@ -51,7 +51,7 @@ class WorkerPool {
   std::size_t tenant_count_;
   JobDirectory directory_{shared_count_};
   TenantDirectory tenants_{tenant_count_};
-  BudgetLedger ledger_{options_.host_local, options_.idle_stall_share};
+  BudgetLedger ledger_{options_.host_local, options_.idle_stall};
   Accounts accounts_;
   JobKeys keys_;
   PodNames pod_names_{options_.pod_logs, std::filesystem::path(options_.state_dir) / "pods"};

@@ -46,6 +46,7 @@ void Residency::add(Process& process, PageRange range, std::uint8_t section, Arr
 }
 
 void Residency::adopt(Process& process, PageRange range) {
+  if (process.job.sampler) process.job.sampler->on_filled(process.id, range, now_);
   for (const Region& region : process.regions.within(range)) {
     const std::uint8_t section = region.traits.section;
     const Section& home = process.job.sections[section];

@@ -98,6 +98,7 @@ void WriteBack::sort_out(Process& process, PageRange run, std::size_t position) 
     section.counters.evicted += Pages{1};
     process.show_presence(only(page), Whereabouts::remote);
     if (outcome == Outcome::unchanged) continue;
+    if (process.job.sampler) process.job.sampler->keep_copy({process.id, page}, content);
     if (std::memcmp(content, zero_pages(), kPageSize) == 0) {
       process.release_slot(page);
     } else if (has_changed(entry.slot, judged_by, content)) {

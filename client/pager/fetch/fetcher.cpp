@@ -45,8 +45,9 @@ std::optional<TransferId> Fetcher::start(Process& process, PageRange range, std:
   transfer.section = section;
   transfer.prefetched = urgency == Urgency::prefetch;
   transfer.zeros = remote == 0;
-  transfer.state = transfer.zeros ? Transfer::State::held : Transfer::State::fetching;
-  transfer.fetched = Pages{remote};
+  const bool is_at_hand = transfer.zeros || (urgency == Urgency::demand && take_copy(transfer));
+  transfer.state = is_at_hand ? Transfer::State::held : Transfer::State::fetching;
+  transfer.fetched = Pages{is_at_hand ? 0 : remote};
   transfer.ghost = entries.front().ghost();
   if (AwayPages* away = AwayPages::of(process)) away->on_coming(range, section);
   for (PageEntry& entry : entries) entry.set_incoming(*id);
@@ -54,10 +55,20 @@ std::optional<TransferId> Fetcher::start(Process& process, PageRange range, std:
   job.note_peak();
 
   scheduler_.on_start(job.seat, range.size());
-  if (transfer.zeros) return id;
+  if (is_at_hand) return id;
   scheduler_.on_fetch(job.seat, *id, range.size());
   store_.fetch(*id, {asked_.data(), remote}, transfer.buffer, urgency);
   return id;
+}
+
+bool Fetcher::take_copy(const Transfer& transfer) {
+  Process& process = *transfer.process;
+  if (!process.job.sampler || transfer.range.size() != Pages{1}) return false;
+  const std::byte* copy = process.job.sampler->copy_of({process.id, transfer.range.first});
+  if (copy == nullptr || !store_.holds(process.pages.find(transfer.range.first)->slot, copy))
+    return false;
+  std::memcpy(transfer.buffer, copy, kPageSize);
+  return true;
 }
 
 std::optional<bool> Fetcher::fetch(Process& process, PageRange range, std::uint8_t section,
@@ -67,7 +78,7 @@ std::optional<bool> Fetcher::fetch(Process& process, PageRange range, std::uint8
   if (!id) return {};
   transfers_[*id].prefetched = foreseen;
   transfers_[*id].ghost = ghost;
-  return !join(*id, fault).zeros;
+  return join(*id, fault).fetched > Pages{};
 }
 
 bool Fetcher::prefetch(Process& process, PageRange range, std::uint8_t section, bool marker) {
@@ -118,6 +129,8 @@ void Fetcher::on_fetched(FetchResult result) {
   home.note_return(transfer.ghost, Scheduler::cost_of(transfer.fetched));
   if (transfer.prefetched) home.counters.prefetched += transfer.fetched;
   if (transfer.fetched < transfer.range.size()) spread_fetched_pages(transfer);
+  if (PageSampler* sampler = transfer.process->job.sampler.get())
+    sampler->keep_copy({transfer.process->id, transfer.range.first}, transfer.buffer);
   transfer.held_since = now_;
   if (!transfer.marker || transfer.waiters > 0) {
     transfer.mover = transfer.holds_waiter ? Mover::none : result.mover;
@@ -141,7 +154,7 @@ void Fetcher::on_lost(TransferId id) {
   again.waiters = again.remote_waiters = 1;
   again.waiting_since = failed.waiting_since / failed.waiters;
   again.first_waited = failed.first_waited;
-  if (again.zeros) installer_.add(*retry);
+  if (again.state == Transfer::State::held) installer_.add(*retry);
 }
 
 void Fetcher::release_stale() {

@@ -59,6 +59,8 @@ class Fetcher {
  private:
   std::optional<TransferId> start(Process& process, PageRange range, std::uint8_t section,
                                   Urgency urgency);
+  /// Fills the buffer of a sampled page from the sampler's copy, if that is what its slot holds.
+  bool take_copy(const Transfer& transfer);
   void on_lost(TransferId id);
 
   PageStore& store_;

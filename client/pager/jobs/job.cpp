@@ -114,6 +114,13 @@ void Job::resize(Bytes size) {
 void Job::set_budget(Bytes size) {
   resize(size);
   record_.follows = false;
+  record_.hello.max_stall = {};
+  end_recall();
+}
+
+void Job::set_automatic(Percentage max_stall) {
+  record_.follows = true;
+  record_.hello.max_stall = max_stall;
   end_recall();
 }
 

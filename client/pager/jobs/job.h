@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "client/pager/jobs/page_sampler.h"
 #include "client/pager/jobs/private_states.h"
 #include "client/pager/jobs/quota.h"
 #include "client/pager/jobs/scheduler.h"
@@ -28,6 +29,8 @@ class Job : public PrivateStates {
   void set_budget(Bytes size);
   /// The same, for a budget that goes on following.
   void resize(Bytes size);
+  /// Has its budget follow again. See shim::Hello for `max_stall`.
+  void set_automatic(Percentage max_stall);
   /// Lifts every limit but `ceiling`, which is what its cgroups and the host have room for.
   void recall(Pages ceiling);
   bool is_at_ceiling(Pages more) const { return record.recalled && used() + more > ceiling_; }
@@ -103,6 +106,8 @@ class Job : public PrivateStates {
   Symptoms symptoms;
   /// Null unless it is being profiled.
   std::unique_ptr<TraceLog> trace;
+  /// Null unless it is being sized.
+  std::unique_ptr<PageSampler> sampler;
 
  private:
   friend class JobRegistry;

@@ -60,8 +60,9 @@ Job& JobRegistry::open(const Owner& owner, const shim::Hello& hello, Bytes defau
   record.user = owner.user;
   record.pod = owner.pod;
   record.id = static_cast<std::uint32_t>(tokens_()[1]);
-  record.follows = !given && !config.sets_budget();
+  record.follows = hello.max_stall != Percentage{} || (!given && !config.sets_budget());
   record.hello = hello;
+  record.hello.max_stall = std::min(hello.max_stall, shim::kMostStall);
   record.hello.local = to_bytes(budget);
   if (hello.key == shim::Token{}) record.hello.key = tokens_();
   order_stores();

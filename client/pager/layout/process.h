@@ -35,8 +35,9 @@ class Process : public ProcessTables, public PrivateStates {
     return job.budget() >= kChunkPages * 16 && share.limit() >= kChunkPages * 8 &&
            fence.may_evict() && channel()->has_huge_pages.load(std::memory_order_relaxed) != 0;
   }
-  /// Reports to `far profile`, if that runs.
+  /// Reports to `far profile` and `far size`, if they run.
   void trace(Instant now, Traced kind, PageRange range, std::uint64_t value = 0) const {
+    if (job.sampler) job.sampler->on_event(id, kind, range, value, now);
     if (!job.trace) return;
     job.trace->add({.nanoseconds = std::chrono::nanoseconds(now.time_since_epoch()).count(),
                     .range = range,

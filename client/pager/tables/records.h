@@ -185,7 +185,7 @@ struct JobRecord {
   std::uint32_t used_by;
   std::uint32_t user;
   Pod pod;
-  /// Nobody gave it a budget, so it follows its cgroup's limit or shares the host's.
+  /// Its budget is automatic, so it follows its cgroup's limit or shares the host's.
   bool follows;
   /// With the budget that the job was given, whatever its source.
   shim::Hello hello;

@@ -131,6 +131,19 @@ def a_budget_goes_on_following_after_a_restart(far, _):
     far.finish(process, "\n")
 
 
+def a_budget_that_becomes_automatic_grows_only_to_the_limit(far, fard):
+    group = Cgroup("grown")
+    steps = "new:44M fill pause random:1G"
+    process = paused(far, group.inside(preloaded(far, fard, steps, "8M", FAR_JOB="g")))
+    control.command(far, fard, "set", "g", "--max-stall=1")
+    print(file=process.stdin, flush=True)
+    wait_until(lambda: Scrape(fard).one("far_job_local_bytes", name="g") > 12 * MIB, "it has grown")
+    assert budget(fard, name="g") < LIMIT
+    assert process.poll() is None
+    process.kill()
+    far.reap(process)
+
+
 def a_recall_never_passes_the_limit(far, fard):
     group = Cgroup("recalled")
     steps = "new:32M fill pause new:52M fill pause scan:512"
@@ -216,6 +229,7 @@ CHECKS = [
     a_named_job_follows_its_limit_from_inside_its_own_namespaces,
     jobs_in_one_cgroup_divide_it_and_a_given_budget_stands,
     a_budget_goes_on_following_after_a_restart,
+    a_budget_that_becomes_automatic_grows_only_to_the_limit,
     a_recall_never_passes_the_limit,
     a_piped_core_is_whole_or_can_be_completed,
     a_node_serves_metrics_beyond_loopback_only_when_told_that_it_is_insecure,

@@ -1,4 +1,4 @@
-#include "cli/tune/files.h"
+#include "cli/files.h"
 
 #include <sys/stat.h>
 
