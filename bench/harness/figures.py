@@ -10,7 +10,8 @@ from .setup import Link, Setup
 
 @dataclass(frozen=True)
 class Target:
-    relation: Literal["≤", "<", "≥", ">"]
+    relation: Literal["≤", "<", "≥", ">", "within"]
+    """The last is for a ratio that may be off by that factor, either way."""
     bound: float
 
     def is_met(self, value: float) -> bool:
@@ -19,6 +20,7 @@ class Target:
             "<": value < self.bound,
             "≥": value >= self.bound,
             ">": value > self.bound,
+            "within": 1 / self.bound <= value <= self.bound,
         }[self.relation]
 
 

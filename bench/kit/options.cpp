@@ -20,17 +20,19 @@ constexpr std::string_view kOptionsHelp = R"(
   --threads N       for random reads (1)
   --quantiles N     also print the latency of misses at N equal steps
   --port N          of Redis or memcached, on 127.0.0.1
+  --hot-percent N   of their keys, the latest, get 99% of the reads, in place of Zipf's
   --node ADDRESS    where the floor's server, or a probe's, listens (127.0.0.1)
   --delay-us N      how long to hold each packet
   --hold            keep the data until standard input ends
 )";
 
-constexpr std::array<option, 10> kOptions{{{"size", required_argument, nullptr, 's'},
+constexpr std::array<option, 11> kOptions{{{"size", required_argument, nullptr, 's'},
                                            {"steps", required_argument, nullptr, 'n'},
                                            {"milliseconds", required_argument, nullptr, 'm'},
                                            {"threads", required_argument, nullptr, 't'},
                                            {"quantiles", required_argument, nullptr, 'q'},
                                            {"port", required_argument, nullptr, 'p'},
+                                           {"hot-percent", required_argument, nullptr, 'o'},
                                            {"node", required_argument, nullptr, 'a'},
                                            {"delay-us", required_argument, nullptr, 'd'},
                                            {"hold", no_argument, nullptr, 'h'},
@@ -76,6 +78,9 @@ Options parse_options(int count, char** arguments) {
         break;
       case 'p':
         options.port = parse_count("port", optarg, UINT16_MAX);
+        break;
+      case 'o':
+        options.hot_percent = parse_count("hot-percent", optarg, 100);
         break;
       case 'a':
         options.node = optarg;

@@ -18,6 +18,8 @@ struct Options {
   std::uint64_t threads = 1;
   std::uint64_t quantiles = 0;
   std::uint64_t port = 0;
+  /// Zero makes a cache's reads Zipf.
+  std::uint64_t hot_percent = 0;
   /// The address of the end that plays the node.
   std::string node = "127.0.0.1";
   std::chrono::microseconds delay{};

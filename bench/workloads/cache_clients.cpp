@@ -88,13 +88,28 @@ class Cache {
   std::string replies_;
 };
 
-Report read_values(Cache& cache, std::uint64_t keys, std::uint64_t depth, Limit limit,
-                   Random& random) {
-  const Zipf zipf(keys);
+class Keys {
+ public:
+  Keys(std::uint64_t count, std::uint64_t hot_percent)
+      : count_(count), hot_(count * hot_percent / 100), zipf_(count) {}
+
+  std::uint64_t draw() {
+    if (hot_ == 0) return zipf_.draw(random_);
+    return count_ - 1 - random_.below(random_.below(100) == 0 ? count_ : hot_);
+  }
+
+ private:
+  std::uint64_t count_;
+  std::uint64_t hot_;
+  Zipf zipf_;
+  Random random_{1};
+};
+
+Report read_values(Cache& cache, Keys& keys, std::uint64_t depth, Limit limit) {
   Latencies latencies;
   Duration waited{};
   const Timing timing = repeat(limit, [&] {
-    for (std::uint64_t queued = 0; queued < depth; ++queued) cache.queue_get(zipf.draw(random));
+    for (std::uint64_t queued = 0; queued < depth; ++queued) cache.queue_get(keys.draw());
     const Duration latency = cache.exchange();
     latencies.record(latency);
     waited += latency;
@@ -117,13 +132,13 @@ void drive(const Protocol& protocol, const Options& options) {
     cache.queue_set(key);
     if (key % 256 == 0 || key == keys - 1) cache.exchange();
   }
-  Random random(1);
-  read_values(cache, keys, kPipeline, {keys / kPipeline, options.time}, random);
+  Keys wanted(keys, options.hot_percent);
+  read_values(cache, wanted, kPipeline, {keys / kPipeline, options.time});
   announce_start();
   await_turn(options);
-  read_values(cache, keys, 1, options.limit(keys / 8), random).print();
+  read_values(cache, wanted, 1, options.limit(keys / 8)).print();
   await_turn(options);
-  finish(options, read_values(cache, keys, kPipeline, options.limit(keys / kPipeline), random));
+  finish(options, read_values(cache, wanted, kPipeline, options.limit(keys / kPipeline)));
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ def at_half(
     yield Figure(f"{labels[program.tasks[0]]}: native heap", "MiB", native.heap / MIB)
 
 
-def duckdb(setup: Setup) -> Iterator[Figure]:
+def duckdb_program(setup: Setup) -> Program:
     python = packaged_python(setup)
     scale = "0.05" if setup.smoke else "0.5"
 
@@ -33,16 +33,23 @@ def duckdb(setup: Setup) -> Iterator[Figure]:
         prepare(setup, [generator, "parquet", "-s", scale, f"--output-dir={folder}"])
 
     tables = cached("tpch", scale + REQUIREMENTS.read_text(), generate)
+    return Program([python, PROGRAMS / "duckdb_tpch.py", tables], ("all-cores", "all-but-one"))
+
+
+def duckdb(setup: Setup) -> Iterator[Figure]:
     labels = {"all-cores": "TPC-H", "all-but-one": "TPC-H with a core left free"}
-    program = Program([python, PROGRAMS / "duckdb_tpch.py", tables], tuple(labels))
-    yield from at_half(setup, program, labels, NEAR_NATIVE)
+    yield from at_half(setup, duckdb_program(setup), labels, NEAR_NATIVE)
+
+
+def pandas_program(setup: Setup) -> Program:
+    rows = 500_000 if setup.smoke else 5_000_000
+    command = [str(packaged_python(setup)), str(PROGRAMS / "pandas_sales.py"), str(rows)]
+    return Program(command, ("report",))
 
 
 def pandas(setup: Setup) -> Iterator[Figure]:
-    rows = 500_000 if setup.smoke else 5_000_000
-    command = [str(packaged_python(setup)), str(PROGRAMS / "pandas_sales.py"), str(rows)]
     labels = {"report": "Join, group-by and sort"}
-    yield from at_half(setup, Program(command, tuple(labels)), labels, NEAR_NATIVE)
+    yield from at_half(setup, pandas_program(setup), labels, NEAR_NATIVE)
 
 
 def postgres(setup: Setup) -> Iterator[Figure]:

@@ -29,7 +29,7 @@ def at_half(setup: Setup, program: Program, label: str) -> Iterator[Figure]:
     yield Figure("The scan", "GB/s", scan)
 
 
-def onnxruntime(setup: Setup) -> Iterator[Figure]:
+def onnxruntime_program(setup: Setup) -> Program:
     python, exporter = packaged_python(setup), PROGRAMS / "export_gpt2.py"
     layers, passes = ("1", "1") if setup.smoke else ("12", "12")
 
@@ -37,9 +37,16 @@ def onnxruntime(setup: Setup) -> Iterator[Figure]:
         prepare(setup, [python, exporter, folder, layers])
 
     model = cached("onnx", layers + exporter.read_text() + REQUIREMENTS.read_text(), export)
-    program = Program([python, PROGRAMS / "onnx_gpt2.py", model, passes], ("infer",))
-    yield from at_half(setup, program, "Inference")
+    return Program([python, PROGRAMS / "onnx_gpt2.py", model, passes], ("infer",))
+
+
+def gpt2_program(setup: Setup) -> Program:
+    return Program(gpt2_command(setup), ("decode",))
+
+
+def onnxruntime(setup: Setup) -> Iterator[Figure]:
+    yield from at_half(setup, onnxruntime_program(setup), "Inference")
 
 
 def gpt2(setup: Setup) -> Iterator[Figure]:
-    yield from at_half(setup, Program(gpt2_command(setup), ("decode",)), "Decoding")
+    yield from at_half(setup, gpt2_program(setup), "Decoding")

@@ -33,7 +33,7 @@ class Server:
 
     def drive(self, server: Child, observe: Callable[[], T]) -> tuple[Outcome, list[T]]:
         """Also returns what was observed after each timed part."""
-        options = (f"--port={self._port(server)}", "--hold")
+        options = (f"--port={self.port(server)}", "--hold")
         workload = Workload("memcached-client", self._setup.size(320 * MIB), 1, options)
         parts, observed = [], []
         with Child(self._setup, workload.command(self._setup)) as client:
@@ -45,7 +45,7 @@ class Server:
             client.finish()
         return Outcome(parts), observed
 
-    def _port(self, server: Child) -> int:
+    def port(self, server: Child) -> int:
         deadline = time.monotonic() + 20
         while not self._ports.exists():
             if server.has_ended(within=0.01) or time.monotonic() > deadline:

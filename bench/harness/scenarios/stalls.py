@@ -1,0 +1,44 @@
+"""What --max-stall saves on caches whose keys are mostly cold."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from ..child import Child
+from ..cluster import Cluster
+from ..figures import Figure, Target
+from ..job import Job
+from ..setup import GIB, MIB, BenchError, Setup
+from . import services
+
+PERCENT = 5
+HOT_FIFTH = "--hot-percent=20"
+
+
+def cold_majority(setup: Setup) -> Iterator[Figure]:
+    """Memory and stalls are from the second half of the run, and the time from all of it."""
+    half = 1 if setup.smoke else 15
+    for label, service in [("Redis", services.redis), ("memcached", services.memcached)]:
+        with service(setup, partial(Child, setup), half / 3, HOT_FIFTH) as (server, work):
+            native, heap = work(), server.anonymous_bytes()
+        with Cluster(setup, GIB) as cluster, ThreadPoolExecutor() as pool:
+            start = partial(Job, cluster, local=GIB, flags=[f"--max-stall={PERCENT}"])
+            with service(setup, start, 2 * half + 1, HOT_FIFTH) as (job, work):
+                assert isinstance(job, Job)
+                far = pool.submit(work)
+                time.sleep(half)
+                (before,), began = cluster.status()["jobs"], time.monotonic()
+                sizes = []
+                while time.monotonic() < began + half:
+                    time.sleep(half / 10)
+                    sizes.append(job.program_anonymous_bytes())
+                (after,), seconds = cluster.status()["jobs"], time.monotonic() - began
+                rate = far.result().rate
+        if not after["remote_bytes"]:
+            raise BenchError(f"no page of {label} left")
+        resident = sum(sizes) / len(sizes)
+        stall = 100 * (after["stall_seconds"] - before["stall_seconds"]) / seconds
+        yield Figure(f"{label}: resident", "MiB", resident / MIB, heap / MIB, "native")
+        yield Figure(f"{label}: stalled", "% of the time", stall, target=Target("≤", PERCENT))
+        yield Figure(f"{label}: a request", "µs", 1e6 / rate, 1e6 / native.rate, "native")
