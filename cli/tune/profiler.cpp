@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/installation.h"
 #include "cli/job_connection.h"
+#include "cli/nested_run.h"
 #include "cli/tune/context_file.h"
 #include "cli/tune/link_probe.h"
 #include "cli/tune/miss_ranking.h"
@@ -107,8 +108,7 @@ Testbed::Run plain_run(const RunOptions& options) {
     run.flags.insert(run.flags.end(), {"--min-heap", std::to_string(options.min_heap->count)});
   }
   if (!options.runahead.empty()) run.flags.push_back("--runahead=" + options.runahead);
-  if (options.encryption == Encryption::always) run.flags.emplace_back("--encrypt");
-  if (options.encryption == Encryption::never) run.flags.emplace_back("--no-encrypt");
+  nested_run::add_encryption(run.flags, options.encryption);
   return run;
 }
 

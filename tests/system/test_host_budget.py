@@ -1,8 +1,12 @@
 """Automatic budgets follow need."""
 
+import os
+import signal
+import time
+
 import pytest
 from control import command, only_job, refusal, start_job, status
-from harness import MIB, await_pause, paging, program, wait_until
+from harness import MIB, await_pause, paging, program, stop, wait_until
 
 
 def budgets(far, fard):
@@ -34,9 +38,11 @@ def test_max_stall_shrinks_an_idle_job_and_gives_way_up_to_the_hosts_limit(far):
     fard = far.fard(flags=["--host-local=48M"])
     steps = "new:64M fill pause random:1G"
     job = start_job(far, fard, "job", steps, local=None, flags=["--max-stall=5"])
-    other = start_job(far, fard, "other", "new:16M fill pause scan", local="32M")
-    wait_until(lambda: job.resident() < 28 * MIB, "the idle job has shrunk")
-    assert other.resident() > 16 * MIB
+    other = start_job(far, fard, "other", "new:20M fill pause scan", local=None)
+    wait_until(lambda: budgets(far, fard)["job"] < 12 * MIB, "the idle job has shrunk")
+    wait_until(lambda: job.resident() < 24 * MIB, "its pages have left")
+    assert budgets(far, fard)["other"] > 20 * MIB
+    other.finish()
     print(file=job.process.stdin, flush=True)
     wait_until(lambda: job.resident() > 40 * MIB, "the job has grown")
     assert budgets(far, fard)["job"] <= 48 * MIB
@@ -68,7 +74,12 @@ def test_far_set_takes_a_share_of_the_heap_auto_and_max_stall(far):
     command(far, fard, "set", "job", "--local", "50 %")
     assert 32 * MIB <= budgets(far, fard)["job"] < 34 * MIB
 
+    # Until its evictor has had a look at its cgroup, nothing says that more would fit.
+    stop(job.pid)
     assert "by itself" in command(far, fard, "set", "job", "--local=Auto").stdout
+    time.sleep(1.2)
+    assert budgets(far, fard)["job"] < 34 * MIB
+    os.kill(job.pid, signal.SIGCONT)
     wait_until(lambda: budgets(far, fard)["job"] > 256 * MIB, "it has the host's budget")
     assert "2.5% of its time" in command(far, fard, "set", "job", "--max-stall=2.5").stdout
     wait_until(lambda: budgets(far, fard)["job"] < 16 * MIB, "the idle job has shrunk")

@@ -96,16 +96,24 @@ def test_a_command_that_is_ended_by_a_signal_is_still_sized(far):
     assert forecast(far)["heap_bytes"] >= 30 * MIB
 
 
+def test_encrypt_refuses_a_daemon_that_does_not(far):
+    fard = far.fard(flags=["--no-encrypt"])
+    words = ["--socket", fard.address, "--round-trip=0", "--encrypt", "--", "touch", "ran"]
+    run = far.plain(size(far, *words), check=False)
+    assert run.returncode == 125 and "does not encrypt" in run.stderr
+    assert not (far.directory / "ran").exists()
+
+
 def test_a_command_with_no_far_heap_is_told_so(far):
     run = far.plain(size(far, "--round-trip=0", "--", "true"))
     assert "no heap that far can move" in run.stderr
     assert forecast(far)["heap_bytes"] == 0
 
 
-@pytest.mark.parametrize("local", ["256M", "48M"])
+@pytest.mark.parametrize("local", [256, 48])
 def test_a_running_job_is_sized_whether_it_fits_or_not(far, local):
     fard = far.fard()
-    job = start_job(far, fard, "job", "new:96M fill new:32M fill pause random:1G", local)
+    job = start_job(far, fard, "job", "new:96M fill new:32M fill pause random:1G", local * MIB)
     print(file=job.process.stdin, flush=True)
     words = ["job", "--socket", fard.address, "--round-trip=100", "--slowdown=200"]
     run = far.plain(size(far, *words, "--seconds=2"))
@@ -113,7 +121,7 @@ def test_a_running_job_is_sized_whether_it_fits_or_not(far, local):
     assert "SLOWDOWN" in run.stdout
     assert 128 * MIB <= figures["heap_bytes"] < 136 * MIB
     assert 28 * MIB < figures["recommended_bytes"] < 64 * MIB
-    assert only_job(far, fard)["evicted_bytes"] > 0
+    assert only_job(far, fard)["local_budget_bytes"] == local * MIB
     assert job.process.poll() is None
 
 

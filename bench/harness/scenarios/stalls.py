@@ -17,21 +17,21 @@ HOT_FIFTH = "--hot-percent=20"
 
 
 def cold_majority(setup: Setup) -> Iterator[Figure]:
-    """Memory and stalls are from the second half of the run, and the time from all of it."""
-    half = 1 if setup.smoke else 15
+    """Memory and stalls are from the last sixth of the run, and the time from all of it."""
+    last = 1 if setup.smoke else 20
     for label, service in [("Redis", services.redis), ("memcached", services.memcached)]:
-        with service(setup, partial(Child, setup), half / 3, HOT_FIFTH) as (server, work):
+        with service(setup, partial(Child, setup), last / 4, HOT_FIFTH) as (server, work):
             native, heap = work(), server.anonymous_bytes()
         with Cluster(setup, GIB) as cluster, ThreadPoolExecutor() as pool:
             start = partial(Job, cluster, local=GIB, flags=[f"--max-stall={PERCENT}"])
-            with service(setup, start, 2 * half + 1, HOT_FIFTH) as (job, work):
+            with service(setup, start, 6 * last + 1, HOT_FIFTH) as (job, work):
                 assert isinstance(job, Job)
                 far = pool.submit(work)
-                time.sleep(half)
+                time.sleep(5 * last)
                 (before,), began = cluster.status()["jobs"], time.monotonic()
                 sizes = []
-                while time.monotonic() < began + half:
-                    time.sleep(half / 10)
+                while time.monotonic() < began + last:
+                    time.sleep(last / 10)
                     sizes.append(job.program_anonymous_bytes())
                 (after,), seconds = cluster.status()["jobs"], time.monotonic() - began
                 rate = far.result().rate

@@ -75,6 +75,17 @@ int size_job(const SizeOptions& options, Sizing& sizing) {
   return 0;
 }
 
+void conclude(Observation& observation, const Command::Outcome& outcome, const Sizing& sizing) {
+  observation.finish();
+  if (outcome.job_goes_on) {
+    log::warning("some of the job goes on; to size that, run: far size {}", observation.job().id());
+  }
+  if (observation.peak_heap() == Bytes{}) {
+    log::warning("the command had no heap that far can move; one under --min-heap stays local");
+  }
+  sizing.report(observation, stderr);
+}
+
 int size_command(const SizeOptions& options, Sizing& sizing) {
   const RunOptions& run = options.run;
   if (!find_program(run.command.front())) {
@@ -94,6 +105,7 @@ int size_command(const SizeOptions& options, Sizing& sizing) {
                                  "--local", std::to_string(hello->local.count)};
   if (run.min_heap) flags.push_back(fmt::format("--min-heap={}", run.min_heap->count));
   if (!run.user.empty()) flags.push_back("--user=" + run.user);
+  nested_run::add_encryption(flags, run.encryption);
   nested_run::clear_environment();
   // Command lets go of it, and --json may name it.
   const Fd output(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
@@ -118,20 +130,9 @@ int size_command(const SizeOptions& options, Sizing& sizing) {
     if (observation) attempt([&] { observation->read(); });
   }
   if (daemons && outcome->job_goes_on) daemons->leave_running();
-  if (observation) attempt([&] { observation->finish(); });
-  if (!observation) return W_EXITCODE(kOwnFailureStatus, 0);
-
-  if (outcome->job_goes_on) {
-    log::warning("some of the job goes on; to size that, run: far size {}",
-                 observation->job().id());
-  }
-  if (observation->peak_heap() == Bytes{}) {
-    log::warning("{} has no heap that far can move; one under --min-heap stays local",
-                 run.command.front());
-  }
   ::dup2(output.get(), STDOUT_FILENO);
-  sizing.report(*observation, stderr);
-  return outcome->status;
+  if (observation) attempt([&] { conclude(*observation, *outcome, sizing); });
+  return observation || outcome->status != 0 ? outcome->status : W_EXITCODE(kOwnFailureStatus, 0);
 }
 
 }  // namespace

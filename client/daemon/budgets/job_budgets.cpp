@@ -1,6 +1,7 @@
 #include "client/daemon/budgets/job_budgets.h"
 
 #include "base/log.h"
+#include "client/pager/advice/headroom.h"
 
 namespace far {
 namespace {
@@ -75,6 +76,8 @@ struct JobBudgets::Reports {
   bool fresh = false;
   /// Some process has yet to report.
   bool incomplete = false;
+  /// Some evictor has not run since it was last asked for room.
+  bool is_late = false;
   Pages own_anonymous;
   Pages remote;
 };
@@ -83,6 +86,7 @@ void JobBudgets::Reports::add(Process& process) {
   remote += process.pages.remote();
   shim::Channel* channel = process.channel();
   if (channel == nullptr) return;
+  is_late = is_late || channel->room.asked != 0;
   shim::CgroupReport& report = channel->cgroup;
   State state = State::fresh;
   const bool is_new = report.state.compare_exchange_strong(state, State::read);
@@ -135,11 +139,13 @@ void JobBudgets::start_frozen(const Job& job, Duration time) {
 
 void JobBudgets::follow(const Job& job) {
   // Its cgroup may have a limit that nobody has asked about, or has since changed.
-  for (const Process* process : processes_.of(job)) {
+  for (Process* process : processes_.of(job)) {
     if (shim::Channel* channel = process->channel()) {
       channel->cgroup.state = State::blank;
       channel->cgroup.unwanted = 0;
     }
+    // An evictor answers this even where it can see no cgroup, and then reports.
+    Headroom::ask(*process);
   }
   start_frozen(job, kReportTime);
 }
@@ -177,6 +183,9 @@ std::map<std::uint32_t, JobBudgets::Reports> JobBudgets::gather_reports() {
 
 void JobBudgets::update_claim(Follower& follower, Job& job, const Reports& reports) {
   Claim& claim = follower.claim;
+  if (reports.is_late) {
+    follower.frozen_until = std::max(follower.frozen_until, Clock::now() + kCgroupPeriod);
+  }
   if (claim.frozen && Clock::now() >= follower.frozen_until) {
     claim.frozen = claim.cgroup != 0 && !reports.fresh && !claim.sample;
   }

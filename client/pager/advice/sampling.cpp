@@ -13,7 +13,9 @@ constexpr Duration kLongestPause = 200ms;
 constexpr Duration kLongestSilence = 3s;
 /// gRPC carries this many in one reply.
 constexpr std::size_t kMostUnread = 100'000;
-constexpr Duration kLongestRest = 1h;
+constexpr Duration kLongestRest = 10min;
+/// On each worker. One takes up to 5 MiB, which no quota counts.
+constexpr std::ptrdiff_t kMostOfOwner = 4;
 
 struct Session {
   /// When it began, which a later daemon cannot repeat.
@@ -31,6 +33,12 @@ Sampling::Batch Sampling::read(Job& job, std::uint64_t session, bool is_last, In
   if (session == 0) {
     if (job.sampler && now - open.last_read < kLongestSilence) {
       throw Error("it is being sized already");
+    }
+    const auto is_owners = [&](const Job* other) {
+      return other != &job && other->sampler && other->owner() == job.owner();
+    };
+    if (std::ranges::count_if(jobs_.all(), is_owners) >= kMostOfOwner) {
+      throw Error("{} other jobs of its user are being sized", kMostOfOwner);
     }
     start(job, now);
     open = {.number = static_cast<std::uint64_t>(now.time_since_epoch().count()),
