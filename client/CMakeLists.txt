@@ -3,14 +3,15 @@ add_subdirectory(pager)
 
 # What a job may have. It touches no socket and no kernel, so that it can be fuzzed.
 far_library(far_job_rules
-  SOURCES daemon/admission/network.cpp daemon/admission/pod_names.cpp daemon/admission/user_rules.cpp
+  SOURCES daemon/admission/network.cpp daemon/admission/user_rules.cpp
           daemon/budgets/job_budgets.cpp daemon/workers/tenant_directory.cpp
   USES far_pager)
 
 far_program(fard
   SOURCES main.cpp options.cpp
           api/api.cpp api/control.cpp api/user_server.cpp
-          daemon/admission/admission.cpp daemon/admission/listener.cpp daemon/budgets/reservations.cpp
+          daemon/admission/admission.cpp daemon/admission/listener.cpp
+          daemon/admission/pod_names.cpp daemon/budgets/reservations.cpp
           daemon/kernel/interpreter_link.cpp
           daemon/kernel/kernel_space.cpp daemon/kernel/quirk_probe.cpp daemon/kernel/wipe_finder.cpp
           daemon/reports/health_monitor.cpp daemon/reports/snapshot.cpp daemon/reports/stats_json.cpp
