@@ -112,8 +112,8 @@ TEST_CASE("a hot set misses only under a budget that is too small for it") {
   for (int read = 0; read < 1'000'000; ++read) trial.touch(random() % (kHeap * 2 / 5), 1us);
   const std::vector<Traffic> traffic = trial.predict();
   CHECK(traffic[0].scattered == Approx(trial.misses[0]).epsilon(0.33));
-  CHECK(traffic[1].scattered + traffic[1].streamed < kHeap / 2);
-  CHECK(traffic[2].scattered + traffic[2].streamed < kHeap / 2);
+  CHECK(traffic[1].scattered + traffic[1].streamed < kHeap * 0.5);
+  CHECK(traffic[2].scattered + traffic[2].streamed < kHeap * 0.5);
 }
 
 TEST_CASE("a loop streams what does not fit, and writes it only if it changes it") {
@@ -163,7 +163,7 @@ TEST_CASE("any samples at all give figures that are finite") {
   std::mt19937 random(GENERATE(range(1U, 30U)));
   std::vector<Sample> samples(random() % 3000);
   for (Sample& sample : samples) {
-    sample = {.seconds = random() % 100 / 50.0,
+    sample = {.seconds = static_cast<double>(random() % 100) / 50,
               .page = static_cast<std::uint32_t>(random() % 64),
               .thread = static_cast<std::uint32_t>(random() % 3),
               .wait = static_cast<float>(random() % 10) / 1000,

@@ -74,7 +74,8 @@ double share_opposed(std::span<const Fault* const> pairs, std::size_t index) {
   const Fault& own = *pairs[index];
   const std::size_t first = index - std::min(index, kNearInTime);
   const std::size_t end = std::min(index + kNearInTime + 1, pairs.size());
-  std::vector<const Fault*> near(pairs.begin() + first, pairs.begin() + end);
+  const auto around = pairs.first(end).subspan(first);
+  std::vector<const Fault*> near(around.begin(), around.end());
   std::erase_if(near,
                 [&](const Fault* other) { return other->sample.page / 2 == own.sample.page / 2; });
   std::ranges::stable_sort(near, {}, [&](const Fault* other) {

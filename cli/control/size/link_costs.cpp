@@ -47,7 +47,7 @@ double time_misses(char* part) {
     seconds.push_back(seconds_since(start));
   }
   if (seconds.size() < kMisses / 2) throw Error("the nodes take no pages; see far status");
-  std::ranges::nth_element(seconds, seconds.begin() + seconds.size() / 2);
+  std::ranges::sort(seconds);
   return seconds[seconds.size() / 2];
 }
 

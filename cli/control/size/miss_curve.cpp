@@ -147,8 +147,8 @@ class Window {
     const double seconds = std::max(looks_[high].wait - looks_[low].wait, kShortestBand);
     const double each = pages_each_ / seconds;
     // A loop would be through by the time that it took the rest of the heap at this rate.
-    const double lap =
-        looks_[high].wait + seconds * (size() - high) / static_cast<double>(high - low);
+    const double lap = looks_[high].wait + seconds * (size() - static_cast<double>(high)) /
+                                               static_cast<double>(high - low);
     const auto looped = std::ranges::upper_bound(looks_, lap, {}, &Look::wait) - looks_.begin();
     const double share = fetched_share_of_loop(static_cast<double>(looped) * pages_each_, budget);
     Traffic traffic;
