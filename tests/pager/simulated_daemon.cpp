@@ -10,6 +10,8 @@ StoreOptions store_options(const Scenario& scenario, const std::filesystem::path
           .memnodes = {SimulatedCluster::kName},
           .encryption = scenario.encrypts ? Encryption::always : Encryption::automatic,
           .replicas = 1,
+          // Real movers would share the simulated sockets, which only one thread may use.
+          .transport = scenario.real_movers ? TransportChoice::rdma : TransportChoice::automatic,
           .outage_limit = std::chrono::seconds(5),
           .movers = scenario.movers,
           .slab_size = mib(2),
