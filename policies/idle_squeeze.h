@@ -33,6 +33,7 @@ class IdleSqueeze {
   /// The ceiling before the last step that cost too much, which is approached with care.
   Pages last_safe_;
   /// Seconds of stall beyond the share, which quiet epochs must make up for before the next step.
+  /// It is negative after quiet ones.
   double debt_ = 0;
 };
 

@@ -114,6 +114,31 @@ TEST_CASE("idle pages leave, and the stall that this causes stays under its shar
   CHECK(stalled < kEpochLength * kEpochs * share);
 }
 
+TEST_CASE("hot pages among the cold ones do not keep the cold ones from leaving") {
+  constexpr double kShare = 0.05;
+  constexpr int kEpochs = 240;
+  constexpr Duration kMiss = 150us;
+  constexpr Pages kAll = to_pages(gib(1));
+  IdleSqueeze squeeze;
+  Pages local = kAll;
+  // A quarter of each chunk is in use, and half of what is away comes back in each epoch.
+  Pages wanted;
+  Duration stalled{};
+  for (int epoch = 0; epoch < kEpochs; ++epoch) {
+    const Pages back = wanted / 2;
+    wanted -= back;
+    local += back;
+    stalled += kMiss * back.count;
+    squeeze.update({kEpochLength, kMiss * back.count, local, Pages{1024}, back}, kShare);
+    for (; local > squeeze.ceiling().value_or(kAll); local -= kChunkPages)
+      wanted += kChunkPages / 4;
+  }
+  const auto allowed = kEpochLength * kEpochs * kShare;
+  CHECK(stalled < allowed);
+  // Each miss that it may have finds three cold pages.
+  CHECK(static_cast<double>((kAll - local).count) > 0.7 * 3 * (allowed / kMiss));
+}
+
 TEST_CASE("a job that stalls for just over its share at once gets room for what it fetched") {
   const Pages local = to_pages(mib(50));
   const Pages fetched = to_pages(mib(300));
