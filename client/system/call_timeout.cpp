@@ -60,7 +60,9 @@ bool lacks_nowait(const Fd& userfault) {
 
 Result<std::size_t> read_with_timeout(const Fd& file, std::span<std::byte> buffer, Duration limit) {
   const CallTimeout call_timeout(limit);
-  const ssize_t size = ::read(file.get(), buffer.data(), buffer.size());
+  ssize_t size = ::read(file.get(), buffer.data(), buffer.size());
+  // On a busy host the time can run out before a read that would not have waited.
+  if (size < 0 && errno == EINTR) size = ::read(file.get(), buffer.data(), buffer.size());
   if (size >= 0) return static_cast<std::size_t>(size);
   const Status failure = Status::from_errno();
   if (failure.code == EINTR) ::fcntl(file.get(), F_SETFL, O_NONBLOCK);
