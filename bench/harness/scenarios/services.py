@@ -52,9 +52,11 @@ def redis(setup: Setup, start: Start, seconds: float, *options: str) -> Iterator
 
 
 @contextmanager
-def memcached(setup: Setup, start: Start, seconds: float, *options: str) -> Iterator[Loaded]:
+def memcached(
+    setup: Setup, start: Start, seconds: float, *options: str, flags: Command = ()
+) -> Iterator[Loaded]:
     program = memcached_server.Server(setup)
-    with start(program.command) as server:
+    with start([*program.command, *flags]) as server:
         options = (f"--port={program.port(server)}", *options)
         client = Workload("memcached-client", setup.size(320 * MIB), options=options)
         with with_client(setup, server, client, seconds) as loaded:

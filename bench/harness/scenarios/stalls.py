@@ -1,8 +1,9 @@
 """What --max-stall saves on caches whose keys are mostly cold."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import partial
 
 from ..child import Child
@@ -19,7 +20,13 @@ HOT_FIFTH = "--hot-percent=20"
 def cold_majority(setup: Setup) -> Iterator[Figure]:
     """Memory and stalls are from the last sixth of the run, and the time from all of it."""
     last = 1 if setup.smoke else 20
-    for label, service in [("Redis", services.redis), ("memcached", services.memcached)]:
+    caches: dict[str, Callable[..., AbstractContextManager[services.Loaded]]] = {
+        "Redis": services.redis,
+        "memcached": services.memcached,
+        # The crawler reads every item after one minute, after two more, and so on.
+        "memcached, no crawler": partial(services.memcached, flags=["-o", "no_lru_crawler"]),
+    }
+    for label, service in caches.items():
         with service(setup, partial(Child, setup), last / 4, HOT_FIFTH) as (server, work):
             native, heap = work(), server.anonymous_bytes()
         with Cluster(setup, GIB) as cluster, ThreadPoolExecutor() as pool:
