@@ -30,6 +30,23 @@ std::size_t take_digits(std::string_view& text, std::uint64_t& value) {
   return digits;
 }
 
+struct Decimal {
+  std::uint64_t digits = 0;
+  /// How many of them follow the point.
+  std::size_t decimals = 0;
+};
+
+/// With the space around it.
+std::optional<Decimal> take_decimal(std::string_view& text) {
+  Decimal number;
+  skip_space(text);
+  const std::size_t whole = take_digits(text, number.digits);
+  number.decimals = take(text, '.') ? take_digits(text, number.digits) : 0;
+  skip_space(text);
+  if (whole + number.decimals == 0 || whole + number.decimals > kMostDigits) return {};
+  return number;
+}
+
 unsigned take_unit_shift(std::string_view& text) {
   unsigned shift = 0;
   for (const char unit : std::string_view("kmgtp")) {
@@ -45,15 +62,12 @@ unsigned take_unit_shift(std::string_view& text) {
 }  // namespace
 
 std::optional<Bytes> parse_size(std::string_view text) {
-  skip_space(text);
-  std::uint64_t digits = 0;
-  const std::size_t whole = take_digits(text, digits);
-  const std::size_t decimals = take(text, '.') ? take_digits(text, digits) : 0;
-  skip_space(text);
+  const std::optional<Decimal> number = take_decimal(text);
   const unsigned shift = take_unit_shift(text);
   take(text, 'b');
   skip_space(text);
-  if (!text.empty() || whole + decimals == 0 || whole + decimals > kMostDigits) return {};
+  if (!number || !text.empty()) return {};
+  const auto [digits, decimals] = *number;
   if (decimals > 0 && shift == 0) return {};
 
   __uint128_t value = static_cast<__uint128_t>(digits) << shift;
@@ -63,14 +77,11 @@ std::optional<Bytes> parse_size(std::string_view text) {
 }
 
 std::optional<Percentage> parse_percentage(std::string_view text, Percentage most) {
-  skip_space(text);
-  std::uint64_t digits = 0;
-  const std::size_t whole = take_digits(text, digits);
-  const std::size_t decimals = take(text, '.') ? take_digits(text, digits) : 0;
-  skip_space(text);
+  const std::optional<Decimal> number = take_decimal(text);
   take(text, '%');
   skip_space(text);
-  if (!text.empty() || whole + decimals == 0 || whole + decimals > kMostDigits) return {};
+  if (!number || !text.empty()) return {};
+  const auto [digits, decimals] = *number;
 
   __uint128_t value = static_cast<__uint128_t>(digits) * percent(1).millionths;
   for (std::size_t place = 0; place < decimals; ++place) value = (value + 9) / 10;

@@ -29,12 +29,6 @@ bool is_tighter(const shim::CgroupUse& one, const shim::CgroupUse& other) {
   return other.id == 0 || std::tie(one.limit, one.id) < std::tie(other.limit, other.id);
 }
 
-SectionCounters counters_of(const Job& job) {
-  SectionCounters total;
-  for (const Section& section : job.sections) total += section.counters;
-  return total;
-}
-
 void move_to(Claim& claim, Job& job, const shim::CgroupUse& use) {
   job.set_cgroup(use);
   if (std::exchange(claim.cgroup, use.id) == use.id) return;
@@ -117,7 +111,7 @@ JobBudgets::JobBudgets(std::size_t worker, BudgetLedger& ledger, JobRegistry& jo
 
 JobBudgets::Follower& JobBudgets::start_claim(const Job& job) {
   const Bytes floor = job.config_file.least_budget(kLeastShare, to_bytes(job.budget()));
-  const SectionCounters counters = counters_of(job);
+  const SectionCounters counters = job.counters();
   Follower& follower = followers_[job.index] = {.claim = {.floor = to_pages(floor),
                                                           .trusted = job.owner().is_operator(),
                                                           .user = job.user,
@@ -236,7 +230,7 @@ void JobBudgets::end_epoch(Duration length) {
       section.savings.end_epoch(length);
       if (!section.config.size) claim.worth = std::max(claim.worth, section.savings.worth());
     }
-    const SectionCounters counters = counters_of(job);
+    const SectionCounters counters = job.counters();
     const Duration stall = counters.stall - std::exchange(follower.stall, counters.stall);
     const Pages fetched = counters.fetched - std::exchange(follower.fetched, counters.fetched);
     const Percentage own = job.record.hello.max_stall;

@@ -84,8 +84,8 @@ JobSnapshot copy_of(const Job& job, PageCounts away) {
                    .warnings = warnings_of(job)};
   std::ranges::transform(job.record.concerns.texts, copy.concerns.begin(),
                          [](const auto& text) { return text.size > 0; });
+  copy.counters = job.counters();
   for (const Section& section : job.sections) {
-    copy.counters += section.counters;
     copy.sections.push_back(
         {.name = section.config.name,
          .line = section.config.line_size(),

@@ -142,6 +142,12 @@ void Job::enter_phase(std::optional<std::size_t> phase) {
   divide_budget();
 }
 
+SectionCounters Job::counters() const {
+  SectionCounters total;
+  for (const Section& section : sections) total += section.counters;
+  return total;
+}
+
 void Job::save_figures() {
   SavedFigures& saved = record_.figures;
   saved.peak = peak_;

@@ -71,6 +71,8 @@ class Job : public PrivateStates {
   HeapRange take_range() { return note_range(), std::exchange(local_range_, {resident(), used()}); }
   Pages lost() const { return lost_; }
   void note_lost_page() { lost_ += Pages{1}; }
+  /// Of all its sections.
+  SectionCounters counters() const;
   /// Copies the counters to the record, for the next daemon.
   void save_figures();
   void note_resident(Bytes size) { record_.peak_resident = std::max(record.peak_resident, size); }

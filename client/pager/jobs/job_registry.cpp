@@ -80,7 +80,7 @@ Job& JobRegistry::add(std::uint32_t index, ConfigFile config) {
 
 void JobRegistry::close_if_unused(Job& job) {
   if (job.connections_ > 0 || job.processes_ > 0) return;
-  for (const Section& section : job.sections) ended_.counters += section.counters;
+  ended_.counters += job.counters();
   ended_.lost += job.lost();
   scheduler_.leave(job.seat);
   records_.release(job.index);
