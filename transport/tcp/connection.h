@@ -35,13 +35,16 @@ class ConnectionOwner : public Ring::Task {
   HostScheduler& scheduler() { return scheduler_; }
   void note_request(bool is_write, Bytes size) {
     (is_write ? traffic_.written : traffic_.read) += size;
-    is_streaming_ = is_write ? is_streaming_ : size >= kib(512);
+    if (is_write && writes_to_poll_for_ > 0) --writes_to_poll_for_;
+    if (!is_write) writes_to_poll_for_ = size < kib(512) ? kWritesAmongMisses : 0;
   }
-  /// The last read was long, so no thread is likely to be waiting for the next.
-  bool is_streaming() const { return is_streaming_; }
+  /// The last read was long, or many writes ago, so no thread is likely to be waiting for the next.
+  bool is_streaming() const { return writes_to_poll_for_ == 0; }
 
  private:
-  bool is_streaming_ = true;
+  static constexpr int kWritesAmongMisses = 8;
+
+  int writes_to_poll_for_ = 0;
   Server::Traffic traffic_;
   HostScheduler scheduler_;
 };

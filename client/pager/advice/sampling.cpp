@@ -7,7 +7,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Turns go in batches, since each wakes the evictor, and has a node poll for a millisecond.
+/// Turns go in batches, since each wakes the evictor and a node.
 constexpr Duration kShortestPause = 6ms;
 constexpr Duration kLongestPause = 200ms;
 constexpr Duration kLongestSilence = 3s;
