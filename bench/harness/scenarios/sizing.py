@@ -55,6 +55,10 @@ class Batch:
             child.finish()
         return seconds
 
+    def second_time(self, setup: Setup, prefix: Command = ()) -> float:
+        second = programs.second_of_two(setup, lambda: {"seconds": self.time(setup, prefix)})
+        return float(second["seconds"])
+
 
 def point_at(forecast: Record, percent: int) -> Record:
     wanted = forecast["heap_bytes"] * percent / 100
@@ -81,10 +85,10 @@ def far_size(cluster: Cluster) -> tuple[Command, Path]:
 
 
 def size_batch(setup: Setup, label: str, batch: Batch) -> Iterator[Figure]:
-    native = programs.second_of_two(setup, lambda: {"seconds": batch.time(setup)})["seconds"]
+    native = batch.second_time(setup)
     with Cluster(setup, ROOM) as cluster:
         words, path = far_size(cluster)
-        sized = batch.time(setup, [*words, "--"])
+        sized = batch.second_time(setup, [*words, "--"])
         forecast = json.loads(path.read_text())
     yield Figure(f"{label}, under far size", "s", sized, native, "native", CHEAP)
     for percent in PERCENTS:
