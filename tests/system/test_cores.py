@@ -300,13 +300,29 @@ def debug(far, pid, *commands):
     return far.plain(["gdb", "-nx", "-batch", "-p", pid, *words])
 
 
+def stop_between_evictions(pid):
+    """The pages that a stopped evictor holds stay out of reach."""
+    pselect6 = "270"
+
+    def try_once():
+        stop(pid)
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            is_evictor = (thread / "comm").read_text() == "far-evictor\n"
+            if is_evictor and (thread / "syscall").read_text().split()[0] == pselect6:
+                return True
+        os.kill(pid, signal.SIGCONT)
+        return False
+
+    wait_until(try_once, "its evictor is idle")
+
+
 def test_far_recall_gives_a_debugger_the_heap_of_a_stopped_process(far):
     fard = far.fard()
     process = far.start(crash("fork pause"), far.shim(fard, "8M", FAR_JOB="job"))
     parent, address = await_heap(process)
     wait_until(lambda: only_job(far, fard)["processes"] == 2, "it has forked")
     child = int(Path(f"/proc/{parent}/task/{parent}/children").read_text())
-    stop(child)
+    stop_between_evictions(child)
 
     dump = f"dump binary memory heap {address} {address + HEAP_MIB * MIB}"
     recall = f"shell {program('far')} recall job --socket {fard.address}"
