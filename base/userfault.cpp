@@ -146,6 +146,7 @@ Status Userfault::check_registered(PageRange range) const {
   // mapping.
   uffdio_continue request{.range = kernel_range(range)};
   const Status status = Status::of_call(::ioctl(fd_.get(), UFFDIO_CONTINUE, &request));
+  if (status.ok()) return {EEXIST};
   return status.code == EINVAL ? Status{} : status;
 }
 

@@ -21,6 +21,9 @@ constexpr Duration kLongestLookPeriod = 1s;
 constexpr int kLooksPerAge = 100;
 /// Looking should take no more than one part in so many of a core.
 constexpr int kRestPerWork = 50;
+/// A static program grows unchecked until a look finds it, so one comes early if the machine grows.
+constexpr Duration kGlancePeriod = 10ms;
+constexpr Bytes kNotableGrowth = mib(8);
 constexpr Duration kSilenceOfAbsence = 1500ms;
 
 Duration processor_time() { return std::chrono::microseconds(std::clock()); }
@@ -28,10 +31,10 @@ Duration processor_time() { return std::chrono::microseconds(std::clock()); }
 }  // namespace
 
 JobWatch::JobWatch(JobConnection& job, Bytes min_heap, std::optional<std::string> obstacle)
-    : job_(job), min_heap_(min_heap), obstacle_(std::move(obstacle)) {
+    : job_(job), min_heap_(min_heap), obstacle_(std::move(obstacle)), static_programs_(min_heap) {
   check_nodes();
   start_ = Clock::now();
-  next_look_ = start_ + kShortestLookPeriod;
+  earliest_look_ = next_look_ = start_ + kShortestLookPeriod;
 }
 
 void JobWatch::check_nodes() {
@@ -54,22 +57,43 @@ Bytes JobWatch::large() const {
 }
 
 shim::AskHealth JobWatch::question() const {
-  shim::AskHealth ask{.peak_resident = survey_.peak_resident()};
+  shim::AskHealth ask{.peak_resident = survey_.peak_resident(),
+                      .peak_shared = survey_.peak_shared(),
+                      .peak_file = survey_.peak_file()};
   ask.never_attached.assign(survey_.finding());
   return ask;
+}
+
+Duration JobWatch::timeout() const {
+  const Instant now = Clock::now();
+  return std::min({next_look_, next_question_, std::max(earliest_look_, now + kGlancePeriod)}) -
+         now;
+}
+
+bool JobWatch::has_machine_grown() {
+  const Bytes anonymous = anonymous_memory();
+  least_anonymous_ = std::min(least_anonymous_, anonymous);
+  return anonymous > least_anonymous_ + kNotableGrowth;
+}
+
+void JobWatch::look(Instant now) {
+  const Duration before = processor_time();
+  std::vector<ProcessFacts> family;
+  for (const pid_t pid : descendants_of(root_)) family.push_back(ProcessFacts::of(pid));
+  survey_.look(family, large(), job_.health().processes);
+  least_anonymous_ = anonymous_memory();
+  const Duration by_age =
+      std::clamp((now - start_) / kLooksPerAge, kShortestLookPeriod, kQuestionPeriod);
+  const Duration by_cost = (processor_time() - before) * kRestPerWork;
+  earliest_look_ = now + std::clamp(by_cost, kShortestLookPeriod, kLongestLookPeriod);
+  next_look_ = std::max(earliest_look_, now + by_age);
+  static_programs_.tend(family);
 }
 
 void JobWatch::tend(pid_t root) {
   root_ = root;
   const Instant now = Clock::now();
-  if (now >= next_look_) {
-    const Duration before = processor_time();
-    survey_.look(root, large(), job_.health().processes);
-    const Duration by_age =
-        std::clamp((now - start_) / kLooksPerAge, kShortestLookPeriod, kQuestionPeriod);
-    const Duration by_cost = (processor_time() - before) * kRestPerWork;
-    next_look_ = now + std::clamp(by_cost, by_age, kLongestLookPeriod);
-  }
+  if (now >= next_look_ || (now >= earliest_look_ && has_machine_grown())) look(now);
   if (now >= next_question_) {
     next_question_ = now + kQuestionPeriod;
     job_.ask_health(question());

@@ -2,6 +2,7 @@
 
 #include "cli/job_connection.h"
 #include "cli/memory_survey.h"
+#include "cli/static_programs.h"
 
 namespace far::cli {
 
@@ -13,7 +14,7 @@ class JobWatch {
 
   /// Looks at the processes below `root`, if it is time to. It never waits for fard.
   void tend(pid_t root);
-  Duration timeout() const { return std::min(next_look_, next_question_) - Clock::now(); }
+  Duration timeout() const;
   /// Tells fard the last that there is to know, before it is asked for figures. Throws Error.
   void conclude(const MemorySurvey::Totals& totals);
   /// Takes in what fard found as it gave those figures. Throws Error.
@@ -27,6 +28,8 @@ class JobWatch {
 
  private:
   void check_nodes();
+  void look(Instant now);
+  bool has_machine_grown();
   Bytes large() const;
   shim::AskHealth question() const;
   void print_news();
@@ -36,8 +39,12 @@ class JobWatch {
   Bytes min_heap_;
   std::optional<std::string> obstacle_;
   MemorySurvey survey_;
+  StaticPrograms static_programs_;
+  /// The least anonymous memory that the machine has had since the last look.
+  Bytes least_anonymous_;
   shim::Concerns printed_;
   Instant start_;
+  Instant earliest_look_;
   Instant next_look_;
   Instant next_question_;
 };

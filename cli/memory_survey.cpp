@@ -1,6 +1,8 @@
 #include "cli/memory_survey.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
+
 #include <utility>
 
 #include "base/text.h"
@@ -10,22 +12,27 @@ namespace far::cli {
 namespace {
 
 constexpr std::string_view kShim = "libfar.so";
-constexpr std::string_view kUnseenMemory =
-    "its memory is in global variables, stacks or mappings made by raw system calls, which far "
-    "does not see";
+constexpr std::string_view kChannel = "memfd:far-channel";
 /// The kernel fills a mapping far faster than this.
 constexpr Duration kProbation = std::chrono::milliseconds(500);
 constexpr Bytes kLeastFilling = mib(4);
 
 bool has(const std::string& text, std::string_view part) { return text.find(part) != text.npos; }
 
-std::string why_unattached(pid_t pid, const std::string& maps) {
+std::string why_unattached(const ProcessFacts& process, const std::string& maps) {
+  const pid_t pid = process.pid;
   std::error_code ignored;
   const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), ignored);
   if (const auto obstacle = find_obstacle(program)) return *obstacle;
   if (maps.empty()) return "it has privileges or another user, so far cannot look for the cause";
+  if (process.seccomp_filters > ProcessFacts::of(::getpid()).seccomp_filters) {
+    return "it has a seccomp filter, which may forbid calls that far needs";
+  }
+  if (has(read_proc(pid, "environ"), kShim) && does_without_libc(program)) {
+    return "it is linked statically, and could not be given an evictor";
+  }
   if (has(maps, kShim)) {
-    return fmt::format("{}, unless it has printed why it runs in local memory", kUnseenMemory);
+    return "it came from a raw fork, unless it has printed why it runs in local memory";
   }
   if (has(read_proc(pid, "environ"), kShim)) {
     return "the loader left libfar.so out; its user must be able to read that file";
@@ -41,21 +48,25 @@ std::string describe(std::string_view name, Bytes size, std::string_view cause) 
 
 }  // namespace
 
-void MemorySurvey::look(pid_t root, Bytes large, std::uint32_t attached) {
+void MemorySurvey::look(const std::vector<ProcessFacts>& family, Bytes large,
+                        std::uint32_t attached) {
   any_attached_ = any_attached_ || attached > 0;
-  const std::vector<pid_t> family = descendants_of(root);
   most_processes_ = std::max(most_processes_, family.size());
   auto known = std::exchange(attached_, {});
   Bytes sum;
   // Libraries and shared memory are likely to be the same in each.
   Bytes in_files;
-  for (const pid_t pid : family) {
-    const ProcessFacts process = ProcessFacts::of(pid);
+  for (const ProcessFacts& process : family) {
+    peak_file_ = std::max(peak_file_, process.file);
+    // What a process shares with fard does not count, and its evictor tells the rest.
+    if (process.shared > peak_shared_ && !has(read_proc(process.pid, "maps"), kChannel))
+      peak_shared_ =
+          std::min(process.shared, std::max(peak_shared_, ProcessFacts::of(process.pid).shared));
     sum += process.anonymous;
     peak_ = std::max(peak_, process.peak_resident);
     in_files = std::max(in_files, process.resident.beyond(process.anonymous));
     if (process.anonymous <= large || !finding_.empty()) continue;
-    if (!attached_.insert(known.extract({pid, process.name})).inserted)
+    if (!attached_.insert(known.extract({process.pid, process.name})).inserted)
       examine(process, large, attached);
   }
   if (suspect_ && Clock::now() - suspect_->since > kProbation * 3) judge_suspect(attached);
@@ -71,7 +82,7 @@ void MemorySurvey::examine(const ProcessFacts& process, Bytes large, std::uint32
   // The evictor comes first, and the channel goes last. A child of vfork has only the channel.
   const bool has_evictor = runs_evictor(process.pid);
   const std::string maps = read_proc(process.pid, "maps");
-  const bool has_channel = has(maps, "memfd:far-channel");
+  const bool has_channel = has(maps, kChannel);
   if (has_channel || (has_evictor && maps.empty())) {
     attached_.emplace(process.pid, process.name);
     any_attached_ = true;
@@ -80,9 +91,10 @@ void MemorySurvey::examine(const ProcessFacts& process, Bytes large, std::uint32
     if (is_suspect) suspect_.reset();
     return;
   }
-  const bool has_shim = maps.empty() || has(maps, kShim);
+  const bool has_shim = maps.empty() || has(maps, kShim) ||
+                        does_without_libc(fmt::format("/proc/{}/exe", process.pid));
   if (any_attached_ && has_shim && is_mere_fork(process.pid)) return;
-  const std::string cause = why_unattached(process.pid, maps);
+  const std::string cause = why_unattached(process, maps);
   // It may have ended, or become another program, meanwhile.
   if (ProcessFacts::of(process.pid).anonymous <= large) return;
   std::string finding = describe(process.name, process.anonymous, cause);
@@ -108,7 +120,7 @@ void MemorySurvey::conclude(const Totals& totals, Bytes large, std::uint32_t att
   // A file is mapped many pages to a fault, and anonymous memory usually one.
   if (size > large && to_bytes(Pages{totals.faults}) > size / 2) {
     finding_ = describe("the command", size,
-                        obstacle.value_or(fmt::format("it lost LD_PRELOAD, or {}", kUnseenMemory)));
+                        obstacle.value_or("it lost LD_PRELOAD, or ended before it could attach"));
   }
 }
 

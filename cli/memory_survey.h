@@ -22,13 +22,16 @@ class MemorySurvey {
 
   /// A process with more anonymous memory than `large` should have attached. `attached` is how many
   /// ever have, as fard last said.
-  void look(pid_t root, Bytes large, std::uint32_t attached);
+  void look(const std::vector<ProcessFacts>& family, Bytes large, std::uint32_t attached);
   /// Catches a lone command that grew and ended between two looks. `obstacle` is what was known
   /// against it before it started.
   void conclude(const Totals& totals, Bytes large, std::uint32_t attached,
                 const std::optional<std::string>& obstacle);
 
   Bytes peak_resident() const { return peak_; }
+  /// The most that a process with no evictor had in shared mappings, and in files.
+  Bytes peak_shared() const { return peak_shared_; }
+  Bytes peak_file() const { return peak_file_; }
   /// The warning about the first such process, or nothing.
   const std::string& finding() const { return finding_; }
 
@@ -46,6 +49,8 @@ class MemorySurvey {
   void judge_suspect(std::uint32_t attached);
 
   Bytes peak_;
+  Bytes peak_shared_;
+  Bytes peak_file_;
   Bytes last_sum_;
   Bytes most_in_files_;
   std::size_t most_processes_ = 0;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/seccomp.h>
 
 #include <algorithm>
 #include <array>
@@ -27,16 +28,17 @@ std::vector<std::string> threads_of(pid_t pid) {
   return threads;
 }
 
-Bytes size_in(const std::string& status, const std::string& key) {
+std::uint64_t number_in(const std::string& status, const std::string& key) {
   const std::size_t at = status.find('\n' + key);
-  return at == std::string::npos ? Bytes{}
-                                 : kib(std::strtoull(&status[at + 1 + key.size()], nullptr, 10));
+  return at == std::string::npos ? 0 : std::strtoull(&status[at + 1 + key.size()], nullptr, 10);
 }
 
-}  // namespace
+Bytes size_in(const std::string& status, const std::string& key) {
+  return kib(number_in(status, key));
+}
 
-std::string read_proc(pid_t pid, const std::string& name) {
-  const Fd file(::open(fmt::format("/proc/{}/{}", pid, name).c_str(), O_RDONLY | O_CLOEXEC));
+std::string read_whole(const std::string& path) {
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string text;
   std::array<char, kPageSize> part{};
   for (ssize_t size = 0; (size = ::read(file.get(), part.data(), part.size())) > 0;) {
@@ -45,6 +47,14 @@ std::string read_proc(pid_t pid, const std::string& name) {
   return text;
 }
 
+}  // namespace
+
+std::string read_proc(pid_t pid, const std::string& name) {
+  return read_whole(fmt::format("/proc/{}/{}", pid, name));
+}
+
+Bytes anonymous_memory() { return size_in(read_whole("/proc/meminfo"), "AnonPages:"); }
+
 ProcessFacts ProcessFacts::of(pid_t pid) {
   const std::string status = read_proc(pid, "status");
   const std::string first_line = status.substr(0, status.find('\n'));
@@ -52,7 +62,14 @@ ProcessFacts ProcessFacts::of(pid_t pid) {
           .name = first_line.substr(first_line.find('\t') + 1),
           .resident = size_in(status, "VmRSS:"),
           .peak_resident = size_in(status, "VmHWM:"),
-          .anonymous = size_in(status, "RssAnon:")};
+          .anonymous = size_in(status, "RssAnon:"),
+          .shared = size_in(status, "RssShmem:"),
+          .file = size_in(status, "RssFile:"),
+          .parent = static_cast<pid_t>(number_in(status, "PPid:")),
+          .seccomp_filters = number_in(status, "Seccomp:") == SECCOMP_MODE_STRICT
+                                 ? UINT64_MAX
+                                 : number_in(status, "Seccomp_filters:"),
+          .is_stopped = status.find("\nState:\tT") != std::string::npos};
 }
 
 std::vector<pid_t> descendants_of(pid_t root) {

@@ -36,10 +36,21 @@ std::string read_text_at(std::ifstream& file, std::uint64_t offset) {
   return {letters.data(), ::strnlen(letters.data(), Longest)};
 }
 
-bool has_segment(std::ifstream& file, const Elf64_Ehdr& header, std::uint32_t type) {
+std::optional<Elf64_Phdr> find_segment(std::ifstream& file, const Elf64_Ehdr& header,
+                                       std::uint32_t type) {
   for (std::size_t index = 0; index < header.e_phnum; ++index) {
     const auto segment = read_at<Elf64_Phdr>(file, header.e_phoff + index * header.e_phentsize);
-    if (segment.p_type == type) return true;
+    if (segment.p_type == type) return segment;
+  }
+  return std::nullopt;
+}
+
+bool has_dynamic_entry(std::ifstream& file, const Elf64_Ehdr& header, std::int64_t tag) {
+  const std::optional<Elf64_Phdr> entries = find_segment(file, header, PT_DYNAMIC);
+  for (std::uint64_t offset = 0; entries && offset < entries->p_filesz;
+       offset += sizeof(Elf64_Dyn)) {
+    const std::int64_t found = read_at<Elf64_Dyn>(file, entries->p_offset + offset).d_tag;
+    if (found == tag || found == DT_NULL) return found == tag;
   }
   return false;
 }
@@ -73,14 +84,7 @@ std::optional<std::string> obstacle_in_binary(const fs::path& program, std::ifst
   const auto header = read_at<Elf64_Ehdr>(file, 0);
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
   if (header.e_ident[EI_CLASS] != ELFCLASS64) return name + " is a 32-bit program";
-  if (has_section(file, header, ".go.buildinfo")) {
-    return name + " is a Go program, whose runtime, unlike its cgo code, bypasses the C library";
-  }
-  // The loader has no loader of its own, and still preloads.
-  if (has_segment(file, header, PT_INTERP) || program.filename().string().starts_with("ld-linux")) {
-    return std::nullopt;
-  }
-  return name + " is linked statically, so libfar.so cannot be loaded into it";
+  return std::nullopt;
 }
 
 /// Of "#!/bin/sh -e" it is /bin/sh, and of "#!/usr/bin/env -S A=b node" it is node.
@@ -112,6 +116,17 @@ std::optional<fs::path> find_program(const std::string& name) {
     not_executable = candidate;
   }
   return not_executable;
+}
+
+bool does_without_libc(const fs::path& program) {
+  std::ifstream file(program, std::ios::binary);
+  const auto header = read_at<Elf64_Ehdr>(file, 0);
+  // The loader needs no library either, but has the name of one, and preloads.
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_X86_64 ||
+      has_dynamic_entry(file, header, DT_NEEDED) || has_dynamic_entry(file, header, DT_SONAME)) {
+    return false;
+  }
+  return !find_segment(file, header, PT_INTERP) || has_section(file, header, ".go.buildinfo");
 }
 
 std::optional<std::string> find_obstacle(const fs::path& program) {

@@ -10,6 +10,7 @@
 
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
+#include "preload/thread_role.h"
 
 namespace far::shim::hints {
 namespace {
@@ -104,6 +105,7 @@ void on_advice(PageRange range, int advice) {
 }
 
 void wake_evictor(const Channel& channel) {
+  if (!may_call_freely()) return;
   const kernel::ErrnoGuard keep_errno;
   ::tgkill(::getpid(), static_cast<pid_t>(channel.evictor_thread.load()), kBellSignal);
 }

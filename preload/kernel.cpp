@@ -9,6 +9,8 @@
 #include <csignal>
 #include <ctime>
 
+#include "preload/thread_role.h"
+
 namespace far::kernel {
 namespace {
 
@@ -75,7 +77,7 @@ std::byte* map_local(std::size_t length, std::size_t alignment) {
   const std::size_t whole = to_bytes(to_pages(Bytes{length})).count;
   std::byte* start = map_aligned(whole, alignment, PROT_NONE, MAP_NORESERVE);
   if (start == nullptr) return nullptr;
-  ::munlock(start, whole);
+  if (shim::may_call_freely()) ::munlock(start, whole);
   // Where huge pages are always on, as in Debian, a sparse table would take 2 MiB for each entry.
   madvise(start, whole, MADV_NOHUGEPAGE);
   if (mprotect(start, whole, PROT_READ | PROT_WRITE) == 0) return start;
@@ -101,14 +103,27 @@ void find_resident(PageRange range, unsigned char* presence) {
 }
 
 bool is_resident(PageNumber page) {
+  if (!shim::may_call_freely()) return true;
   unsigned char flags = 0;
   return ::mincore(pointer_to(page), kPageSize, &flags) == 0 && (flags & 1U) != 0;
 }
 
 bool is_locked(PageNumber page) {
   // Not libc's, which is a cancellation point.
-  return ::syscall(SYS_msync, pointer_to(page), kPageSize, long{MS_INVALIDATE}) != 0 &&
+  return shim::may_call_freely() &&
+         ::syscall(SYS_msync, pointer_to(page), kPageSize, long{MS_INVALIDATE}) != 0 &&
          errno == EBUSY;
+}
+
+bool is_readable(const void* start, std::size_t length) {
+  const ErrnoGuard keep_errno;
+  const PageRange range = pages_touched(start, length);
+  return !range.empty() && madvise(range, MADV_POPULATE_READ) == 0;
+}
+
+void await_end_of(pid_t thread) {
+  const ErrnoGuard keep_errno;
+  while (::tgkill(::getpid(), thread, 0) == 0) sleep_us(20);
 }
 
 void wait_while(std::atomic<std::uint32_t>& word, std::uint32_t value, long milliseconds) {
@@ -121,9 +136,11 @@ void wake(std::atomic<std::uint32_t>& word) {
 }
 
 void sleep_us(long microseconds) {
-  // libc's sleeps are cancellation points, which malloc and mmap must not be.
+  // libc's sleeps are cancellation points, and a seccomp filter is likelier to allow a futex.
+  const ErrnoGuard keep_errno;
   const timespec pause{microseconds / 1'000'000, microseconds % 1'000'000 * 1000};
-  ::syscall(SYS_nanosleep, &pause, nullptr);
+  const std::uint32_t unchanging = 0;
+  call(SYS_futex, word(&unchanging), FUTEX_WAIT_PRIVATE, 0, word(&pause));
 }
 
 std::int64_t now_ms() {

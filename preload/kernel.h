@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
@@ -28,8 +30,11 @@ inline constexpr int kCollapse = 25;
 std::byte* map_aligned(std::size_t length, std::size_t alignment, int protection, int flags);
 /// Private zeros for the shim's own use, which take memory only where they are written, or null.
 std::byte* map_local(std::size_t length, std::size_t alignment = kPageSize);
+/// A thread that may not ask takes every page for resident, and none for locked.
 bool is_resident(PageNumber page);
 bool is_locked(PageNumber page);
+/// Programs probe for a call with bad pointers, and expect an error.
+bool is_readable(const void* start, std::size_t length);
 /// mincore, for a range that may have gaps. Writes a byte for each page.
 void find_resident(PageRange range, unsigned char* presence);
 
@@ -38,6 +43,8 @@ void wait_while(std::atomic<std::uint32_t>& word, std::uint32_t value, long mill
 void wake(std::atomic<std::uint32_t>& word);
 void sleep_us(long microseconds);
 std::int64_t now_ms();
+/// A thread that has been joined still counts as one for a moment.
+void await_end_of(pid_t thread);
 
 /// Sets the calling thread's signal mask and returns the old one. Unlike libc's, it can block the
 /// signals that libc uses itself.

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <sys/types.h>
 
+#include <initializer_list>
+
 #include "preload/next_function.h"
 
 /// The functions that the shim passes calls on to.
@@ -16,6 +18,15 @@ inline constinit NextFunction<int(pthread_t*, const pthread_attr_t*, void* (*)(v
     create_thread{"pthread_create"};
 inline constinit NextFunction<int(pthread_mutex_t*, const pthread_mutexattr_t*)> init_mutex{
     "pthread_mutex_init"};
+/// The type of those whose arguments the shim only passes along.
+using AnyFunction = NextFunction<int(long, long, long, long, long)>;
+inline constinit AnyFunction capset{"capset"};
+inline constinit AnyFunction chroot{"chroot"};
+inline constinit AnyFunction ioctl{"ioctl"};
+inline constinit AnyFunction pivot_root{"pivot_root"};
+inline constinit AnyFunction prctl{"prctl"};
+inline constinit AnyFunction setns{"setns"};
+inline constinit AnyFunction unshare{"unshare"};
 // NOLINTEND(bugprone-dynamic-static-initializers)
 
 inline void find_all() {
@@ -24,6 +35,9 @@ inline void find_all() {
   fork_without_handlers.find();
   create_thread.find();
   init_mutex.find();
+  for (AnyFunction* next : {&capset, &chroot, &ioctl, &pivot_root, &prctl, &setns, &unshare}) {
+    next->find();
+  }
 }
 
 }  // namespace far::shim::libc

@@ -30,13 +30,12 @@ void report(std::initializer_list<std::string_view> parts) {
   std::memcpy(text.data(), line.view().data(), line.view().size());
   text[line.view().size()] = '\n';
 
-  // The evictor has its own descriptors, so it borrows the program's.
   Fd borrowed;
-  if (role == Role::evictor) {
+  if (has_own_descriptors) {
     const Fd self(::syscall(SYS_pidfd_open, ::getpid(), 0));
     borrowed = Fd(::syscall(SYS_pidfd_getfd, self.get(), STDERR_FILENO, 0));
   }
-  ::syscall(SYS_write, role == Role::evictor ? borrowed.get() : STDERR_FILENO, text.data(),
+  ::syscall(SYS_write, has_own_descriptors ? borrowed.get() : STDERR_FILENO, text.data(),
             line.view().size() + 1);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 namespace far::shim {
@@ -13,6 +14,16 @@ enum class Role : std::uint8_t {
 };
 
 inline thread_local Role role __attribute__((tls_model("initial-exec"))) = Role::program;
+
+/// Set in the shim's threads, whose descriptor 2 is not the program's.
+inline thread_local bool has_own_descriptors __attribute__((tls_model("initial-exec"))) = false;
+
+/// A seccomp filter may kill the program's threads for any call that an allocator would not make.
+inline constinit std::atomic<bool> is_confined = false;
+
+inline bool may_call_freely() {
+  return !is_confined.load(std::memory_order_relaxed) || role == Role::evictor;
+}
 
 class RoleGuard {
  public:

@@ -32,12 +32,25 @@ struct Request {
     /// The mapping that ends where `range` starts has grown. With no range, it is answered once
     /// fard has no doubt about the order of the calls so far.
     extend,
+    /// Asks for the first pages of `range` that have a slot. They come in Channel::stored.
+    find_stored,
+    /// All such pages are present and will stay, so `range` is to be far no longer.
+    release,
+    /// The evictor is to end. The process is then like a raw fork's child, until another connects.
+    dismiss_evictor,
   };
 
   Kind kind{};
   std::uint32_t section = 0;
   PageRange range;
   Owner owner = Owner::program;
+};
+
+/// Mappings that the evictor has found, and that are to be heap. They may have changed since.
+struct Findings {
+  /// The evictor sets this last, and fard clears it when it has dealt with them all.
+  std::atomic<std::uint32_t> count;
+  std::array<PageRange, 32> ranges;
 };
 
 inline constexpr std::size_t kTaskChunks = 2;
@@ -63,7 +76,8 @@ enum class Outcome : std::uint8_t {
 struct Task {
   enum class State : std::uint32_t { idle = 0, posted, running, done };
   enum class Kind : std::uint32_t {
-    /// Evict `runs` to the outbox, packed in order, and make the `installs`.
+    /// Evict `runs` to the outbox, packed in order, and make the `installs`. With neither, the
+    /// process is idle, so free the memory of these tables and both boxes.
     exchange = 1,
     /// Write a byte to the outbox for each page of `runs`, with the bits below.
     survey,
@@ -128,6 +142,13 @@ struct Channel {
   std::atomic<std::uint32_t> asked;
   /// A futex.
   std::atomic<std::uint32_t> answered;
+  PageRange stored;
+  /// Set by fard before it hangs up on an evictor that is to end.
+  std::atomic<std::uint32_t> dismissed;
+
+  Findings findings;
+  /// The pages of this process that fard takes to be local.
+  std::atomic<std::uint64_t> known_pages;
 
   /// The pages of the shim's latest MADV_DONTNEED, which is known to leave no survivors.
   std::atomic<std::uint64_t> discard_first;

@@ -30,6 +30,9 @@ struct Concerns {
 struct AskHealth {
   Header header{.kind = Kind::ask_health};
   Bytes peak_resident;
+  /// The most that one of those had in shared mappings, and in files.
+  Bytes peak_shared;
+  Bytes peak_file;
   /// Describing the nodes takes time, so it is done only if this is set.
   std::uint32_t about_nodes = 0;
   Text<1024> never_attached;

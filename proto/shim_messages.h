@@ -14,7 +14,7 @@
 /// structures, whole, in one packet. Any request may be answered by a Refusal.
 namespace far::shim {
 
-inline constexpr std::uint16_t kVersion = 7;
+inline constexpr std::uint16_t kVersion = 8;
 inline constexpr const char* kDefaultSocket = "/run/far/fard.sock";
 /// Beside the socket is another, open to all, for processes that have dropped their privileges. It
 /// takes only a secret: a Resume, or a Hello with a job's key.

@@ -1,5 +1,5 @@
 find_library(ZYDIS Zydis REQUIRED)
-pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
 
 far_library(far_explorer
   SOURCES code_cache.cpp explorer.cpp shortcuts.cpp trials.cpp walker.cpp

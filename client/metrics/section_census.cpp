@@ -35,7 +35,7 @@ class Census {
     next_ = *first + kChunkPages;
     for (const Region& region : process.regions.within({*first, next_})) {
       if (region.traits.section == 0) continue;
-      process.pages.for_each(region.range, [&](PageRange, std::span<PageEntry> entries) {
+      process.pages.view(region.range, [&](PageRange, std::span<const PageEntry> entries) {
         const auto count = std::ranges::count_if(entries, [](const PageEntry& entry) {
           return entry.slot != Slot::none && !entry.local();
         });

@@ -53,8 +53,8 @@ void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
   }
   evictors_.inherit(process);
   outdate_discards(process);
-  process.pages.for_each(kUserSpace,
-                         [&](PageRange part, std::span<PageEntry>) { process.survey.doubt(part); });
+  process.pages.view(
+      kUserSpace, [&](PageRange part, std::span<const PageEntry>) { process.survey.doubt(part); });
   for (const Region& region : process.regions.within(kUserSpace)) {
     if (region.range.size() <= to_pages(gib(16))) process.survey.doubt(region.range);
   }

@@ -204,7 +204,7 @@ bool is_under_way() { return dying_thread != 0; }
 void prepare_dump(int fatal_signal, Others others) {
   Channel* channel = this_process().channel;
   kernel::set_signal_mask(~0ULL);
-  if (channel == nullptr || armed_pid != ::getpid() || !will_dump()) return;
+  if (channel == nullptr || !may_call_freely() || armed_pid != ::getpid() || !will_dump()) return;
   pid_t first = 0;
   if (dying_thread.compare_exchange_strong(first, ::gettid())) {
     if (others == Others::stop) stop_other_threads(fatal_signal);

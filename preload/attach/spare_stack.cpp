@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <utility>
 
 #include "preload/kernel.h"
 
@@ -16,6 +17,7 @@ constexpr std::size_t kStackSize = kib(512).count;
 
 /// It outlives a fork, whose child has one thread.
 constinit std::byte* memory = nullptr;
+constinit pid_t lent_in = 0;
 constinit thread_local bool borrows __attribute__((tls_model("initial-exec"))) = false;
 
 int set_stack(const stack_t* wanted, stack_t* old) {
@@ -29,6 +31,8 @@ void install_unless_taken() {
   set_stack(&spare, nullptr);
 }
 
+}  // namespace
+
 int change(const stack_t* wanted, stack_t* old) {
   if (set_stack(wanted, old) != 0) return -1;
   if (!borrows) return 0;
@@ -37,9 +41,8 @@ int change(const stack_t* wanted, stack_t* old) {
   return 0;
 }
 
-}  // namespace
-
 void lend_to_this_thread() {
+  if (std::exchange(lent_in, ::getpid()) == ::getpid()) return;
   if (memory == nullptr) {
     std::byte* guard = kernel::map_local(kPageSize + kStackSize);
     if (guard == nullptr) return;
@@ -51,7 +54,3 @@ void lend_to_this_thread() {
 }
 
 }  // namespace far::shim::spare_stack
-
-FAR_EXPORT int sigaltstack(const stack_t* wanted, stack_t* old) noexcept {
-  return far::shim::spare_stack::change(wanted, old);
-}

@@ -1,9 +1,14 @@
 #pragma once
 
-/// A thread that has overflowed its stack can run a handler only on another one. The shim lends one
-/// to the thread that attaches the process, for as long as that has none of its own.
+#include <csignal>
+
+/// A signal stack for one thread, while it has none of its own. The shim's handlers then work after
+/// a stack overflow, and do not cause one in a coroutine.
 namespace far::shim::spare_stack {
 
+/// Only the first call in a process has any effect.
 void lend_to_this_thread();
+/// sigaltstack, with the spare one hidden.
+int change(const stack_t* wanted, stack_t* old);
 
 }  // namespace far::shim::spare_stack

@@ -46,6 +46,20 @@ void find_surely_missing(const Fd& pagemap, PageRange run, std::byte* flags) {
   }
 }
 
+/// fard cannot, since the program could hold a lock that this takes.
+void free_buffers(Channel& channel) {
+  const auto free_inside = [](auto& buffer) {
+    const auto* start = reinterpret_cast<const std::byte*>(&buffer);
+    kernel::madvise(
+        {kernel::page_of(start + kPageSize - 1), kernel::page_of(start + sizeof buffer)},
+        MADV_REMOVE);
+  };
+  free_inside(channel.task.runs);
+  free_inside(channel.task.digests);
+  free_inside(channel.outbox);
+  free_inside(channel.inbox);
+}
+
 /// The thread may be killed or stopped between any two instructions, and `far core` reads this.
 void note_move(LastMove& note, PageRange source, PageNumber target) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -85,6 +99,7 @@ Status Staging::open(PageNumber area, const Connection& connection) {
 void Staging::run(Channel& channel) {
   Task& task = channel.task;
   if (task.kind == Task::Kind::survey) return survey(channel);
+  if (task.run_count == 0 && task.install_count == 0) return free_buffers(channel);
   const exit_words::EvictionGuard under_way;
   // The program's mlockall locks this area too, and the kernel would move locked pages into it.
   untidy_ = untidy_ || is_locked(landing_.first);

@@ -22,6 +22,7 @@ class Staging {
   /// `area` is kSize pages of local memory, aligned to a chunk.
   Status open(PageNumber area, const Connection& connection);
   PageNumber doorbell() const { return doorbell_; }
+  Pages spare_pages() const { return kChunkPages * std::ranges::count(spare_filled_, true); }
 
   /// Runs the task. Touches no heap page, since nobody would serve the fault.
   void run(Channel& channel);

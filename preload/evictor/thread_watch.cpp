@@ -1,8 +1,11 @@
 #include "preload/evictor/thread_watch.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <cstdio>
 
@@ -17,6 +20,7 @@ struct ThreadFacts {
   char state = 'X';
   std::uint64_t user_ticks = 0;
   std::uint64_t thread_count = 0;
+  int status = 0;
 
   bool may_be_discarding() const { return state == 'R' || state == 'D'; }
 };
@@ -24,6 +28,7 @@ struct ThreadFacts {
 ThreadFacts read_stat(const char* path) {
   constexpr int kUserTicksField = 14;
   constexpr int kThreadCountField = 20;
+  constexpr int kStatusField = 52;
   ProcFile file(path);
   std::string_view line = file.next_line().value_or("");
   // The name before this point may contain anything.
@@ -31,11 +36,12 @@ ThreadFacts read_stat(const char* path) {
   if (name_end == std::string_view::npos) return {};
   line.remove_prefix(name_end + 1);
   ThreadFacts facts;
-  for (int field = 3; field <= kThreadCountField; ++field) {
+  for (int field = 3; field <= kStatusField; ++field) {
     const std::string_view word = take_word(line);
     if (field == 3 && !word.empty()) facts.state = word.front();
     if (field == kUserTicksField) facts.user_ticks = leading_number(word);
     if (field == kThreadCountField) facts.thread_count = leading_number(word);
+    if (field == kStatusField) facts.status = static_cast<int>(leading_number(word));
   }
   return facts;
 }
@@ -77,15 +83,33 @@ void measure_footprint(Footprint& footprint) {
   }
 }
 
-bool is_last_thread() {
+void end_if_last_thread() {
   const ThreadFacts leader = read_stat("/proc/self/stat");
-  return leader.state == 'Z' && leader.thread_count == 2;
+  if (leader.state == 'Z' && leader.thread_count == 2)
+    kernel::call(SYS_exit, WEXITSTATUS(leader.status));
 }
 
 bool has_huge_pages() {
   ProcFile setting("/sys/kernel/mm/transparent_hugepage/enabled");
   return setting.next_line().value_or("[never]").find("[never]") == std::string_view::npos;
 }
+
+namespace thread_count {
+namespace {
+
+constinit unsigned* count = nullptr;
+
+}  // namespace
+
+void prepare() { count = static_cast<unsigned*>(::dlsym(RTLD_DEFAULT, "__nptl_nthreads")); }
+
+void add(int change) {
+  if (count != nullptr) __atomic_fetch_add(count, change, __ATOMIC_SEQ_CST);
+}
+
+unsigned of_program() { return count == nullptr ? 0 : __atomic_load_n(count, __ATOMIC_SEQ_CST); }
+
+}  // namespace thread_count
 
 void ThreadWatch::start() {
   constexpr std::int64_t kBlindWaitMs = 2000;

@@ -9,9 +9,18 @@
 namespace far::shim {
 
 void measure_footprint(Footprint& footprint);
-/// Whether every thread of the program has ended, by a raw exit call, and only the caller is left.
-bool is_last_thread();
+/// Ends the caller, with the first thread's status, if every other has ended by a raw exit call.
+void end_if_last_thread();
 bool has_huge_pages();
+
+/// The process must end, and flush its streams, with the last of the program's own threads. So the
+/// shim's are taken out of libc's count. Call prepare() at start-up, when no lock can be held.
+namespace thread_count {
+void prepare();
+void add(int change);
+/// Zero if libc does not tell.
+unsigned of_program();
+}  // namespace thread_count
 
 /// Finds out when every thread has left the system call that it was in. A thread between a
 /// discard's event and its work is runnable or waits for a lock; one that is seen asleep, or that

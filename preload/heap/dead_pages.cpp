@@ -9,6 +9,7 @@
 #include "preload/heap/tracker.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
+#include "preload/thread_role.h"
 
 namespace far::shim::dead_pages {
 namespace {
@@ -36,7 +37,7 @@ bool discard(PageRange range) {
 /// that a device has pinned is present, so no memory hook needs to hear of this.
 template <typename OnZeros>
 void discard_absent(PageRange range, Pages least, OnZeros on_zeros) {
-  if (LayoutLock::is_held_by_caller()) return;
+  if (LayoutLock::is_held_by_caller() || !may_call_freely()) return;
   const kernel::ErrnoGuard keep_errno;
   std::array<unsigned char, kChunkPages.count> presence;
   const auto is_present = [](unsigned char flags) { return (flags & 1U) != 0; };

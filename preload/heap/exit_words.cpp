@@ -23,6 +23,8 @@ using Leaf = std::array<std::atomic<std::uint64_t>, kLeafPages.count / kWordPage
 constinit std::array<std::atomic<Leaf*>, kAllPages.size().count / kLeafPages.count> leaves{};
 constinit std::atomic<bool> keeps_some = false;
 constinit std::atomic<bool> keeps_all = false;
+constinit std::atomic<PageNumber> held_first;
+constinit std::atomic<PageNumber> held_end;
 
 std::atomic<Leaf*>& leaf_of(PageNumber page) { return leaves[page.index / kLeafPages.count]; }
 std::uint64_t bit_of(PageNumber page) { return 1ULL << page.index % kWordPages.count; }
@@ -45,8 +47,11 @@ void keep_everything(std::string_view cause) {
 void mark(PageNumber page) {
   if (!kAllPages.contains(page)) return;
   std::atomic<Leaf*>& leaf = leaf_of(page);
-  if (leaf == nullptr) leaf = reinterpret_cast<Leaf*>(kernel::map_local(sizeof(Leaf)));
-  if (leaf == nullptr) return keep_everything("has no memory to note a mutex or a stack in");
+  if (Leaf* none = leaf.load(); none == nullptr) {
+    auto* made = reinterpret_cast<Leaf*>(kernel::map_local(sizeof(Leaf)));
+    if (made == nullptr) return keep_everything("has no memory to note a mutex or a stack in");
+    if (!leaf.compare_exchange_strong(none, made)) kernel::munmap(made, sizeof(Leaf));
+  }
   keeps_some = true;
   *word_of(page) |= bit_of(page);
 }
@@ -67,10 +72,14 @@ void unmark(PageRange range, Visit visit) {
 }
 
 /// An eviction that is under way may have looked before the pages were marked.
-void bring_back(PageRange range) {
+void await_eviction() {
   const std::atomic<std::uint32_t>& evictions = this_process().evictions;
   const std::uint32_t seen = evictions;
   while (seen % 2 != 0 && evictions == seen) kernel::sleep_us(50);
+}
+
+void bring_back(PageRange range) {
+  await_eviction();
   if (is_paged) kernel::madvise(range, MADV_POPULATE_READ);
 }
 
@@ -116,6 +125,17 @@ void keep_robust_list(const void* head) {
   keep(head, 3 * sizeof(void*));
 }
 
+void keep_in_place(PageRange range) {
+  for (PageNumber page = range.first; page < range.end; ++page) mark(page);
+}
+
+void hold_back(PageRange range) {
+  held_end = PageNumber{};
+  held_first = range.first;
+  held_end = range.end;
+  if (!range.empty()) await_eviction();
+}
+
 void forget(PageRange range) {
   unmark(range, [](PageNumber) {});
 }
@@ -137,6 +157,8 @@ EvictionGuard::~EvictionGuard() { ++this_process().evictions; }
 
 PageRange movable_start_of(PageRange range) {
   if (keeps_all) return {range.first, range.first};
+  if (const PageRange held{held_first, held_end}; !held.empty() && held.overlaps(range))
+    range.end = std::max(range.first, held.first);
   if (!keeps_some) return range;
   PageNumber end = range.first;
   while (end < range.end && !is_kept(end)) ++end;

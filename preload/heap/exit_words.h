@@ -17,10 +17,15 @@ void keep_thread_record(const pthread_attr_t& attributes);
 
 /// A list that is not libc's may lead anywhere, so no page leaves from then on.
 void keep_robust_list(const void* head);
-// These two need the LayoutLock.
+/// For the evictor, and for pages that have never left.
+void keep_in_place(PageRange range);
+// These need the LayoutLock.
 /// For memory whose content has gone.
 void forget(PageRange range);
 void move(PageRange before, PageRange after);
+
+/// No page of `range` leaves until the next call.
+void hold_back(PageRange range);
 
 /// The evictor holds one while it moves pages, and may ask only then.
 class EvictionGuard {

@@ -4,13 +4,9 @@
 #include <link.h>
 
 #include <cstdlib>
-#include <functional>
 
+#include "preload/own_image.h"
 #include "preload/sites/modules.h"
-
-// The bounds of this library, from the linker. Every fork needs them, and must wait for no lock.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,modernize-avoid-c-arrays)
-extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 
 namespace far::shim {
 namespace {
@@ -32,10 +28,12 @@ bool is_stub(void* function) {
 
 }  // namespace
 
-void find_next_allocator() {
+void find_next_allocator(Glibc glibc) {
   // Allocators define __libc_malloc too, so glibc is recognised by a name that only it has.
   void* next = ::dlsym(RTLD_NEXT, "malloc");
-  if (module_at(next) == module_at(::dlsym(RTLD_NEXT, "gnu_get_libc_version"))) return;
+  if (glibc == Glibc::replace &&
+      module_at(next) == module_at(::dlsym(RTLD_NEXT, "gnu_get_libc_version")))
+    return;
   find(next_allocator.free, "free");
   find(next_allocator.calloc, "calloc");
   find(next_allocator.realloc, "realloc");
@@ -47,8 +45,7 @@ void find_next_allocator() {
 bool program_defines_malloc() {
   // The loader has already bound this name, to the first definition that it found.
   auto* first = reinterpret_cast<void*>(&::malloc);
-  const bool is_own = std::less<void*>()(__ehdr_start, first) && std::less<void*>()(first, _end);
-  return !is_own && !is_stub(first);
+  return !own_image().contains(kernel::page_of(first)) && !is_stub(first);
 }
 
 }  // namespace far::shim

@@ -15,10 +15,11 @@ struct NextAllocator {
   std::size_t (*malloc_usable_size)(void*);
 };
 
-/// All null where the next malloc is glibc's.
+/// All null where the shim takes the place of glibc's.
 inline constinit NextAllocator next_allocator{};
 
-void find_next_allocator();
+enum class Glibc : bool { replace, use };
+void find_next_allocator(Glibc glibc);
 /// Whether the executable, or a library before this one, has a malloc that hides the shim's.
 bool program_defines_malloc();
 

@@ -21,7 +21,7 @@ void request(const Request& wanted) {
   Channel& shared = *channel();
   shared.request = wanted;
   const std::uint32_t before = shared.asked.fetch_add(1);
-  while (shared.answered.load() == before) {
+  while (shared.answered.load() == before && shared.dismissed == 0) {
     kernel::madvise(PageRange::of(doorbell_page.load(), Pages{1}), MADV_DONTNEED_LOCKED);
     if (shared.answered.load() == before) kernel::wait_while(shared.answered, before);
   }
@@ -101,6 +101,29 @@ void before_fork() {
   const kernel::ErrnoGuard keep_errno;
   await_late_events();
 }
+
+bool release(PageRange range) {
+  const kernel::ErrnoGuard keep_errno;
+  if (channel() == nullptr) return false;
+  exit_words::hold_back(range);
+  bool is_home = true;
+  for (PageRange rest = range; is_home && !rest.empty();) {
+    request({.kind = Request::Kind::find_stored, .range = rest});
+    const PageRange stored = channel()->stored;
+    if (stored.empty()) break;
+    is_home = kernel::madvise(stored, MADV_POPULATE_READ) == 0;
+    rest.first = stored.end;
+  }
+  if (is_home) {
+    // So that the evictor does not find it again.
+    kernel::madvise(range, MADV_NOHUGEPAGE);
+    request({.kind = Request::Kind::release, .range = range});
+  }
+  exit_words::hold_back({});
+  return is_home;
+}
+
+void dismiss_evictor() { request({.kind = Request::Kind::dismiss_evictor}); }
 
 void on_attached(Channel& shared, PageNumber doorbell, PageNumber identity) {
   const kernel::ErrnoGuard keep_errno;

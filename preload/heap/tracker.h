@@ -19,6 +19,11 @@ int discard(PageRange range, int advice);
 /// Lets fard see that every earlier call has ended, so that it takes none to have raced the fork.
 void before_fork();
 
+/// Brings the pages of `range` home, and makes it heap no more. Returns false if some cannot come.
+bool release(PageRange range);
+/// Has fard end the evictor. The caller must then forget the Channel.
+void dismiss_evictor();
+
 /// Whether it is time to attach.
 inline bool heap_is_large() { return early_mappings::is_large(); }
 /// Starts to use `channel`, and hands over what was remembered.

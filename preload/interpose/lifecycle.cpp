@@ -1,7 +1,9 @@
 #include "preload/interpose/lifecycle.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pty.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -9,15 +11,19 @@
 #include "preload/attach/compiled_notes.h"
 #include "preload/attach/connection.h"
 #include "preload/attach/crash.h"
-#include "preload/evictor/evictor.h"
+#include "preload/attach/own_memory.h"
+#include "preload/evictor/evictor_thread.h"
 #include "preload/evictor/thread_watch.h"
 #include "preload/heap/arenas.h"
 #include "preload/heap/next_allocator.h"
 #include "preload/heap/rules.h"
 #include "preload/interpose/dispositions.h"
+#include "preload/interpose/growth_watch.h"
+#include "preload/job_key.h"
 #include "preload/kernel.h"
 #include "preload/libc.h"
 #include "preload/loops/payoff.h"
+#include "preload/sandbox/mark.h"
 #include "preload/settings.h"
 #include "preload/sites/modules.h"
 
@@ -37,6 +43,7 @@ using Handler = void (*)();
 using RegisterHandlers = int (*)(Handler, Handler, Handler, void*);
 
 constexpr int kFailureStatus = 125;
+constexpr std::string_view kConfined = "a seccomp filter forbids calls that far needs";
 
 constinit pid_t own_pid = 0;
 constinit RegisterHandlers register_fork_handlers = nullptr;
@@ -53,9 +60,14 @@ struct OwnWorkGuard {
   RoleGuard as{Role::starting};
 };
 
+/// Not in a sandbox, which may hide fard from the helpers that it is made for.
+bool is_required() {
+  return settings().required && sandbox::inherited_mark() == sandbox::Mark::none;
+}
+
 void give_up(std::string_view problem) {
   // A program that is under way is better off without far memory than dead.
-  if (settings().required && !under_way) {
+  if (is_required() && !under_way) {
     report({problem});
     ::_exit(kFailureStatus);
   }
@@ -67,6 +79,7 @@ void give_up(std::string_view problem) {
 /// Makes one call on a connection of its own, allowing for a daemon that is just restarting.
 void try_briefly(bool (Connection::*call)()) {
   const OwnWorkGuard own_work;
+  if (is_confined) return give_up(kConfined);
   Connection connection;
   // A job's next command must not fail only because it starts during an upgrade.
   const bool patient = settings().required && settings().job.size > 0;
@@ -76,22 +89,24 @@ void try_briefly(bool (Connection::*call)()) {
   }
 }
 
-void start_evictor(bool as_forked_child) {
+void start_evictor(bool is_known) {
   const OwnWorkGuard own_work;
-  if (!as_forked_child && loops::is_allowed()) compiled_notes::read();
-  const evictor::Started& started = evictor::start(as_forked_child);
-  if (started.channel != nullptr) {
+  growth_watch::stop_timer();
+  if (!is_known && !is_confined && loops::is_allowed()) compiled_notes::read();
+  const evictor::Started started =
+      is_confined ? evictor::Started{.problem = kConfined} : evictor::start(is_known);
+  if (started.channel == nullptr) {
+    if (!is_known) return give_up(started.problem);
+    // fard still serves its faults, as it does for the child of a raw fork.
+    stage = Stage::local;
+    return report({started.problem, "; this process's pages come back, but cannot leave again"});
+  }
+  {
     const LayoutLock lock;
     tracker::on_attached(*started.channel, started.doorbell, started.identity);
     stage = Stage::attached;
-  } else if (as_forked_child) {
-    // fard still serves its faults, as it does for the child of a raw fork.
-    stage = Stage::local;
-    report({started.problem.view(), "; this child's pages come back, but cannot leave again"});
-  } else {
-    give_up(started.problem.view());
   }
-  if (started.channel == nullptr) return;
+  evictor::allow_adoption();
   crash::arm(*started.channel);
   dispositions::take_over();
 }
@@ -129,9 +144,35 @@ void after_fork_in_child() {
   if (parent_was_attached && !in_fork_wrapper) start_evictor(true);
 }
 
+/// For memory that the shim has not seen, which must not be filled before it is adopted.
+void attach_and_adopt() {
+  const kernel::ErrnoGuard keep_errno;
+  ensure_started();
+  attach();
+  if (stage == Stage::attached) evictor::await_adoption();
+}
+
+/// Whichever comes first does this: the constructor, or a call from an earlier one.
+void prepare_for_growth() {
+  if (::getpid() == ::gettid()) own_memory::note_first_thread();
+  growth_watch::prepare(attach_and_adopt);
+}
+
+Bytes size_of_global_variables() {
+  const std::span segments(reinterpret_cast<const ElfW(Phdr)*>(::getauxval(AT_PHDR)),
+                           ::getauxval(AT_PHNUM));
+  Bytes size;
+  for (const auto& segment : segments) {
+    if (segment.p_type == PT_LOAD) size += Bytes{segment.p_memsz - segment.p_filesz};
+  }
+  return size;
+}
+
 // Most programs that a script starts end within a millisecond, so this does no more than it must.
 void check_at_start() {
+  if (sandbox::inherited_mark() == sandbox::Mark::confined) return ensure_started();
   if (stage == Stage::unstarted) {
+    prepare_for_growth();
     load_settings();
   } else if (stage != Stage::dormant) {
     return;
@@ -140,16 +181,19 @@ void check_at_start() {
     ensure_started();
     return give_up(settings().mistake.view());
   }
-  if (settings().required) try_briefly(&Connection::dial);
-  if (settings().required && settings().config_name.size > 0) {
+  // far run has met fard, and a socket that is still there is waited for when it is needed.
+  const bool is_known_to_listen =
+      job_key::came_from_far_run() && ::access(settings().socket.letters.data(), W_OK) == 0;
+  if (is_required() && !is_known_to_listen) try_briefly(&Connection::dial);
+  if (is_required() && settings().config_name.size > 0) {
     ensure_started();
     load_rules();
   }
   // Its malloc would be entered by pthread_create, perhaps under its own lock, at any later time.
-  if (settings().min_heap == Bytes{} || program_defines_malloc()) {
-    ensure_started();
-    attach();
+  if (size_of_global_variables() >= settings().min_heap || program_defines_malloc()) {
+    attach_and_adopt();
   }
+  growth_watch::start();
 }
 
 __attribute__((constructor)) void before_main() {
@@ -167,12 +211,14 @@ int fork_by(Call call) {
   if (std::exchange(in_fork_wrapper, false) && ::getpid() != parent && stage == Stage::attaching) {
     start_evictor(true);
   }
+  if (result == 0) growth_watch::start();
   return result;
 }
 
 __attribute__((destructor)) void after_main() {
   const kernel::ErrnoGuard keep_errno;
-  if (Channel* channel = this_process().channel) measure_footprint(channel->footprint);
+  Channel* channel = this_process().channel;
+  if (channel != nullptr && may_call_freely()) measure_footprint(channel->footprint);
 }
 
 }  // namespace
@@ -185,16 +231,20 @@ void start_up() {
     return;
   }
   const OwnWorkGuard own_work;
-  own_pid = ::getpid();
-  load_settings();
-  rules::start_profiling();
-  find_next_allocator();
+  is_confined = sandbox::inherited_mark() == sandbox::Mark::confined;
+  // Nothing tells which calls that filter allows, but those of glibc are likely to be among them.
+  find_next_allocator(is_confined ? Glibc::use : Glibc::replace);
   libc::find_all();
-  sites::prepare_modules_for_fork();
-  evictor::prepare();
   void* const next_in_line = ::dlsym(RTLD_NEXT, "__register_atfork");
   register_fork_handlers = reinterpret_cast<RegisterHandlers>(
       next_in_line != nullptr ? next_in_line : ::dlsym(RTLD_DEFAULT, "__register_atfork"));
+  if (is_confined) return stage.store(Stage::local);
+  own_pid = ::getpid();
+  prepare_for_growth();
+  load_settings();
+  rules::start_profiling();
+  sites::prepare_modules_for_fork();
+  thread_count::prepare();
   const bool ready =
       map_process_page() &&
       register_fork_handlers(before_fork, after_fork_in_parent, after_fork_in_child, nullptr) == 0;
@@ -209,9 +259,30 @@ void start_up() {
 void attach() {
   // A child of vfork shares its parent's memory, and one of a raw fork has a libc in no known
   // state.
-  if (role != Role::program || !this_process().known || ::getpid() != own_pid) return;
+  if (role != Role::program || !this_process().known) return;
+  if (!is_confined && ::getpid() != own_pid) return;
   Stage expected = Stage::dormant;
   if (stage.compare_exchange_strong(expected, Stage::attaching)) start_evictor(false);
+}
+
+void attach_for_heap() {
+  // Another thread may be in dlopen, with a lock that pthread_create needs, and wait for the
+  // caller's.
+  if (next_allocator.malloc == nullptr || !growth_watch::leave_attaching_to_watcher()) attach();
+}
+
+bool shares_memory_with_parent() { return this_process().known && ::getpid() != own_pid; }
+
+EvictorPause::EvictorPause() {
+  const OwnWorkGuard own_work;
+  Stage expected = Stage::attached;
+  had_one_ = this_process().channel != nullptr && !shares_memory_with_parent() &&
+             stage.compare_exchange_strong(expected, Stage::attaching);
+  if (had_one_) evictor::dismiss();
+}
+
+EvictorPause::~EvictorPause() {
+  if (had_one_) start_evictor(true);
 }
 
 void load_rules() {

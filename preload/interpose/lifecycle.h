@@ -1,42 +1,30 @@
 #pragma once
 
-#include <pthread.h>
-#include <atomic>
-#include <cstdint>
-
 #include "preload/heap/tracker.h"
+#include "preload/interpose/stage.h"
 #include "preload/layout_lock.h"
 #include "preload/thread_role.h"
 
 /// The shim's life in a process: starting, attaching once the heap is large, and forking.
 namespace far::shim {
 
-enum class Stage : std::uint8_t {
-  unstarted,
-  starting,
-  /// Mappings are remembered, but none is registered with fard yet.
-  dormant,
-  attaching,
-  attached,
-  /// Far memory is not to be had, and the program runs without it.
-  local,
-};
-
-inline constinit std::atomic<Stage> stage = Stage::unstarted;
-
-/// malloc and mmap are not cancellation points, though some calls that attaching makes are.
-class NoCancellation {
- public:
-  NoCancellation() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  NoCancellation(NoCancellation&&) = delete;
-  ~NoCancellation() { ::pthread_setcancelstate(before_, nullptr); }
-
- private:
-  int before_ = 0;
-};
-
 void start_up();
 void attach();
+/// The same from inside an allocator, whose lock the caller may hold.
+void attach_for_heap();
+/// Whether the caller is a child of vfork.
+bool shares_memory_with_parent();
+
+/// The process has no evictor while one lasts, nor afterwards if it is confined. Keeps errno.
+class EvictorPause {
+ public:
+  EvictorPause();
+  EvictorPause(EvictorPause&&) = delete;
+  ~EvictorPause();
+
+ private:
+  bool had_one_ = false;
+};
 
 inline void ensure_started() {
   if (stage.load(std::memory_order_acquire) <= Stage::starting) start_up();
@@ -51,7 +39,8 @@ inline bool is_involved() {
 
 /// Starts a thread, so call it where the shim's own allocator holds no lock.
 inline void attach_if_due() {
-  if (stage.load(std::memory_order_relaxed) == Stage::dormant && tracker::heap_is_large()) attach();
+  if (stage.load(std::memory_order_relaxed) == Stage::dormant && tracker::heap_is_large())
+    attach_for_heap();
 }
 
 /// Learns the config's rules, which are needed before the heap is large enough to attach.

@@ -1,4 +1,5 @@
 #include "preload/heap/exit_words.h"
+#include "preload/interpose/growth_watch.h"
 #include "preload/interpose/lifecycle.h"
 #include "preload/kernel.h"
 #include "preload/libc.h"
@@ -7,7 +8,10 @@ using namespace far::shim;
 
 FAR_EXPORT int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                               void* (*body)(void*), void* argument) noexcept {
-  if (attributes != nullptr && is_involved()) exit_words::keep_thread_record(*attributes);
+  if (is_involved()) {
+    if (attributes != nullptr) exit_words::keep_thread_record(*attributes);
+    if (this_process().known) growth_watch::before_first_thread();
+  }
   return libc::create_thread.find()(thread, attributes, body, argument);
 }
 

@@ -12,6 +12,7 @@
 #include "preload/heap/exit_words.h"
 #include "preload/interpose/lifecycle.h"
 #include "preload/interpose/mappings.h"
+#include "preload/interpose/system_call.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
 #include "preload/libc.h"
@@ -21,24 +22,6 @@ extern "C" int __clone(int (*body)(void*), void* stack, int flags, void* argumen
 
 namespace far::shim {
 namespace {
-
-void* pointer(long word) { return reinterpret_cast<void*>(word); }
-int integer(long word) { return static_cast<int>(word); }
-std::size_t size(long word) { return static_cast<std::size_t>(word); }
-
-auto* next_syscall() {
-  auto* next = libc::syscall.known();
-  return next != nullptr ? next : kernel::call;
-}
-
-struct SystemCall {
-  long number;
-  std::array<long, 6> words;
-
-  long pass_on() const {
-    return next_syscall()(number, words[0], words[1], words[2], words[3], words[4], words[5]);
-  }
-};
 
 /// With CLONE_VFORK the lock would be held for as long as the child likes.
 bool is_plain_fork(std::uint64_t flags) { return (flags & (CLONE_VM | CLONE_VFORK)) == 0; }
@@ -66,20 +49,13 @@ long clone_by(const SystemCall& call, std::uint64_t flags, bool has_stack) {
   return fork_in_order([&](std::uint64_t) { return call.pass_on(); });
 }
 
-/// Programs probe for a call with bad pointers, and expect an error.
-bool is_readable(const void* start, std::size_t length) {
-  const kernel::ErrnoGuard keep_errno;
-  const PageRange range = kernel::pages_touched(start, length);
-  return !range.empty() && kernel::madvise(range, MADV_POPULATE_READ) == 0;
-}
-
 /// Only a process's own memory takes a guard, which must go the way of madvise.
 long advise_process(const SystemCall& call) {
   const auto& [process, first, count, advice, flags, unused] = call.words;
   const auto* ranges = static_cast<const iovec*>(pointer(first));
   if (integer(advice) != mappings::kInstallGuard || size(count) > UIO_MAXIOV ||
       kernel::call(call.number, process, first, 0, advice, flags) != 0 ||
-      !is_readable(ranges, size(count) * sizeof(iovec))) {
+      !kernel::is_readable(ranges, size(count) * sizeof(iovec))) {
     return call.pass_on();
   }
   long done = 0;
@@ -126,7 +102,7 @@ __attribute__((noinline)) long take_over(SystemCall call) {
       return clone_by(call, size(a), b != 0);
     case SYS_clone3: {
       const auto* wish = static_cast<const clone_args*>(pointer(a));
-      if (!is_readable(wish, CLONE_ARGS_SIZE_VER0)) return call.pass_on();
+      if (!kernel::is_readable(wish, CLONE_ARGS_SIZE_VER0)) return call.pass_on();
       keep_thread_id(wish->flags, reinterpret_cast<void*>(wish->child_tid));
       return clone_by(call, wish->flags, wish->stack != 0);
     }
@@ -180,7 +156,8 @@ FAR_EXPORT long far_syscall(long number, long a, long b, long c, long d, long e,
 
 long far_syscall(long number, long a, long b, long c, long d, long e, long f) noexcept {
   if (concerns_memory(number) && is_involved()) return take_over({number, {a, b, c, d, e, f}});
-  return next_syscall()(number, a, b, c, d, e, f);
+  const SystemCall call{number, {a, b, c, d, e, f}};
+  return is_about_sandbox(call) ? enter_sandbox(call) : call.pass_on();
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)

@@ -13,6 +13,7 @@ function(far_fuzzer name)
 endfunction()
 
 far_fuzzer(core far_core_layout)
+far_fuzzer(filters far_seccomp_filter PkgConfig::SECCOMP)
 far_fuzzer(frames far_transport)
 far_fuzzer(pods far_base)
 far_fuzzer(rows far_pager far_store_simulation)

@@ -25,6 +25,7 @@ class ScriptedSpace final : public AddressSpace {
     return count;
   }
   Status watch(PageRange) override { return answer; }
+  Status unwatch(PageRange) override { return answer; }
   Progress copy(PageRange target, const std::byte* source, Waiters waiters) override {
     if (!answer.ok()) return {{}, answer};
     for (std::size_t at = 0; source != zero_pages() && at < target.length(); at += kPageSize) {

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <deque>
 #include <random>
 #include <set>
 
@@ -53,7 +54,7 @@ std::optional<Content> read_back(const Tables& tables, ProcessId id) {
   for (const std::uint32_t place : records.regions) {
     content.add(tables.regions[place].range, tables.regions[place].traits);
   }
-  for (const std::uint32_t place : records.chunks) {
+  for (const std::uint32_t place : records.all_chunks(tables)) {
     const ChunkRecord& chunk = tables.chunks[place];
     for (std::size_t index = 0; index < chunk.slots.size(); ++index) {
       if (chunk.slots[index] != Slot::none) {
@@ -67,6 +68,12 @@ std::optional<Content> read_back(const Tables& tables, ProcessId id) {
 struct Subject {
   Subject(Tables& tables, ProcessId id, Account& account, std::uint64_t seed)
       : mirror(tables, id, account), random(seed) {
+    save();
+  }
+
+  Subject(Tables& tables, ProcessId id, Account& account, const Subject& parent)
+      : mirror(tables, id, account), holders(parent.holders), touched(parent.touched), random(id) {
+    pages.inherit(parent.pages);
     save();
   }
 
@@ -95,14 +102,21 @@ struct Subject {
         return use_journal(random() % 4);
       default:
         touched.insert(range.first);
-        return pages.set_slot(range.first, static_cast<Slot>(random()));
+        return replace(range.first, static_cast<Slot>(random()));
     }
+  }
+
+  void replace(PageNumber page, Slot slot) {
+    if (const PageEntry* entry = pages.find(page)) --(*holders)[entry->slot];
+    ++(*holders)[slot];
+    pages.set_slot(page, slot);
   }
 
   void unmap(PageRange range) {
     regions.erase(range);
+    pages.drop_shared(range);
     for (auto at = touched.lower_bound(range.first); at != touched.end() && *at < range.end;) {
-      pages.set_slot(*at, Slot::none);
+      if (pages.find(*at) != nullptr) replace(*at, Slot::none);
       at = touched.erase(at);
     }
     pages.trim(PageRange::of(range.first, Pages{1}));
@@ -125,12 +139,20 @@ struct Subject {
     for (const Region& region : regions.within({{}, kUserSpace.end})) {
       content.add(region.range, pack(region.traits));
     }
-    for (const PageNumber page : touched) content.slots[page] = pages.find(page)->slot;
+    for (const PageNumber page : touched) {
+      pages.view(only(page), [&](PageRange, std::span<const PageEntry> entry) {
+        content.slots[page] = entry.front().slot;
+      });
+    }
     return content;
   }
 
   Mirror mirror;
-  PageTable pages{mirror};
+  /// Of each slot, in the whole family.
+  std::shared_ptr<std::map<Slot, int>> holders = std::make_shared<std::map<Slot, int>>();
+  PageTable pages{
+      mirror,
+      {[this](Slot slot) { ++(*holders)[slot]; }, [this](Slot slot) { --(*holders)[slot]; }}};
   RegionMap regions{mirror};
   std::set<PageNumber> touched;
   std::mt19937_64 random;
@@ -156,6 +178,51 @@ TEST_CASE("a copy is exact or absent, and comes back when there is room") {
   }
   CHECK(returns > 2);
   CHECK(absences > returns);
+}
+
+std::size_t chunks_in_use(const Tables& tables) {
+  std::size_t count = 0;
+  for (std::uint32_t place = 0; place < tables.chunks.size(); ++place) {
+    if (tables.chunks[place].used_by != 0) ++count;
+  }
+  return count;
+}
+
+TEST_CASE("children share their chunks until they use them, and leave nothing behind") {
+  Tables tables({});
+  Account account = account_of(0);
+  std::mt19937_64 random(GENERATE(1, 2, 3));
+  std::deque<Subject> family;
+  Subject& first = family.emplace_back(tables, 1, account, random());
+  for (int step = 0; step < 60; ++step) first.step();
+  const std::size_t alone = chunks_in_use(tables);
+  const auto fork = [&](const Subject& parent) {
+    const Subject& child = family.emplace_back(tables, family.size() + 1, account, parent);
+    REQUIRE((child.content().slots == parent.content().slots));
+  };
+  for (int child = 0; child < 5; ++child) fork(first);
+  REQUIRE(alone > 0);
+  REQUIRE(chunks_in_use(tables) == alone * 2);
+
+  for (int step = 0; step < 150; ++step) {
+    std::vector<Content> before;
+    for (const Subject& member : family) before.push_back(member.content());
+    Subject& chosen = family[random() % family.size()];
+    step % 25 == 0 ? fork(chosen) : chosen.step();
+    for (ProcessId id = 1; id <= before.size(); ++id) {
+      const Subject& member = family[id - 1];
+      REQUIRE((&member == &chosen || member.content() == before[id - 1]));
+      REQUIRE((read_back(tables, id) == member.content()));
+      REQUIRE(member.pages.slots() == Pages{member.content().slots.size()});
+      for (const auto& [page, slot] : member.content().slots) REQUIRE((*first.holders)[slot] > 0);
+    }
+  }
+  for (Subject& member : family) {
+    member.unmap({{}, kUserSpace.end});
+    member.pages.trim({{}, kUserSpace.end});
+  }
+  CHECK(chunks_in_use(tables) == 0);
+  for (const auto& [slot, count] : *first.holders) CHECK((slot == Slot::none || count == 0));
 }
 
 /// The words of the records that are in use, and of the first that is free.
@@ -231,8 +298,11 @@ TEST_CASE("damage to a copy is caught or changes nothing, and never reaches the 
 TEST_CASE("a copy is intact after every instruction") {
   Tables tables({});
   Account account = account_of(0);
-  Subject subject(tables, 1, account, 3);
-  for (int step = 0; step < 10; ++step) subject.step();
+  Subject parent(tables, 2, account, 3);
+  for (int step = 0; step < 10; ++step) parent.step();
+  for (const PageNumber page : {kSpace.end + kChunkPages * 2, kSpace.end + kChunkPages * 3})
+    parent.replace(page, Slot{6});
+  Subject subject(tables, 1, account, parent);
   const Content before = subject.content();
   const pid_t child = ::fork();
   if (child == 0) {
@@ -243,6 +313,7 @@ TEST_CASE("a copy is intact after every instruction") {
     subject.regions.retag({PageRange::of(range.first + Pages{1}, Pages{1}), {.section = 1}});
     subject.regions.assign(range, {});
     subject.pages.set_slot(range.first, Slot{7});
+    subject.pages.drop_shared(PageRange::of(range.first + kChunkPages, kChunkPages));
     subject.mirror.edit()->identity = 7;
     for (int use = 0; use < 2; ++use) subject.use_journal(5);
     ::_exit(0);
@@ -251,7 +322,7 @@ TEST_CASE("a copy is intact after every instruction") {
   std::set<std::uint64_t> sums;
   while (::waitpid(child, &status, 0) == child && WIFSTOPPED(status)) {
     const bool intact = is_intact(tables, find_saved(tables).at(1));
-    sums.insert(tables.processes[0].sum);
+    sums.insert(tables.processes[1].sum);
     if (!intact || ::ptrace(PTRACE_SINGLESTEP, child, nullptr, nullptr) != 0) {
       ::kill(child, SIGKILL);
     }

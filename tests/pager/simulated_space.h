@@ -53,6 +53,7 @@ class SimulatedSpace final : public AddressSpace {
   Status watch(PageRange range) override {
     return call([&] { return kernel_.watch(range); });
   }
+  Status unwatch(PageRange) override { return {ENOSYS}; }
   Progress copy(PageRange target, const std::byte* source, Waiters waiters) override {
     if (target.first != SimulatedKernel::kIdentityPage && source != zero_pages())
       around_.store.check_came_direct(source);

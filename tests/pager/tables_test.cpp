@@ -136,7 +136,8 @@ TEST_CASE("a PageTable keeps its entries, and records only the chunks in use") {
   std::mt19937_64 random(GENERATE(1, 2));
   Saved saved;
   const RecordFile<ChunkRecord>& file = saved.tables.chunks;
-  std::optional<PageTable> table(std::in_place, *saved.mirror);
+  const SlotHolding uncounted{[](Slot) {}, [](Slot) {}};
+  std::optional<PageTable> table(std::in_place, *saved.mirror, uncounted);
   std::map<PageNumber, Slot> model;
   for (std::uint32_t step = 1; step < 300; ++step) {
     const PageRange range = random_range(random, kAll.end.index, 1200);
@@ -151,7 +152,7 @@ TEST_CASE("a PageTable keeps its entries, and records only the chunks in use") {
     }
     if (random() % 8 == 0) {
       const SavedRecords records = saved.restart();
-      table.emplace(*saved.mirror);
+      table.emplace(*saved.mirror, uncounted);
       for (const std::uint32_t index : records.chunks) table->recover(file[index]);
     }
     std::map<PageNumber, Slot> listed;
@@ -218,11 +219,11 @@ TEST_CASE("a RecordFile that is damaged, or of another version, is refused by na
   std::string reason = "is damaged";
   SECTION("a later version") {
     overwrite(0, kStateFormat + 1);
-    reason = "has format 8, and this fard reads format 7; nothing was changed, so run the newer";
+    reason = "has format 9, and this fard reads format 8; nothing was changed, so run the newer";
   }
   SECTION("an earlier version") {
     overwrite(0, kStateFormat - 1);
-    reason = "has format 6, and this fard reads format 7; nothing was changed, so run the older";
+    reason = "has format 7, and this fard reads format 8; nothing was changed, so run the older";
   }
   SECTION("another size of record") { overwrite(4, 12); }
   SECTION("another kind of file") { overwrite(9, 'x'); }

@@ -64,6 +64,17 @@ def status_bytes(pid, field):
     return int(status[field].split()[0]) * KIB
 
 
+def await_resident(pid, most):
+    """Waits until a process has at most so much anonymous memory."""
+    wait_until(lambda: status_bytes(pid, "RssAnon") <= most, f"process {pid} keeps to its budget")
+
+
+def threads_of(pid):
+    """The status of each, by its name."""
+    statuses = [status_of(thread.name) for thread in Path(f"/proc/{pid}/task").iterdir()]
+    return {status["Name"]: status for status in statuses}
+
+
 def stop(pid):
     """Returns once every thread has stopped. On a busy machine some run on long after SIGSTOP."""
 

@@ -7,7 +7,6 @@ import os
 import select
 import shutil
 import signal
-import subprocess
 import termios
 from pathlib import Path
 
@@ -294,27 +293,14 @@ def test_a_command_that_cannot_run_gets_the_shells_statuses(far):
     assert "cannot run ./text: Permission denied" in run.stderr
 
 
-@pytest.mark.parametrize("first_line", [None, "#!{static} -x", "#!/usr/bin/env paging-static"])
-def test_a_static_program_is_pointed_out_before_it_starts(far, first_line):
-    static = Path(program("paging-static"))
-    command = static.name
-    if first_line:
-        command = far.directory / "script"
-        command.write_text(first_line.format(static=static) + "\n")
-        command.chmod(0o755)
-    path = {"PATH": f"{static.parent}:{os.environ['PATH']}"}
-    lines = far.run([command], env=path, stderr=subprocess.STDOUT).stdout.splitlines()
-    assert f"{static} is linked statically" in lines[0]
-    assert lines[-1] == "static"
-
-
-def test_go_and_setuid_programs_are_pointed_out(far):
-    # Go's linker gives every program this section.
-    (far.directory / "note").write_text("go")
-    far.plain(["objcopy", "--add-section", ".go.buildinfo=note", shutil.which("true"), "server"])
-    assert "is a Go program" in far.run(["./server"]).stderr
-
-    setuid = Path(shutil.copy(shutil.which("true"), far.directory))
+@pytest.mark.parametrize("first_line", [None, "#!{setuid} -x", "#!/usr/bin/env other"])
+def test_a_setuid_program_is_pointed_out_before_it_starts(far, first_line):
+    command = setuid = Path(shutil.copy(shutil.which("true"), far.directory / "other"))
     os.chown(setuid, 65534, 65534)
     setuid.chmod(0o4755)
-    assert "setuid" in far.run([setuid]).stderr
+    if first_line:
+        command = far.directory / "script"
+        command.write_text(first_line.format(setuid=setuid) + "\n")
+        command.chmod(0o755)
+    path = {"PATH": f"{far.directory}:{os.environ['PATH']}"}
+    assert f"{setuid} gains privilege" in far.run([command], env=path).stderr

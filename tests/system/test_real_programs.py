@@ -12,6 +12,7 @@ from pathlib import Path
 from time import sleep
 
 import pytest
+from builds import built
 from harness import KIB, MIB, PATIENCE, ROOT, program, within_memory
 
 FULL = os.environ.get("FAR_FULL") == "1"
@@ -140,6 +141,24 @@ def test_open_mpi_and_its_memory_hooks(far):
     result = json.loads(run.stdout)
     assert (result["wrong"], result["child"]) == (0, 0)
     assert result["local_pages"] * 4 * KIB <= 8 * MIB
+
+
+def test_fortran_with_a_common_block_and_mpi(far):
+    launcher = [installed("mpirun"), "--allow-run-as-root", "--oversubscribe", "-np", 2]
+    loopback = {f"OMPI_MCA_{part}_tcp_if_include": "lo" for part in ("oob", "btl")}
+    same_in_far_memory(far, [*launcher, built("common")], env=loopback | {"UCX_TLS": "self,sm"})
+
+
+def test_busybox_which_is_static(far):
+    script = f'BEGIN {{ for (n = 0; n < {SIZE_MIB * 1200}; n++) kept[n] = sprintf("%900d", n)\n'
+    script += "for (n = 0; n in kept; n++) sum += kept[n]; print sum }"
+    same_in_far_memory(far, [installed("busybox"), "awk", script])
+
+
+def test_gofmt_which_is_static(far):
+    functions = (f"func f{n}(a,b int) int {{ return a*{n}+b }}\n" for n in range(SIZE_MIB * 700))
+    (far.directory / "large.go").write_text("package large\n" + "".join(functions))
+    same_in_far_memory(far, ["bash", "-o", "pipefail", "-c", "/usr/bin/gofmt large.go | sha256sum"])
 
 
 def with_allocator(library):

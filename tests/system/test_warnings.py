@@ -21,12 +21,12 @@ CATCHES_SIGINT = """if True:
 """
 
 
-def unseen(steps, kind=""):
-    return [program("unseen" + kind), *steps.split()]
+def unseen(steps):
+    return [program("unseen"), *steps.split()]
 
 
-def in_script(words):
-    return ["sh", "-c", '"$@"; exit', "sh", *words]
+def with_large_stack(steps):
+    return ["prlimit", f"--stack={128 * MIB}", *unseen(steps)]
 
 
 def start(far, words, flags=(), fard=None):
@@ -98,21 +98,14 @@ def test_small_programs_mapped_files_and_children_get_no_warning(far):
         assert run.stats["peak_resident_bytes"] > 0
 
 
-def as_go(far):
-    # Go's linker gives every program this section.
-    (far.directory / "note").write_text("go")
-    far.plain(["objcopy", "--add-section", ".go.buildinfo=note", program("unseen"), "server"])
-    return in_script(["./server", "raw", "pause"])
-
-
 UNHELPED = {
-    "static": (lambda _: unseen("heap pause", "-static"), "never attached", "linked statically"),
-    "script": (lambda _: in_script(unseen("raw pause", "-static")), "never attached", "statically"),
-    "go": (as_go, "never attached", "is a Go program"),
     "env": (lambda _: ["env", "-i", *unseen("heap pause")], "never attached", "lost LD_PRELOAD"),
-    "global": (lambda _: unseen("global pause"), "never attached", "global variables"),
-    "raw": (lambda _: unseen("raw pause"), "never attached", "raw system calls"),
-    "both": (lambda _: unseen("heap global pause"), "over its budget", "global variables"),
+    "filter": (
+        lambda _: [program("sandboxed"), "filter", "fill", "pause"],
+        "never attached",
+        "seccomp",
+    ),
+    "stack": (lambda _: with_large_stack("heap stack pause"), "over its budget", "as in stacks"),
     "shared": (lambda _: unseen("shared pause"), "over its budget", "shared mappings"),
     "locked": (lambda _: unseen("locked pause"), "over its budget", "locked"),
 }
@@ -128,19 +121,22 @@ def test_strict_ends_a_job_that_far_does_not_help_and_gives_the_cause(far, case)
     assert [cause in warning for warning in warnings(far) if what in warning] == [True]
 
 
-@pytest.mark.parametrize("steps", ["global", "heap global"])
+@pytest.mark.parametrize("steps", ["stack", "heap stack"])
 def test_a_job_that_ends_at_once_is_warned_too_and_keeps_its_status(far, steps):
     fard = far.fard()
-    run = far.run(unseen(steps), "8M", fard=fard)
+    run = far.run(with_large_stack(steps), "8M", fard=fard)
     (warning,) = run.stats["warnings"]
-    assert "global variables" in warning
+    assert "as in stacks" in warning
     assert run.stderr == f"far: warning: {warning}\n"
     assert run.stats["peak_resident_bytes"] >= 96 * MIB
-    assert far.run(unseen(steps), "8M", flags=STRICT, fard=fard, check=False).returncode == 125
+    assert (
+        far.run(with_large_stack(steps), "8M", flags=STRICT, fard=fard, check=False).returncode
+        == 125
+    )
 
 
 def test_strict_ends_every_process_of_the_job(far):
-    script = 'exec 3<&0; setsid "$@" stubborn pause global pause <&3 & wait'
+    script = 'exec 3<&0; setsid "$@" stubborn pause shared pause <&3 & wait'
     process = start(far, ["sh", "-c", script, "sh", *unseen("")], STRICT, far.fard())
     pid = await_pause(process)
     go_on(process)
@@ -151,7 +147,7 @@ def test_strict_ends_every_process_of_the_job(far):
 def test_status_and_the_metrics_show_the_peak_and_the_warning_also_after_a_restart(far):
     node = far.node()
     fard = far.fard([node], METRICS, name="host")
-    process = start(far, unseen("heap global pause"), ["--name=big"], fard)
+    process = start(far, unseen("heap shared pause"), ["--name=big"], fard)
     await_pause(process)
     await_warning(process, "over its budget")
     wait_until(lambda: only_job(far, fard)["peak_resident_bytes"] >= 96 * MIB, "the peak is known")

@@ -65,7 +65,7 @@ class Host:
         return message(HELLO, struct.pack("<Q", 8 * MIB)).ljust(size, b"\0")
 
 
-def message(kind, body=b"", version=7):
+def message(kind, body=b"", version=8):
     return struct.pack("<4sHH", b"fars", version, kind) + body
 
 

@@ -57,6 +57,7 @@ void KernelSpace::connect(UntrustedSocket& socket, const shim::Token& token, con
     process_->mirror.edit()->line_area_size = line_area_size;
     channel_ = SharedMemory::create("far-channel", shim::channel_file_size(line_area_size));
   }
+  channel()->dismissed = 0;
   const std::array descriptors{userfault_.fd().get(), channel_.fd().get(), device.get()};
   const shim::Attached answer{.token = token,
                               .has_gate = has_gate() && process_->record.has_own_gate ? 1U : 0U};
@@ -225,6 +226,15 @@ bool KernelSpace::owns(const Userfault& gate) const {
 void KernelSpace::nudge() {
   // If the socket is full, the evictor has nudges enough.
   static_cast<void>(socket_.send(shim::encode(shim::Nudge{})));
+}
+
+void KernelSpace::dismiss_evictor() {
+  process_->mirror.edit()->has_own_gate = false;
+  hold();
+  // First, since an evictor that came back to the next daemon would bring a Channel that it lacks.
+  channel()->dismissed = 1;
+  process_->mirror.edit()->has_channel = false;
+  disconnect();
 }
 
 std::unique_ptr<AddressSpace> KernelSpace::adopt_child(int descriptor) {

@@ -73,6 +73,7 @@ class KernelSpace final : public AddressSpace {
     return read_from(userfault_, messages);
   }
   Status watch(PageRange range) override { return userfault_.watch(range, Userfault::Mode::paged); }
+  Status unwatch(PageRange range) override { return userfault_.unwatch(range); }
   Progress copy(PageRange target, const std::byte* source, Waiters waiters) override {
     return userfault_.copy(target, source, waiters);
   }
@@ -92,6 +93,7 @@ class KernelSpace final : public AddressSpace {
   shim::Channel* channel() override { return channel_.as<shim::Channel>(); }
   bool connected() const override { return socket_.valid(); }
   void nudge() override;
+  void dismiss_evictor() override;
   void wake_threads(std::atomic<std::uint32_t>& futex) override {
     SharedMemory::wake_waiters(futex);
   }

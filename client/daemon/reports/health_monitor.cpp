@@ -32,9 +32,7 @@ std::string why_over_budget(const Job& job, Unreclaimable memory) {
       Cause{stuck, "is locked, pinned or read-only, and cannot leave"},
       Cause{heap.beyond(to_bytes(job.budget()) + stuck),
             "of heap did not leave: a process was stopped, attached late, or came from a raw fork"},
-      Cause{memory.anonymous.beyond(heap),
-            "is outside the heap, in global variables, stacks or mappings made by raw system "
-            "calls, and cannot leave"}};
+      Cause{memory.anonymous.beyond(heap), "is outside the heap, as in stacks, and cannot leave"}};
   const Cause& chief = *std::ranges::max_element(causes, {}, &Cause::first);
   return fmt::format("{} {}", format_size(chief.first), chief.second);
 }
@@ -194,6 +192,7 @@ std::unique_ptr<shim::Health> HealthMonitor::answer(Job& job, const shim::AskHea
   History& history = history_of(job);
   history.is_watched = true;
   job.note_resident(std::min(ask.peak_resident, to_bytes(kUserSpace.size())));
+  note_unattached(job, ask.peak_shared, ask.peak_file);
   raise(job, Concern::never_attached, ask.never_attached.view());
 
   auto health = std::make_unique<shim::Health>();

@@ -223,7 +223,6 @@ void publish_figures(const Process& process) {
   if (channel == nullptr) return;
   const Job& job = process.job;
   channel->paging.store(is_worth_freeing(job) ? 1 : 0, std::memory_order_relaxed);
-  SectionCounters total;
   Pages kept_local;
   for (std::size_t index = 0; index < job.sections.size(); ++index) {
     const Section& section = job.sections[index];
@@ -231,11 +230,11 @@ void publish_figures(const Process& process) {
             {section.share.whole(), section.local(), section.kept_local(),
              job.keep_limit(section.share), section.line_caches},
             section.counters);
-    total += section.counters;
     kept_local += section.kept_local();
   }
   publish(channel->job_figures, job,
-          {job.budget(), job.resident(), kept_local, job.keep_limit(), job.line_caches()}, total);
+          {job.budget(), job.resident(), kept_local, job.keep_limit(), job.line_caches()},
+          job.counters());
 }
 
 }  // namespace far

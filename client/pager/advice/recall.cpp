@@ -122,7 +122,7 @@ void Recall::find_unheld_children() const {
 }
 
 void Recall::tend(Process& process) const {
-  const bool has_evictor = process.channel() != nullptr;
+  const bool has_evictor = process.channel() != nullptr && process.record.has_channel;
   const bool is_alone = has_evictor ? tend_crash(process) : tend_unheld(process);
   // A page that came during a core dump could miss the file, and lose its slot too.
   const bool is_dumping = has_evictor && process.fence.is_coming_home() && !is_alone;

@@ -9,6 +9,8 @@ using Kind = shim::Task::Kind;
 using Stage = shim::Task::State;
 
 constexpr Duration kPatience = std::chrono::milliseconds(100);
+/// A server may have hundreds of idle children, whose buffers would take up to 8 MiB each.
+constexpr Duration kIdleAfter = std::chrono::milliseconds(500);
 /// Scattered pages move one call at a time, and their room comes free only when all have.
 constexpr std::size_t kMostLines = 384;
 
@@ -55,7 +57,10 @@ void EvictorLink::post(Process& process) {
   task.kind = task.runs.empty() ? Kind::exchange : Kind::survey;
   if (task.kind == Kind::exchange) add_victims(process, task);
   const std::size_t installs = task.kind == Kind::exchange ? huge_pages_.load(process) : 0;
-  if (task.runs.empty() && installs == 0) return;
+  bool& has_worked = process.state<State>().has_worked;
+  const bool is_work = !task.runs.empty() || installs > 0;
+  if (!is_work && !(has_worked && now_ - task.since > kIdleAfter)) return;
+  has_worked = is_work;
   task.since = now_;
   promise_slots(process.job, task);
   if (process.record.key == KeyId::secret) process.mirror.edit()->key = store_.new_key();

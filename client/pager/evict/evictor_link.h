@@ -64,6 +64,8 @@ class EvictorLink {
  private:
   struct State {
     Task task;
+    /// The Channel's buffers have been used since they were last freed.
+    bool has_worked = false;
   };
 
   void post(Process& process);

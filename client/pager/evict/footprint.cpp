@@ -55,6 +55,13 @@ void sample_footprint(Process& process) {
   }
 }
 
+void note_unattached(Job& job, Bytes shared, Bytes file) {
+  StaysLocal& peak = job.state<JobSamples>().peak;
+  const Bytes most = to_bytes(kUserSpace.size());
+  peak.shared = std::max(peak.shared, std::min(shared, most));
+  peak.file = std::max(peak.file, std::min(file, most));
+}
+
 const JobFootprint& footprint_of(const Job& job) { return job.state<JobSamples>(); }
 
 Unreclaimable take_largest_process(Job& job) {

@@ -36,6 +36,8 @@ Bytes reported_size(const std::atomic<std::uint64_t>& bytes);
 
 /// Brings the job's figures up to date with this process.
 void sample_footprint(Process& process);
+/// What `far run` saw of a process that has no evictor.
+void note_unattached(Job& job, Bytes shared, Bytes file);
 const JobFootprint& footprint_of(const Job& job);
 /// The largest process that was sampled since the last call.
 Unreclaimable take_largest_process(Job& job);

@@ -35,6 +35,7 @@ class AddressSpace {
   virtual void report_as(Process& process) = 0;
   virtual Result<std::size_t> read(std::span<UserfaultMessage> messages) = 0;
   virtual Status watch(PageRange range) = 0;
+  virtual Status unwatch(PageRange range) = 0;
   /// The only call that a mover may make.
   virtual Progress copy(PageRange target, const std::byte* source, Waiters waiters) = 0;
   virtual Status poison(PageNumber page) = 0;
@@ -64,6 +65,8 @@ class AddressSpace {
   /// Whether an evictor is listening.
   virtual bool connected() const = 0;
   virtual void nudge() = 0;
+  /// Takes over what the evictor keeps open, and has it end. It must have no task.
+  virtual void dismiss_evictor() {}
   /// Wakes the threads that wait on a futex in its Channel or its LineArea.
   virtual void wake_threads(std::atomic<std::uint32_t>& futex) = 0;
   /// A LineArea and its caches. It comes with the Channel, if the job has short lines.

@@ -41,7 +41,8 @@ bool is_event(const UserfaultMessage& message) {
 
 bool has_request(const Process& process) {
   const shim::Channel* channel = process.channel();
-  return channel != nullptr && channel->asked != channel->answered;
+  return channel != nullptr &&
+         (channel->asked != channel->answered || channel->findings.count != 0);
 }
 
 bool moves_mappings(const UserfaultMessage& message) {
@@ -75,7 +76,7 @@ bool EventReader::catch_up(Process& process) {
   if (fence.is_behind() || process.job.quota.has_overdrawn_tables()) return false;
   const bool news = is_readable(process) && read(process);
   const bool may_answer = !fence.is_behind() && !fence.has_task() && !fence.has_copies();
-  return (may_answer && answer_request(process)) || news;
+  return (may_answer && (answer_request(process) || take_findings(process))) || news;
 }
 
 bool EventReader::read(Process& process) {
@@ -114,6 +115,8 @@ Instant EventReader::publish(const Process& process) const {
     channel->congested.store(fence.is_interrupted() ? 1 : 0, std::memory_order_relaxed);
   }
   fence.show_lines_current(fence.may_serve());
+  if (channel != nullptr)
+    channel->known_pages.store(process.pages.local().count, std::memory_order_relaxed);
   // By this the next daemon knows an old copy of the tables.
   if (channel != nullptr && channel->age_of_tables != process.mirror.age()) {
     channel->age_of_tables.store(process.mirror.age(), std::memory_order_relaxed);
@@ -286,6 +289,18 @@ bool EventReader::answer_request(Process& process) {
   if (!mappings_.on_request(process, request)) return false;
   channel->answered.store(asked);
   process.space->wake_threads(channel->answered);
+  return true;
+}
+
+bool EventReader::take_findings(Process& process) {
+  shim::Channel* channel = process.channel();
+  if (channel == nullptr || channel->findings.count == 0) return false;
+  auto& [count, ranges] = channel->findings;
+  for (std::size_t left = std::min<std::size_t>(count, ranges.size()); left > 0; --left) {
+    // Only the evictor that found them knows to check them before it evicts.
+    if (process.space->connected() && !mappings_.on_found(process, ranges[left - 1])) return false;
+    count = static_cast<std::uint32_t>(left - 1);
+  }
   return true;
 }
 

@@ -44,6 +44,7 @@ class EventReader {
   void note_race(Process& process, const UserfaultMessage& event) const;
   bool on_fork(Process& parent, bool replaying);
   bool answer_request(Process& process);
+  bool take_findings(Process& process);
 
   LayoutListener& listener_;
   Mappings& mappings_;

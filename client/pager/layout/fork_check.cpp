@@ -74,7 +74,7 @@ PageRange Probes::hole_at_start_of(PageRange region) {
                                  }));
   // The search can step over a small mapping. That gets a region again at its next fault, but its
   // remote pages would be lost and its local ones never leave, so every entry is asked about.
-  child_.pages.for_each(hole, [&](PageRange part, std::span<PageEntry>) {
+  child_.pages.view(hole, [&](PageRange part, std::span<const PageEntry>) {
     for (PageNumber page = part.first; page < std::min(part.end, hole.end); ++page) {
       if (!is_hole(page)) hole.end = page;
     }
@@ -96,14 +96,10 @@ void copy_tables(const Process& parent, Process& child) {
   for (Region region : parent.regions.within(kUserSpace)) {
     region.traits.kept_local = false;
     child.regions.assign(region.range, region.traits);
-    parent.pages.for_each(region.range, [&](PageRange part, std::span<PageEntry>) {
-      child.survey.add(part);
-      child.pages.entries(part);
-    });
-    parent.pages.for_each_slot(region.range, [&](PageNumber page, const PageEntry& entry) {
-      child.share_slot(page, entry.slot);
-    });
+    parent.pages.view(region.range,
+                      [&](PageRange part, std::span<const PageEntry>) { child.survey.add(part); });
   }
+  child.pages.inherit(parent.pages);
 }
 
 }  // namespace

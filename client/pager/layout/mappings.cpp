@@ -35,6 +35,26 @@ RegionTraits traits_of_growth(const Region& grown) {
   return traits;
 }
 
+bool has_room_for_region(Process& process) {
+  Quota& quota = process.job.quota;
+  return !quota.meets_limit(Resource::regions) && !quota.meets_table_limit() &&
+         process.regions.size() < kMostRegionsEach;
+}
+
+PageRange first_stored_in(Process& process, PageRange range) {
+  PageRange stored;
+  while (const auto chunk = process.pages.first_chunk_from(range.first.rounded_down(kChunkPages))) {
+    const PageRange part = range.within(PageRange::of(*chunk, kChunkPages));
+    if (part.empty()) break;
+    process.pages.for_each_slot(part, [&](PageNumber page, const PageEntry&) {
+      if (stored.empty() || stored.end == page) stored = hull_of(stored, only(page));
+    });
+    range.first = part.end;
+    if (!stored.empty() || range.empty()) break;
+  }
+  return stored;
+}
+
 /// Whether the shim has vouched that this discard leaves no survivors.
 bool is_shims_own_discard(const Process& process, PageRange range) {
   shim::Channel* channel = process.channel();
@@ -71,8 +91,8 @@ void Mappings::on_remove(Process& process, PageRange range) {
   const bool was_unknown = process.survey.remove(range);
   if (!is_shims_own_discard(process, range)) {
     if (was_unknown) process.survey.doubt(range);
-    process.pages.for_each(
-        range, [&](PageRange part, std::span<PageEntry>) { process.survey.doubt(part); });
+    process.pages.view(
+        range, [&](PageRange part, std::span<const PageEntry>) { process.survey.doubt(part); });
   }
   discard(process, range);
   process.trace(now_, Traced::discarded, range);
@@ -106,10 +126,21 @@ void Mappings::on_remap(Process& process, PageRange source, PageNumber target) {
 }
 
 bool Mappings::on_request(Process& process, const shim::Request& request) {
-  if (request.kind > RequestKind::extend) return true;
+  if (request.kind > RequestKind::dismiss_evictor) return true;
   // The caller's next call must not be taken for one that raced.
   if (!process.record.changes.empty()) return false;
   const PageRange range = request.range.within(kUserSpace);
+  if (request.kind == RequestKind::release) return release(process, range);
+  if (request.kind > RequestKind::extend) {
+    if (request.kind == RequestKind::find_stored) {
+      process.channel()->stored = first_stored_in(process, range);
+      return true;
+    }
+    // After a restart, one that has yet to come back would undo it.
+    const bool is_there = process.space->connected();
+    if (is_there) process.space->dismiss_evictor();
+    return is_there;
+  }
   // An old mapping's event is late. Were the call to return now, an unmap or a discard of the new
   // mapping could overtake that event, and hit the old one's pages.
   const bool overruns = !range.empty() && process.regions.first_within(range);
@@ -134,17 +165,70 @@ void Mappings::track(Process& process, const shim::Request& request) {
     traits.section = static_cast<std::uint8_t>(request.section);
   }
   // Pages of a grown part may have been faulted in already, for example by mlock.
-  if (request.kind != RequestKind::extend) {
-    park(process, range);
-    Quota& quota = process.job.quota;
-    if (quota.meets_limit(Resource::regions) || quota.meets_table_limit()) return;
-    if (process.regions.size() >= kMostRegionsEach || !process.space->watch(range).ok()) return;
+  if (request.kind == RequestKind::extend) {
+    process.regions.assign(range, traits);
+    return process.trace(now_, Traced::extended, range, request.section);
   }
-  process.regions.assign(range, traits);
-  const bool is_new = request.kind != RequestKind::extend;
-  if (is_new) ++process.job.sections[traits.section].mappings;
-  process.trace(now_, is_new ? Traced::mapped : Traced::extended, range, request.section);
+  park(process, range);
+  if (!has_room_for_region(process) || !process.space->watch(range).ok()) return;
+  add_region(process, range, traits);
   if (request.kind == RequestKind::track_populated) process.survey.add(range);
+}
+
+void Mappings::add_region(Process& process, PageRange range, RegionTraits traits) {
+  process.regions.assign(range, traits);
+  ++process.job.sections[traits.section].mappings;
+  process.trace(now_, Traced::mapped, range, traits.section);
+}
+
+bool Mappings::on_found(Process& process, PageRange range) {
+  if (!process.fence.may_serve() || process.fence.has_parked() ||
+      !process.fence.check_quiet().ok()) {
+    return false;
+  }
+  // An earlier try may have got part of the way, and a fault may have made a region since.
+  range = range.within(kUserSpace);
+  for (PageRange rest = range; !rest.empty();) {
+    const std::optional<Region> known = process.regions.first_within(rest);
+    const PageRange gap{rest.first, known ? known->range.first : rest.end};
+    if (!gap.empty() && !adopt(process, gap)) return false;
+    rest.first = known ? known->range.end : rest.end;
+  }
+  if (process.regions.first_within(range)) process.survey.add(range);
+  return true;
+}
+
+// Nothing held the program meanwhile, and registering skips gaps. A region over one would take the
+// pages of a later mapping, which would then read as zeros.
+bool Mappings::adopt(Process& process, PageRange range) {
+  constexpr std::size_t kMostProbes = 64;
+  if (!has_room_for_region(process) || !process.space->watch(range).ok()) return true;
+  std::vector<PageRange> parts{range};
+  for (std::size_t next = 0; next < std::min(parts.size(), kMostProbes); ++next) {
+    const PageRange part = parts[next];
+    const Status status = process.fence.check_registered(part);
+    if (EventFence::is_refusal(status)) return false;
+    if (status.ok()) {
+      add_region(process, part, {});
+    } else if (status.code != ENOENT) {
+      // Shared memory has taken its place.
+      static_cast<void>(process.space->unwatch(part));
+    } else if (const PageNumber middle = part.first + part.size() / 2; middle > part.first) {
+      parts.insert(parts.end(), {{part.first, middle}, {middle, part.end}});
+    }
+  }
+  return true;
+}
+
+bool Mappings::release(Process& process, PageRange range) {
+  if (process.fence.has_parked() || !process.fence.check_quiet().ok()) return false;
+  for (const Region& region : process.regions.within(range)) {
+    if (process.is_undecidable(region.range) || !process.space->unwatch(region.range).ok())
+      continue;
+    erase(process, region.range);
+    process.trace(now_, Traced::unmapped, region.range);
+  }
+  return true;
 }
 
 void Mappings::give_up_on(Process& process, PageRange range) {
@@ -169,6 +253,7 @@ void Mappings::drop_all(Process& process) {
 }
 
 void Mappings::discard(Process& process, PageRange range) {
+  process.pages.drop_shared(range);
   listener_.on_vacated(process, range);
   process.release_slots(range);
   process.pages.trim(range);

@@ -19,6 +19,8 @@ class Mappings {
   void on_remap(Process& process, PageRange source, PageNumber target);
   /// Returns false if the request has to wait.
   bool on_request(Process& process, const shim::Request& request);
+  /// Makes heap of a mapping that the evictor found. Returns false if it has to wait.
+  bool on_found(Process& process, PageRange range);
   /// A raw mremap that grows a mapping raises no event for the new part. This gives `page`, which
   /// has no region, one if it is registered. Fails as check_registered() does.
   static Status track_growth(Process& process, PageNumber page);
@@ -37,6 +39,9 @@ class Mappings {
   void move(Process& process, PageRange source, PageNumber target);
   void park(Process& process, PageRange range);
   void track(Process& process, const shim::Request& request);
+  bool adopt(Process& process, PageRange range);
+  bool release(Process& process, PageRange range);
+  void add_region(Process& process, PageRange range, RegionTraits traits);
 
   LayoutListener& listener_;
   const Instant& now_;

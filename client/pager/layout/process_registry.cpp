@@ -22,9 +22,10 @@ ProcessRegistry::ProcessRegistry(Tables& tables, PatchedStore& store, JobRegistr
                                  TokenSource tokens)
     : tables_(tables), store_(store), jobs_(jobs), tokens_(std::move(tokens)) {
   const auto sections_of = [&](std::uint32_t job) { return jobs.find(job)->sections.size(); };
+  PageTable::SharedChunks shared;
   for (auto& [id, records] : select_sound_copies(tables, store, sections_of)) {
     Process& process = insert(id, *jobs.find(tables.processes[records.process].record().job));
-    process.recover(tables, records);
+    process.recover(tables, records, shared);
     process.fence.set_parked(process.regions.first_within(kParkedSpace).has_value());
     process.update_bill(0, {});
   }

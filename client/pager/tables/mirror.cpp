@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <atomic>
+#include <set>
 
 namespace far {
 namespace {
@@ -43,6 +44,26 @@ std::uint64_t hash_of(PageNumber page, Slot slot) {
   return slot == Slot::none ? 0 : hash_words(Part::slot, page.index, slot);
 }
 
+std::uint64_t hash_of(const ChunkRecord& chunk) {
+  std::uint64_t sum = 0;
+  for (std::size_t index = 0; index < chunk.slots.size(); ++index) {
+    sum += hash_of(chunk.first + Pages{index}, chunk.slots[index]);
+  }
+  return sum;
+}
+
+/// Leaves out those that name no shared chunk, or that a kill left beside their replacement.
+void drop_dead_links(const Tables& tables, SavedRecords& records) {
+  std::set<PageNumber> own;
+  for (const std::uint32_t number : records.chunks) own.insert(tables.chunks[number].first);
+  std::erase_if(records.links, [&](std::uint32_t link) {
+    const std::uint32_t number = tables.links[link].chunk;
+    return number >= tables.chunks.size() ||
+           tables.chunks[number].used_by != ChunkRecord::kShared ||
+           own.contains(tables.chunks[number].first);
+  });
+}
+
 std::uint64_t checksum_of(const Tables& tables, const SavedRecords& records) {
   const SavedProcess& saved = tables.processes[records.process];
   std::uint64_t sum = hash_of(saved.used_by, saved.record()) + hash_of(saved.window);
@@ -52,13 +73,8 @@ std::uint64_t checksum_of(const Tables& tables, const SavedRecords& records) {
   for (const std::uint32_t number : records.regions) {
     sum += hash_of(tables.regions[number].range, tables.regions[number].traits);
   }
-  for (const std::uint32_t number : records.chunks) {
-    PageNumber page = tables.chunks[number].first;
-    for (const Slot slot : tables.chunks[number].slots) {
-      sum += hash_of(page, slot);
-      ++page;
-    }
-  }
+  for (const std::uint32_t number : records.all_chunks(tables))
+    sum += hash_of(tables.chunks[number]);
   return sum;
 }
 
@@ -72,6 +88,12 @@ void store_whole(Word& word, std::type_identity_t<Word> value) {
 }
 
 }  // namespace
+
+std::vector<std::uint32_t> SavedRecords::all_chunks(const Tables& tables) const {
+  std::vector<std::uint32_t> all = chunks;
+  for (const std::uint32_t link : links) all.push_back(tables.links[link].chunk);
+  return all;
+}
 
 std::map<ProcessId, SavedRecords> find_saved(const Tables& tables) {
   std::map<ProcessId, SavedRecords> found;
@@ -87,6 +109,8 @@ std::map<ProcessId, SavedRecords> find_saved(const Tables& tables) {
   };
   collect(tables.regions, &SavedRecords::regions);
   collect(tables.chunks, &SavedRecords::chunks);
+  collect(tables.links, &SavedRecords::links);
+  for (auto& [process, records] : found) drop_dead_links(tables, records);
   return found;
 }
 
@@ -145,6 +169,9 @@ void Mirror::adopt(const SavedRecords& records) {
   for (const std::uint32_t number : records.chunks) {
     chunks_[tables_.chunks[number].first.index] = number;
   }
+  for (const std::uint32_t number : records.links) {
+    links_[tables_.chunks[tables_.links[number].chunk].first.index] = number;
+  }
   update_bill();
   write_stub(false);
 }
@@ -162,7 +189,13 @@ void Mirror::drop_copy() {
   saved_ = nullptr;
   for (const auto& [first, number] : std::exchange(regions_, {})) tables_.regions.release(number);
   for (const auto& [first, number] : std::exchange(chunks_, {})) tables_.chunks.release(number);
+  for (const auto& [first, number] : std::exchange(links_, {})) tables_.links.release(number);
   bill_.set(Resource::state_bytes, 0);
+}
+
+void Mirror::give_up_copy() {
+  write_stub(true);
+  drop_copy();
 }
 
 bool Mirror::count_change() {
@@ -172,7 +205,8 @@ bool Mirror::count_change() {
 }
 
 void Mirror::update_bill() {
-  bill_.set(Resource::state_bytes, bytes_for(regions_.size(), chunks_.size()));
+  // A link may need a chunk at any time.
+  bill_.set(Resource::state_bytes, bytes_for(regions_.size(), chunks_.size() + links_.size()));
 }
 
 template <typename Record>
@@ -180,8 +214,7 @@ Record* Mirror::allocate(RecordFile<Record>& file, Numbers& numbers, PageNumber 
   if (!count_change()) return nullptr;
   if (account_.room(Resource::state_bytes) < sizeof(Record) ||
       !file.reserve(1, Growth::leave_room).ok()) {
-    write_stub(true);
-    drop_copy();
+    give_up_copy();
     return nullptr;
   }
   const std::uint32_t number = numbers[first.index] = file.allocate();
@@ -290,6 +323,47 @@ void Mirror::remove_chunk(PageNumber first) {
   if (!is_saved()) return;
   tables_.chunks.release(chunks_.extract(first.index).mapped());
   update_bill();
+}
+
+void Mirror::add_link(PageNumber first, SharedRecord& shared, const Fill& fill) {
+  if (is_saved() && !shared.number) {
+    if (!tables_.chunks.reserve(1, Growth::leave_room).ok()) return give_up_copy();
+    const std::uint32_t number = tables_.chunks.allocate();
+    tables_.chunks[number].first = first;
+    fill(tables_.chunks[number].slots);
+    store_whole(tables_.chunks[number].used_by, ChunkRecord::kShared);
+    shared = recover_shared(number);
+  }
+  LinkRecord* link = allocate(tables_.links, links_, first);
+  if (link == nullptr) return;
+  link->chunk = shared.number.value_or(0);
+  commit(link->used_by, id_, shared.sum);
+}
+
+void Mirror::unshare_chunk(PageNumber first, const Fill& fill) {
+  ChunkRecord* record = allocate(tables_.chunks, chunks_, first);
+  if (record == nullptr) return;
+  record->first = first;
+  fill(record->slots);
+  store_whole(record->used_by, id_);
+  tables_.links.release(links_.extract(first.index).mapped());
+  update_bill();
+}
+
+void Mirror::remove_link(PageNumber first, const SharedRecord& shared) {
+  if (!count_change()) return;
+  const std::uint32_t number = links_.extract(first.index).mapped();
+  commit(tables_.links[number].used_by, 0, -shared.sum);
+  tables_.links.release(number);
+  update_bill();
+}
+
+SharedRecord Mirror::recover_shared(std::uint32_t number) const {
+  return {number, hash_of(tables_.chunks[number])};
+}
+
+void Mirror::remove_shared(const SharedRecord& shared) {
+  if (shared.number) tables_.chunks.release(*shared.number);
 }
 
 }  // namespace far

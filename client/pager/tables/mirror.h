@@ -17,6 +17,17 @@ struct SavedRecords {
   std::uint32_t process = 0;
   std::vector<std::uint32_t> regions;
   std::vector<std::uint32_t> chunks;
+  std::vector<std::uint32_t> links;
+
+  /// Its own chunks, and those that its links name.
+  std::vector<std::uint32_t> all_chunks(const Tables& tables) const;
+};
+
+/// The one record of a chunk that processes share. It is made for the first copy that needs it.
+struct SharedRecord {
+  std::optional<std::uint32_t> number;
+  /// What it adds to the checksum of each.
+  std::uint64_t sum = 0;
 };
 
 /// Sorts the records by the processes that they claim to be of. Records of no process are left out.
@@ -91,6 +102,16 @@ class Mirror {
   /// It must have no slots left.
   void remove_chunk(PageNumber first);
 
+  /// Writes a shared chunk's slots.
+  using Fill = std::function<void(std::span<Slot>)>;
+  void add_link(PageNumber first, SharedRecord& shared, const Fill& fill);
+  /// Puts a chunk of its own, with the same slots, in place of a link.
+  void unshare_chunk(PageNumber first, const Fill& fill);
+  void remove_link(PageNumber first, const SharedRecord& shared);
+  SharedRecord recover_shared(std::uint32_t number) const;
+  /// No link may name it any more.
+  void remove_shared(const SharedRecord& shared);
+
  private:
   /// Record numbers, by the first page.
   using Numbers = std::unordered_map<std::uint64_t, std::uint32_t>;
@@ -103,6 +124,7 @@ class Mirror {
   template <typename Record>
   Record* allocate(RecordFile<Record>& file, Numbers& numbers, PageNumber first);
   void drop_copy();
+  void give_up_copy();
   void write_record();
   void set_last_word(std::size_t index, std::uint64_t word);
   void write_stub(bool lacks_room);
@@ -123,6 +145,7 @@ class Mirror {
   std::uint32_t number_ = 0;
   Numbers regions_;
   Numbers chunks_;
+  Numbers links_;
   // As they were last written to the copy.
   std::uint64_t sum_ = 0;
   std::uint64_t record_hash_ = 0;

@@ -77,36 +77,55 @@ class PageEntry {
   std::uint32_t belief_ = 0;
 };
 
-/// One process's page entries, kept only for the chunks that it uses.
-class PageTable {
- public:
-  explicit PageTable(Mirror& mirror) : mirror_(mirror) {}
+/// Counts the holders of slots.
+struct SlotHolding {
+  std::function<void(Slot)> retain;
+  std::function<void(Slot)> release;
+};
 
-  /// Takes back a record that the Mirror has adopted.
+/// One process's page entries, kept only for the chunks that it uses.
+///
+/// A fork's children share one copy of each chunk, which holds its slots once for them all. A child
+/// gets its own when any call here but view() reaches that chunk's entries.
+class PageTable {
+  struct SharedChunk;
+
+ public:
+  /// By their records' numbers.
+  using SharedChunks = std::map<std::uint32_t, std::shared_ptr<SharedChunk>>;
+
+  PageTable(Mirror& mirror, SlotHolding holding) : mirror_(mirror), holding_(std::move(holding)) {}
+
+  /// These take back a record that the Mirror has adopted, and hold its slots.
   void recover(const ChunkRecord& record);
+  void recover_shared(const ChunkRecord& record, std::uint32_t number, SharedChunks& known);
+  /// For an empty table, before it is saved: takes on the slots of a parent's.
+  void inherit(const PageTable& parent);
+  /// Lets go of the shared chunks that lie wholly in `range`, with their slots.
+  void drop_shared(PageRange range);
   /// Adds everything to a Mirror that is being saved.
   void save() const;
 
-  std::size_t chunk_count() const { return ordered_.size(); }
+  std::size_t chunk_count() const { return ordered_.size() + shared_.size(); }
   /// The pages that have a slot, and those of them that are not local.
   Pages slots() const { return slots_; }
   Pages remote() const { return remote_; }
+  Pages local() const { return local_; }
   /// Null if the page's chunk has no record, in which case the page is absent and zero.
   PageEntry* find(PageNumber page) const;
   /// The start of the first recorded chunk that starts at or after `page`.
-  std::optional<PageNumber> first_chunk_from(PageNumber page) const {
-    const auto found = ordered_.lower_bound(page);
-    return found == ordered_.end() ? std::nullopt : std::optional(found->first);
-  }
+  std::optional<PageNumber> first_chunk_from(PageNumber page) const;
   /// The entries of `range`, which lies in one chunk. They stay in place until trim().
   std::span<PageEntry> entries(PageRange range);
   void set_slot(PageNumber page, Slot slot);
   void on_arrived(PageEntry& entry, LineId line) {
     if (entry.slot != Slot::none) remote_ -= Pages{1};
+    local_ += Pages{1};
     entry.belief_ = PageEntry::kLocal | line;
   }
   void on_left(PageEntry& entry, Ghost ghost) {
     if (entry.slot != Slot::none) remote_ += Pages{1};
+    local_ -= Pages{1};
     entry.set_absent(ghost);
   }
   /// Whether a huge page that moved into the page's chunk would be split. Only a belief.
@@ -123,12 +142,17 @@ class PageTable {
   /// Calls `visit(PageRange, std::span<PageEntry>)` for each recorded chunk's part of `range`.
   template <typename Visit>
   void for_each(PageRange range, Visit visit) const {
-    if (range.empty()) return;
-    for (auto at = ordered_.lower_bound(range.first.rounded_down(kChunkPages));
-         at != ordered_.end() && at->first < range.end; ++at) {
-      const PageRange part = range.within(PageRange::of(at->first, kChunkPages));
-      visit(part, slice(*at->second, part));
-    }
+    unshare(range);
+    visit_in(ordered_, range, visit);
+  }
+  /// The same with constant entries, and in no order.
+  template <typename Visit>
+  void view(PageRange range, Visit visit) const {
+    const auto look = [&](PageRange part, std::span<const PageEntry> entries) {
+      visit(part, entries);
+    };
+    visit_in(ordered_, range, look);
+    visit_in(shared_, range, look);
   }
   /// Calls `visit(PageNumber, PageEntry&)` for each page of `range` that has a slot.
   template <typename Visit>
@@ -142,26 +166,57 @@ class PageTable {
   }
 
  private:
+  using Entries = std::array<PageEntry, kChunkPages.count>;
+  struct SharedChunk {
+    /// None is local.
+    Entries entries;
+    Pages slots;
+    SharedRecord record;
+  };
   struct Chunk {
     /// The kernel is believed to keep a table of small pages for it, even an empty one.
     bool split = false;
     ChunkNote note;
-    std::array<PageEntry, kChunkPages.count> entries;
+    /// What children got of it, until a slot changes.
+    std::weak_ptr<SharedChunk> copy;
+    Entries entries;
   };
+  using Shared = std::map<PageNumber, std::shared_ptr<SharedChunk>>;
+
+  template <typename Chunks, typename Visit>
+  static void visit_in(const Chunks& chunks, PageRange range, Visit& visit) {
+    if (range.empty()) return;
+    for (auto at = chunks.lower_bound(range.first.rounded_down(kChunkPages));
+         at != chunks.end() && at->first < range.end; ++at) {
+      const PageRange part = range.within(PageRange::of(at->first, kChunkPages));
+      visit(part, slice(at->second->entries, part));
+    }
+  }
+  static std::span<PageEntry> slice(Entries& entries, PageRange range) {
+    return std::span(entries).subspan(range.first.index % kChunkPages.count, range.size().count);
+  }
+  static Mirror::Fill slots_of(const SharedChunk& chunk);
 
   Chunk* chunk_of(PageNumber page) const;
-  Chunk& add_chunk(PageNumber first);
-  static std::span<PageEntry> slice(Chunk& chunk, PageRange range) {
-    return std::span(chunk.entries)
-        .subspan(range.first.index % kChunkPages.count, range.size().count);
-  }
+  Chunk& ensure_chunk(PageNumber page);
+  Chunk& add_chunk(PageNumber first) const;
+  /// Gives empty entries further references to the slots of `source`, and returns how many.
+  template <typename Source>
+  Pages hold(Entries& entries, const Source& source) const;
+  void add_shared(PageNumber first, std::shared_ptr<SharedChunk> chunk);
+  void unshare(PageRange range) const;
+  void let_go(Shared::iterator place) const;
 
   Mirror& mirror_;
-  std::map<PageNumber, std::unique_ptr<Chunk>> ordered_;
+  SlotHolding holding_;
+  // Mutable, since a chunk that moves from the last to the others says the same.
+  mutable std::map<PageNumber, std::unique_ptr<Chunk>> ordered_;
   /// The same chunks, for a miss that must not walk a tree.
-  std::unordered_map<std::uint64_t, Chunk*> hashed_;
+  mutable std::unordered_map<std::uint64_t, Chunk*> hashed_;
+  mutable Shared shared_;
   Pages slots_;
   Pages remote_;
+  Pages local_;
 };
 
 /// A chunk of what a page with no slot holds.

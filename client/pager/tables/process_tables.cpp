@@ -9,15 +9,18 @@ void ProcessTables::save() {
   });
 }
 
-void ProcessTables::recover(const Tables& tables, SavedRecords& records) {
+void ProcessTables::recover(const Tables& tables, SavedRecords& records,
+                            PageTable::SharedChunks& shared) {
   mirror.adopt(records);
   std::ranges::sort(records.regions, {},
                     [&](std::uint32_t number) { return tables.regions[number].range.first; });
   for (const std::uint32_t number : records.regions)
     regions.recover(tables.regions[number].region());
   for (const std::uint32_t number : records.chunks) pages.recover(tables.chunks[number]);
-  pages.for_each_slot({PageNumber{}, kParkedSpace.end},
-                      [&](PageNumber, const PageEntry& entry) { store_.retain(entry.slot); });
+  for (const std::uint32_t link : records.links) {
+    const std::uint32_t number = tables.links[link].chunk;
+    pages.recover_shared(tables.chunks[number], number, shared);
+  }
 }
 
 void ProcessTables::release_slot(PageNumber page) {
@@ -38,11 +41,6 @@ void ProcessTables::release_patched_slots(PageRange range) {
   pages.for_each_slot(range, [&](PageNumber page, const PageEntry& entry) {
     if (store_.has_patches(entry.slot)) release_slot(page);
   });
-}
-
-void ProcessTables::share_slot(PageNumber page, Slot slot) {
-  pages.set_slot(page, slot);
-  store_.retain(slot);
 }
 
 bool ProcessTables::is_undecidable(PageRange range) const {

@@ -20,9 +20,18 @@ namespace far {
 using ProcessId = std::uint32_t;
 
 struct ChunkRecord {
+  /// In `used_by`, for one that never changes, and that LinkRecords name.
+  static constexpr ProcessId kShared = UINT32_MAX;
+
   ProcessId used_by;
   PageNumber first;
   std::array<Slot, kChunkPages.count> slots;
+};
+
+/// Gives a process a shared chunk, unless it has one of its own at that address.
+struct LinkRecord {
+  ProcessId used_by;
+  std::uint32_t chunk;
 };
 
 /// How the program says that it reads a region.
@@ -215,6 +224,7 @@ struct Tables {
         processes(file(directory, "processes"), kMostProcesses, jobs.size() > 0),
         regions(file(directory, "regions"), kMostRegions, jobs.size() > 0),
         chunks(file(directory, "pages"), kMostChunks, jobs.size() > 0),
+        links(file(directory, "links"), kMostChunks, jobs.size() > 0),
         stubs(file(directory, "stubs"), kMostProcesses, jobs.size() > 0),
         patches(file(directory, "patches")) {
     require(stubs.reserve_all(), "make room for state in " + directory.string());
@@ -224,6 +234,7 @@ struct Tables {
   RecordFile<SavedProcess> processes;
   RecordFile<RegionRecord> regions;
   RecordFile<ChunkRecord> chunks;
+  RecordFile<LinkRecord> links;
   RecordFile<StubRecord> stubs;
   /// Where the PatchLog is.
   std::filesystem::path patches;

@@ -53,7 +53,7 @@ bool makes_sense(const Tables& tables, const PageStore& store, const SavedRecord
                    record.changes.has_remap, record.changes.overflowed) &&
          std::ranges::all_of(saved.journal, is_possible) &&
          std::ranges::all_of(records.regions, is_region) &&
-         std::ranges::all_of(records.chunks, is_chunk);
+         std::ranges::all_of(records.all_chunks(tables), is_chunk);
 }
 
 template <typename Record, typename IsClaimed>
@@ -90,7 +90,17 @@ std::map<ProcessId, SavedRecords> select_sound_copies(
   });
   const auto has_process = [&](ProcessId id, std::uint32_t) { return copies.contains(id); };
   release_unclaimed(tables.regions, has_process);
-  release_unclaimed(tables.chunks, has_process);
+  std::set<std::uint32_t> links;
+  std::set<std::uint32_t> shared;
+  for (const auto& [id, records] : copies) {
+    links.insert(records.links.begin(), records.links.end());
+    for (const std::uint32_t link : records.links) shared.insert(tables.links[link].chunk);
+  }
+  release_unclaimed(tables.links,
+                    [&](ProcessId, std::uint32_t number) { return links.contains(number); });
+  release_unclaimed(tables.chunks, [&](ProcessId id, std::uint32_t number) {
+    return copies.contains(id) || shared.contains(number);
+  });
   return copies;
 }
 

@@ -1,3 +1,0 @@
-#include <cstdio>
-
-int main() { std::puts("static"); }
