@@ -21,6 +21,7 @@
 #include "cli/private_directory.h"
 #include "cli/program_check.h"
 #include "cli/report.h"
+#include "cli/static_programs.h"
 
 namespace far::cli {
 namespace {
@@ -112,6 +113,7 @@ std::map<std::string, std::string> shim_variables(const RunOptions& options,
                                                {"FAR_SOCKET", socket},
                                                {"FAR_JOB", std::string(hello.job.view())},
                                                {"FAR_REQUIRE", "1"}};
+  variables.merge(static_malloc_variables());
   variables["FAR_JOB_KEY"] = fmt::format("{:016x}{:016x}", hello.key[0], hello.key[1]);
   if (options.local) variables["FAR_LOCAL"] = std::to_string(options.local->count);
   // Also when empty or zero, since another far run may have set them.

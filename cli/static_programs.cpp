@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <sstream>
 
 #include "base/error.h"
@@ -22,11 +23,11 @@ constexpr int kTries = 20;
 /// A child that goes straight to exec needs none.
 constexpr Duration kChildGrace = std::chrono::milliseconds(50);
 
-std::vector<std::string> far_variables_of(pid_t pid) {
+std::vector<std::string> variables_of(pid_t pid, std::string_view prefix) {
   std::istringstream all(read_proc(pid, "environ"));
   std::vector<std::string> variables;
   for (std::string variable; std::getline(all, variable, '\0');) {
-    if (variable.starts_with("FAR_")) variables.push_back(variable);
+    if (variable.starts_with(prefix)) variables.push_back(variable);
   }
   return variables;
 }
@@ -38,6 +39,14 @@ bool has_own_memory(const ProcessFacts& process) {
 }
 
 }  // namespace
+
+std::map<std::string, std::string> static_malloc_variables() {
+  // Its realloc would move mappings by raw calls and touch nothing new between them, and fard can
+  // order raw calls only at a pause. That setting also stops the threshold from rising to 64 MiB.
+  const char* const threshold = std::getenv("MALLOC_TRIM_THRESHOLD_");
+  return {{"MALLOC_MMAP_MAX_", "0"},
+          {"MALLOC_TRIM_THRESHOLD_", threshold ? threshold : std::to_string(mib(64).count)}};
+}
 
 StaticPrograms::StaticPrograms(Bytes min_heap) : large_(std::max(min_heap, kLeastLarge)) {}
 
@@ -64,14 +73,13 @@ void StaticPrograms::help(const ProcessFacts& process, Seen& seen) {
       throw Error("it has a seccomp filter");
     return read_proc(pid, "auxv") == seen.auxiliary_vector;
   };
-  const Guest guest{shim_path(), process.name, far_variables_of(pid), is_still_wanted};
-  const auto is_key = [](const std::string& variable) {
-    return variable.starts_with("FAR_JOB_KEY=");
-  };
   const int tries_left = std::exchange(seen.tries_left, 0);
   // One without the job's key has left the job. A far run within it may have been quicker.
-  if (std::ranges::none_of(guest.environment, is_key) || runs_evictor(pid)) return;
+  if (variables_of(pid, "FAR_JOB_KEY=").empty() || runs_evictor(pid)) return;
+  const Guest guest{shim_path(), process.name, variables_of(pid, "FAR_"), is_still_wanted};
   try {
+    if (variables_of(pid, "MALLOC_MMAP_MAX_=") != std::vector<std::string>{"MALLOC_MMAP_MAX_=0"})
+      throw Error("its environment has lost MALLOC_MMAP_MAX_=0");
     if (!add_guest(pid, guest)) seen.tries_left = tries_left - 1;
   } catch (const std::exception& error) {
     if (read_proc(pid, "auxv") != seen.auxiliary_vector) return;

@@ -8,6 +8,9 @@
 
 namespace far::cli {
 
+/// The environment that makes a static glibc's malloc safe to give far memory.
+std::map<std::string, std::string> static_malloc_variables();
+
 /// Gives a guest to each of a job's processes that has grown large, and cannot load the shim.
 class StaticPrograms {
  public:

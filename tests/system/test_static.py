@@ -34,7 +34,8 @@ def finish(far, process, status=OWN_STATUS):
     run = far.finish(process, "\n", check=False)
     assert run.returncode == status, run.stderr
     run.stats = json.loads((far.directory / "stats").read_text())
-    run.assert_paged(SIZE_MIB // 2 * MIB)
+    # Not what was written, since a killed fard loses the last of its counts.
+    assert run.stats["fetched_bytes"] >= SIZE_MIB // 2 * MIB
     assert "local memory" not in run.stderr
     return run
 
@@ -136,6 +137,7 @@ def test_a_small_one_is_left_alone(far):
             "cannot load",
         ),
         ([program("sandboxed"), "mild-filter", "exec"], "seccomp filter"),
+        (["env", "-u", "MALLOC_MMAP_MAX_"], "MALLOC_MMAP_MAX_"),
     ],
 )
 def test_one_that_cannot_be_helped_runs_on_and_is_told_why(far, before, cause):
