@@ -76,7 +76,7 @@ void SimulatedDaemon::recover() {
       const auto is_it = [&](const UserfaultMessage& any) { return &any == &fork; };
       if (!parent->fence.has_task() || std::ranges::none_of(parent->mirror.journal(), is_it))
         continue;
-      return world_.one_in(8) && doomed.insert(parent->id).second;
+      return world_.one_in(4) && doomed.insert(parent->id).second;
     }
     return false;
   };

@@ -5,6 +5,7 @@ test_faults_storm.py runs this briefly, and scripts/fault-soak at length.
 """
 
 import argparse
+import contextlib
 import itertools
 import json
 import logging
@@ -317,7 +318,9 @@ def run_round(options, seed):
             faults, work = run_storm(far, seed, options.faults, options.transport, options.only)
         except BaseException:
             print(f"seed {seed} failed:", traceback.format_exc(), file=sys.stderr)
-            far.close()
+            # The output is for the report, and its reader drops it on a failure.
+            with contextlib.redirect_stdout(sys.stderr):
+                far.close()
             raise
         far.close(show_logs=False)
     print(f"seed {seed} passed: {faults.total()} faults", file=sys.stderr)

@@ -14,6 +14,8 @@ UNSAVED = "a restart of fard would stop"
 HEADER = 64
 CHUNK_RECORD = 16 + 512 * 4
 REGION_RECORD = 32
+LINK_RECORD = 8
+SHARED = 0xFFFFFFFF
 
 
 @pytest.fixture
@@ -73,7 +75,7 @@ def test_sixty_idle_children_fit_in_dockers_shm(far):
 
 
 def test_children_that_find_no_room_go_on_and_are_stopped_by_a_restart(far, small):
-    steps = "new:128M fill children:40 pause reap children:40 pause reap scan"
+    steps = "new:128M fill busy-children:40 pause reap busy-children:40 pause reap scan"
     process = start_paused(small, steps)
     wait_until(lambda: is_unsaved(small), "the job is warned")
     assert "state directory is full" in small.log()
@@ -187,8 +189,15 @@ DAMAGE = {
 }
 
 
+# An idle child has only links to the chunks that it shares.
+CHILD_DAMAGE = {
+    "shared": ("pages", lambda content, _: {two_entries(content, SHARED)[0]: bytes(4)}),
+    "no-links": ("chunk-links", zero_records(LINK_RECORD)),
+}
+
+
 def damage(cluster, kind, owner=1):
-    name, changes = DAMAGE[kind]
+    name, changes = (DAMAGE | CHILD_DAMAGE)[kind]
     path = cluster.state / "worker-0" / name
     with path.open("r+b") as file:
         for offset, content in changes(path.read_bytes(), owner).items():
@@ -232,11 +241,12 @@ def test_an_earlier_copy_of_the_whole_state_gives_no_earlier_page(far, cluster):
     assert "an old copy of a process's tables" in cluster.log()
 
 
+@pytest.mark.parametrize("kind", CHILD_DAMAGE)
 @pytest.mark.parametrize("keeper_too", [False, True])
-def test_a_raw_child_whose_tables_are_lost_gets_sigbus(far, cluster, keeper_too):
+def test_a_raw_child_whose_tables_are_lost_gets_sigbus(far, cluster, keeper_too, kind):
     process = start_paused(cluster, "new:32M fill raw-children:1 pause reap scan")
     cluster.end_fard(keeper_too=keeper_too)
-    damage(cluster, "zeroed", owner=2)
+    damage(cluster, kind, owner=2)
     cluster.start_fard()
     (status,) = far.finish(process, "\n").stdout.split()[1:]
     assert os.WTERMSIG(int(status)) == signal.SIGBUS

@@ -171,14 +171,15 @@ void Mappings::track(Process& process, const shim::Request& request) {
   }
   park(process, range);
   if (!has_room_for_region(process) || !process.space->watch(range).ok()) return;
-  add_region(process, range, traits);
+  add_region(process, range, traits, request.section);
   if (request.kind == RequestKind::track_populated) process.survey.add(range);
 }
 
-void Mappings::add_region(Process& process, PageRange range, RegionTraits traits) {
+void Mappings::add_region(Process& process, PageRange range, RegionTraits traits,
+                          std::uint32_t object) {
   process.regions.assign(range, traits);
   ++process.job.sections[traits.section].mappings;
-  process.trace(now_, Traced::mapped, range, traits.section);
+  process.trace(now_, Traced::mapped, range, object);
 }
 
 bool Mappings::on_found(Process& process, PageRange range) {
@@ -209,7 +210,7 @@ bool Mappings::adopt(Process& process, PageRange range) {
     const Status status = process.fence.check_registered(part);
     if (EventFence::is_refusal(status)) return false;
     if (status.ok()) {
-      add_region(process, part, {});
+      add_region(process, part, {}, 0);
     } else if (status.code != ENOENT) {
       // Shared memory has taken its place.
       static_cast<void>(process.space->unwatch(part));

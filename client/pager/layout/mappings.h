@@ -41,7 +41,8 @@ class Mappings {
   void track(Process& process, const shim::Request& request);
   bool adopt(Process& process, PageRange range);
   bool release(Process& process, PageRange range);
-  void add_region(Process& process, PageRange range, RegionTraits traits);
+  /// `object` is the section that the shim named, which in a profiled job is no real one.
+  void add_region(Process& process, PageRange range, RegionTraits traits, std::uint32_t object);
 
   LayoutListener& listener_;
   const Instant& now_;

@@ -224,7 +224,7 @@ struct Tables {
         processes(file(directory, "processes"), kMostProcesses, jobs.size() > 0),
         regions(file(directory, "regions"), kMostRegions, jobs.size() > 0),
         chunks(file(directory, "pages"), kMostChunks, jobs.size() > 0),
-        links(file(directory, "links"), kMostChunks, jobs.size() > 0),
+        links(file(directory, "chunk-links"), kMostChunks, jobs.size() > 0),
         stubs(file(directory, "stubs"), kMostProcesses, jobs.size() > 0),
         patches(file(directory, "patches")) {
     require(stubs.reserve_all(), "make room for state in " + directory.string());

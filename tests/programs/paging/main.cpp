@@ -172,13 +172,22 @@ pid_t raw_fork() {
   return child;
 }
 
-void fork_children(std::size_t count, pid_t (*fork)()) {
-  if (::pipe(leash.data()) != 0) std::abort();
+/// One that reads before it waits gets tables of its own.
+void fork_children(std::size_t count, pid_t (*fork)(), std::size_t first_reads = 0) {
+  std::array<int, 2> ready{};
+  if (::pipe(leash.data()) != 0 || ::pipe(ready.data()) != 0) std::abort();
   while (count-- > 0) {
     const pid_t child = fork();
     if (child < 0) std::abort();
-    if (child > 0) continue;
+    if (char sign = 0; child > 0) {
+      if (first_reads > 0 && ::read(ready[0], &sign, 1) != 1) std::abort();
+      continue;
+    }
     ::close(leash[1]);
+    if (first_reads > 0) {
+      read_at_random(first_reads);
+      if (::write(ready[1], "", 1) != 1) std::abort();
+    }
     if (char none = 0; ::read(leash[0], &none, 1) != 0) std::abort();
     read_at_random(20);
     std::_Exit(0);
@@ -222,6 +231,7 @@ const std::map<std::string, std::function<void(const Numbers&)>> kSteps{
     {"cycle", [](auto& n) { cycle(n.at(0), n.at(1), n.at(2)); }},
     {"mix", [](auto& n) { mix(n.at(0), n.at(1), n.at(2)); }},
     {"children", [](auto& n) { fork_children(n.at(0), ::fork); }},
+    {"busy-children", [](auto& n) { fork_children(n.at(0), ::fork, 200); }},
     {"raw-children", [](auto& n) { fork_children(n.at(0), raw_fork); }},
     {"reap", [](auto&) { reap_children(); }},
     {"peak", [](auto&) { print_peak(); }},
