@@ -39,7 +39,7 @@ set_target_properties(
                          LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map;${CMAKE_CURRENT_SOURCE_DIR}/early.ld")
 target_compile_options(
   far_preload PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-builtin-malloc
-                      -fno-builtin-calloc -ffunction-sections)
+                      -fno-builtin-calloc -ffunction-sections -fdata-sections)
 # Libraries that hook these functions overwrite their first bytes.
 set_source_files_properties(interpose/mmap_family.cpp PROPERTIES COMPILE_OPTIONS -falign-functions=32)
 # Each segment costs every small program a mapping and some faults, hence noseparate-code.
@@ -47,6 +47,8 @@ target_link_options(
   far_preload PRIVATE -static-libgcc
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,-z,defs,-z,now,-z,nodelete"
   "LINKER:--gc-sections,--exclude-libs=ALL,--as-needed,-z,noseparate-code")
+# Small variables then share a page, and so a fault.
+target_link_options(far_preload PRIVATE "LINKER:--sort-section=alignment")
 target_link_options(far_preload PRIVATE "LINKER:--entry=far_guest_main")
 target_link_options(far_preload PRIVATE "LINKER:-z,nocombreloc,-T,${CMAKE_CURRENT_SOURCE_DIR}/early.ld")
 set_source_files_properties(restart.cpp PROPERTIES COMPILE_OPTIONS "-fno-builtin;-fno-stack-protector")

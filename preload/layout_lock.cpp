@@ -9,6 +9,9 @@ namespace {
 
 enum LockState : std::uint32_t { kFree, kHeld, kContended };
 
+/// No thread has this mask, since SIGKILL cannot be blocked.
+constexpr std::uint64_t kUnchanged = ~0ULL;
+
 constinit ThisProcess unknown_process{};
 constinit ThisProcess* process = &unknown_process;
 
@@ -39,7 +42,7 @@ bool LayoutLock::is_held_by_caller() { return process->lock_holder == __builtin_
 
 std::uint64_t LayoutLock::acquire() {
   const kernel::ErrnoGuard keep_errno;
-  const std::uint64_t signal_mask = kernel::set_signal_mask(~0ULL);
+  const std::uint64_t signal_mask = may_block_signals ? kernel::set_signal_mask(~0ULL) : kUnchanged;
   std::uint32_t expected = kFree;
   if (!process->lock.compare_exchange_strong(expected, kHeld)) {
     while (process->lock.exchange(kContended) != kFree) {
@@ -55,7 +58,11 @@ void LayoutLock::release(std::uint64_t signal_mask) {
   const kernel::ErrnoGuard keep_errno;
   process->lock_holder = nullptr;
   if (process->lock.exchange(kFree) == kContended) kernel::wake(process->lock);
-  kernel::set_signal_mask(signal_mask);
+  restore_signals(signal_mask);
+}
+
+void LayoutLock::restore_signals(std::uint64_t signal_mask) {
+  if (signal_mask != kUnchanged) kernel::set_signal_mask(signal_mask);
 }
 
 }  // namespace far::shim

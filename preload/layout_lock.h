@@ -46,6 +46,11 @@ class LayoutLock {
   /// For the fork handlers, which cannot hold an object. Returns the signal mask to restore.
   static std::uint64_t acquire();
   static void release(std::uint64_t signal_mask);
+  /// For a fork's child, whose lock is free already.
+  static void restore_signals(std::uint64_t signal_mask);
+
+  /// False once a seccomp filter would kill the process for that.
+  static inline constinit std::atomic<bool> may_block_signals = true;
 
  private:
   std::uint64_t signal_mask_;

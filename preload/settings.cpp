@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <utility>
 
 #include "base/size.h"
 #include "base/words.h"
@@ -39,9 +40,8 @@ void complain(const char* name, std::string_view problem) {
 
 template <std::size_t Capacity>
 void read_text(const char* name, Text<Capacity>& target, std::string_view fallback = "") {
-  if (!target.assign(variable(name).empty() ? fallback : variable(name))) {
-    complain(name, "is too long");
-  }
+  const std::string_view text = variable(name).empty() ? fallback : variable(name);
+  if (!text.empty() && !target.assign(text)) complain(name, "is too long");
 }
 
 Bytes read_size(const char* name, Bytes fallback) {
@@ -68,8 +68,10 @@ std::uint32_t read_number(const char* name, std::uint32_t number, std::uint32_t 
 }
 
 bool is_among(const char* name, std::initializer_list<const char*> words) {
-  return std::ranges::any_of(
-      words, [&](const char* word) { return ::strcasecmp(variable(name).data(), word) == 0; });
+  const std::string_view text = variable(name);
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return text.size() == word.size() && ::strncasecmp(text.data(), word.data(), word.size()) == 0;
+  });
 }
 
 bool read_switch(const char* name) {
@@ -108,7 +110,8 @@ void read_config_path() {
 }  // namespace
 
 void load_settings() {
-  if (current.socket.size > 0) return;
+  static constinit bool is_loaded = false;
+  if (std::exchange(is_loaded, true)) return;
   constexpr std::uint32_t kDefaultWaitSeconds = 300;
   read_text("FAR_SOCKET", current.socket, kDefaultSocket);
   read_text("FAR_JOB", current.job);

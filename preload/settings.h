@@ -16,7 +16,6 @@ struct Settings {
   Bytes local;
   Percentage max_stall;
   std::uint32_t priority = 0;
-  Text<kLongestNodeList> own_nodes;
   std::uint16_t own_replicas = 0;
   std::uint16_t own_encryption = 0;
   Bytes min_heap;
@@ -27,11 +26,14 @@ struct Settings {
   Loops loops = Loops::where_it_pays;
   /// What is wrong with them, if anything.
   MessageBuffer mistake;
-  /// As typed, for messages, and as an absolute path, since the program may change directory.
+  /// As typed, for messages.
   Text<kLongestName> config_name;
-  Text<4095> config_path;
   /// Set by `far profile`.
   Text<kLongestName> context_table;
+  // These come last, since each page that is touched costs every small program a fault.
+  Text<kLongestNodeList> own_nodes;
+  /// Absolute, since the program may change directory.
+  Text<4095> config_path;
 };
 
 /// Only the first call has any effect.

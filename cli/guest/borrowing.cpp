@@ -19,17 +19,19 @@ namespace {
 constexpr long kRestart = -513;
 constexpr long kRestartUnlessHandled = -514;
 
-/// Such as /dev/zero and /dev/urandom.
 bool is_endless_device(pid_t pid, std::uint64_t descriptor) {
+  // /dev/zero, /dev/full, /dev/random and /dev/urandom.
+  constexpr std::array kMinors{5U, 7U, 8U, 9U};
   struct stat facts {};
   return ::stat(fmt::format("/proc/{}/fd/{}", pid, descriptor).c_str(), &facts) == 0 &&
-         S_ISCHR(facts.st_mode) && major(facts.st_rdev) == MEM_MAJOR;
+         S_ISCHR(facts.st_mode) && major(facts.st_rdev) == MEM_MAJOR &&
+         std::ranges::count(kMinors, minor(facts.st_rdev)) > 0;
 }
 
 }  // namespace
 
 bool is_in_partial_call(pid_t pid) {
-  constexpr std::array kSending{SYS_write,   SYS_writev,   SYS_sendto,
+  constexpr std::array kSending{SYS_connect, SYS_write,    SYS_writev, SYS_sendto,
                                 SYS_sendmsg, SYS_sendfile, SYS_splice};
   std::ifstream call(fmt::format("/proc/{}/syscall", pid));
   long number = -1;

@@ -69,7 +69,9 @@ class AutoPrefetcher final : public Prefetcher {
   }
 
   PrefetchPlan on_miss(const Access& access, std::int64_t room) {
-    Thread& thread = threads_[access.thread];
+    std::unique_ptr<Thread>& known = threads_[access.thread];
+    if (!known) known = std::make_unique<Thread>();
+    Thread& thread = *known;
     Followed* followed = expecting(thread, access);
     if (followed == nullptr) followed = discover(thread, access.line);
     return followed == nullptr ? PrefetchPlan{} : advance(thread, *followed, access, room);
@@ -78,11 +80,11 @@ class AutoPrefetcher final : public Prefetcher {
   // One thread may carry on where another stopped, so every thread's streams are asked.
   PrefetchPlan on_use(const Access& access, std::int64_t room) {
     for (std::uint32_t offset = 0; offset < threads_.slots.size(); ++offset) {
-      Thread& thread = threads_[access.thread + offset];
-      Followed* followed = expecting(thread, access);
+      Thread* thread = threads_[access.thread + offset].get();
+      Followed* followed = thread != nullptr ? expecting(*thread, access) : nullptr;
       if (followed == nullptr) continue;
-      if (looks_stray(thread, *followed, access.line)) followed->stream.doubt();
-      return advance(thread, *followed, access, room);
+      if (looks_stray(*thread, *followed, access.line)) followed->stream.doubt();
+      return advance(*thread, *followed, access, room);
     }
     return {};
   }
@@ -167,8 +169,9 @@ class AutoPrefetcher final : public Prefetcher {
   /// Visits the other streams that have moved lately.
   template <typename Visit>
   void for_each_rival(const Followed& self, std::int64_t room, Visit visit) {
-    for (Thread& thread : threads_.slots) {
-      for (const Followed& other : thread.streams()) {
+    for (const std::unique_ptr<Thread>& thread : threads_.slots) {
+      if (!thread) continue;
+      for (const Followed& other : thread->streams()) {
         const std::int64_t lately = std::min(4 * room, kTimeout * other.stream.ahead());
         if (&other != &self && fetched_ - other.fetched_then <= lately) visit(other.stream);
       }
@@ -192,7 +195,8 @@ class AutoPrefetcher final : public Prefetcher {
   }
 
   Pages line_;
-  PerThread<Thread, 17> threads_;
+  /// Each is made at its first miss, since a server may have hundreds of single-threaded children.
+  PerThread<std::unique_ptr<Thread>, 17> threads_;
   Trail trail_;
   std::int64_t credit_ = kMostCredit;
   std::int64_t fetched_ = 0;

@@ -6,6 +6,8 @@
 namespace far {
 namespace {
 
+constexpr std::size_t kVisits = 256;
+constexpr std::size_t kAsks = 512;
 using Asked = ChunkNote::Asked;
 using Entry = ChunkNote::Entry;
 
@@ -218,6 +220,7 @@ std::int64_t Trail::link(Chunks& chunks, std::int64_t from, std::int64_t to, boo
 /// chunk's own has yet to go on.
 void Trail::enter(Chunks& chunks, const Visit& visit, Pages room, PrefetchPlan& plan) {
   now_ += kChunk;
+  visits_.resize(kVisits);
   Visit& oldest = visits_[entered_++ % visits_.size()];
   if (entered_ % kEntriesToRelax == 0) {
     lag_ = std::max(lag_ - 1, 0);
@@ -297,6 +300,7 @@ void Trail::ask_ahead(const Access& access, std::int64_t depth, std::int64_t gue
 void Trail::note_ask(std::int64_t chunk, ChunkNote& note, Asked how) {
   note.asked = how;
   note.asked_at = now_;
+  asked_.resize(kAsks);
   asked_[asks_++ % asked_.size()] = chunk;
 }
 

@@ -57,9 +57,9 @@ class Trail {
   bool count_use(const Access& access, std::int64_t page, std::int64_t pages);
 
   PerThread<Walker> walkers_;
-  /// Rings of the latest chunks that were entered, and that were asked for.
-  std::array<Visit, 256> visits_{};
-  std::array<std::int64_t, 512> asked_{};
+  /// Rings of the latest chunks that were entered, and that were asked for. Empty until used.
+  std::vector<Visit> visits_;
+  std::vector<std::int64_t> asked_;
   std::uint32_t entered_ = 0;
   std::uint32_t asks_ = 0;
   std::uint32_t asks_settled_ = 0;

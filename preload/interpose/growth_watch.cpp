@@ -34,8 +34,6 @@ constexpr long kTickMs = 4;
 constexpr long kLongestSleepMs = 64;
 /// For what is not heap, such as stacks.
 constexpr Bytes kAllowance = mib(8);
-/// A signal's frame takes up to 4 KiB.
-constexpr std::size_t kLeastSignalStack = kib(8).count;
 
 constinit Action attach = nullptr;
 // A fork's child has neither, so each comes with the id of its process.
@@ -48,7 +46,8 @@ constinit std::atomic<std::uint32_t> watcher_has_ended = 0;
 
 /// The thread that has a Pause, since two at once would each wait for the other's watcher.
 constinit std::atomic<pid_t> pausing_thread = 0;
-constinit bool has_small_signal_stack = false;
+/// A tick would land there, and that stack may be small, or in use for something else by then.
+constinit bool has_own_signal_stack = false;
 
 enum Order : std::uint32_t { kWatch, kAttach, kEnd };
 constinit std::atomic<std::uint32_t> order = kWatch;
@@ -64,7 +63,7 @@ bool may_attach_at(const ucontext_t& interrupted) {
          !own_image().contains(PageNumber::containing(place));
 }
 
-/// The program's signal stack may be small.
+/// The signal stack is small.
 void attach_on_own_stack() {
   static constinit std::array<std::byte, kib(256).count> stack{};
   static constinit ucontext_t there{};
@@ -97,7 +96,7 @@ void on_tick(int, siginfo_t* cause, void* context) {
 /// glibc keeps this signal from programs. It gives it a handler of its own with the second thread,
 /// and that one ignores timers.
 void start_timer() {
-  if (__libc_single_threaded == 0 || has_small_signal_stack) return;
+  if (__libc_single_threaded == 0 || has_own_signal_stack) return;
   spare_stack::lend_to_this_thread();
   constexpr unsigned long kHasRestorer = 0x04000000;
   const struct {
@@ -230,9 +229,8 @@ Pause::~Pause() {
 FAR_EXPORT int sigaltstack(const stack_t* wanted, stack_t* old) noexcept {
   using namespace far::shim;
   const int result = spare_stack::change(wanted, old);
-  const bool is_set = result == 0 && wanted != nullptr && (wanted->ss_flags & SS_DISABLE) == 0;
-  if (is_set && wanted->ss_size < growth_watch::kLeastSignalStack) {
-    growth_watch::has_small_signal_stack = true;
+  if (result == 0 && wanted != nullptr && (wanted->ss_flags & SS_DISABLE) == 0) {
+    growth_watch::has_own_signal_stack = true;
     growth_watch::stop_timer();
   }
   return result;

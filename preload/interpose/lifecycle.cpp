@@ -138,7 +138,7 @@ void after_fork_in_child() {
   sites::unlock_modules_in_child();
   own_pid = ::getpid();
   this_process().known = true;
-  kernel::set_signal_mask(signal_mask_before_fork);
+  LayoutLock::restore_signals(signal_mask_before_fork);
   arenas::after_fork_in_child();
   _IO_list_resetlock();
   if (parent_was_attached && !in_fork_wrapper) start_evictor(true);

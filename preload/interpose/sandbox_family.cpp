@@ -50,13 +50,17 @@ long confine(const SystemCall& call, bool all_threads) {
 
 long load_filter(const SystemCall& call, const void* address, bool all_threads) {
   const auto* program = static_cast<const sock_fprog*>(address);
+  // Looking at the filter takes a call that an earlier one may forbid.
   if (is_confined && this_process().channel == nullptr) return call.pass_on();
   if (!kernel::is_readable(program, sizeof *program) ||
-      !kernel::is_readable(program->filter, program->len * sizeof(sock_filter)) ||
-      leaves_room_for_shim({program->filter, program->len})) {
+      !kernel::is_readable(program->filter, program->len * sizeof(sock_filter))) {
     return call.pass_on();
   }
-  return confine(call, all_threads);
+  const std::span filter(program->filter, program->len);
+  if (leaves_room_for_shim(filter)) return call.pass_on();
+  const long result = confine(call, all_threads);
+  if (result >= 0 && !allows_blocking_signals(filter)) LayoutLock::may_block_signals = false;
+  return result;
 }
 
 long set_seccomp(const SystemCall& call) {

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstring>
 #include <optional>
 
@@ -117,6 +118,11 @@ std::uint32_t action_on(std::span<const sock_filter> filter, Call call) {
   return run_filter(filter, data) & SECCOMP_RET_ACTION_FULL;
 }
 
+bool allows(std::span<const sock_filter> filter, Call call) {
+  const std::uint32_t action = action_on(filter, call);
+  return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
+}
+
 }  // namespace
 
 std::uint32_t run_filter(std::span<const sock_filter> filter, const seccomp_data& call) {
@@ -154,11 +160,12 @@ std::uint32_t run_filter(std::span<const sock_filter> filter, const seccomp_data
   return SECCOMP_RET_KILL_THREAD;
 }
 
+bool allows_blocking_signals(std::span<const sock_filter> filter) {
+  return allows(filter, {SYS_rt_sigprocmask, SIG_SETMASK});
+}
+
 bool leaves_room_for_shim(std::span<const sock_filter> filter) {
-  const auto is_allowed = [&](Call call) {
-    const std::uint32_t action = action_on(filter, call);
-    return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
-  };
+  const auto is_allowed = [&](Call call) { return allows(filter, call); };
   const auto is_harmless = [&](int number) {
     return is_allowed({number}) || action_on(filter, {number}) == SECCOMP_RET_ERRNO;
   };

@@ -6,7 +6,8 @@ far_library(far_pager_simulation
   USES far_pager far_store_simulation far_store_user Threads::Threads)
 
 far_test(pager_simulation SOURCES simulation_test.cpp USES far_pager_simulation)
-far_test(pager_tables_test SOURCES mirror_test.cpp tables_test.cpp USES far_pager far_store_user)
+far_test(pager_tables_test SOURCES mirror_test.cpp race_notes_test.cpp tables_test.cpp
+         USES far_pager far_store_simulation far_store_user)
 far_test(pager_sharing_test SOURCES limits_test.cpp scheduler_test.cpp
          USES far_pager far_store_simulation)
 far_test(pager_hints_test SOURCES first_touch_test.cpp hints_test.cpp rooms_test.cpp

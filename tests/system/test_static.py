@@ -92,10 +92,10 @@ def test_its_evictor_gives_up_root_when_it_does(far, cluster, kind):
     finish(far, process)
 
 
-@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("words", ["1", "3", "3 100"])
 @pytest.mark.parametrize("libc", ["glibc", "musl"])
-def test_its_allocator_may_move_and_free_far_blocks_without_pause(far, libc, threads):
-    run = far.run([built(f"shuffle-{libc}"), threads], "16M", fard=far.fard())
+def test_its_allocator_may_move_and_free_far_blocks_without_pause(far, libc, words):
+    run = far.run([built(f"shuffle-{libc}"), *words.split()], "16M", fard=far.fard())
     run.assert_paged(64 * MIB)
     assert run.stdout == "passed\n"
 

@@ -52,6 +52,11 @@ def test_it_leaves_under_a_bare_preload_and_outlasts_a_restart(far, name, steps)
     assert far.finish(process, "\n").stderr == ""
 
 
+def test_watching_for_it_leaves_the_programs_signal_stack_alone(far):
+    process = far.start([program("unseen"), "signal-stack"], env=far.shim(far.fard(), "8M"))
+    assert far.finish(process).stderr == ""
+
+
 def test_a_global_array_never_passes_the_budget(far):
     run = far.run([program("unseen-global"), "global", "check"], "8M", fard=far.fard())
     run.assert_paged(SIZE * 3 // 4)

@@ -41,13 +41,15 @@ struct Change {
   std::uint8_t witness = 0;
   /// The tables still had a mapping at the target, whose event must be late.
   std::uint8_t overran = 0;
+  /// The process had a parked mapping, which the event may have taken instead.
+  std::uint8_t met_parked = 0;
   PageRange range;
   PageNumber target;
 };
 
 /// The changes to a process's mappings whose order is in question, until no event is under way.
 struct ChangeLog {
-  bool empty() const { return count == 0; }
+  bool empty() const { return count == 0 && !has_forgotten; }
   std::span<const Change> all() const {
     return std::span(notes).first(std::min(count, notes.size()));
   }
@@ -55,6 +57,8 @@ struct ChangeLog {
   std::size_t count;
   bool has_remap;
   bool overflowed;
+  /// Some unmaps are no longer noted, and show only as holes in the tables.
+  bool has_forgotten;
   std::array<Change, 96> notes;
 };
 

@@ -50,7 +50,8 @@ bool makes_sense(const Tables& tables, const PageStore& store, const SavedRecord
                    record.has_undecidable_regions, record.tables_lost, record.torn,
                    record.has_kept_local, record.unchecked, record.awaits_parent,
                    record.has_own_gate, record.holder_is_mapped, record.has_task,
-                   record.changes.has_remap, record.changes.overflowed) &&
+                   record.changes.has_remap, record.changes.overflowed,
+                   record.changes.has_forgotten) &&
          std::ranges::all_of(saved.journal, is_possible) &&
          std::ranges::all_of(records.regions, is_region) &&
          std::ranges::all_of(records.all_chunks(tables), is_chunk);

@@ -65,9 +65,8 @@ void load(scmp_filter_ctx filter, bool all_threads) {
 
 scmp_filter_ctx allowing(std::initializer_list<const char*> more) {
   scmp_filter_ctx filter = ::seccomp_init(SCMP_ACT_KILL_PROCESS);
-  std::vector<const char*> names{
-      "read", "write", "mmap",       "munmap",         "mremap", "madvise",       "mprotect",
-      "brk",  "futex", "exit_group", "rt_sigprocmask", "getpid", "clock_gettime", "getrandom"};
+  std::vector<const char*> names{"read",    "write",    "mmap", "munmap", "mremap",
+                                 "madvise", "mprotect", "brk",  "futex",  "exit_group"};
   names.insert(names.end(), more);
   for (const char* name : names) {
     ::seccomp_rule_add(filter, SCMP_ACT_ALLOW, ::seccomp_syscall_resolve_name(name), 0);
@@ -83,7 +82,8 @@ void forbid_reboot() {
 
 void run_rest_under_filter() {
   load(allowing({"execve", "access", "openat", "newfstatat", "fstat", "pread64", "close",
-                 "arch_prctl", "set_tid_address", "set_robust_list", "rseq", "prlimit64"}),
+                 "getrandom", "arch_prctl", "set_tid_address", "set_robust_list", "rseq",
+                 "prlimit64"}),
        false);
   expect(::execv(*rest, rest) == 0);
 }
@@ -185,7 +185,7 @@ const std::map<std::string_view, void (*)()> kSteps{
     {"thread", [] { std::thread([] {}).join(); }},
     {"pool", drop_capabilities_in_each_thread},
     {"filter", [] { load(allowing({}), false); }},
-    {"filter-all", [] { load(allowing({}), true); }},
+    {"filter-all", [] { load(allowing({"getpid"}), true); }},
     {"mild-filter", forbid_reboot},
     {"filter-exec", run_rest_under_filter},
     {"exec", [] { expect(::execv(*rest, rest) == 0); }},

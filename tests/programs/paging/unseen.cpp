@@ -63,16 +63,26 @@ void read_input_as_mapping() {
   if (std::memchr(file, 1, kSize) != nullptr) std::abort();
 }
 
+void spin() {
+  for (const auto end = std::clock() + CLOCKS_PER_SEC / 10; std::clock() < end;) continue;
+}
+
+void use_signal_stack_as_data() {
+  static std::array<char, 64UL << 10U> memory{};
+  const stack_t stack{.ss_sp = memory.data(), .ss_size = memory.size()};
+  if (::sigaltstack(&stack, nullptr) != 0) std::abort();
+  spin();
+  if (memory != decltype(memory){}) std::abort();
+}
+
 const std::map<std::string_view, void (*)()> kSteps{
     {"global", [] { fill(global_array); }},
     {"raw", [] { fill(map_without_libc()); }},
     {"thread", [] { std::thread([] { fill(map_without_libc()); }).join(); }},
     {"again", [] { fill(map_without_libc(filled.back())); }},
     {"stack", fill_stack},
-    {"spin",
-     [] {
-       for (const auto end = std::clock() + CLOCKS_PER_SEC / 10; std::clock() < end;) continue;
-     }},
+    {"spin", spin},
+    {"signal-stack", use_signal_stack_as_data},
     {"check", check},
     {"exit", [] { ::syscall(SYS_exit, 7); }},
     {"shared", [] { fill(map(MAP_SHARED)); }},

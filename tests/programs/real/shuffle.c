@@ -1,5 +1,6 @@
-// shuffle THREADS: each grows, shrinks and frees hundreds of large blocks with no pause between the
-// calls, while most of their pages are far. Linked statically, all of those calls are raw.
+// shuffle THREADS ONE_IN: each grows, shrinks and frees hundreds of large blocks with no pause
+// between the calls, while most of their pages are far. Linked statically, all of those calls are
+// raw. A step is a realloc three times in four, or with ONE_IN, once in so many.
 
 #include <pthread.h>
 #include <stdio.h>
@@ -7,14 +8,15 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { kBlocks = 600, kSize = 160 << 10, kMostThreads = 8 };
+enum { kBlocks = 3000, kSize = 160 << 10, kMostThreads = 8 };
 
 static size_t blocks_each;
+static int one_in;
 
 static void* shuffle(void* seed_as_pointer) {
   unsigned seed = (unsigned)(size_t)seed_as_pointer;
   char* blocks[kBlocks] = {0};
-  for (int round = 0; round < 4; ++round) {
+  for (int round = 0; round < (one_in > 0 ? 2 : 4); ++round) {
     for (size_t at = 0; at < blocks_each; ++at) {
       if (blocks[at] == NULL) blocks[at] = memset(malloc(kSize), at % 127 + 1, kSize);
     }
@@ -24,7 +26,7 @@ static void* shuffle(void* seed_as_pointer) {
     for (size_t step = 0; step < blocks_each * 2; ++step) {
       char** block = &blocks[rand_r(&seed) % blocks_each];
       if (*block == NULL) continue;
-      if (rand_r(&seed) % 4 == 0) {
+      if (one_in > 0 ? rand_r(&seed) % one_in != 0 : rand_r(&seed) % 4 == 0) {
         free(*block);
         *block = NULL;
       } else {
@@ -42,7 +44,8 @@ static void* shuffle(void* seed_as_pointer) {
 
 int main(int argc, char** argv) {
   const size_t count = argc > 1 ? strtoul(argv[1], NULL, 10) % kMostThreads : 1;
-  blocks_each = kBlocks / count;
+  one_in = argc > 2 ? atoi(argv[2]) : 0;
+  blocks_each = (one_in > 0 ? kBlocks : kBlocks / 5) / count;
   pthread_t threads[kMostThreads];
   for (size_t at = 1; at < count; ++at) pthread_create(&threads[at], NULL, shuffle, (void*)at);
   shuffle(NULL);

@@ -1,9 +1,14 @@
 #include "client/pager/layout/quirks/race_notes.h"
 
+#include "client/pager/tables/range_set.h"
+
 namespace far {
 namespace {
 
 using Kind = Change::Kind;
+
+/// Few events take more.
+constexpr std::size_t kNotesOfEvent = 4;
 
 /// A program that moves one mapping to and fro repeats itself.
 void drop_repeats(ChangeLog& log) {
@@ -17,6 +22,26 @@ void drop_repeats(ChangeLog& log) {
     if (std::none_of(note + 1, notes.end(), repeats)) notes[kept++] = *note;
   }
   log.count = kept;
+}
+
+bool is_near(const Change& note, PageRange range) {
+  return note.range.overlaps(range) || note.target_range().overlaps(range);
+}
+
+/// An unmap that no other kind of note is near can matter only to a remap that is yet to be read.
+/// While it shows as a hole in the tables, that remap can do without its note.
+void forget_lone_unmaps(const ProcessTables& process, ChangeLog& log) {
+  const std::vector<Change> notes(log.all().begin(), log.all().end());
+  const auto is_lone = [&](const Change& note) {
+    return note.kind == Kind::unmapped && note.met_fork == 0 && note.met_parked == 0 &&
+           !process.regions.first_within(note.range) &&
+           std::ranges::none_of(notes, [&](const Change& other) {
+             return other.kind != Kind::unmapped && is_near(other, note.range);
+           });
+  };
+  log.count =
+      std::ranges::remove_copy_if(notes, log.notes.begin(), is_lone).out - log.notes.begin();
+  if (log.count < notes.size()) log.has_forgotten = true;
 }
 
 void add(ChangeLog& log, const Change& note) {
@@ -47,6 +72,18 @@ PageRange exposed_part_of(const ProcessTables& process, PageRange range) {
     if (region.traits.undecidable) exposed = hull_of(exposed, region.range);
   }
   return exposed;
+}
+
+/// Notes an unmap for each hole in `range`, since a forgotten one may have made it.
+void recall_unmaps(const ProcessTables& process, ChangeLog& log, PageRange range) {
+  RangeSet holes;
+  holes.add(range);
+  for (const Region& region : process.regions.within(range)) holes.remove(region.range);
+  for (const Region& parked :
+       process.regions.within({range.first + kParkingOffset, range.end + kParkingOffset}))
+    holes.remove({parked.range.first - kParkingOffset, parked.range.end - kParkingOffset});
+  for (; !holes.empty(); holes.remove(holes.front()))
+    add(log, {.kind = Kind::unmapped, .range = holes.front()});
 }
 
 /// Judges an unmap or a remap by the notes that came before it.
@@ -135,7 +172,7 @@ void note_change(ProcessTables& process, const UserfaultMessage& event, Circumst
   const Mirror::Edit record = process.mirror.edit();
   ChangeLog& log = record->changes;
   Change change = change_of(event);
-  if (when.is_retry && !log.empty() && log.all().back().kind == change.kind &&
+  if (when.is_retry && log.count > 0 && log.all().back().kind == change.kind &&
       log.all().back().range == change.range) {
     return;
   }
@@ -143,16 +180,21 @@ void note_change(ProcessTables& process, const UserfaultMessage& event, Circumst
   change.witness = when.witness;
   if (change.kind == Kind::moved && process.regions.first_within(change.target_range()))
     change.overran = 1;
+  change.met_parked = when.has_parked ? 1 : 0;
+  if (log.count + kNotesOfEvent > log.notes.size()) forget_lone_unmaps(process, log);
+  const bool may_fill_hole = log.has_forgotten && change.kind == Kind::moved;
+  if (may_fill_hole) {
+    recall_unmaps(process, log, change.range);
+    if (change.overran != 0) recall_unmaps(process, log, change.target_range());
+  }
   const std::vector<Change> earlier(log.all().begin(), log.all().end());
   const Review review{process, log, earlier, change};
   review.go_through(change.range, earlier.size());
   if (change.kind == Kind::moved) review.carry_doubts();
 
-  const auto is_near = [&](const Change& note) {
-    return note.range.overlaps(change.range) || note.target_range().overlaps(change.range);
-  };
-  if (when.met_fork || change.overran != 0 || when.has_parked ||
-      std::ranges::any_of(earlier, is_near) || !exposed_part_of(process, change.range).empty()) {
+  const auto is_close = [&](const Change& note) { return is_near(note, change.range); };
+  if (when.met_fork || change.overran != 0 || when.has_parked || may_fill_hole ||
+      std::ranges::any_of(earlier, is_close) || !exposed_part_of(process, change.range).empty()) {
     add(log, change);
   }
 }
