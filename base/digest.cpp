@@ -2,7 +2,6 @@
 
 // libfar.so loads no library but libc.
 #define XXH_INLINE_ALL
-#include <sys/platform/x86.h>
 #include <xxhash.h>
 
 #include <cstring>
@@ -100,10 +99,9 @@ Digest add_lanes(const Vector* passes, KeyId key) {
 std::span<const DigestFunction> digest_functions() {
 #ifdef __x86_64__
   static constexpr std::array kAll{digest_avx512, digest_avx2, digest_portable};
-  // The compiler's own test would have every program ask the CPU at its start, which is slow in a
-  // VM.
-  if (CPU_FEATURE_ACTIVE(AVX512F)) return kAll;
-  return std::span(kAll).last(CPU_FEATURE_ACTIVE(AVX2) ? 2 : 1);
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx512f")) return kAll;
+  return std::span(kAll).last(__builtin_cpu_supports("avx2") ? 2 : 1);
 #else
   static constexpr std::array kAll{digest_portable};
   return kAll;

@@ -2,7 +2,7 @@
 
 #include "preload/kernel.h"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,modernize-avoid-c-arrays): from the linker.
+// NOLINTNEXTLINE(bugprone-reserved-*,bugprone-dynamic-*,modernize-avoid-c-arrays): the linker's.
 extern "C" __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 
 namespace far::shim {

@@ -53,8 +53,8 @@ void churn() {
   for (std::size_t size = 16; size < kSize; size *= 2) {
     void* volatile block = std::calloc(1, size);
     std::memset(block, 1, size);
-    block = std::realloc(block, size * 2);
-    std::free(block);
+    void* volatile grown = std::realloc(block, size * 2);
+    std::free(grown);
   }
 }
 
