@@ -12,6 +12,8 @@ namespace {
 
 constexpr std::int64_t kShortestPauseMs = 2;
 constexpr std::int64_t kChildGraceMs = 100;
+constexpr std::int64_t kFirstRecheckMs = 250;
+constexpr std::int64_t kLastRecheckMs = 4000;
 /// A process that has made this much by raw calls is likely to make more.
 constexpr Pages kHabit = to_pages(mib(16));
 constexpr Pages kLargestStack = to_pages(mib(16));
@@ -84,7 +86,10 @@ void Adoption::tend(const Connection& connection, Pages spare) {
   if (differs) changed_ms_ = now;
   // fard's count lags for a moment after a large unmap.
   const bool lasts = std::exchange(differed_, differs) || pace == &kKeen;
-  if ((differs && lasts) || !unknown_at_look_ || posted_count_ > 0) look(connection);
+  // What was adopted counts as unknown until it is surveyed, so its fall can hide new growth.
+  const bool is_due = recheck_ms_ > 0 && now >= found_ms_ + recheck_ms_;
+  if (is_due) recheck_ms_ = recheck_ms_ < kLastRecheckMs ? recheck_ms_ * 4 : 0;
+  if ((differs && lasts) || is_due || !unknown_at_look_ || posted_count_ > 0) look(connection);
 }
 
 void Adoption::check_before_eviction(const Connection& connection) {
@@ -126,7 +131,8 @@ void Adoption::look(const Connection& connection) {
     if (adopted_later_ >= kHabit) expect_raw_calls();
   }
   if (count == 0) return;
-  changed_ms_ = end;
+  changed_ms_ = found_ms_ = end;
+  recheck_ms_ = kFirstRecheckMs;
   findings.ranges = found;
   findings.count = static_cast<std::uint32_t>(count);
   connection.nudge();

@@ -45,6 +45,9 @@ class Adoption {
   std::int64_t changed_ms_ = 0;
   std::int64_t sampled_ms_ = 0;
   std::int64_t next_look_ms_ = 0;
+  /// Of the last finding, and how long after it to look once more.
+  std::int64_t found_ms_ = 0;
+  std::int64_t recheck_ms_ = 0;
 };
 
 }  // namespace far::shim
