@@ -40,7 +40,8 @@ void complain(const char* name, std::string_view problem) {
 
 template <std::size_t Capacity>
 void read_text(const char* name, Text<Capacity>& target, std::string_view fallback = "") {
-  const std::string_view text = variable(name).empty() ? fallback : variable(name);
+  std::string_view text = variable(name);
+  if (text.empty()) text = fallback;
   if (!text.empty() && !target.assign(text)) complain(name, "is too long");
 }
 

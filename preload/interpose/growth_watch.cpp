@@ -63,7 +63,7 @@ bool may_attach_at(const ucontext_t& interrupted) {
          !own_image().contains(PageNumber::containing(place));
 }
 
-/// The signal stack is small.
+/// A raw call may have given the thread a small signal stack.
 void attach_on_own_stack() {
   static constinit std::array<std::byte, kib(256).count> stack{};
   static constinit ucontext_t there{};

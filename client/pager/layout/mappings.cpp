@@ -8,10 +8,6 @@ using RequestKind = shim::Request::Kind;
 /// Four times the kernel's default limit on mappings. Further ones stay local.
 constexpr std::size_t kMostRegionsEach = 262144;
 
-PageRange parked(PageRange range) {
-  return {range.first + kParkingOffset, range.end + kParkingOffset};
-}
-
 /// Calls `visit(source, offset)` for each part of `range`, naming the parked mapping where there
 /// is one.
 template <typename Visit>

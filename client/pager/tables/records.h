@@ -251,4 +251,8 @@ inline constexpr PageRange kUserSpace{PageNumber{1}, PageNumber{1ULL << 44U}};
 inline constexpr Pages kParkingOffset{kUserSpace.end.index};
 inline constexpr PageRange kParkedSpace{kUserSpace.end, kUserSpace.end + kParkingOffset};
 
+constexpr PageRange parked(PageRange range) {
+  return {range.first + kParkingOffset, range.end + kParkingOffset};
+}
+
 }  // namespace far

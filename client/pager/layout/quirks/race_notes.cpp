@@ -60,9 +60,7 @@ void add(ChangeLog& log, const Change& note) {
 /// leaves out those under a parked mapping, which an event takes first.
 PageRange exposed_part_of(const ProcessTables& process, PageRange range) {
   PageRange exposed;
-  const bool is_covered =
-      process.regions.first_within({range.first + kParkingOffset, range.end + kParkingOffset})
-          .has_value();
+  const bool is_covered = process.regions.first_within(parked(range)).has_value();
   process.pages.for_each_slot(range, [&](PageNumber page, const PageEntry&) {
     if (is_covered && process.regions.find(page + kParkingOffset) != nullptr) return;
     exposed = hull_of(exposed, only(page));
@@ -79,9 +77,8 @@ void recall_unmaps(const ProcessTables& process, ChangeLog& log, PageRange range
   RangeSet holes;
   holes.add(range);
   for (const Region& region : process.regions.within(range)) holes.remove(region.range);
-  for (const Region& parked :
-       process.regions.within({range.first + kParkingOffset, range.end + kParkingOffset}))
-    holes.remove({parked.range.first - kParkingOffset, parked.range.end - kParkingOffset});
+  for (const Region& region : process.regions.within(parked(range)))
+    holes.remove({region.range.first - kParkingOffset, region.range.end - kParkingOffset});
   for (; !holes.empty(); holes.remove(holes.front()))
     add(log, {.kind = Kind::unmapped, .range = holes.front()});
 }
