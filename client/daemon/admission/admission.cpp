@@ -113,9 +113,10 @@ void Admission::resume(Caller& caller) {
   }
   // Only now, so that a stranger's descriptors never enter this process.
   std::array<std::byte, sizeof(shim::Resume)> packet{};
-  UntrustedSocket::Received received =
-      require(caller.socket.receive(packet, process->job.user), "take the descriptors");
-  // With no answer, it tries again.
+  Result<UntrustedSocket::Received> message = caller.socket.receive(packet, process->job.user);
+  // With no answer, it tries again. While many return at once, its descriptors may find no room.
+  if (message.status().code == EMSGSIZE) return;
+  UntrustedSocket::Received received = require(std::move(message), "take the descriptors");
   if (takeover_.on_return(*process, received.descriptors)) connect(*process, caller.socket);
 }
 
