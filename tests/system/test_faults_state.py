@@ -127,8 +127,12 @@ def test_scatters_go_by_pages_where_their_log_finds_no_room(small):
 def test_the_daemon_restarts_in_a_full_directory(small):
     rewriter = Rewriter(small)
     for count in ("forks", "remaps", "remote_pages"):
+        # A restart stops any child that found no room, so none may be alive then.
+        rewriter.operations = "remap"
+        rewriter.step()
         fill_up(small)
         small.restart_fard()
+        rewriter.operations = "fork remap"
         rewriter.advance(count)
     rewriter.finish()
 

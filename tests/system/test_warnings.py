@@ -101,7 +101,7 @@ def test_small_programs_mapped_files_and_children_get_no_warning(far):
 UNHELPED = {
     "env": (lambda _: ["env", "-i", *unseen("heap pause")], "never attached", "lost LD_PRELOAD"),
     "filter": (
-        lambda _: [program("sandboxed"), "filter", "fill", "pause"],
+        lambda _: [program("sandboxed"), "filter-all", "fill", "pause"],
         "never attached",
         "seccomp",
     ),
