@@ -28,3 +28,7 @@ far_library(far_status SOURCES metrics.cpp status_server.cpp systemd_notifier.cp
             USES far_base Threads::Threads)
 target_link_libraries(far_status
   PRIVATE ${CIVETWEB_CPP} ${CIVETWEB} PkgConfig::PROMETHEUS PkgConfig::SYSTEMD)
+
+pkg_check_modules(GCRYPT REQUIRED IMPORTED_TARGET libgcrypt)
+far_library(far_ocb SOURCES ocb.cpp USES far_base)
+target_link_libraries(far_ocb PRIVATE PkgConfig::GCRYPT)

@@ -36,6 +36,14 @@ std::string read_start(const fs::path& path, Bytes most, std::string_view verb) 
 }
 
 void replace_file(const fs::path& path, std::string_view text, std::optional<mode_t> mode) {
+  const auto fill = [&](const Fd& file) {
+    require(write_all(file, text), "write " + path.string());
+  };
+  replace_file(path, fill, mode);
+}
+
+void replace_file(const fs::path& path, const std::function<void(const Fd&)>& fill,
+                  std::optional<mode_t> mode) {
   const std::string action = "write " + path.string();
   std::random_device source;
   const fs::path draft = path.parent_path() / fmt::format(".far-{:08x}{:08x}", source(), source());
@@ -43,11 +51,14 @@ void replace_file(const fs::path& path, std::string_view text, std::optional<mod
   const Fd file = require(Fd::of_call(::open(draft.c_str(), kFlags, mode.value_or(0666))), action);
   // The umask may have taken from it. A file system with no modes refuses.
   if (mode) ::fchmod(file.get(), *mode);
-  Status status = write_all(file, text);
-  if (status.ok()) status = Status::of_call(::fsync(file.get()));
-  if (status.ok()) status = Status::of_call(::rename(draft.c_str(), path.c_str()));
-  if (!status.ok()) ::unlink(draft.c_str());
-  require(status, action);
+  try {
+    fill(file);
+    require(Status::of_call(::fsync(file.get())), action);
+    require(Status::of_call(::rename(draft.c_str(), path.c_str())), action);
+  } catch (...) {
+    ::unlink(draft.c_str());
+    throw;
+  }
 }
 
 }  // namespace far

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -19,6 +20,9 @@ std::string read_start(const std::filesystem::path& path, Bytes most,
                        std::string_view verb = "read");
 /// The file appears whole or not at all. With no `mode`, it gets that of any new file.
 void replace_file(const std::filesystem::path& path, std::string_view text,
+                  std::optional<mode_t> mode);
+/// The same with what `fill` writes, which may throw.
+void replace_file(const std::filesystem::path& path, const std::function<void(const Fd&)>& fill,
                   std::optional<mode_t> mode);
 
 }  // namespace far

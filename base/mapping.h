@@ -9,6 +9,9 @@
 
 namespace far {
 
+/// MADV_COLLAPSE, which Debian 12's libc lacks.
+inline constexpr int kCollapse = 25;
+
 /// Owns one mapping. Every factory throws Error.
 class Mapping {
  public:

@@ -16,9 +16,10 @@ bool SmapsArea::read(std::string_view line) {
   range.first = PageNumber::containing(leading_number(first, 16));
   first.remove_prefix(first.find('-') + 1);
   range.end = PageNumber::containing(leading_number(first, 16));
-  const bool is_private = take_word(line).ends_with('p');
+  const std::string_view rights = take_word(line);
+  is_readable = rights.starts_with('r');
   take_word(line);  // The offset.
-  private_anonymous = is_private && take_word(line) == "00:00";
+  private_anonymous = rights.ends_with('p') && take_word(line) == "00:00";
   return false;
 }
 

@@ -17,6 +17,7 @@ class SmapsArea {
 
   /// Of the latest heading, which is also a line of /proc/PID/maps.
   PageRange range;
+  bool is_readable = false;
   bool private_anonymous = false;
   bool has_pages = false;
 

@@ -6,6 +6,7 @@ far_library(far_bench_kit
 set_source_files_properties(kit/data.cpp PROPERTIES COMPILE_OPTIONS "-O3;-funroll-loops")
 
 far_program(bench-hinted SOURCES hinted/main.cpp USES far_bench_kit far_preload)
+far_program(bench-regions SOURCES hinted/regions.cpp USES far_base far_preload)
 far_program(bench-rows SOURCES hinted/rows.cpp USES far_bench_kit far_preload)
 
 far_program(bench-floor
@@ -21,7 +22,7 @@ far_program(bench-workload
           workloads/scripted.cpp workloads/streams.cpp workloads/tables.cpp
   USES far_bench_kit absl::flat_hash_map)
 
-add_custom_target(bench DEPENDS bench-floor bench-hinted bench-link bench-rows bench-workload)
+add_custom_target(bench DEPENDS bench-floor bench-hinted bench-link bench-regions bench-rows bench-workload)
 if(TARGET far-cc)
   add_dependencies(bench far-cc)
 endif()

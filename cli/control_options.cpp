@@ -30,14 +30,45 @@ void CertsOptions::declare(Flags& flags) {
   flags.boolean({"--renew", "", "Replace certificates that exist, keeping their keys"}, renew);
 }
 
+Flags& ControlOptions::add_command(Flags& parent, const char* name, const char* description) {
+  Flags& flags = parent.subcommand(name, description);
+  flags.text({"--socket", "PATH", fmt::format("The host's fard (default {})", shim::kDefaultSocket),
+              "FAR_SOCKET"},
+             socket);
+  return flags;
+}
+
+void ControlOptions::declare_share(Flags& parent) {
+  share.flags = &parent;
+  const auto command = [&](const char* name, const char* description) -> Flags& {
+    Flags& flags = add_command(parent, name, description);
+    flags.text({.name = "NAME", .value = "(region)", .help = "Up to 255 bytes", .required = true},
+               share.name);
+    return flags;
+  };
+  const auto file = [](const char* help) {
+    return Flag{.name = "FILE", .value = "(path)", .help = help, .required = true};
+  };
+  const auto as_typed = [](const std::string& text) { return text; };
+
+  Flags& put = command("put", "Make a region from a file, and seal it");
+  put.text(file("What the region holds"), share.file);
+  put.list({"--host", "NAME", "Only this host and those named may read it; may be repeated"},
+           share.hosts, as_typed);
+  put.list({"--user", "NAME", "Another user who may read it, or all; may be repeated"}, share.users,
+           as_typed);
+  put.boolean({"--pods", "", "Those users may read it from pods and containers too"}, share.pods);
+  command("get", "Copy a region into a file")
+      .text(file("Replaced whole, or - for output"), share.file);
+  add_command(parent, "list", "Show the regions that you may read")
+      .boolean({"--json", "", "Write JSON"}, json);
+  command("remove", "Remove a region; programs that have it open keep it");
+}
+
 void ControlOptions::declare(Flags& far) {
   constexpr int kHourMs = 3'600'000;
   const auto command = [&](const char* name, const char* description) -> Flags& {
-    Flags& flags = far.subcommand(name, description);
-    flags.text({"--socket", "PATH",
-                fmt::format("The host's fard (default {})", shim::kDefaultSocket), "FAR_SOCKET"},
-               socket);
-    return flags;
+    return add_command(far, name, description);
   };
   const Flag job_argument{
       .name = "JOB", .value = "(name or id)", .help = "As far status shows it", .required = true};
@@ -78,6 +109,7 @@ void ControlOptions::declare(Flags& far) {
       node);
   drain.boolean({"--undo", "", "Let the node take pages again"}, undo);
 
+  declare_share(far.subcommand("share", "Keep one copy of a file in the pool, for every host"));
   certs.declare(far.subcommand("certs", "Make the certificates of a cluster, or add to them"));
 
   Flags& doctor = command("doctor", "Check that this machine can use far memory");

@@ -20,6 +20,16 @@ struct CertsOptions {
   void declare(Flags& flags);
 };
 
+struct ShareOptions {
+  /// The subcommands' own, to ask which was chosen.
+  const Flags* flags = nullptr;
+  std::string name;
+  std::string file;
+  std::vector<std::string> hosts;
+  std::vector<std::string> users;
+  bool pods = false;
+};
+
 struct AutomaticBudget {};
 
 /// The flags of the commands that run no program.
@@ -42,12 +52,17 @@ struct ControlOptions {
   std::size_t replicas = kAutoReplicas;
   std::string tls;
   CertsOptions certs;
+  ShareOptions share;
   int interval_ms = 1000;
   /// Zero goes on until it is stopped.
   int count = 0;
 
   void declare(Flags& far);
   std::string socket_or_default() const { return socket.empty() ? shim::kDefaultSocket : socket; }
+
+ private:
+  Flags& add_command(Flags& parent, const char* name, const char* description);
+  void declare_share(Flags& parent);
 };
 
 }  // namespace far::cli

@@ -32,6 +32,8 @@ void act_as(uid_t user, gid_t group, const std::vector<gid_t>& groups, const std
 
 }  // namespace
 
+uid_t id_of_user(const std::string& user) { return look_up(user).pw_uid; }
+
 Identity::Identity(const std::string& user) : groups_(NGROUPS_MAX) {
   const passwd& entry = look_up(user);
   name_ = entry.pw_name;

@@ -8,6 +8,9 @@
 
 namespace far::cli {
 
+/// Takes a name or a number. Throws Error.
+uid_t id_of_user(const std::string& user);
+
 /// The user that `far run --user` names, with that user's groups. Failures throw Error.
 class Identity {
  public:

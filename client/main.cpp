@@ -9,7 +9,9 @@
 #include "client/daemon/restart/lost_processes.h"
 #include "client/daemon/workers/worker_pool.h"
 #include "client/metrics/daemon_status.h"
+#include "client/offload/service.h"
 #include "client/options.h"
+#include "client/shared/service.h"
 #include "client/system/runahead_broker.h"
 
 namespace far {
@@ -58,14 +60,20 @@ std::vector<Userfault> unclaimed(const Inheritance& inherited, const WorkerPool&
   WorkerPool pool(options);
   Workers& workers = pool.workers();
   std::optional<LostProcesses> lost;
+  std::optional<shared::Service> regions;
+  offload::Service offloads(pool, options.worker.store.tls);
   try {
-    Listener listener(options.socket, options.pod_socket,
-                      [&](Caller caller) { pool.deliver(std::move(caller)); });
+    Listener listener(options.socket, options.pod_socket, [&](Caller caller) {
+      if (caller.kind == shim::Kind::region_request) return regions->admit(std::move(caller));
+      if (caller.kind == shim::Kind::offload_request) return offloads.admit(std::move(caller));
+      pool.deliver(std::move(caller));
+    });
     pool.open(keeper.inherited(), device);
     DaemonStatus status(workers, pool.pod_names(), options.host_local);
     std::optional<StatusServer> status_server;
     if (options.metrics) status_server.emplace(*options.metrics, status);
-    const api::Api api(options.socket, workers);
+    regions.emplace(pool, options.worker.store, options.share_key);
+    const api::Api api(options.socket, workers, *regions);
     lost.emplace(unclaimed(keeper.inherited(), pool));
     keeper.finish_takeover();
     for (const auto& [number, worker] : pool.by_number()) worker->start();

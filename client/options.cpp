@@ -7,9 +7,12 @@
 #include "base/text.h"
 #include "base/tls_identity.h"
 #include "base/words.h"
+#include "proto/share_key.h"
 
 namespace far {
 namespace {
+
+constexpr const char* kKeyFolder = "/var/lib/far";
 
 std::string read_plain_node(const std::string& text) {
   const HostPort address = HostPort::parse(text);
@@ -144,6 +147,10 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
       [&](const std::string& node) { store.memnodes.push_back(HostPort::parse(node).text()); });
   declare_replicas(flags, store.replicas, EnvironmentUse::ignored);
   declare_sharing_flags(flags, store);
+  flags.text({"--share-key", "FILE",
+              fmt::format("The key of shared regions (default: {} in the --tls folder, or in {})",
+                          shared::ShareKey::kFile, kKeyFolder)},
+             share_key);
   flags.choice({"--transport", "", "How pages move"}, transport, {"auto", "rdma", "tcp"});
   flags.choice({"--placement", "", "How a node is picked for a new slab"}, store.placement,
                {"round-robin", "free-space", "two-choices"});
@@ -175,6 +182,12 @@ DaemonOptions::DaemonOptions(int argc, const char* const* argv) {
   flags.log_level(log_level);
   flags.parse(argc, argv);
 
+  if (share_key.empty()) {
+    const std::filesystem::path with_certificate = store.tls / shared::ShareKey::kFile;
+    share_key = !store.tls.empty() && std::filesystem::exists(with_certificate)
+                    ? with_certificate
+                    : std::filesystem::path(kKeyFolder) / shared::ShareKey::kFile;
+  }
   runahead = runahead_choice == "auto";
   store.outage_limit = std::chrono::seconds(outage_seconds);
   if (transport != "auto")

@@ -13,6 +13,7 @@ struct DaemonOptions : PoolOptions {
   DaemonOptions(int argc, const char* const* argv);
 
   std::string socket = shim::kDefaultSocket;
+  std::string share_key;
   std::optional<HostPort> metrics;
   int ready_fd = -1;
   bool pod_socket = false;

@@ -4,7 +4,7 @@
 install(TARGETS far_preload LIBRARY DESTINATION lib COMPONENT libfar)
 include(library/install.cmake)
 install(TARGETS far far-control far-tune fard far-runahead RUNTIME DESTINATION bin COMPONENT far)
-install(TARGETS far-memnode RUNTIME DESTINATION bin COMPONENT memnode)
+install(TARGETS far-memnode far-offload RUNTIME DESTINATION bin COMPONENT memnode)
 
 install(CODE "set(version ${PROJECT_VERSION})
               set(scratch \"${CMAKE_CURRENT_BINARY_DIR}\")

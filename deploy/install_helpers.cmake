@@ -30,16 +30,24 @@ function(far_help_as_roff result program)
   set(${result} "${roff}" PARENT_SCOPE)
 endfunction()
 
-function(far_write_man_page program section)
-  far_help_as_roff(options ${program})
-  execute_process(COMMAND ${programs}/${program} --help
+# Appends to `subcommands` a section for each of the command's own, and for theirs.
+function(far_describe_subcommands program)
+  execute_process(COMMAND ${programs}/${program} ${ARGN} --help
                   COMMAND sed -n "/^Subcommands:/,$s/^  \\([a-z-]\\+\\).*/\\1/p"
                   OUTPUT_VARIABLE names COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL "[^\n]+" names "${names}")
   foreach(name ${names})
-    far_help_as_roff(roff ${program} ${name})
-    string(APPEND subcommands ".SS ${program} ${name}\n${roff}\n")
+    far_help_as_roff(roff ${program} ${ARGN} ${name})
+    string(JOIN " " heading ${program} ${ARGN} ${name})
+    string(APPEND subcommands ".SS ${heading}\n${roff}\n")
+    far_describe_subcommands(${program} ${ARGN} ${name})
   endforeach()
+  set(subcommands "${subcommands}" PARENT_SCOPE)
+endfunction()
+
+function(far_write_man_page program section)
+  far_help_as_roff(options ${program})
+  far_describe_subcommands(${program})
   string(STRIP "${subcommands}" subcommands)
   set(page ${program}.${section})
   configure_file(${templates}/man/${page}.in ${scratch}/${page} @ONLY)

@@ -12,56 +12,24 @@
 #include "base/machine.h"
 #include "base/text.h"
 #include "base/tls_identity.h"
+#include "memnode/callers.h"
+#include "memnode/region_service.h"
 #include "proto/grpc_log.h"
 #include "proto/node.grpc.pb.h"
-#include "proto/node_channel.h"
 
 namespace far::memnode {
 namespace {
 
 constexpr int kMostThreads = 256;
 constexpr Bytes kLargestMessage = mib(4);
+/// Names the pages of a walk of 3 GiB.
+constexpr Bytes kLargestWithOffload = mib(32);
 constexpr Bytes kMostBuffered = mib(256);
 constexpr int kHandshakeMs = 10'000;
 /// Hosts call every second.
 constexpr int kIdleMs = 60'000;
 constexpr unsigned kReloadSeconds = 1;
 constexpr auto kShutdownGrace = std::chrono::milliseconds(100);
-
-grpc::StatusCode code_of(Refusal::Cause cause) {
-  switch (cause) {
-    case Refusal::Cause::malformed:
-      return grpc::INVALID_ARGUMENT;
-    case Refusal::Cause::unknown_session:
-      return grpc::NOT_FOUND;
-    case Refusal::Cause::not_allowed:
-      return grpc::PERMISSION_DENIED;
-    case Refusal::Cause::no_room:
-      return grpc::RESOURCE_EXHAUSTED;
-    case Refusal::Cause::no_rdma:
-      return grpc::FAILED_PRECONDITION;
-  }
-  return grpc::INTERNAL;
-}
-
-/// gRPC writes a peer as "ipv4:10.0.0.1:7000" or "ipv6:%5B::1%5D:7000".
-std::string address_of(std::string peer) {
-  peer = peer.substr(0, peer.rfind(':')).substr(peer.find(':') + 1);
-  for (const std::string_view part : {"%5B", "%5D", "[", "]"}) {
-    if (const std::size_t at = peer.find(part); at != std::string::npos)
-      peer.erase(at, part.size());
-  }
-  constexpr std::string_view kMapped = "::ffff:";
-  return peer.starts_with(kMapped) ? peer.substr(kMapped.size()) : peer;
-}
-
-std::string certified_name(const grpc::ServerContext& context) {
-  const auto names = context.auth_context()->FindPropertyValues(GRPC_X509_CN_PROPERTY_NAME);
-  if (names.size() != 1 || names.front().empty()) {
-    throw Refusal(Refusal::Cause::not_allowed, "a host's certificate needs a common name");
-  }
-  return lower_case({names.front().data(), names.front().size()});
-}
 
 std::shared_ptr<grpc::ServerCredentials> server_credentials(const std::filesystem::path& tls) {
   namespace tls_api = grpc::experimental;
@@ -78,9 +46,8 @@ std::shared_ptr<grpc::ServerCredentials> server_credentials(const std::filesyste
 
 Credentials credentials_of(const grpc::ServerContext& context, const v1::Session& session,
                            bool with_tls) {
-  Credentials credentials{.session = session.id(),
-                          .host = with_tls ? certified_name(context) : address_of(context.peer()),
-                          .host_is_proven = with_tls};
+  Credentials credentials{
+      .session = session.id(), .host = host_of(context, with_tls), .host_is_proven = with_tls};
   if (session.secret().size() != credentials.secret.size()) {
     throw Refusal(Refusal::Cause::malformed,
                   fmt::format("a session's secret is {} bytes", credentials.secret.size()));
@@ -97,12 +64,15 @@ std::uint64_t random_incarnation() {
 class NodeService final : public v1::Node::Service {
  public:
   /// gRPC fills `port` in before it serves.
-  NodeService(std::string host, const int& port, NodeFacts facts, bool with_tls, LeaseTable& leases)
+  NodeService(std::string host, const int& port, NodeFacts facts, bool with_tls, LeaseTable& leases,
+              RegionTable& regions, Offloader& offloader)
       : host_(std::move(host)),
         port_(port),
         facts_(std::move(facts)),
         with_tls_(with_tls),
-        leases_(leases) {}
+        leases_(leases),
+        regions_(regions),
+        offloader_(offloader) {}
 
   grpc::Status Open(grpc::ServerContext* context, const v1::OpenRequest* request,
                     v1::OpenReply* reply) override {
@@ -118,9 +88,10 @@ class NodeService final : public v1::Node::Service {
           reply->set_file_backed(facts_.file_backed);
           reply->set_lease_seconds(static_cast<std::uint32_t>(facts_.lease.count()));
           reply->set_data_address(facts_.data_address);
+          reply->set_offload_runners(offloader_.runners());
           reply->set_tcp_port(facts_.tcp_port);
           reply->set_rdma_port(leases_.offer_to(caller.session).rdma_port);
-          if (!HostPort{address_of(context->peer())}.is_loopback()) return;
+          if (!HostPort{address_of(*context)}.is_loopback()) return;
           reply->set_boot_id(boot_id_);
           reply->set_listen_address(HostPort{host_, static_cast<std::uint16_t>(port_)}.text());
         });
@@ -137,12 +108,24 @@ class NodeService final : public v1::Node::Service {
                      v1::Slab* reply) override {
     return answer(*context, request->session(), *reply->mutable_state(),
                   [&](const Credentials& caller) {
-                    const auto key = leases_.lease(caller, request->slab_id(),
-                                                   Bytes{request->size_bytes()}, request->rdma());
-                    reply->set_id(request->slab_id());
-                    reply->set_rdma_address(key.address);
-                    reply->set_rdma_key(key.remote_key);
+                    fill(*reply, leases_.lease(caller, request->slab_id(),
+                                               Bytes{request->size_bytes()}, request->rdma()));
                   });
+  }
+
+  grpc::Status Borrow(grpc::ServerContext* context, const v1::BorrowRequest* request,
+                      v1::Slab* reply) override {
+    return answer(*context, request->session(), *reply->mutable_state(),
+                  [&](const Credentials& caller) { fill(*reply, lend(caller, *request)); });
+  }
+
+  grpc::Status Run(grpc::ServerContext* context, const v1::RunRequest* request,
+                   v1::RunReply* reply) override {
+    v1::NodeState unused;
+    return answer(*context, request->session(), unused, [&](const Credentials& caller) {
+      reply->set_outcomes(
+          offloader_.run(caller, *request, [&] { return !context->IsCancelled(); }));
+    });
   }
 
   grpc::Status Release(grpc::ServerContext* context, const v1::ReleaseRequest* request,
@@ -161,6 +144,24 @@ class NodeService final : public v1::Node::Service {
   }
 
  private:
+  static void fill(v1::Slab& reply, const transport::SlabKey& key) {
+    reply.set_id(key.id);
+    reply.set_rdma_address(key.address);
+    reply.set_rdma_key(key.remote_key);
+  }
+
+  transport::SlabKey lend(const Credentials& caller, const v1::BorrowRequest& request) {
+    const Pages first{request.first_page()};
+    const auto part = static_cast<std::uint32_t>(first.count / shared::kPartPages.count);
+    if (request.check() && !regions_.check(caller.host, request.region(), part)) {
+      throw Refusal(Refusal::Cause::absent, "its copy of that part is damaged");
+    }
+    return leases_.lend(caller, request.slab_id(),
+                        regions_.pages_for(caller.host, shared::from_message(request.asker()),
+                                           request.region(), first, Pages{request.pages()}),
+                        request.rdma());
+  }
+
   /// Does `work`, then reports the state that it left.
   template <typename Work>
   grpc::Status answer(grpc::ServerContext& context, const v1::Session& session,
@@ -168,8 +169,7 @@ class NodeService final : public v1::Node::Service {
     try {
       work(credentials_of(context, session, with_tls_));
     } catch (const Refusal& refusal) {
-      context.AddTrailingMetadata(kRefusalTrailer, "1");
-      return {code_of(refusal.cause()), refusal.what()};
+      return refuse(context, refusal);
     }
     const LeaseTable::Offer offer = leases_.offer_to(session.id());
     reply.set_capacity_bytes(offer.capacity.count);
@@ -178,6 +178,8 @@ class NodeService final : public v1::Node::Service {
     reply.set_host_limited(offer.host_limited);
     reply.set_requests_granted(offer.requests_granted);
     reply.set_rdma_port(offer.rdma_port);
+    reply.set_regions_version(regions_.version());
+    reply.set_region_bytes(leases_.state().allotted.count);
     return grpc::Status::OK;
   }
 
@@ -188,22 +190,29 @@ class NodeService final : public v1::Node::Service {
   NodeFacts facts_;
   bool with_tls_;
   LeaseTable& leases_;
+  RegionTable& regions_;
+  Offloader& offloader_;
 };
 
 }  // namespace
 
 struct ControlServer::Parts {
-  Parts(const std::string& host, const NodeFacts& facts, bool with_tls, LeaseTable& leases)
-      : service(host, port, facts, with_tls, leases) {}
+  Parts(const std::string& host, const NodeFacts& facts, bool with_tls, LeaseTable& leases,
+        RegionTable& regions, Offloader& offloader)
+      : service(host, port, facts, with_tls, leases, regions, offloader),
+        region_service(make_region_service(with_tls, leases, regions)) {}
 
   int port = 0;
   NodeService service;
+  std::unique_ptr<grpc::Service> region_service;
   std::unique_ptr<grpc::Server> server;
 };
 
 ControlServer::ControlServer(const HostPort& address, const std::filesystem::path& tls,
-                             const NodeFacts& facts, LeaseTable& leases)
-    : parts_(std::make_unique<Parts>(address.host, facts, !tls.empty(), leases)) {
+                             const NodeFacts& facts, LeaseTable& leases, RegionTable& regions,
+                             Offloader& offloader)
+    : parts_(
+          std::make_unique<Parts>(address.host, facts, !tls.empty(), leases, regions, offloader)) {
   capture_grpc_log();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -211,13 +220,15 @@ ControlServer::ControlServer(const HostPort& address, const std::filesystem::pat
   grpc::ServerBuilder builder;
   builder.SetResourceQuota(
       grpc::ResourceQuota().SetMaxThreads(kMostThreads).Resize(kMostBuffered.count));
-  builder.SetMaxReceiveMessageSize(static_cast<int>(kLargestMessage.count));
+  builder.SetMaxReceiveMessageSize(
+      static_cast<int>((offloader.runners() > 0 ? kLargestWithOffload : kLargestMessage).count));
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kHandshakeMs);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleMs);
   // By default a second node would share the port, and take some of this one's hosts.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddListeningPort(address.text(), server_credentials(tls), &parts_->port);
   builder.RegisterService(&parts_->service);
+  builder.RegisterService(parts_->region_service.get());
   parts_->server = builder.BuildAndStart();
   if (!parts_->server) {
     throw Error("cannot listen on {}: the port is taken or needs privilege; choose another",

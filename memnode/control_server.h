@@ -7,7 +7,8 @@
 #include <string>
 
 #include "base/host_port.h"
-#include "memnode/lease_table.h"
+#include "memnode/offloader.h"
+#include "memnode/region_table.h"
 
 namespace far::memnode {
 
@@ -22,13 +23,13 @@ struct NodeFacts {
   std::uint16_t tcp_port = 0;
 };
 
-/// Serves the Node service over gRPC, with the health and reflection services, while it lives.
+/// Serves Node and Regions over gRPC, with the health and reflection services, while it lives.
 class ControlServer {
  public:
   /// With a folder in `tls`, it admits only the hosts of that authority, and follows changes to the
   /// files. Throws Error if it cannot listen.
   ControlServer(const HostPort& address, const std::filesystem::path& tls, const NodeFacts& facts,
-                LeaseTable& leases);
+                LeaseTable& leases, RegionTable& regions, Offloader& offloader);
   ~ControlServer();
 
   std::uint16_t port() const;

@@ -40,22 +40,35 @@ LeaseTable::Opened LeaseTable::open(const Credentials& credentials, const std::s
   return opened;
 }
 
+void LeaseTable::check_host(const std::string& host) const {
+  if (limits_.hosts.denies(host)) {
+    throw Refusal(Cause::not_allowed, fmt::format("the node's --deny-host names {}", host));
+  }
+  if (limits_.hosts.limit_of(host) == Bytes{}) {
+    throw Refusal(Cause::not_allowed, fmt::format("the node's --host-limit for {} is 0", host));
+  }
+}
+
+LeaseTable::Hosts::iterator LeaseTable::find_or_add(const std::string& host) {
+  const auto [found, is_new] = hosts_.try_emplace(host);
+  if (is_new) found->second.number = ++last_host_number_;
+  return found;
+}
+
+void LeaseTable::forget_if_idle(Hosts::iterator host) {
+  if (host->second.sessions == 0 && host->second.leased == Bytes{}) hosts_.erase(host);
+}
+
 void LeaseTable::start_session(const Credentials& credentials, const std::string& host_name) {
   const HostRules& rules = limits_.hosts;
   const std::string& name = credentials.host;
-  if (rules.denies(name)) {
-    throw Refusal(Cause::not_allowed, fmt::format("the node's --deny-host names {}", name));
-  }
-  if (rules.limit_of(name) == Bytes{}) {
-    throw Refusal(Cause::not_allowed, fmt::format("the node's --host-limit for {} is 0", name));
-  }
+  check_host(name);
   if (sessions_.size() >= limits_.sessions) {
     throw Refusal(Cause::no_room,
                   fmt::format("the node has its limit of {} sessions; raise its --max-sessions",
                               limits_.sessions));
   }
-  const auto [host, is_new] = hosts_.try_emplace(name);
-  if (is_new) host->second.number = ++last_host_number_;
+  const auto host = find_or_add(name);
   if (host->second.sessions >= rules.most_sessions()) {
     throw Refusal(Cause::no_room,
                   fmt::format("host {} has its limit of {} sessions; raise the node's "
@@ -91,23 +104,21 @@ void LeaseTable::renew(const Credentials& credentials, std::uint32_t requests_wa
       std::min<std::uint32_t>(requests_wanted, transport::Link::kMostRequests);
 }
 
-transport::SlabKey LeaseTable::lease(const Credentials& credentials, std::uint64_t slab, Bytes size,
-                                     bool rdma) {
-  const std::lock_guard lock(mutex_);
+template <typename Make>
+transport::SlabKey LeaseTable::hold(const Credentials& credentials, std::uint64_t slab, bool rdma,
+                                    Make make) {
   Session& session = authenticate(credentials);
-  check_slab_size(size);
   if (rdma && !servers_.rdma) throw Refusal(Cause::no_rdma, "the node does not serve RDMA");
-
   const bool is_new = !session.slabs.contains(slab);
-  if (is_new) add_slab(credentials.session, session, slab, size);
-  Slab& held = session.slabs.at(slab);
-  if (held.size() != size) {
-    throw Refusal(Cause::malformed, fmt::format("slab {} is leased already, with a size of {}",
-                                                slab, format_size(held.size())));
+  if (is_new && session.slabs.size() >= kMostSlabsInSession) {
+    throw Refusal(Cause::no_room, fmt::format("a session may hold {} slabs", kMostSlabsInSession));
   }
+  Slab& held = is_new ? session.slabs.emplace(slab, make()).first->second : session.slabs.at(slab);
+  const auto rights = held.is_loan ? transport::Rights::read_only : transport::Rights::read_write;
+  if (is_new) servers_.tcp->expose(credentials.session, slab, held.memory.bytes, rights);
   if (!rdma) return {.id = slab};
   try {
-    const auto key = servers_.rdma->expose(credentials.session, slab, held.memory.bytes);
+    const auto key = servers_.rdma->expose(credentials.session, slab, held.memory.bytes, rights);
     held.on_rdma = true;
     return key;
   } catch (const Error& error) {
@@ -115,6 +126,65 @@ transport::SlabKey LeaseTable::lease(const Credentials& credentials, std::uint64
     log::warning("{}", error.what());
     throw Refusal(Cause::no_rdma, error.what());
   }
+}
+
+transport::SlabKey LeaseTable::lease(const Credentials& credentials, std::uint64_t slab, Bytes size,
+                                     bool rdma) {
+  const std::lock_guard lock(mutex_);
+  Session& session = authenticate(credentials);
+  check_slab_size(size);
+  const auto held = session.slabs.find(slab);
+  if (held != session.slabs.end() && !held->second.is_loan && held->second.size() != size) {
+    throw Refusal(Cause::malformed, fmt::format("slab {} is leased already, with a size of {}",
+                                                slab, format_size(held->second.size())));
+  }
+  return hold(credentials, slab, rdma, [&] { return Slab{take_room(session.host, size)}; });
+}
+
+transport::SlabKey LeaseTable::lend(const Credentials& credentials, std::uint64_t slab,
+                                    SlabMemory pages, bool rdma) {
+  const std::lock_guard lock(mutex_);
+  return hold(credentials, slab, rdma, [&] { return Slab{std::move(pages), true}; });
+}
+
+std::shared_ptr<const std::vector<SlabMemory>> LeaseTable::pin(
+    const Credentials& credentials, std::span<const std::uint64_t> slabs) {
+  const std::lock_guard lock(mutex_);
+  const Session& session = authenticate(credentials);
+  auto pinned = std::make_unique<std::vector<SlabMemory>>();
+  for (const std::uint64_t id : slabs) {
+    const auto found = session.slabs.find(id);
+    if (found == session.slabs.end() || found->second.is_loan) {
+      throw Refusal(Cause::absent, fmt::format("the session has not leased slab {}", id));
+    }
+    pinned->push_back(found->second.memory);
+  }
+  // One may have been released meanwhile, and the Backing does not lock.
+  return {pinned.release(), [this](const std::vector<SlabMemory>* done) {
+            const std::lock_guard again(mutex_);
+            delete done;
+          }};
+}
+
+SlabMemory LeaseTable::allot(const std::string& host_name, Bytes size) {
+  const std::lock_guard lock(mutex_);
+  const auto host = find_or_add(host_name);
+  SlabMemory memory;
+  try {
+    memory = take_room(host, size);
+  } catch (const Refusal&) {
+    forget_if_idle(host);
+    throw;
+  }
+  state_.allotted += size;
+  auto give_back = [this, host, size, owner = std::move(memory.owner)](void*) mutable {
+    const std::lock_guard again(mutex_);
+    owner.reset();
+    state_.allotted -= size;
+    refund(host, size);
+    forget_if_idle(host);
+  };
+  return {memory.bytes, {nullptr, std::move(give_back)}};
 }
 
 void LeaseTable::release(const Credentials& credentials, std::span<const std::uint64_t> slabs) {
@@ -189,19 +259,25 @@ LeaseTable::State LeaseTable::state() const {
   return state_;
 }
 
-LeaseTable::Offer LeaseTable::offer_to(std::uint64_t session) const {
+LeaseTable::Offer LeaseTable::offer_to(const std::string& host) const {
   const std::lock_guard lock(mutex_);
   Offer offer{state_.capacity, state_.capacity - state_.leased, state_.draining};
   if (servers_.rdma) offer.rdma_port = servers_.rdma->port();
-  const auto found = sessions_.find(session);
-  if (found == sessions_.end()) return offer;
-  offer.requests_granted = found->second.requests_granted;
-  const auto& [name, host] = *found->second.host;
-  if (const std::optional<Bytes> limit = limits_.hosts.limit_of(name)) {
-    const Bytes allowed = limit->beyond(host.leased);
+  if (const std::optional<Bytes> limit = limits_.hosts.limit_of(host)) {
+    const auto known = hosts_.find(host);
+    const Bytes allowed = limit->beyond(known == hosts_.end() ? Bytes{} : known->second.leased);
     offer.host_limited = allowed < offer.free;
     offer.free = std::min(offer.free, allowed);
   }
+  return offer;
+}
+
+LeaseTable::Offer LeaseTable::offer_to(std::uint64_t session) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = sessions_.find(session);
+  if (found == sessions_.end()) return offer_to(std::string());
+  Offer offer = offer_to(found->second.host->first);
+  offer.requests_granted = found->second.requests_granted;
   return offer;
 }
 
@@ -235,7 +311,7 @@ LeaseTable::Session& LeaseTable::authenticate(const Credentials& credentials) {
   return session;
 }
 
-void LeaseTable::add_slab(std::uint64_t id, Session& session, std::uint64_t slab, Bytes size) {
+SlabMemory LeaseTable::take_room(Hosts::iterator payer, Bytes size) {
   if (state_.draining) throw Refusal(Cause::no_room, "the node is draining");
   if (state_.leased + size > state_.capacity) {
     ++refused_leases_;
@@ -243,20 +319,16 @@ void LeaseTable::add_slab(std::uint64_t id, Session& session, std::uint64_t slab
                   fmt::format("the node is full: {} of its {} are leased",
                               format_size(state_.leased), format_size(state_.capacity)));
   }
-  auto& [name, host] = *session.host;
+  auto& [name, host] = *payer;
   if (const auto limit = limits_.hosts.limit_of(name); limit && host.leased + size > *limit) {
     ++refused_leases_;
     throw Refusal(Cause::no_room,
                   fmt::format("host {} has {} of the {} that the node's --host-limit allows it",
                               name, format_size(host.leased), format_size(*limit)));
   }
-  if (session.slabs.size() >= kMostSlabsInSession) {
-    throw Refusal(Cause::no_room, fmt::format("a session may hold {} slabs", kMostSlabsInSession));
-  }
+  SlabMemory memory;
   try {
-    auto memory = backing_(size);
-    servers_.tcp->expose(id, slab, memory.bytes);
-    session.slabs.emplace(slab, Slab{std::move(memory)});
+    memory = backing_(size);
   } catch (const Error& error) {
     ++refused_leases_;
     // Hosts keep asking, and one line says it all.
@@ -266,14 +338,19 @@ void LeaseTable::add_slab(std::uint64_t id, Session& session, std::uint64_t slab
   allocation_failing_ = false;
   state_.leased += size;
   host.leased += size;
+  return memory;
+}
+
+void LeaseTable::refund(Hosts::iterator host, Bytes size) {
+  state_.leased -= size;
+  host->second.leased -= size;
 }
 
 void LeaseTable::remove_slab(std::uint64_t id, Session& session, std::uint64_t slab) {
   const Slab& held = session.slabs.at(slab);
   servers_.tcp->withdraw(id, slab);
   if (held.on_rdma) servers_.rdma->withdraw(id, slab);
-  state_.leased -= held.size();
-  session.host->second.leased -= held.size();
+  refund(session.host, held.size());
   session.slabs.erase(slab);
 }
 
@@ -284,9 +361,9 @@ Bytes LeaseTable::end_session(std::uint64_t id) {
   for (const auto& [slab_id, slab] : sessions_.at(id).slabs) held += slab.size();
   const Hosts::iterator host = sessions_.at(id).host;
   sessions_.erase(id);
-  host->second.leased -= held;
-  if (--host->second.sessions == 0) hosts_.erase(host);
-  state_.leased -= held;
+  refund(host, held);
+  --host->second.sessions;
+  forget_if_idle(host);
   return held;
 }
 

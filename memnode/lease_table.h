@@ -13,21 +13,10 @@
 #include "base/error.h"
 #include "memnode/backing.h"
 #include "memnode/host_rules.h"
+#include "memnode/refusal.h"
 #include "transport/server.h"
 
 namespace far::memnode {
-
-/// Why a host's request was not granted.
-class Refusal : public std::runtime_error {
- public:
-  enum class Cause { malformed, unknown_session, not_allowed, no_room, no_rdma };
-
-  Refusal(Cause cause, const std::string& text) : std::runtime_error(text), cause_(cause) {}
-  Cause cause() const { return cause_; }
-
- private:
-  Cause cause_;
-};
 
 struct Credentials {
   std::uint64_t session = 0;
@@ -64,6 +53,8 @@ class LeaseTable {
     Bytes capacity;
     Bytes leased;
     bool draining = false;
+    /// The part of `leased` that no session holds.
+    Bytes allotted;
   };
   /// The node as one session sees it.
   struct Offer {
@@ -99,9 +90,20 @@ class LeaseTable {
   void renew(const Credentials& credentials, std::uint32_t requests_wanted);
   transport::SlabKey lease(const Credentials& credentials, std::uint64_t slab, Bytes size,
                            bool rdma);
+  /// The same for pages that are not the session's, and that it may only read.
+  transport::SlabKey lend(const Credentials& credentials, std::uint64_t slab, SlabMemory pages,
+                          bool rdma);
   /// Ignores slabs that the session does not hold, so that the call can be retried.
   void release(const Credentials& credentials, std::span<const std::uint64_t> slabs);
   void close(const Credentials& credentials);
+
+  /// The memory of these slabs of the session's own, which stays while the result does.
+  std::shared_ptr<const std::vector<SlabMemory>> pin(const Credentials& credentials,
+                                                     std::span<const std::uint64_t> slabs);
+
+  void check_host(const std::string& host) const;
+  /// Zeros that count against `host` for as long as they exist, whatever becomes of its sessions.
+  SlabMemory allot(const std::string& host, Bytes size);
 
   /// Ends the sessions that, with `elapsed` more, have been silent for longer than the lease,
   /// and grants requests anew.
@@ -109,15 +111,18 @@ class LeaseTable {
   void start_draining();
   State state() const;
   Offer offer_to(std::uint64_t session) const;
+  Offer offer_to(const std::string& host) const;
   /// Waits for the threads of the data servers.
   Figures figures() const;
 
  private:
   struct Slab {
     SlabMemory memory;
+    bool is_loan = false;
     bool on_rdma = false;
 
-    Bytes size() const { return Bytes{memory.bytes.size()}; }
+    /// What the session is charged for it.
+    Bytes size() const { return Bytes{is_loan ? 0 : memory.bytes.size()}; }
   };
   struct Host {
     std::uint64_t number = 0;
@@ -140,12 +145,20 @@ class LeaseTable {
   void start_session(const Credentials& credentials, const std::string& host_name);
   void grant_requests();
   Session& authenticate(const Credentials& credentials);
-  void add_slab(std::uint64_t id, Session& session, std::uint64_t slab, Bytes size);
+  Hosts::iterator find_or_add(const std::string& host);
+  void forget_if_idle(Hosts::iterator host);
+  /// Charges the host for it.
+  SlabMemory take_room(Hosts::iterator host, Bytes size);
+  void refund(Hosts::iterator host, Bytes size);
+  /// Gives the session the Slab that `make()` returns, unless it has one by that id.
+  template <typename Make>
+  transport::SlabKey hold(const Credentials& credentials, std::uint64_t slab, bool rdma, Make make);
   void remove_slab(std::uint64_t id, Session& session, std::uint64_t slab);
   /// Returns how much the session held.
   Bytes end_session(std::uint64_t id);
 
-  mutable std::mutex mutex_;
+  /// The end of a loan may free allotted memory, which takes this again.
+  mutable std::recursive_mutex mutex_;
   Limits limits_;
   State state_;
   bool allocation_failing_ = false;

@@ -37,6 +37,7 @@ struct Options {
   std::string zone;
   std::string pool{kDefaultPool};
   HostRules hosts;
+  Offloader::Options offload;
   int rdma_requests = 64;
   int lease_s = 15 * 60;
   int drain_limit_s = 5 * 60;
@@ -72,6 +73,7 @@ Options read_options(int argc, char** argv) {
   flags.custom({"--pool", "NAME", "Only hosts that name this pool use the node (default common)"},
                options.pool, parse_label);
   options.hosts.declare(flags);
+  options.offload.declare(flags);
   flags.integer({"--rdma-requests", "", "How many may be in flight while hosts compete"},
                 options.rdma_requests, 1, 4096);
   flags.integer({"--lease", "SECONDS", "Take back the slabs of a host that is silent for so long"},
@@ -103,6 +105,14 @@ std::optional<std::string> find_mistake(const Options& options) {
         "killed as it filled, with all its pages; give less, or add --backing FILE",
         format_size(options.capacity), format_size(page_tables), format_size(ceiling.size),
         ceiling.of_cgroup ? "its cgroup's memory limit" : "this machine's memory");
+  }
+  const Bytes in_use = options.backing.empty() ? options.capacity + page_tables : Bytes{};
+  if (const Bytes left = machine::memory_ceiling().size.beyond(in_use);
+      options.offload.is_allowed && options.offload.memory > left) {
+    return fmt::format(
+        "--offload-memory: {} is more than the {} that --capacity leaves, so a loop could get the "
+        "node killed; give less of either",
+        format_size(options.offload.memory), format_size(left));
   }
   if (const auto name = options.hosts.any_name(); name && options.tls.empty()) {
     return fmt::format(
@@ -160,21 +170,22 @@ DataServers start_data_servers(const Options& options) {
 
 /// Counts steps instead of reading the clock: time for which this node was stopped is not silence
 /// on the part of its hosts.
-int serve_until_signal(const Signals& signals, LeaseTable& leases) {
+int serve_until_signal(const Signals& signals, const std::function<void(Duration)>& age) {
   for (;;) {
     if (const auto signal = signals.wait_for(kAgingStep)) return *signal;
-    leases.age(kAgingStep);
+    age(kAgingStep);
   }
 }
 
-void drain(const Signals& signals, LeaseTable& leases, seconds limit) {
+void drain(const Signals& signals, LeaseTable& leases, const std::function<void(Duration)>& age,
+           seconds limit) {
   leases.start_draining();
   log::info("draining: waiting up to {} s for hosts to move {}; signal again to stop now",
             limit.count(), format_size(leases.state().leased));
   const Instant deadline = Clock::now() + limit;
   while (leases.state().leased.count > 0 && Clock::now() < deadline) {
     if (signals.wait_for(kDrainStep)) return;
-    leases.age(kDrainStep);
+    age(kDrainStep);
   }
 }
 
@@ -193,8 +204,10 @@ void serve(const Options& options) {
   LeaseTable leases({options.capacity, static_cast<std::size_t>(options.most_sessions), facts.lease,
                      static_cast<std::uint32_t>(options.rdma_requests), options.hosts},
                     std::move(backing), std::move(servers));
-  ControlServer control(options.listen, options.tls, facts, leases);
-  NodeStatusSource status(leases, options.zone);
+  RegionTable regions(leases);
+  Offloader offloader(options.offload, leases);
+  ControlServer control(options.listen, options.tls, facts, leases, regions, offloader);
+  NodeStatusSource status(leases, offloader, options.zone);
   std::optional<StatusServer> status_server;
   if (options.metrics) status_server.emplace(*options.metrics, status);
 
@@ -206,11 +219,16 @@ void serve(const Options& options) {
   announce_ready(options.ready_fd, address);
   const SystemdNotifier notifier(status);
 
-  const int signal = serve_until_signal(signals, leases);
+  const auto age = [&](Duration elapsed) {
+    leases.age(elapsed);
+    regions.age(elapsed);
+    offloader.age();
+  };
+  const int signal = serve_until_signal(signals, age);
   SystemdNotifier::announce_stopping();
   if (signal == SIGTERM) {
     control.report_draining();
-    drain(signals, leases, seconds(options.drain_limit_s));
+    drain(signals, leases, age, seconds(options.drain_limit_s));
   }
   if (const Bytes leased = leases.state().leased; leased.count > 0) {
     log::warning("stopping with {} leased: pages with no other replica are lost",

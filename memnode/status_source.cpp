@@ -36,6 +36,8 @@ void NodeStatusSource::collect(Metrics& metrics) {
   metrics.add({"far_memnode_capacity_bytes", "The most that the node lends"}, {},
               now->state.capacity);
   metrics.add({"far_memnode_leased_bytes", "Memory that hosts have leased"}, {}, now->state.leased);
+  metrics.add({"far_memnode_region_bytes", "The part of that which shared regions take"}, {},
+              now->state.allotted);
   for (const auto& [host, leased] : now->leased_by_host) {
     metrics.add({"far_memnode_host_leased_bytes", "Memory that one host has leased"},
                 {{"host", host}}, leased);
@@ -47,6 +49,10 @@ void NodeStatusSource::collect(Metrics& metrics) {
               {}, now->expired_sessions);
   metrics.add({"far_memnode_refused_leases_total", "Slabs refused for lack of room"}, {},
               now->refused_leases);
+  metrics.add({"far_memnode_offload_runs_total", "Parts of hosts' loops that were sent here"}, {},
+              offloader_.runs());
+  metrics.add({"far_memnode_offload_failures_total", "Those that gave no result"}, {},
+              offloader_.failures());
   add_traffic(metrics, "tcp", now->tcp);
   if (now->rdma) add_traffic(metrics, "rdma", *now->rdma);
 }

@@ -2,7 +2,7 @@
 
 #include "base/shared_query.h"
 #include "base/status_server.h"
-#include "memnode/lease_table.h"
+#include "memnode/offloader.h"
 
 namespace far::memnode {
 
@@ -10,8 +10,8 @@ namespace far::memnode {
 /// is draining.
 class NodeStatusSource final : public StatusSource {
  public:
-  NodeStatusSource(const LeaseTable& leases, std::string zone)
-      : leases_(leases), zone_(std::move(zone)) {}
+  NodeStatusSource(const LeaseTable& leases, const Offloader& offloader, std::string zone)
+      : leases_(leases), offloader_(offloader), zone_(std::move(zone)) {}
 
   void collect(Metrics& metrics) override;
   std::optional<std::string> why_unhealthy() override;
@@ -21,6 +21,7 @@ class NodeStatusSource final : public StatusSource {
   std::optional<LeaseTable::Figures> figures();
 
   const LeaseTable& leases_;
+  const Offloader& offloader_;
   std::string zone_;
   SharedQuery<LeaseTable::Figures> query_;
 };

@@ -15,7 +15,7 @@ target_link_libraries(far_policies PRIVATE tomlplusplus::tomlplusplus)
 
 add_subdirectory(tuning)
 
-far_library(far_placement SOURCES placement.cpp USES far_base)
+far_library(far_placement SOURCES part_repair.cpp placement.cpp USES far_base)
 
 far_library(far_fairness SOURCES fairness.cpp USES far_base)
 target_link_libraries(far_policies PUBLIC far_fairness)

@@ -46,6 +46,8 @@ struct SectionConfig {
   std::optional<ShortLines> short_lines;
   /// The file gives its `line` or its `ways`, so compiled loops have no say in them.
   bool has_set_lines = false;
+  /// Loops may run beside its pages, on nodes that allow it.
+  bool offload = false;
   std::string replace = "s3-fifo";
   std::string prefetch = "auto";
 };

@@ -116,6 +116,12 @@ Pages ValueReader::section_size(const Setting& value, Pages line, Pages budget) 
   return size;
 }
 
+bool ValueReader::truth(const Setting& value) const {
+  if (!same_word(value.text, "true") && !same_word(value.text, "false"))
+    reject(value, "must be true or false");
+  return same_word(value.text, "true");
+}
+
 std::string ValueReader::name(const Setting& value) const {
   if (value.kind != Kind::text || value.text.empty()) reject(value, "must be a name in quotes");
   if (value.text.size() > config_limits::kLongestName) {

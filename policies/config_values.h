@@ -16,7 +16,7 @@ using Words = std::span<const std::string_view>;
 
 inline constexpr auto kTopKeys = std::to_array<std::string_view>({"local", "section", "phase"});
 inline constexpr auto kSectionKeys = std::to_array<std::string_view>(
-    {"name", "match", "size", "line", "ways", "replace", "prefetch"});
+    {"name", "match", "size", "line", "ways", "replace", "prefetch", "offload"});
 inline constexpr auto kMatchKeys =
     std::to_array<std::string_view>({"min_size", "max_size", "site", "context"});
 inline constexpr auto kPhaseKeys = std::to_array<std::string_view>(
@@ -44,6 +44,7 @@ class ValueReader {
   Bytes size(const Setting& value) const;
   /// A size or a share of `budget`, with room for enough lines.
   Pages section_size(const Setting& value, Pages line, Pages budget) const;
+  bool truth(const Setting& value) const;
   std::string name(const Setting& value) const;
   std::string choice(const Setting& value, Words valid) const;
   /// The position of `word`, which `at` gives as the name of a `kind`.

@@ -137,6 +137,11 @@ Draft read_section(std::string_view file, const Setting& table, Pages budget) {
   if (const Setting* prefetch = find(table, "prefetch")) {
     section.prefetch = reader.choice(*prefetch, prefetcher_names());
   }
+  if (const Setting* offload = find(table, "offload")) {
+    section.offload = reader.truth(*offload);
+    if (section.offload && section.short_lines)
+      reader.reject(*offload, "needs a line of 4K or more; remove one of the two");
+  }
   return {std::move(section), &table};
 }
 

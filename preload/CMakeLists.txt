@@ -28,8 +28,9 @@ add_library(
   interpose/api.cpp interpose/dispositions.cpp interpose/dlopen.cpp interpose/growth_watch.cpp
   interpose/guest.cpp interpose/lifecycle.cpp interpose/malloc_family.cpp interpose/mappings.cpp
   interpose/mmap_family.cpp interpose/pthread_family.cpp interpose/raw_calls.cpp
-  interpose/sandbox_family.cpp interpose/setuid_family.cpp
+  interpose/sandbox_family.cpp interpose/setuid_family.cpp interpose/shared_regions.cpp
   loops/payoff.cpp loops/runtime.cpp loops/scouting.cpp loops/stage.cpp loops/staged_run.cpp
+  offload/remote.cpp offload/runtime.cpp offload/scan.cpp
   rows/line_link.cpp rows/rows.cpp rows/sampling.cpp rows/vetting.cpp
   sandbox/mark.cpp
   ${jemalloc})

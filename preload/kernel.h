@@ -23,8 +23,6 @@ void* mremap(void* address, std::size_t length, std::size_t new_length, int flag
 int madvise(void* address, std::size_t length, int advice);
 int madvise(PageRange range, int advice);
 int mprotect(void* address, std::size_t length, int protection);
-/// MADV_COLLAPSE, which Debian 12's libc lacks.
-inline constexpr int kCollapse = 25;
 
 /// Private zeros that start at a multiple of `alignment`, or null.
 std::byte* map_aligned(std::size_t length, std::size_t alignment, int protection, int flags);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cstdint>
 
@@ -33,6 +35,17 @@ class RoleGuard {
 
  private:
   Role before_;
+};
+
+/// malloc and mmap are not cancellation points, though some calls that attaching makes are.
+class NoCancellation {
+ public:
+  NoCancellation() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  NoCancellation(NoCancellation&&) = delete;
+  ~NoCancellation() { ::pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
 };
 
 }  // namespace far::shim

@@ -21,8 +21,13 @@ function(far_rpc name)
   target_link_libraries(far_${name}_rpc PUBLIC protobuf::libprotobuf PkgConfig::GRPC)
 endfunction()
 
+far_rpc(regions)
 far_rpc(node)
+target_link_libraries(far_node_rpc PUBLIC far_regions_rpc)
 far_rpc(daemon)
+
+far_library(far_share_key SOURCES share_key.cpp USES far_base OpenSSL::Crypto)
+far_library(far_manifest SOURCES manifest.cpp USES far_base far_regions_rpc OpenSSL::Crypto)
 
 far_library(far_node_channel SOURCES grpc_log.cpp node_channel.cpp USES far_node_rpc far_tls)
 # No way to take over gRPC's log exists on both sides of this version.

@@ -5,8 +5,10 @@
 namespace far {
 
 std::shared_ptr<grpc::Channel> open_node_channel(const std::string& target,
-                                                 const std::optional<TlsIdentity>& identity) {
+                                                 const std::optional<TlsIdentity>& identity,
+                                                 Bytes largest_reply) {
   grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(static_cast<int>(largest_reply.count));
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);

@@ -38,12 +38,16 @@ struct Request {
     release,
     /// The evictor is to end. The process is then like a raw fork's child, until another connects.
     dismiss_evictor,
+    /// A new mapping that nothing can touch yet, for the next pages of the shared region that
+    /// `ticket` names. The outcome comes in Channel::is_mapped.
+    map_region,
   };
 
   Kind kind{};
   std::uint32_t section = 0;
   PageRange range;
   Owner owner = Owner::program;
+  std::uint64_t ticket = 0;
 };
 
 /// Mappings that the evictor has found, and that are to be heap. They may have changed since.
@@ -143,6 +147,7 @@ struct Channel {
   /// A futex.
   std::atomic<std::uint32_t> answered;
   PageRange stored;
+  std::atomic<std::uint32_t> is_mapped;
   /// Set by fard before it hangs up on an evictor that is to end.
   std::atomic<std::uint32_t> dismissed;
 

@@ -14,7 +14,7 @@
 /// structures, whole, in one packet. Any request may be answered by a Refusal.
 namespace far::shim {
 
-inline constexpr std::uint16_t kVersion = 8;
+inline constexpr std::uint16_t kVersion = 9;
 inline constexpr const char* kDefaultSocket = "/run/far/fard.sock";
 /// Beside the socket is another, open to all, for processes that have dropped their privileges. It
 /// takes only a secret: a Resume, or a Hello with a job's key.
@@ -55,6 +55,14 @@ enum class Kind : std::uint16_t {
   health,
   ask_cores,
   cores,
+  region_request,
+  region_reply,
+  region_seal,
+  region_facts,
+  content,
+  offload_request,
+  offload_plan,
+  offload_result,
 };
 
 struct Header {
@@ -140,6 +148,8 @@ struct Welcome {
   Header header{.kind = Kind::welcome};
   Bytes local;
   Token key{};
+  /// Some section has `offload = true`.
+  std::uint64_t offloads = 0;
   std::uint64_t section_count = 0;
   std::array<Text<kLongestName>, kMostSections> section_names{};
   std::uint64_t rule_count = 0;

@@ -45,6 +45,7 @@ enum class Verdict : std::uint16_t {
   out_of_range,
   no_resources,
   replayed,
+  read_only,
 };
 
 struct Hello {
@@ -205,6 +206,8 @@ constexpr std::string_view describe(Verdict verdict) {
       return "the RDMA device cannot take the connection; see the node's log";
     case Verdict::replayed:
       return "another connection has used this proof already";
+    case Verdict::read_only:
+      return "that slab is borrowed, and cannot be written";
   }
   return "the reason is unknown to this version";
 }

@@ -36,6 +36,8 @@ struct Tenant {
   Priority priority;
 };
 
+enum class Rights : bool { read_write, read_only };
+
 /// Serves slabs to the sessions that hold them, on a thread of its own. Any thread may call it.
 class Server {
  public:
@@ -56,11 +58,11 @@ class Server {
   virtual void cut_off_below(std::uint64_t session, std::uint64_t epoch) = 0;
   /// Cuts off its links and withdraws its slabs before it returns.
   virtual void close_session(std::uint64_t session) = 0;
-  /// Lets `session`, and no other, reach `memory`. RDMA registers it with the device of the
+  /// Lets `session` reach `memory`. RDMA registers it with the device of the
   /// session's link, so one must have connected. Exposing again gives the same key, unless a link
   /// has come through another device since. Throws Error.
-  virtual SlabKey expose(std::uint64_t session, std::uint64_t slab,
-                         std::span<std::byte> memory) = 0;
+  virtual SlabKey expose(std::uint64_t session, std::uint64_t slab, std::span<std::byte> memory,
+                         Rights rights = Rights::read_write) = 0;
   /// Nothing touches the slab's memory after this returns, but see `lends_pages`. A link that is
   /// still moving its pages breaks.
   virtual void withdraw(std::uint64_t session, std::uint64_t slab) = 0;

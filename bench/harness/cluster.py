@@ -40,6 +40,10 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    @property
+    def addresses(self) -> tuple[str, ...]:
+        return tuple(self._addresses)
+
     def cpu_seconds(self) -> float:
         """Of the daemons on this machine."""
         return sum(daemon.cpu_seconds() for daemon in [self.fard, *self.nodes])

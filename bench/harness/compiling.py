@@ -10,7 +10,11 @@ from .child import Command
 from .setup import REPOSITORY, BenchError, Setup
 
 SOURCES = REPOSITORY / "bench" / "compiled"
-HEADERS = [SOURCES / "program.h", REPOSITORY / "bench" / "kit" / "random.h"]
+HEADERS = [
+    SOURCES / "program.h",
+    REPOSITORY / "bench" / "kit" / "random.h",
+    REPOSITORY / "preload/include/far.h",
+]
 
 
 def clang(name: str = "clang++-19") -> Path:

@@ -20,7 +20,7 @@ class Target:
             "<": value < self.bound,
             "≥": value >= self.bound,
             ">": value > self.bound,
-            "within": 1 / self.bound <= value <= self.bound,
+            "within": value <= self.bound and value * self.bound >= 1,
         }[self.relation]
 
 

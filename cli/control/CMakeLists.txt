@@ -10,5 +10,5 @@ far_library(far_size
 # Loading gRPC takes many times longer than all of `far run`, so the commands that need it are here.
 far_program(far-control
   SOURCES certs.cpp changes.cpp core.cpp core_file.cpp doctor.cpp main.cpp node_probe.cpp
-          runahead_probe.cpp status.cpp terminal.cpp top.cpp
-  USES far_authority far_core_layout far_node_channel far_placement far_size)
+          runahead_probe.cpp share.cpp status.cpp terminal.cpp top.cpp
+  USES far_authority far_core_layout far_node_channel far_placement far_share_key far_size)

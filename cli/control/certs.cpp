@@ -1,6 +1,8 @@
+#include "base/files.h"
 #include "cli/control/authority.h"
 #include "cli/control/commands.h"
 #include "cli/control/table.h"
+#include "proto/share_key.h"
 
 namespace far::cli {
 namespace {
@@ -14,6 +16,12 @@ void provide(const Authority& authority, const CertsOptions& options, const std:
       fs::path(options.folder) / (role == Role::node ? "nodes" : "hosts") / name;
   const bool exists = fs::exists(folder / TlsIdentity::kCertificateFile);
   if (!exists || options.renew) authority.issue(folder, name, role, options.days);
+  // Hosts only: nodes are not to read shared regions.
+  if (role == Role::host && !fs::exists(folder / shared::ShareKey::kFile)) {
+    const auto key =
+        shared::ShareKey::load_or_make(fs::path(options.folder) / shared::ShareKey::kFile);
+    replace_file(folder / shared::ShareKey::kFile, key.text(), 0600);
+  }
   const char* action = !exists ? "made" : options.renew ? "renewed" : "kept";
   fmt::print("{} {}, good for {} more days\n", action, shown(folder.string()),
              TlsIdentity::load(folder, role).days_left);

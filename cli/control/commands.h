@@ -13,6 +13,7 @@ int size(const SizeOptions& options);
 int recall(const ControlOptions& options);
 int core(const ControlOptions& options);
 int drain(const ControlOptions& options);
+int share(const ControlOptions& options);
 int certs(const ControlOptions& options);
 int doctor(const ControlOptions& options);
 

@@ -1,5 +1,6 @@
 #include <clocale>
 #include <cstdlib>
+#include <iostream>
 #include <map>
 
 #include "base/error.h"
@@ -7,13 +8,15 @@
 #include "cli/control/daemon_client.h"
 #include "cli/control/size/link_costs.h"
 #include "cli/control/table.h"
+#include "cli/process.h"
 #include "proto/grpc_log.h"
 
 int main(int argc, char** argv) {
   using namespace far::cli;
+  far::process::reserve_standard_streams();
   const std::map<std::string, int (*)(const ControlOptions&)> commands{
-      {"status", status}, {"top", top},       {"set", set},     {"recall", recall},
-      {"drain", drain},   {"doctor", doctor}, {"certs", certs}, {"core", core}};
+      {"status", status}, {"top", top},     {"set", set},   {"recall", recall}, {"drain", drain},
+      {"doctor", doctor}, {"certs", certs}, {"core", core}, {"share", share}};
 
   far::Flags flags("far", "The commands of far that talk to fard.");
   ControlOptions options;
@@ -32,7 +35,7 @@ int main(int argc, char** argv) {
     far::require(far::Status::of_call(std::fflush(stdout)), "write the output");
     return outcome;
   } catch (const std::exception& error) {
-    fmt::print(stderr, "far: {}\n", shown(error.what()));
+    std::cerr << "far: " << shown(error.what()) << '\n';
     return EXIT_FAILURE;
   }
 }

@@ -32,9 +32,10 @@ UnixSocket listen_like(const fs::path& model, const fs::path& path) {
 
 }  // namespace
 
-Api::Api(const fs::path& main_socket, Workers& workers)
+Api::Api(const fs::path& main_socket, Workers& workers, shared::Service& regions)
     : path_(main_socket.string() + std::string(shim::kApiSuffix)),
       workers_(workers),
+      regions_(regions),
       listener_(listen_like(main_socket, path_)),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -69,7 +70,7 @@ void Api::admit(UnixSocket connection) {
   if (!users_.contains(caller) && users_.size() >= kMostUsers && !caller.is_operator()) {
     return log::debug("the API refused user {}: {} others are connected", uid, kMostUsers);
   }
-  User& user = users_.try_emplace(caller, Control(workers_, caller)).first->second;
+  User& user = users_.try_emplace(caller, Control(workers_, regions_, caller)).first->second;
   if (user.connections.size() >= kMostConnectionsOfUser) {
     return log::debug("the API refused user {}, who has {} connections", uid,
                       kMostConnectionsOfUser);

@@ -16,7 +16,7 @@ class Api {
  public:
   /// Its socket gets the owner, group and mode of `main_socket`. The workers must be open. Throws
   /// Error.
-  Api(const std::filesystem::path& main_socket, Workers& workers);
+  Api(const std::filesystem::path& main_socket, Workers& workers, shared::Service& regions);
 
   void remove_socket() const;
 
@@ -35,6 +35,7 @@ class Api {
 
   std::filesystem::path path_;
   Workers& workers_;
+  shared::Service& regions_;
   UnixSocket listener_;
   std::map<Owner, User> users_;
   Mailbox<bool> stop_bell_;

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "client/shared/service.h"
 
 namespace far::api {
 namespace {
@@ -235,6 +236,9 @@ void Control::drain(const std::string& node) const {
   check_may_drain(node);
   refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->why_not_drain(node); }));
   check_room_for_all(snapshots(), node);
+  if (const auto why = regions_.why_not_drain(node)) {
+    throw Refusal(Kind::impossible, "cannot drain {}: {}", node, *why);
+  }
   refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->drain(node); }));
   log::info("user {} started to drain {}", caller_.user, node);
 }
@@ -242,6 +246,7 @@ void Control::drain(const std::string& node) const {
 void Control::undo_drain(const std::string& node) const {
   check_may_drain(node);
   refuse_if_any(ask_all([node](Worker::Parts& parts) { return parts.store->undrain(node); }));
+  regions_.undo_drain(node);
   log::info("user {} undid the drain of {}", caller_.user, node);
 }
 

@@ -3,6 +3,10 @@
 #include "client/daemon/reports/snapshot.h"
 #include "client/daemon/workers/worker.h"
 
+namespace far::shared {
+class Service;
+}
+
 namespace far::api {
 
 /// Why a request was not carried out.
@@ -43,7 +47,8 @@ std::string format_job_id(std::uint32_t id);
 /// waits for the workers, and throws Refusal.
 class Control {
  public:
-  Control(Workers& workers, const Owner& caller) : workers_(workers), caller_(caller) {}
+  Control(Workers& workers, shared::Service& regions, const Owner& caller)
+      : workers_(workers), regions_(regions), caller_(caller) {}
 
   HostSnapshot status() const;
   /// `job` is an id or a name.
@@ -84,6 +89,7 @@ class Control {
   auto ask_all(const Work& work) const;
 
   Workers& workers_;
+  shared::Service& regions_;
   Owner caller_;
 };
 

@@ -38,6 +38,8 @@ void subtract(SectionCounters& from, const SectionCounters& earlier) {
   from.runahead_time -= earlier.runahead_time;
   from.line_fetched -= earlier.line_fetched;
   from.merged -= earlier.merged;
+  from.offloaded -= earlier.offloaded;
+  from.offload_failures -= earlier.offload_failures;
 }
 
 /// For a job, or for the sum of those that have ended.

@@ -30,6 +30,10 @@ void add_section(Metrics& metrics, const Labels& labels, const SectionSnapshot& 
   add("far_section_line_cache_bytes", "Local memory that caches short lines", section.line_caches);
   add("far_section_merged_bytes_total", "Read and written again, to take in scattered writes",
       counters.merged);
+  add("far_section_offloaded_bytes_total", "Read by loops that ran on the nodes",
+      counters.offloaded);
+  add("far_section_offload_failures_total", "Runs on a node that the program had to repeat",
+      counters.offload_failures);
   add("far_section_prefetched_bytes_total", "Read before a fault asked", counters.prefetched);
   add("far_section_prefetch_used_bytes_total", "Prefetched, and then seen in use",
       counters.prefetch_used);

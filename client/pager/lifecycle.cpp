@@ -65,7 +65,7 @@ void Pager::resume(Process& process, std::unique_ptr<AddressSpace> space) {
 }
 
 void Pager::drop(Process& process) {
-  slots_.note_shortage(process.job);
+  slots_.note_shortage(process.job, process);
   sample_footprint(process);
   cores_.on_exit(process);
   if (process.fence.has_task()) evictors_.abandon(process);

@@ -167,7 +167,7 @@ void Pager::tick() {
     // An exit or an exec raises no event, and a raw fork's child has no socket to close.
     if (!process->space->connected()) process->fence.reopen();
     if (evictors_.tend(*process, need) && slots_.is_full(job)) cores_.yield_to(job);
-    slots_.note_shortage(job);
+    slots_.note_shortage(job, *process);
     cache_sizes::enforce_limits(job, processes_);
     cache_sizes::give_way(*process);
     sample_footprint(*process);

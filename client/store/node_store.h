@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,6 +13,7 @@
 #include "base/safeguards.h"
 #include "client/store/page_store.h"
 #include "policies/placement.h"
+#include "proto/region_layout.h"
 
 namespace far {
 
@@ -89,6 +92,38 @@ struct NodeStatus {
   Bytes written;
   std::uint64_t link_failures = 0;
   std::uint64_t bad_pages = 0;
+  /// Equal for two addresses of one node, and new when it restarts.
+  std::uint64_t identity = 0;
+  /// It is in a pool that every job uses.
+  bool is_common = false;
+  /// An operator of this host has asked to drain it.
+  bool drained_here = false;
+  /// See proto/regions.proto.
+  std::uint64_t regions_version = 0;
+};
+
+/// Which pages of a shared region a slab stands for, and for whom.
+struct Origin {
+  shared::RegionId region{};
+  shared::Secret secret{};
+  Pages first;
+  Pages size;
+  shared::Asker asker;
+};
+
+struct PartHolder {
+  bool operator==(const PartHolder&) const = default;
+
+  /// As in NodeStatus.
+  std::string address;
+  bool is_good = false;
+};
+
+struct RegionHolders {
+  /// Of other nodes, nobody knows what they hold.
+  std::set<std::string> answered;
+  /// By region, and then by part.
+  std::map<shared::RegionId, std::vector<std::vector<PartHolder>>> parts;
 };
 
 struct StoreStatus {
@@ -109,6 +144,28 @@ struct StoreStatus {
   Pages copied;
   /// Why no node can take a page of an ordinary job now, naming each; empty if one can.
   std::string why_no_room;
+};
+
+/// What a node needs to read one slot.
+struct SealedPage {
+  std::uint32_t slab = 0;
+  std::uint32_t offset = 0;
+  std::uint64_t key_id = 0;
+  std::uint64_t nonce = 0;
+  std::array<std::uint8_t, 16> tag{};
+  /// It is still on its way to the nodes.
+  bool is_buffered = false;
+};
+
+/// A good copy of a slab, on a node that allows offload.
+struct OffloadSite {
+  std::string address;
+  bool uses_tls = false;
+  std::uint64_t identity = 0;
+  std::uint32_t runners = 0;
+  std::uint64_t session = 0;
+  std::array<std::uint8_t, 16> secret{};
+  std::uint64_t slab_id = 0;
 };
 
 /// A PageStore on memory nodes, with what the daemon needs to run it. Only the thread that opened
@@ -146,6 +203,22 @@ class NodeStore : public PageStore {
   virtual std::optional<std::string> why_not_drain(std::string_view node) const = 0;
   /// Lets those nodes take pages again. Returns why not, if none is known or one is stopping.
   virtual std::optional<std::string> undrain(std::string_view node) = 0;
+
+  /// Gives slots for pages in one part of a shared region, each with one reference, and starts to
+  /// borrow them from the nodes. A page's digest will be under `key`. Throws Error.
+  virtual std::vector<SlotRun> borrow(const Origin& origin, std::span<const shared::Tag> tags,
+                                      KeyId key) = 0;
+  /// Where to borrow from, from now on.
+  virtual void set_holders(std::shared_ptr<const RegionHolders> holders) = 0;
+  /// The pages that this user's borrowed slabs have room for in the tables.
+  virtual Pages borrowed_by(std::uint32_t user) const = 0;
+  enum class Loan : std::uint8_t { granted, awaited, refused };
+  virtual Loan loan_of(Slot slot) const = 0;
+
+  /// Nothing unless the slot was put for Audience::nodes_too.
+  virtual std::optional<SealedPage> locate(Slot slot) const = 0;
+  virtual std::vector<OffloadSite> sites_of(const SealedPage& page) const = 0;
+  virtual std::array<unsigned char, 16> key_of(const SealedPage& page) = 0;
 
   /// Why no node is connected, naming each; nothing if one is.
   virtual std::optional<std::string> why_no_node() const = 0;

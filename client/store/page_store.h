@@ -15,7 +15,19 @@ namespace far {
 /// One page's place on the nodes. Its content never changes while anyone holds a reference.
 enum class Slot : std::uint32_t { none = 0 };
 
+struct SlotRun {
+  Slot operator[](Pages offset) const {
+    return static_cast<Slot>(static_cast<std::uint32_t>(first) + offset.count);
+  }
+
+  Slot first = Slot::none;
+  Pages size;
+};
+
 enum class Urgency : std::uint8_t { demand, prefetch };
+
+/// Who may come to read a page.
+enum class Audience : std::uint8_t { host, nodes_too };
 
 struct FetchResult {
   std::uint32_t tag = 0;
@@ -58,6 +70,8 @@ class PageStore {
   /// Slots that are leased and free. Besides put(), a node's failure or the return of an empty slab
   /// lowers it; put() still accepts slots that were offered before.
   virtual Pages free_slots(Priority priority = {}) const = 0;
+  /// Whether put() will take pages beyond those, to wait in the buffer until a node has room.
+  virtual bool takes_unpromised(Priority /*priority*/) { return false; }
   /// Pages that put() can buffer now. It recovers as nodes acknowledge writes.
   virtual Pages free_buffers(Priority priority = {}) const = 0;
   /// Asks for slabs until `slots` are free for every priority up to this one. Nothing is leased
@@ -79,9 +93,12 @@ class PageStore {
   /// Each page is read once, so a program that writes to it meanwhile harms only itself.
   /// With a `line` under a page, it also stores their tags, where it has room_for_tags().
   virtual void put(std::span<const std::byte* const> pages, std::span<Slot> slots,
-                   Priority priority = {}, KeyId key = KeyId::secret, Bytes line = {}) = 0;
+                   Priority priority = {}, KeyId key = KeyId::secret, Bytes line = {},
+                   Audience audience = Audience::host) = 0;
   /// Whether retain() may be given this number, which recovery read from a table.
   virtual bool is_valid(Slot slot) const = 0;
+  /// Whether it is a shared region's, and so takes no room of this host's.
+  virtual bool is_borrowed(Slot /*slot*/) const { return false; }
   virtual void retain(Slot slot) = 0;
   virtual void release(Slot slot) = 0;
 

@@ -8,7 +8,7 @@
 namespace far {
 
 /// The version of every file in a worker's state directory.
-inline constexpr std::uint32_t kStateFormat = 8;
+inline constexpr std::uint32_t kStateFormat = 9;
 
 /// Throws Error, with the way to upgrade, if `file` is of another version.
 inline void require_state_format(const std::filesystem::path& file, std::uint64_t format) {

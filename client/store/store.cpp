@@ -75,7 +75,8 @@ Store::Store(const StoreOptions& options, Environment environment)
       leases_(context_, state_, nodes_, environment.random()),
       supply_(context_, nodes_, leases_, Pool::common),
       reserved_supply_(context_, nodes_, leases_, Pool::reserved),
-      replicator_(context_, nodes_, leases_, supply_, rebuilder_),
+      borrower_(context_, state_, nodes_, leases_),
+      replicator_(context_, nodes_, leases_, supply_, rebuilder_, borrower_),
       tiering_(context_, nodes_, leases_),
       descriptors_{control_->descriptor(), movers_->descriptor()},
       next_tick_(environment.now),
@@ -125,7 +126,8 @@ void Store::warn_of_exposed_pages() {
 
 void Store::finish_recovery() {
   if (!std::exchange(recovering_, false)) return;
-  if (options_.encryption == Encryption::never && state_.has_seals() && slabs_.used() > Pages{}) {
+  if (options_.encryption == Encryption::never && state_.keyring().last_nonce > 0 &&
+      slabs_.used() > Pages{}) {
     log::warning(
         "this fard has --no-encrypt and an earlier one had not: from now on, the pages of running "
         "programs leave unencrypted");
@@ -148,6 +150,38 @@ Digest Store::digest(Slot slot) const {
 bool Store::holds(Slot slot, const std::byte* page) {
   const Digest held = digest(slot);
   return held != Digest{} && codec_.keys().digest_of(page, held.key) == held;
+}
+
+Pages Store::borrowed_by(std::uint32_t user) const {
+  return slabs_.slab_pages() * std::ranges::count_if(slabs_.all(), [&](const Slab& slab) {
+           return slab.is_borrowed && slab.record->origin.asker.user == user;
+         });
+}
+
+NodeStore::Loan Store::loan_of(Slot slot) const {
+  const Slab& slab = slabs_.slab_of(slot);
+  if (slab.touched || slab.awaits_loan) return Loan::awaited;
+  return slab.copies.empty() ? Loan::refused : Loan::granted;
+}
+
+std::optional<SealedPage> Store::locate(Slot slot) const {
+  if (!slabs_.is_valid(slot) || !state_.has_seals()) return std::nullopt;
+  const Seal& seal = state_.seal(slot);
+  if (!seal.is_for_offload()) return std::nullopt;
+  return SealedPage{
+      slabs_.index_of(slot),        slabs_.offset_of(slot), seal.key_id, seal.nonce, seal.tag,
+      buffer_.find(slot) != nullptr};
+}
+
+std::vector<OffloadSite> Store::sites_of(const SealedPage& page) const {
+  const Slab& slab = slabs_.all()[page.slab];
+  std::vector<OffloadSite> sites;
+  for (const CopyIndex copy : (slab.complete & nodes_.usable_copies(slab)) - slab.leaving) {
+    OffloadSite site = nodes_.holder(slab, copy).offload_site();
+    site.slab_id = slab.copy(copy).key.id;
+    if (site.runners > 0) sites.push_back(std::move(site));
+  }
+  return sites;
 }
 
 void Store::fetch(std::uint32_t tag, std::span<const Slot> slots, std::byte* target,
@@ -218,6 +252,7 @@ void Store::take_replies() {
     } else if (Node* node = nodes_.caller(reply.call)) {
       const bool is_final = node->on_reply(reply);
       if (is_final && reply.call.kind == Call::Kind::lease) leases_.on_reply(reply);
+      if (is_final && reply.call.kind == Call::Kind::borrow) borrower_.on_reply(reply);
     }
   }
 }
@@ -230,7 +265,9 @@ void Store::tick() {
   if (!recovering_) {
     warn_of_exposed_pages();
     leases_.mark_overdue();
+    borrower_.wake_waiting();
     due(replicator_.tick(nodes_changed));
+    due(borrower_.next_due());
     due(tiering_.tick());
     due(supply_.tick());
     if (!options_.reserved_pool.empty()) due(reserved_supply_.tick());

@@ -31,6 +31,7 @@ class Store final : public NodeStore {
   bool is_starting() const { return !had_slabs_ && !nodes_.all_tried(); }
 
   Pages free_slots(Priority priority) const override;
+  bool takes_unpromised(Priority priority) override;
   Pages free_buffers(Priority priority) const override;
   void want_free_slots(Pages slots, Priority priority) override;
   bool full(Priority priority) const override;
@@ -39,8 +40,9 @@ class Store final : public NodeStore {
   Digest digest(Slot slot) const override;
   bool holds(Slot slot, const std::byte* page) override;
   void put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
-           KeyId key, Bytes line) override;
+           KeyId key, Bytes line, Audience audience) override;
   bool is_valid(Slot slot) const override { return slabs_.is_valid(slot); }
+  bool is_borrowed(Slot slot) const override { return slabs_.slab_of(slot).is_borrowed; }
   void retain(Slot slot) override { slabs_.retain(slot); }
   void release(Slot slot) override { slabs_.release(slot); }
   void add_memory(std::span<std::byte> memory) override { drivers_.add_target(memory); }
@@ -67,6 +69,20 @@ class Store final : public NodeStore {
   std::optional<std::string> drain(std::string_view node) override;
   std::optional<std::string> why_not_drain(std::string_view node) const override;
   std::optional<std::string> undrain(std::string_view node) override;
+  std::vector<SlotRun> borrow(const Origin& origin, std::span<const shared::Tag> tags,
+                              KeyId key) override {
+    return borrower_.borrow(origin, tags, key);
+  }
+  void set_holders(std::shared_ptr<const RegionHolders> holders) override {
+    borrower_.set_holders(std::move(holders));
+  }
+  Pages borrowed_by(std::uint32_t user) const override;
+  Loan loan_of(Slot slot) const override;
+  std::optional<SealedPage> locate(Slot slot) const override;
+  std::vector<OffloadSite> sites_of(const SealedPage& page) const override;
+  Ocb::Key key_of(const SealedPage& page) override {
+    return codec_.cipher().key_for_node({page.key_id, page.nonce});
+  }
   std::optional<std::string> why_no_node() const override { return nodes_.why_none_usable(); }
   Encryption encryption() const override { return options_.encryption; }
   bool encrypts() const override { return codec_.is_sealing(); }
@@ -82,7 +98,8 @@ class Store final : public NodeStore {
   std::size_t put_with_tags(std::span<const std::byte* const> pages, std::span<Slot> slots,
                             Priority priority, KeyId key, Bytes line);
   void put_without_tags(std::span<const std::byte* const> pages, std::span<Slot> slots,
-                        Priority priority, KeyId key);
+                        Priority priority, KeyId key, Reading reading);
+  Reading reading_for(Audience audience);
   void drop_damaged_buffers();
   void warn_of_exposed_pages();
   void poll_drivers();
@@ -111,6 +128,7 @@ class Store final : public NodeStore {
   Leases leases_;
   SlotSupply supply_;
   SlotSupply reserved_supply_;
+  Borrower borrower_;
   Replicator replicator_;
   Tiering tiering_;
   std::vector<int> descriptors_;

@@ -64,14 +64,20 @@ StoreStatus Store::status() const {
   replicator_.add_counters(status);
   reader_.add_counters(status);
   std::array<Pages, kMostNodes> used{};
+  std::array<Pages, kMostNodes> leased{};
   for (const Slab& slab : slabs_.all()) {
-    for (const CopyIndex copy : slab.copies) used[slab.copy(copy).node] += Pages{slab.used};
+    for (const CopyIndex copy : slab.is_borrowed ? CopySet{} : slab.copies) {
+      used[slab.copy(copy).node] += Pages{slab.used};
+      leased[slab.copy(copy).node] += slabs_.slab_pages();
+    }
   }
   for (Node* node : nodes_.all()) {
     NodeStatus& entry = status.nodes.emplace_back(node->status());
     entry.used = to_bytes(used[node->index()]);
+    entry.leased = to_bytes(leased[node->index()]);
     if (!node->draining() || (node->foreign() && entry.leased == Bytes{})) continue;
-    entry.drain = entry.leased == Bytes{} ? DrainState::done : DrainState::moving;
+    entry.drain =
+        entry.leased == Bytes{} && !node->has_regions() ? DrainState::done : DrainState::moving;
     if (const auto why = replicator_.why_no_room_without(std::span(&node, 1))) {
       entry.drain = DrainState::refused;
       entry.problem = *why;

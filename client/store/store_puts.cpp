@@ -34,6 +34,10 @@ Pages Store::free_slots(Priority priority) const {
   return reserved_supply_.offered() + (reserved_supply_.full() ? supply_.offered() : Pages{});
 }
 
+bool Store::takes_unpromised(Priority priority) {
+  return !is_jammed(priority) && slabs_.keep_spare(buffer_.capacity()).ok();
+}
+
 bool Store::full(Priority priority) const {
   return supply_.full() &&
          (!is_privileged(priority) || reserved_supply_.full() || is_jammed(priority));
@@ -50,14 +54,26 @@ void Store::reserve(Pages total) {
 }
 
 void Store::put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
-                KeyId key, Bytes line) {
+                KeyId key, Bytes line, Audience audience) {
   if (recovering_ || Pages{pages.size()} > free_buffers(Priority::highest())) {
     throw Error("the store was given {} pages that it had not offered to take", pages.size());
   }
   const std::size_t tagged =
       is_short_line(line) ? put_with_tags(pages, slots, priority, key, line) : 0;
-  put_without_tags(pages.subspan(tagged), slots.subspan(tagged), priority, key);
+  put_without_tags(pages.subspan(tagged), slots.subspan(tagged), priority, key,
+                   reading_for(audience));
   rebuilder_.note_programs_served();
+}
+
+Reading Store::reading_for(Audience audience) {
+  if (audience == Audience::host) return Reading::whole;
+  try {
+    codec_.prepare_for_seals();
+    return Reading::at_node;
+  } catch (const Error& error) {
+    log::debug("pages leave without what offload needs: {}", error.what());
+    return Reading::whole;
+  }
 }
 
 bool Store::open_links() {
@@ -98,7 +114,7 @@ std::size_t Store::put_with_tags(std::span<const std::byte* const> pages, std::s
 }
 
 void Store::put_without_tags(std::span<const std::byte* const> pages, std::span<Slot> slots,
-                             Priority priority, KeyId key) {
+                             Priority priority, KeyId key, Reading reading) {
   std::size_t reserved = 0;
   if (is_privileged(priority)) {
     // What neither pool has a slot for just now goes to the reserved one, whose slabs any node may
@@ -109,7 +125,7 @@ void Store::put_without_tags(std::span<const std::byte* const> pages, std::span<
   reserved_supply_.take(slots.first(reserved));
   supply_.take(slots.subspan(reserved, pages.size() - reserved));
   for (std::size_t position = 0; position < pages.size(); ++position) {
-    writer_.add(buffer_.add(slots[position], pages[position], key, Reading::whole));
+    writer_.add(buffer_.add(slots[position], pages[position], key, reading));
   }
 }
 

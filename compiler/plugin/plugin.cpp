@@ -9,6 +9,7 @@
 #include <llvm/Transforms/Utils/LoopUtils.h>
 
 #include "compiler/plugin/fusion.h"
+#include "compiler/plugin/offload/offload.h"
 #include "compiler/plugin/profiled.h"
 #include "compiler/plugin/range_hints.h"
 #include "compiler/plugin/rounding.h"
@@ -55,6 +56,24 @@ void simplify_loops(const Analyses& analyses) {
   }
 }
 
+void mark_changed(Function& function) {
+  function.removeFnAttr(Attribute::Memory);
+  function.removeFnAttr(Attribute::NoSync);
+  function.addFnAttr(kDone);
+}
+
+void add_kernels(Function& function, FunctionAnalysisManager& manager) {
+  const auto analyse_afresh = [&] {
+    manager.invalidate(function, PreservedAnalyses::none());
+    simplify_loops(analyse(function, manager));
+    return analyse(function, manager);
+  };
+  for (Function* body : offload_loops(analyse_afresh)) {
+    body->addFnAttr(kDone);
+    mark_changed(function);
+  }
+}
+
 std::vector<loops::Note> transform(Function& function, bool is_profiled, Allowance& allowance,
                                    FunctionAnalysisManager& manager) {
   for (;; manager.invalidate(function, PreservedAnalyses::none())) {
@@ -64,11 +83,7 @@ std::vector<loops::Note> transform(Function& function, bool is_profiled, Allowan
   const Analyses analyses = analyse(function, manager);
   std::vector<Nest> nests = choose_nests(allowance, analyses);
   const bool has_hints = add_range_hints(function, nests, is_profiled, analyses);
-  if (has_hints || !nests.empty()) {
-    function.removeFnAttr(Attribute::Memory);
-    function.removeFnAttr(Attribute::NoSync);
-    function.addFnAttr(kDone);
-  }
+  if (has_hints || !nests.empty()) mark_changed(function);
   if (nests.empty()) return {};
 
   for (const Nest& nest : nests) fix_rounding(*nest.root);
@@ -97,6 +112,8 @@ struct FarPass : PassInfoMixin<FarPass> {
     for (Function* function : SmallVector<Function*>(make_pointer_range(module))) {
       if (function->isDeclarationForLinker() || function->hasFnAttribute(kDone)) continue;
       const char* obstacle = find_obstacle(*function);
+      const bool is_chosen = is_marked(*function) || (profiled && profiled->contains(function));
+      if (obstacle == nullptr && is_chosen) add_kernels(*function, manager);
       if (profiled && !profiled->contains(function))
         obstacle = "the profile shows little time lost in its function";
       if (obstacle != nullptr) {
@@ -119,7 +136,16 @@ struct FarPass : PassInfoMixin<FarPass> {
   }
 };
 
+struct MarkPass : PassInfoMixin<MarkPass> {
+  static PreservedAnalyses run(Module& module, ModuleAnalysisManager&) {
+    keep_marks(module);
+    return PreservedAnalyses::all();
+  }
+};
+
 void add_pass(PassBuilder& builder) {
+  builder.registerPipelineStartEPCallback(
+      [](ModulePassManager& passes, OptimizationLevel) { passes.addPass(MarkPass()); });
   builder.registerOptimizerEarlyEPCallback([](ModulePassManager& passes, OptimizationLevel) {
     passes.addPass(FarPass());
     // The shim now gets the addresses of globals whose addresses nobody took.

@@ -9,11 +9,15 @@ using namespace llvm;
 
 namespace {
 
+/// These let the code generator treat every instruction of a function as loose.
+constexpr std::array kLicences{"unsafe-fp-math", "approx-func-fp-math", "no-infs-fp-math",
+                               "no-nans-fp-math", "no-signed-zeros-fp-math"};
+
+}  // namespace
+
 bool is_loose(const Instruction& instruction) {
   return isa<FPMathOperator>(instruction) && instruction.getFastMathFlags().any();
 }
-
-}  // namespace
 
 bool can_fix_rounding(const Loop& root, ArrayRef<Access> accesses, const LoopInfo& loops) {
   return all_of(root.blocks(), [&](const BasicBlock* block) {
@@ -29,6 +33,7 @@ void fix_rounding(const Loop& root) {
     for (Instruction& instruction : make_early_inc_range(*block)) {
       if (!is_loose(instruction)) continue;
       instruction.copyFastMathFlags(FastMathFlags());
+      for (const char* licence : kLicences) block->getParent()->removeFnAttr(licence);
       if (!isa<BinaryOperator, IntrinsicInst>(instruction)) continue;
       // The code generator follows the command line too, and not only an instruction's flags.
       IRBuilder<> builder(instruction.getNextNode());

@@ -6,6 +6,9 @@
 /// copy in different ways.
 namespace far::compiler {
 
+/// Whether it has fast math.
+bool is_loose(const llvm::Instruction& instruction);
+
 /// Whether fix_rounding() would cost the native loop little: all such arithmetic lies in loops that
 /// jump about, which are seldom vectorised anyway.
 bool can_fix_rounding(const llvm::Loop& root, llvm::ArrayRef<Access> accesses,

@@ -13,12 +13,7 @@ using namespace llvm;
 namespace {
 
 Constant* runtime(IRBuilderBase& builder) {
-  Module& module = *builder.GetInsertBlock()->getModule();
-  Type* type = ArrayType::get(builder.getInt8Ty(), sizeof(loops::Runtime));
-  return module.getOrInsertGlobal(loops::kRuntimeSymbol, type, [&] {
-    return new GlobalVariable(module, type, true, GlobalValue::ExternalWeakLinkage, nullptr,
-                              loops::kRuntimeSymbol);
-  });
+  return weak_table(builder, loops::kRuntimeSymbol, sizeof(loops::Runtime));
 }
 
 Value* read_member(IRBuilderBase& builder, std::size_t offset) {
@@ -33,6 +28,14 @@ Value* field(IRBuilderBase& builder, Value* structure, std::size_t offset) {
 
 Value* input_of(IRBuilderBase& builder, Value* run, std::size_t number) {
   return field(builder, run, offsetof(loops::Run, inputs) + number * loops::kLongestValue);
+}
+
+Constant* weak_table(IRBuilderBase& builder, const char* name, std::size_t size) {
+  Module& module = *builder.GetInsertBlock()->getModule();
+  Type* type = ArrayType::get(builder.getInt8Ty(), size);
+  return module.getOrInsertGlobal(name, type, [&] {
+    return new GlobalVariable(module, type, true, GlobalValue::ExternalWeakLinkage, nullptr, name);
+  });
 }
 
 Value* has_runtime(IRBuilderBase& builder) { return builder.CreateIsNotNull(runtime(builder)); }

@@ -12,6 +12,8 @@ llvm::Value* field(llvm::IRBuilderBase& builder, llvm::Value* structure, std::si
 /// Where the scout's input of this number lies.
 llvm::Value* input_of(llvm::IRBuilderBase& builder, llvm::Value* run, std::size_t number);
 
+/// One of the shim's, which is null where that is not loaded.
+llvm::Constant* weak_table(llvm::IRBuilderBase& builder, const char* name, std::size_t size);
 /// Whether libfar.so is loaded. Nothing below may run otherwise.
 llvm::Value* has_runtime(llvm::IRBuilderBase& builder);
 llvm::Value* read_clock(llvm::IRBuilderBase& builder);

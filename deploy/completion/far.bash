@@ -6,12 +6,15 @@ _far_words() {
   local -a command=("${COMP_WORDS[0]}")
   if [[ ${COMP_WORDS[0]##*/} == far ]] && ((COMP_CWORD > 1)); then
     command+=("${COMP_WORDS[1]}")
+    if [[ ${COMP_WORDS[1]} == share ]] && ((COMP_CWORD > 2)); then command+=("${COMP_WORDS[2]}"); fi
   fi
   help=$("${command[@]}" --help 2>/dev/null) || return
 
   value=$(awk -v flag="$2" '$1 == flag && /^  [^ ]+ [^ ]/ { print $2 }' <<<"$help")
-  # far core ID FILE
-  if [[ ${command[1]-} == core && -z $value && $1 != -* ]] && ((COMP_CWORD > 2)); then value=FILE; fi
+  # As in far core ID FILE.
+  if [[ $help == *$'\n  FILE '* && -z $value && $1 != -* ]] && ((COMP_CWORD > ${#command[@]})); then
+    value=FILE
+  fi
   if [[ $2 == --user ]]; then value=USER; fi
   case $value in
     *'|'*) compgen -W "${value//|/ }" -- "$1" ;;

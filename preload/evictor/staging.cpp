@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "base/mapping.h"
 #include "preload/heap/chunk_map.h"
 #include "preload/heap/exit_words.h"
 #include "preload/kernel.h"
@@ -18,7 +19,6 @@ namespace {
 constexpr std::int64_t kLongestWaitMs = 10;
 
 using kernel::is_locked;
-using kernel::kCollapse;
 using kernel::pointer_to;
 
 /// A prefetch never faults, and the page then arrives while the kernel is moving it.

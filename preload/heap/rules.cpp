@@ -56,6 +56,7 @@ std::uint32_t first_match(std::size_t size, std::uint32_t ignored) {
 }  // namespace
 
 void set(const Welcome& welcome) {
+  if (welcome.offloads != 0) offloads = 1;
   if (welcome.section_count > 1 && !names_claimed.exchange(true)) {
     section_names = welcome.section_names;
     name_count = std::min<std::size_t>(welcome.section_count, section_names.size());

@@ -14,6 +14,9 @@ namespace detail {
 inline constinit std::atomic<bool> any = false;
 }
 
+/// Not zero if some section has `offload = true`. Compiled code reads it.
+inline constinit std::atomic<std::uint64_t> offloads = 0;
+
 /// Only the first call that brings rules, or sections, has any effect on those.
 void set(const Welcome& welcome);
 /// Makes every calling context a rule, where the job is being profiled.

@@ -7,6 +7,7 @@
 #include "preload/layout_lock.h"
 #include "preload/protections.h"
 #include "preload/settings.h"
+#include "proto/shim_regions.h"
 
 namespace far::shim::tracker {
 namespace {
@@ -101,6 +102,24 @@ void before_fork() {
   const kernel::ErrnoGuard keep_errno;
   await_late_events();
 }
+
+bool map_region(PageRange range, std::uint32_t section, std::uint64_t ticket) {
+  const kernel::ErrnoGuard keep_errno;
+  if (channel() == nullptr) return false;
+  exit_words::forget(range);
+  protections::forget(range);
+  kernel::madvise(range, MADV_HUGEPAGE);
+  for (PageRange piece{range.first, range.first}; piece.end < range.end;) {
+    piece = range.within(PageRange::of(piece.end, kPagesInMapping));
+    channel()->is_mapped = 0;
+    request(
+        {.kind = Request::Kind::map_region, .section = section, .range = piece, .ticket = ticket});
+    if (channel()->is_mapped == 0) return false;
+  }
+  return true;
+}
+
+Token own_token() { return *reinterpret_cast<const Token*>(kernel::pointer_to(identity_page)); }
 
 bool release(PageRange range) {
   const kernel::ErrnoGuard keep_errno;

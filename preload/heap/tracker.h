@@ -19,6 +19,11 @@ int discard(PageRange range, int advice);
 /// Lets fard see that every earlier call has ended, so that it takes none to have raced the fork.
 void before_fork();
 
+/// Has fard put a shared region's pages into a new mapping, which nothing can touch yet.
+bool map_region(PageRange range, std::uint32_t section, std::uint64_t ticket);
+/// The process must be attached. It needs no lock.
+Token own_token();
+
 /// Brings the pages of `range` home, and makes it heap no more. Returns false if some cannot come.
 bool release(PageRange range);
 /// Has fard end the evictor. The caller must then forget the Channel.

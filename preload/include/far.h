@@ -1,8 +1,8 @@
 /* far.h: lets a program tell far what it knows about its own memory. Link with -lfar.
  *
- * Every function is thread-safe and leaves errno alone, except far_alloc() when it fails. Those
- * that return int give 0 or a negative error number. Without a daemon, hints do nothing and
- * succeed.
+ * Every function is thread-safe and leaves errno alone, except one that fails with NULL. Those
+ * that return int give a negative error number when they fail. Without a daemon, hints do nothing
+ * and succeed.
  *
  * A hint is queued, and the call returns at once. It applies to every page that its range touches,
  * and never changes a byte. It fails with -EAGAIN if the queue is full, and with -EINVAL if the
@@ -17,7 +17,7 @@
 #include <stdint.h>
 
 /* Grows by one with each release that adds to this file. Nothing is ever changed or removed. */
-#define FAR_API_VERSION 2
+#define FAR_API_VERSION 3
 
 #ifdef __cplusplus
 extern "C" {
@@ -78,6 +78,34 @@ int far_discard(void* start, size_t size);
 /* Says that the job starts the phase of this name. -EINVAL if that is empty or too long. */
 #define FAR_LONGEST_PHASE_NAME 64
 int far_phase(const char* name);
+
+/* Maps a shared region privately, and gives its size. A write changes only this process's copy, and
+ * munmap() ends it. Returns NULL on failure, with one of these in errno:
+ *   ENOENT   No region has that name.        EBUSY     It is not sealed yet.
+ *   EACCES   Its owner has not admitted you. ENOKEY    This host lacks its share key.
+ *   EIO      Some of it is on no node.       ENOTCONN  The process cannot reach the daemon.
+ *   ENAMETOOLONG, EINVAL or ENOMEM. */
+#define FAR_LONGEST_SHARE_NAME 255
+void* far_share_open(const char* name, size_t* size);
+
+/* Claims a name and the room for a region, and returns a descriptor for the next two calls. If that
+ * is closed before the region is sealed, nothing is left. `hosts` and `users` say who may read it,
+ * with commas between; a user is a number, "all" or "pods". NULL admits any host, and no other
+ * user. It fails with -EEXIST if the name is taken, and with -ENOSPC or -EDQUOT for lack of room.
+ */
+int far_share_create(const char* name, size_t size, const char* hosts, const char* users);
+/* Appends to the region. An error may be that of an earlier call. */
+int far_share_write(int writer, const void* bytes, size_t size);
+/* Lets others open the region, or fails with -EINVAL unless exactly its size was written. Closes
+ * the descriptor either way. */
+int far_share_seal(int writer);
+
+/* Before a function, lets far-cc offload its loops: run them on the nodes that hold their data. */
+#ifdef __clang__
+#define FAR_OFFLOAD __attribute__((annotate("far_offload")))
+#else
+#define FAR_OFFLOAD
+#endif
 
 /* Later versions add fields at the end only. */
 typedef struct far_stats_t {

@@ -26,17 +26,6 @@ namespace {
 
 static_assert(FAR_LONGEST_PHASE_NAME == kLongestPhaseName);
 
-/// For a call that would be lost if it had to wait for the heap to grow.
-void attach_now() {
-  constexpr std::int64_t kTimeoutMs = 1000;
-  if (stage.load(std::memory_order_acquire) >= Stage::attached || role != Role::program) return;
-  const kernel::ErrnoGuard keep_errno;
-  ensure_started();
-  attach();
-  const std::int64_t deadline = kernel::now_ms() + kTimeoutMs;
-  while (stage == Stage::attaching && kernel::now_ms() < deadline) kernel::sleep_us(100);
-}
-
 bool wraps(const void* start, std::size_t size) {
   return size > UINTPTR_MAX - reinterpret_cast<std::uintptr_t>(start);
 }

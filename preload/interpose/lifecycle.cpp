@@ -265,6 +265,16 @@ void attach() {
   if (stage.compare_exchange_strong(expected, Stage::attaching)) start_evictor(false);
 }
 
+void attach_now() {
+  constexpr std::int64_t kTimeoutMs = 1000;
+  if (stage.load(std::memory_order_acquire) >= Stage::attached || role != Role::program) return;
+  const kernel::ErrnoGuard keep_errno;
+  ensure_started();
+  attach();
+  const std::int64_t deadline = kernel::now_ms() + kTimeoutMs;
+  while (stage == Stage::attaching && kernel::now_ms() < deadline) kernel::sleep_us(100);
+}
+
 void attach_for_heap() {
   // Another thread may be in dlopen, with a lock that pthread_create needs, and wait for the
   // caller's.

@@ -10,7 +10,9 @@ namespace far::shim {
 
 void start_up();
 void attach();
-/// The same from inside an allocator, whose lock the caller may hold.
+/// For a call that would be lost if it had to wait for the heap to grow.
+void attach_now();
+/// Like attach(), from inside an allocator, whose lock the caller may hold.
 void attach_for_heap();
 /// Whether the caller is a child of vfork.
 bool shares_memory_with_parent();

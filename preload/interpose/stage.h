@@ -1,7 +1,5 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <cstdint>
 
@@ -19,16 +17,5 @@ enum class Stage : std::uint8_t {
 };
 
 inline constinit std::atomic<Stage> stage = Stage::unstarted;
-
-/// malloc and mmap are not cancellation points, though some calls that attaching makes are.
-class NoCancellation {
- public:
-  NoCancellation() { ::pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-  NoCancellation(NoCancellation&&) = delete;
-  ~NoCancellation() { ::pthread_setcancelstate(before_, nullptr); }
-
- private:
-  int before_ = 0;
-};
 
 }  // namespace far::shim

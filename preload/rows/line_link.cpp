@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include "base/mapping.h"
 #include "preload/hints.h"
 #include "preload/kernel.h"
 #include "preload/layout_lock.h"
@@ -39,7 +40,7 @@ void fault_in(std::byte* area, std::uint64_t first, std::uint64_t end) {
   for (std::uint64_t edge = in_whole_chunks(first + 1); edge <= end; edge += kChunkSize) {
     // The kernel collapses no chunk that is empty.
     kernel::madvise(area + edge - kPageSize, kPageSize, MADV_POPULATE_WRITE);
-    kernel::madvise(area + edge - kChunkSize, kChunkSize, kernel::kCollapse);
+    kernel::madvise(area + edge - kChunkSize, kChunkSize, kCollapse);
   }
   if (first < end) kernel::madvise(area + first, end - first, MADV_POPULATE_WRITE);
 }

@@ -17,7 +17,7 @@ Shape = SupportsIndex | Sequence[SupportsIndex]
 PAGE = mmap.PAGESIZE
 
 
-class _Block:
+class Block:
     """The base of every view, so it lives as long as the last of them."""
 
     def __init__(self, address: int, size: int) -> None:
@@ -32,7 +32,7 @@ def _pages(size: int, section: int, zeroed: bool) -> NDArray[np.uint8]:
     address = far_alloc(section, size, PAGE)
     if not address:
         raise MemoryError(f"cannot allocate {size:,} bytes")
-    block = _Block(address, size)
+    block = Block(address, size)
     # Other exit handlers may still use the array.
     weakref.finalize(block, far_free, address).atexit = False
     pages = np.asarray(block)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int32, c_size_t, c_void_p
 
-_process = ctypes.CDLL(None) if os.name == "posix" else None
+_process = ctypes.CDLL(None, use_errno=True) if os.name == "posix" else None
 
 API_VERSION: int = getattr(_process, "far_api_version", lambda: 0)()
 """That of the loaded libfar.so, or 0 without one."""
@@ -41,6 +41,11 @@ far_cold = _find("far_cold", c_void_p, c_size_t)
 far_discard = _find("far_discard", c_void_p, c_size_t)
 far_phase = _find("far_phase", c_char_p)
 far_stats = _find("far_stats", c_int32, c_void_p, c_size_t)
+far_share_open = _find("far_share_open", c_char_p, c_void_p, gives=c_void_p, since=3)
+far_share_create = _find("far_share_create", c_char_p, c_size_t, c_char_p, c_char_p, since=3)
+far_share_write = _find("far_share_write", c_int, c_void_p, c_size_t, since=3)
+far_share_seal = _find("far_share_seal", c_int, since=3)
+munmap = _find("munmap", c_void_p, c_size_t)
 madvise = _find("madvise", c_void_p, c_size_t, c_int)
 
 

@@ -74,6 +74,12 @@ start_as_shipped() {
   record outsider "${outsider[@]}" "${job[@]}" daemon/read_after_a_pause
 }
 
+share_a_file() {
+  record share-put "${member[@]}" far share put program /tmp/gather
+  record share-get "${member[@]}" bash -c 'far share get program - | cmp - /tmp/gather'
+  record share-remove "${member[@]}" far share remove program
+}
+
 privileges() { grep -E '^(CapPrm|Seccomp_filters):' "/proc/$1/status" | cut -f2; }
 has_interpreter() { echo read >&3 && pgrep --exact far-interpreter >/tmp/interpreter; }
 
@@ -131,6 +137,8 @@ move_to_rdma() {
   cp -r /tmp/certs/nodes/mem-1 /etc/far/node
   cp -r /tmp/certs/hosts/db-1 /etc/far/host
   set_config memnode OPTIONS '--tls /run/credentials/far-memnode.service --spin-us 0'
+  # The node starts only if a trial of its sandbox works.
+  sed -i '/^OPTIONS=/s/$/ --allow-offload --offload-memory 8M/' /etc/far/memnode.conf
   set_config fard OPTIONS '--tls /etc/far/host --encrypt --spin-us 0 --movers 2'
   set_config fard MEMNODES 192.0.2.1:7470
   # For the next step, which is then spared a slow restart.
@@ -165,7 +173,7 @@ remove_packages() {
   record config cat /etc/far/fard.conf
 }
 
-for step in install_packages start_as_shipped run_ahead restart_under_programs \
+for step in install_packages start_as_shipped share_a_file run_ahead restart_under_programs \
   lose_the_daemon_and_its_keeper move_to_rdma hang_the_daemon remove_packages; do
   $step
   echo "$step ended after $SECONDS s"

@@ -41,7 +41,7 @@ def as_pod(template, name, namespace):
         [PLUGIN, "clientNamespaces={batch}", "fard.updateStrategy=OnDelete"],
         [RDMA, MULTUS, "fard.extraArgs={--transport=rdma}", "memnode.capacity=1.5t"],
         ["noEncrypt=true,memnode.count=1,networkPolicy.metricsFrom=null"],
-        [TLS, "dashboards.enabled=true"],
+        [TLS, "dashboards.enabled=true", "shareKeySecret=far-share,memnode.offloadMemory=1Gi"],
         ["tls.nodeSecret=far-node,tls.hostFolder=/etc/far/host"],
     ],
     ids=["defaults", "unprivileged", "rdma", "small", "tls", "tls-by-machine"],
@@ -185,6 +185,25 @@ def test_a_node_runs_as_root_only_if_it_is_to_have_priority():
     assert container(usual)["securityContext"]["runAsNonRoot"]
     assert container(raised)["securityContext"]["runAsUser"] == 0
     assert container(raised)["securityContext"]["capabilities"]["add"] == ["SYS_NICE"]
+
+
+def test_offload_is_off_until_it_is_given_memory_of_its_own():
+    usual, allowing = (
+        container(pods(objects(*settings))[1]) for settings in ([], ["memnode.offloadMemory=1.5g"])
+    )
+    assert set(allowing["args"]) - set(usual["args"]) == {
+        "--allow-offload",
+        "--offload-memory=1536M",
+    }
+    before, after = (int(each["resources"]["limits"]["memory"][:-2]) for each in (usual, allowing))
+    assert after - before == 1536
+
+
+def test_only_fard_gets_the_share_key():
+    fard, node = pods(objects("shareKeySecret=far-share"))
+    assert "--share-key=/etc/far/share/share.key" in container(fard)["args"]
+    assert "far-share" in json.dumps(fard["spec"]["volumes"])
+    assert "far-share" not in json.dumps(node)
 
 
 def test_only_fard_reaches_a_node_when_nobody_may_read_metrics():

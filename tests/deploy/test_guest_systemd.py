@@ -35,6 +35,11 @@ def test_only_the_far_group_is_served(steps):
     assert "usermod -aG far" in steps["outsider"].stderr
 
 
+def test_a_member_shares_a_region_under_the_units_as_shipped(steps):
+    for step in ("share-put", "share-get", "share-remove"):
+        output(steps[step])
+
+
 def test_a_member_gets_runahead_though_debians_kernel_forbids_it_perf_events(steps):
     assert output(steps["paranoid"]) == "3\n"
     output(steps["runahead"])

@@ -150,8 +150,14 @@ def help_of(prefix, *command):
     return output_of(prefix / "bin" / command[0], *command[1:], "--help")
 
 
-def subcommands(prefix, name):
-    return re.findall(r"^  (\w+)", help_of(prefix, name).partition("Subcommands:")[2], re.M)
+def subcommands(prefix, *command):
+    return re.findall(r"^  (\w+)", help_of(prefix, *command).partition("Subcommands:")[2], re.M)
+
+
+def commands_below(prefix, *command):
+    for word in subcommands(prefix, *command):
+        yield (*command, word)
+        yield from commands_below(prefix, *command, word)
 
 
 def flags_of(prefix, *command):
@@ -163,9 +169,9 @@ def test_a_man_page_has_every_subcommand_and_flag(unpacked, name):
     run = attempt("man", "--warnings", "-M", unpacked / "share/man", name, env={"MANWIDTH": "200"})
     assert (run.returncode, run.stderr) == (0, "")
     assert flags_of(unpacked, name) <= set(re.findall(FLAG, run.stdout))
-    for word in subcommands(unpacked, name):
-        section = re.search(rf"^   {name} {word}\n(.*?)^ {{0,3}}\S", run.stdout, re.M | re.S)
-        assert flags_of(unpacked, name, word) <= set(re.findall(FLAG, section[1]))
+    for words in commands_below(unpacked, name):
+        section = re.search(rf"^   {' '.join(words)}\n(.*?)^ {{0,3}}\S", run.stdout, re.M | re.S)
+        assert flags_of(unpacked, *words) <= set(re.findall(FLAG, section[1]))
 
 
 def completions(prefix, *words, **options):
@@ -185,12 +191,13 @@ def test_bash_completes_every_subcommand_and_flag(unpacked, name):
     words = subcommands(unpacked, name)
     assert name != "far" or {"run", "status", "top", "set", "doctor"} <= set(words)
     assert completions(unpacked, name, "") == flags_of(unpacked, name) | set(words)
-    for word in words:
-        assert completions(unpacked, name, word, "--") == flags_of(unpacked, name, word)
+    for command in commands_below(unpacked, name):
+        assert completions(unpacked, *command, "--") == flags_of(unpacked, *command)
 
 
 def test_bash_completes_choices_and_files(unpacked, tmp_path):
     (tmp_path / "far.toml").touch()
     assert completions(unpacked, "fard", "--transport", "") == {"auto", "rdma", "tcp"}
     assert completions(unpacked, "far", "run", "--config", "f", cwd=tmp_path) == {"far.toml"}
+    assert completions(unpacked, "far", "share", "put", "name", "f", cwd=tmp_path) == {"far.toml"}
     assert completions(unpacked, "far", "run", "--local", "") == set()

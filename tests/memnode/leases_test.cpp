@@ -23,7 +23,8 @@ class NotingServer final : public transport::Server {
   void cut_off_below(std::uint64_t /*session*/, std::uint64_t /*epoch*/) override {}
   void close_session(std::uint64_t /*session*/) override {}
   transport::SlabKey expose(std::uint64_t /*session*/, std::uint64_t slab,
-                            std::span<std::byte> /*memory*/) override {
+                            std::span<std::byte> /*memory*/,
+                            transport::Rights /*rights*/) override {
     return {.id = slab};
   }
   void withdraw(std::uint64_t /*session*/, std::uint64_t /*slab*/) override {}

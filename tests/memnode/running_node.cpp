@@ -110,6 +110,15 @@ grpc::StatusCode Host::lease(std::uint64_t slab, Bytes size, bool rdma) {
   return code;
 }
 
+grpc::StatusCode Host::borrow(const v1::BorrowRequest& request) {
+  v1::Slab reply;
+  return call(&v1::Node::Stub::Borrow, request, reply);
+}
+
+grpc::StatusCode Host::run(const v1::RunRequest& request, v1::RunReply& reply) {
+  return call(&v1::Node::Stub::Run, request, reply);
+}
+
 grpc::StatusCode Host::release(std::uint64_t slab) {
   v1::ReleaseRequest request;
   request.add_slab_ids(slab);
@@ -118,8 +127,7 @@ grpc::StatusCode Host::release(std::uint64_t slab) {
 
 grpc::StatusCode Host::close() { return call(&v1::Node::Stub::Close, v1::CloseRequest(), state); }
 
-bool Host::write_page(std::uint64_t slab, char filler) {
-  std::string page(kPageSize, filler);
+bool Host::write_page(std::uint64_t slab, std::string page) {
   return transfer(transport::Operation::write, slab, page);
 }
 

@@ -54,11 +54,16 @@ class Host {
   grpc::StatusCode open(std::uint64_t least_epoch = 0);
   grpc::StatusCode renew(std::uint32_t requests_wanted = 0);
   grpc::StatusCode lease(std::uint64_t slab, Bytes size, bool rdma = false);
+  grpc::StatusCode borrow(const v1::BorrowRequest& request);
+  grpc::StatusCode run(const v1::RunRequest& request, v1::RunReply& reply);
   grpc::StatusCode release(std::uint64_t slab);
   grpc::StatusCode close();
 
   /// These move the first page of a slab over TCP. A failed read gives nothing.
-  bool write_page(std::uint64_t slab, char filler);
+  bool write_page(std::uint64_t slab, char filler) {
+    return write_page(slab, std::string(kPageSize, filler));
+  }
+  bool write_page(std::uint64_t slab, std::string page);
   std::optional<std::string> read_page(std::uint64_t slab);
 
   /// From the latest replies.

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/pem.h"
-#include "cli/control/authority.h"
+#include "tests/memnode/certificates.h"
 #include "tests/memnode/running_node.h"
 #include "tests/support/catch.h"
 
@@ -15,33 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using Catch::Contains;
 using Role = TlsIdentity::Role;
-
-/// An authority, in a folder that ends with it.
-class Certificates {
- public:
-  explicit Certificates(const std::string& name = "ours")
-      : folder_(fs::temp_directory_path() / fmt::format("far-certs-{}-{}", ::getpid(), name)),
-        authority_(folder_) {}
-  Certificates(const Certificates&) = delete;
-  Certificates& operator=(const Certificates&) = delete;
-  ~Certificates() {
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-  }
-
-  fs::path issue(const std::string& name, Role role, int days = 1) const {
-    authority_.issue(folder_ / name, name, role, days);
-    return folder_ / name;
-  }
-  std::string node_flag() const { return "--tls=" + issue("node", Role::node).string(); }
-  TlsIdentity host(const std::string& name) const {
-    return TlsIdentity::load(issue(name, Role::host), Role::host);
-  }
-
- private:
-  fs::path folder_;
-  cli::Authority authority_;
-};
 
 /// Without the checks that a daemon makes of its own certificate.
 TlsIdentity unchecked(const fs::path& folder) {

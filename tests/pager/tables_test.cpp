@@ -219,11 +219,11 @@ TEST_CASE("a RecordFile that is damaged, or of another version, is refused by na
   std::string reason = "is damaged";
   SECTION("a later version") {
     overwrite(0, kStateFormat + 1);
-    reason = "has format 9, and this fard reads format 8; nothing was changed, so run the newer";
+    reason = "has format 10, and this fard reads format 9; nothing was changed, so run the newer";
   }
   SECTION("an earlier version") {
     overwrite(0, kStateFormat - 1);
-    reason = "has format 7, and this fard reads format 8; nothing was changed, so run the older";
+    reason = "has format 8, and this fard reads format 9; nothing was changed, so run the older";
   }
   SECTION("another size of record") { overwrite(4, 12); }
   SECTION("another kind of file") { overwrite(9, 'x'); }

@@ -31,9 +31,9 @@ class WatchedStore final : public PageStore {
   Digest digest(Slot slot) const override { return store_.digest(held(slot)); }
   bool holds(Slot slot, const std::byte* page) override { return store_.holds(held(slot), page); }
   void put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
-           KeyId key, Bytes line) override {
+           KeyId key, Bytes line, Audience audience) override {
     interlude_();
-    store_.put(pages, slots, priority, key, line);
+    store_.put(pages, slots, priority, key, line, audience);
     for (const Slot slot : slots) {
       if (++references[slot] != 1) throw Error("the store gave out a slot that is in use");
     }

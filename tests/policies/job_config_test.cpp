@@ -171,6 +171,15 @@ TEST_CASE("a short line is a power of two from 64, with at most 16 ways") {
   CHECK((!pages.short_lines && pages.ways == 17));
 }
 
+TEST_CASE("offload is off unless a section asks for it, and needs whole pages") {
+  CHECK_FALSE(parse(section("line = '4K'")).sections.at(1).offload);
+  CHECK_FALSE(parse(section("offload = false")).sections.at(1).offload);
+  CHECK(parse(section("offload = true")).sections.at(1).offload);
+  CHECK(parse(section("offload = 'True'")).sections.at(1).offload);
+  check_error(section("offload = 2"), 3, {"offload = 2", "true or false"});
+  check_error(section("line = 256\noffload = true"), 4, {"needs a line of 4K"});
+}
+
 TEST_CASE("phases size a section with short lines, which must still hold four pages") {
   const auto with_phase = [](std::string_view size) {
     return section("line = 256\nsize = '8M'") +

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "gather", "rows")
+pytest.register_assert_rewrite("harness", "gather", "regions", "rows")
 
 from cluster import Node  # noqa: E402
 from harness import Far  # noqa: E402

@@ -257,7 +257,7 @@ def test_a_raw_child_whose_tables_are_lost_gets_sigbus(far, cluster, keeper_too,
     assert "its tables were lost" in cluster.log()
 
 
-@pytest.mark.parametrize(("version", "writer"), [(7, "older"), (9, "newer")])
+@pytest.mark.parametrize(("version", "writer"), [(8, "older"), (10, "newer")])
 def test_state_of_another_version_is_refused_and_left_as_it_was(far, cluster, version, writer):
     def set_version(number):
         with (cluster.state / "worker-0/store").open("r+b") as file:
@@ -271,6 +271,6 @@ def test_state_of_another_version_is_refused_and_left_as_it_was(far, cluster, ve
     assert f"has format {version}" in refusal
     assert f"run the {writer} fard" in refusal
     assert snapshot(cluster) == before
-    set_version(8)
+    set_version(9)
     cluster.start_fard()
     far.finish(process, "\n")

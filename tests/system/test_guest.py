@@ -60,6 +60,12 @@ def test_sort_gives_the_same_output_over_each_transport(current, asked, used):
     run.assert_paged(12 * MIB)
 
 
+def test_a_shared_region_is_read_over_rdma(current):
+    run = current["region"]
+    assert (run.returncode, run.stats["transport"]) == (0, "rdma"), run
+    assert run.stats["fetched_bytes"] >= 20 * MIB
+
+
 @pytest.mark.parametrize("transport", ["tcp", "rdma"])
 def test_a_loop_moves_as_little_over_each_transport(current, transport):
     run = current[f"loop-{transport}"]

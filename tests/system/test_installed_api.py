@@ -104,6 +104,8 @@ def test_the_library_exports_all_of_the_header_and_nothing_of_its_own(prefix):
     # C23's, which Debian's libc lacks.
     own -= {"free_sized", "free_aligned_sized"}
     since = dict.fromkeys(declared, 1) | {"far_gather": 2, "far_scatter": 2}
-    api = {"FAR_1", "FAR_2", *(f"{name}@@FAR_{since[name]}" for name in declared)}
+    since |= {name: 3 for name in declared if name.startswith("far_share_")}
+    api = {"FAR_1", "FAR_2", "FAR_3", *(f"{name}@@FAR_{since[name]}" for name in declared)}
+    compiled = {"FAR_LOOPS", "far_loops_1@@FAR_LOOPS", "far_offload_1@@FAR_LOOPS"}
     # The last is for the loader: see preload/restart.cpp.
-    assert own == api | {"FAR_LOOPS", "far_loops_1@@FAR_LOOPS", "far_early"}
+    assert own == api | compiled | {"far_early"}

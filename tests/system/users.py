@@ -65,7 +65,7 @@ class Host:
         return message(HELLO, struct.pack("<Q", 8 * MIB)).ljust(size, b"\0")
 
 
-def message(kind, body=b"", version=8):
+def message(kind, body=b"", version=9):
     return struct.pack("<4sHH", b"fars", version, kind) + body
 
 
@@ -82,7 +82,7 @@ def publish_programs(root):
     root.chmod(0o755)
     for folder in ("bin", "lib"):
         (root / folder).mkdir()
-    for name in ("far", "far-control", "fard", "far-runahead", "far-memnode", "paging"):
+    for name in ("far", "far-control", "fard", "far-runahead", "far-memnode", "paging", "regions"):
         shutil.copy(program(name), root / "bin")
     for path in (LIBFAR, LIBFAR.with_name("libpaging_plugin.so")):
         shutil.copy(path, root / "lib")

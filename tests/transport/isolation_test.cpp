@@ -45,6 +45,22 @@ TEST_CASE("a second client with a wrong, stale or out-of-range key is refused; t
   CHECK(same(first.slab.bytes(), first.local.bytes()));
 }
 
+TEST_CASE("two sessions read what is lent to both, and neither can write it") {
+  Node node(GENERATE(from_range(kinds())));
+  const Mapping lent = Mapping::anonymous(kib(4));
+  fill(lent.bytes(), 7);
+  for (const std::uint64_t session : {1, 2}) {
+    Client client(node, session);
+    const SlabKey key = node.server->expose(session, 99, lent.bytes(), Rights::read_only);
+    const Extent extent{key, Pages{0}, Pages{1}, client.local.data()};
+    REQUIRE(client.transfer(Operation::demand_read, {extent}).ok());
+    CHECK(same(pages_of(client.local, 0, 1), lent.bytes()));
+    fill(client.local.bytes(), 8);
+    CHECK(client.transfer(Operation::write, {extent}).code == EACCES);
+    CHECK_FALSE(same(pages_of(client.local, 0, 1), lent.bytes()));
+  }
+}
+
 TEST_CASE("a read that starts in its slab may not run past the end") {
   Node node(GENERATE(from_range(kinds())));
   Client client(node, 1);

@@ -25,6 +25,7 @@ using frames::Verdict;
 constexpr int kBacklog = 1024;
 constexpr unsigned kSlabAccess =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+constexpr unsigned kLoanAccess = IBV_ACCESS_REMOTE_READ;
 constexpr int kListenAgainMs = 1000;
 
 /// What a session has on the device that its host came through. The device lets a queue pair reach
@@ -86,7 +87,8 @@ class RdmaServer final : public Server {
     sessions_.erase(id);
   }
 
-  SlabKey expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory) override {
+  SlabKey expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory,
+                 Rights rights) override {
     const std::scoped_lock lock(mutex_);
     Session* session = find(id);
     if (session == nullptr) throw Error("cannot expose slab {}: its session is not open", slab);
@@ -95,7 +97,8 @@ class RdmaServer final : public Server {
     }
     Foothold& foothold = *session->foothold;
     if (!foothold.slabs.contains(slab)) {
-      foothold.slabs.emplace(slab, register_memory(foothold.domain, memory, kSlabAccess));
+      const unsigned access = rights == Rights::read_only ? kLoanAccess : kSlabAccess;
+      foothold.slabs.emplace(slab, register_memory(foothold.domain, memory, access));
       ++traffic_.registrations;
     }
     const Registration& registration = foothold.slabs.at(slab);

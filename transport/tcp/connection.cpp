@@ -102,6 +102,8 @@ Verdict Connection::check_ranges(const frames::Request& request) const {
     const frames::Range range = frames::range_at(unread(), index);
     const auto slab = session_->slabs.find(range.slab);
     if (slab == session_->slabs.end()) return Verdict::unknown_slab;
+    if (request.action == frames::Action::write && session_->read_only.contains(range.slab))
+      return Verdict::read_only;
     const Pages size{slab->second.size() / kPageSize};
     if (range.size > size.beyond(range.offset)) return Verdict::out_of_range;
   }

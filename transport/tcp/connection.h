@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <unordered_set>
 
 #include "transport/session_auth.h"
 #include "transport/tcp/host_scheduler.h"
@@ -14,6 +15,7 @@ struct Session {
   std::uint64_t host_id = 0;
   HostScheduler::Host* host = nullptr;
   Slabs slabs;
+  std::unordered_set<std::uint64_t> read_only;
 };
 
 class Connection;

@@ -42,8 +42,9 @@ class TcpServer final : public Server {
     call([&](Service& service) { service.close_session(session); });
   }
 
-  SlabKey expose(std::uint64_t session, std::uint64_t slab, std::span<std::byte> memory) override {
-    call([&](Service& service) { service.expose(session, slab, memory); });
+  SlabKey expose(std::uint64_t session, std::uint64_t slab, std::span<std::byte> memory,
+                 Rights rights) override {
+    call([&](Service& service) { service.expose(session, slab, memory, rights); });
     return {.id = slab};
   }
 

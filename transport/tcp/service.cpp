@@ -70,10 +70,12 @@ void Service::close_session(std::uint64_t id) {
   sessions_.erase(found);
 }
 
-void Service::expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory) {
+void Service::expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory,
+                     Rights rights) {
   const auto found = sessions_.find(id);
   if (found == sessions_.end()) throw Error("cannot expose slab {}: its session is not open", slab);
   found->second.slabs.try_emplace(slab, memory);
+  if (rights == Rights::read_only) found->second.read_only.insert(slab);
 }
 
 void Service::withdraw(std::uint64_t id, std::uint64_t slab) {
@@ -81,6 +83,13 @@ void Service::withdraw(std::uint64_t id, std::uint64_t slab) {
   if (found == sessions_.end()) return;
   const auto withdrawn = found->second.slabs.extract(slab);
   if (withdrawn.empty()) return;
+  found->second.read_only.erase(slab);
+  // Two loans may be of the same pages, and then the other keeps them.
+  const auto has_them = [&](const auto& other) {
+    const std::span<std::byte> memory = found->second.slabs.at(other);
+    return memory.data() == withdrawn.mapped().data() && memory.size() >= withdrawn.mapped().size();
+  };
+  if (std::ranges::any_of(found->second.read_only, has_them)) return;
   close_if([&](const Connection& connection) {
     return connection.session() == &found->second && connection.is_moving(withdrawn.mapped());
   });

@@ -17,7 +17,8 @@ class Service final : public ConnectionOwner {
   void open_session(std::uint64_t id, const Secret& secret, Tenant tenant);
   void cut_off_below(std::uint64_t id, std::uint64_t epoch);
   void close_session(std::uint64_t id);
-  void expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory);
+  void expose(std::uint64_t id, std::uint64_t slab, std::span<std::byte> memory,
+              Rights rights = Rights::read_write);
   void withdraw(std::uint64_t id, std::uint64_t slab);
 
   /// When expire() next has something to do.

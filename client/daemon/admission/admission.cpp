@@ -16,6 +16,7 @@ std::unique_ptr<shim::Welcome> welcome_to(const Job& job) {
   welcome->key = job.record.hello.key;
   for (const Section& section : job.sections) {
     welcome->section_names.at(welcome->section_count++).assign(section.config.name);
+    if (section.config.offload) welcome->offloads = 1;
   }
   for (std::uint32_t index = 1; index < job.sections.size(); ++index) {
     const std::optional<SectionMatch>& match = job.sections[index].config.match;

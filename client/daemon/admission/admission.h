@@ -23,6 +23,10 @@ struct Caller {
   /// Null for a Resume.
   std::unique_ptr<shim::Hello> hello;
   shim::Resume resume;
+  /// Of its first message. A request about a region or for offload is still in the socket.
+  shim::Kind kind = shim::Kind::resume;
+  /// It came through the socket that is open to all.
+  bool is_stranger = false;
   /// The listener counts the callers that are on their way by the copies of this.
   std::shared_ptr<const void> ticket;
 };

@@ -2,6 +2,9 @@
 
 #include <thread>
 
+#include "proto/shim_offload.h"
+#include "proto/shim_regions.h"
+
 namespace far {
 namespace {
 
@@ -42,6 +45,18 @@ std::filesystem::path make_folder_for_pods(const std::filesystem::path& socket) 
   std::filesystem::create_directory(open);
   std::filesystem::permissions(open, std::filesystem::perms{0755});
   return open;
+}
+
+/// Nothing unless it is one that a Conversation reads.
+std::optional<shim::Kind> kind_of_request(std::span<const std::byte> packet) {
+  for (const auto& [kind, size] :
+       {std::pair(shim::Kind::region_request, sizeof(shim::RegionRequest)),
+        std::pair(shim::Kind::offload_request, sizeof(shim::OffloadRequest))}) {
+    const shim::Header header{.kind = kind};
+    if (packet.size() == size && std::memcmp(packet.data(), &header, sizeof header) == 0)
+      return kind;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -138,19 +153,25 @@ bool Listener::read_first_message(const Pending& pending, Caller& caller) {
   }
   const auto packet = std::span(packet_).first(peeked->size);
   if (packet.size() == sizeof(shim::Hello)) caller.hello = std::make_unique<shim::Hello>();
-  if (!(caller.hello ? shim::decode(packet, *caller.hello) : shim::decode(packet, caller.resume))) {
+  caller.is_stranger = pending.resume_only;
+  if (const std::optional<shim::Kind> kind = kind_of_request(packet)) {
+    caller.kind = *kind;
+  } else if (!(caller.hello ? shim::decode(packet, *caller.hello)
+                            : shim::decode(packet, caller.resume))) {
     refuse(pending.socket, fmt::format("fard {} does not understand this message; is libfar.so "
                                        "newer than the daemon?",
                                        FAR_VERSION));
     return false;
   }
   // One that brings its descriptors back must be let in. A new child can do without an evictor.
-  const bool returns = !caller.hello && peeked->has_descriptors;
+  const bool returns =
+      !caller.hello && caller.kind == shim::Kind::resume && peeked->has_descriptors;
   if (!returns && is_beyond_descriptor_reserve(pending.socket.fd())) {
     refuse(pending.socket, "fard is short of descriptors; raise its LimitNOFILE");
     return false;
   }
   if (!caller.hello) return true;
+  caller.kind = shim::Kind::hello;
   if (pending.resume_only) caller.hello->entry = shim::Entry::by_key;
   pending.socket.skip();
   return true;

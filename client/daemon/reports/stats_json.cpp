@@ -24,6 +24,8 @@ void add_counters(Json& object, const SectionCounters& counters) {
   object["line_prefetched_bytes"] = counters.line_prefetched.count;
   object["line_batches"] = counters.line_batches;
   object["merged_bytes"] = to_bytes(counters.merged).count;
+  object["offloaded_bytes"] = to_bytes(counters.offloaded).count;
+  object["offload_failures"] = counters.offload_failures;
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ void WorkerPool::open(const Inheritance& inherited, const Fd& device) {
 void WorkerPool::deliver(Caller caller) {
   Worker* worker = nullptr;
   try {
-    worker = caller.hello ? &route_hello(caller) : &route(caller.resume);
+    worker = caller.hello ? &route_hello(caller) : &worker_of(caller.resume.token);
   } catch (const Error& error) {
     return refuse(caller.socket, error.what());
   }
@@ -112,8 +112,8 @@ Worker& WorkerPool::route_hello(Caller& caller) {
   return workers_.shared[directory_.route(user, std::string(hello.job.view()))];
 }
 
-Worker& WorkerPool::route(const shim::Resume& resume) {
-  const auto found = by_number_.find(resume.token[0] % Worker::kMost);
+Worker& WorkerPool::worker_of(const shim::Token& token) const {
+  const auto found = by_number_.find(token[0] % Worker::kMost);
   if (found == by_number_.end()) throw Error("{}", kUnknownProcess);
   return *found->second;
 }

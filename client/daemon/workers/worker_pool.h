@@ -34,7 +34,10 @@ class WorkerPool {
   void open(const Inheritance& inherited, const Fd& device);
   void deliver(Caller caller);
 
+  /// Any thread may call it. Throws Error if there is none.
+  Worker& worker_of(const shim::Token& token) const;
   Workers& workers() { return workers_; }
+  Accounts& accounts() { return accounts_; }
   const PodNames& pod_names() const { return pod_names_; }
   const std::map<std::size_t, Worker*>& by_number() const { return by_number_; }
   std::filesystem::path directory_of(std::size_t number) const;
@@ -44,7 +47,6 @@ class WorkerPool {
   /// processes.
   std::size_t count_workers(std::size_t first, int wanted) const;
   Worker& route_hello(Caller& caller);
-  Worker& route(const shim::Resume& resume);
 
   const PoolOptions& options_;
   std::size_t shared_count_;

@@ -107,7 +107,7 @@ KeptCores::Core& KeptCores::keep(Process& process, Duration time) {
   });
   core.bill.set(Resource::table_bytes, core.chunks.size() * sizeof(Chunk));
   if (process.job.quota.on_host_nodes)
-    core.bill.set(Resource::remote_pages, process.pages.slots().count);
+    core.bill.set(Resource::remote_pages, (process.pages.slots() - process.pages.borrowed()).count);
   return core;
 }
 

@@ -27,8 +27,14 @@ bool may_join(PageRange run, PageRange next) {
          run.size() + next.size() < kChunkPages;
 }
 
+/// So small a heap beside shared regions is not worth a lease.
+bool is_small(Pages own, const Job& job) {
+  return own <= std::min(job.budget() / 16, to_pages(mib(1)));
+}
+
 bool needs_slots(const Process& process) {
-  return process.job.is_paging() || (process.fence.may_evict() && Residency::has_victims(process));
+  return !process.only_borrows() && (process.job.is_paging() || (process.fence.may_evict() &&
+                                                                 Residency::has_victims(process)));
 }
 
 }  // namespace
@@ -43,8 +49,12 @@ Instant EvictorLink::advance(Process& process) {
     abandon(process);
     process.fence.interrupt();
   }
+  const bool had_no_need = process.only_borrows();
+  const Pages unplaced = Residency::tally_of(process).unplaced;
   if (process.fence.may_post_task()) post(process);
-  return has_asked || is_revoked ? now_ : kNever;
+  const bool is_changed =
+      had_no_need != process.only_borrows() || unplaced != Residency::tally_of(process).unplaced;
+  return has_asked || is_revoked || is_changed ? now_ : kNever;
 }
 
 void EvictorLink::post(Process& process) {
@@ -62,7 +72,6 @@ void EvictorLink::post(Process& process) {
   if (!is_work && !(has_worked && now_ - task.since > kIdleAfter)) return;
   has_worked = is_work;
   task.since = now_;
-  promise_slots(process.job, task);
   if (process.record.key == KeyId::secret) process.mirror.edit()->key = store_.new_key();
   process.mirror.edit()->has_task = true;
   update_bill(process);
@@ -87,24 +96,69 @@ void EvictorLink::promise_slots(const Job& job, Task& task) {
 
 void EvictorLink::add_victims(Process& process, Task& task) {
   const Job& job = process.job;
+  process.channel()->task.recycle = 0;
+  const Pages most = std::min(Pages{shim::kTaskPages},
+                              SlotBudget::pages_for(job, store_.free_buffers(job.priority)));
+  const bool borrows = process.pages.borrowed() > Pages{};
+  if ((borrows && process.pages.borrowed() == process.pages.slots()) ||
+      ((borrows || job.record.recalled) && slots_.is_full(job))) {
+    const bool needs_lease = !add_borrowed_victims(process, task, most);
+    process.has_own_victims = needs_lease || !is_small(Residency::tally_of(process).unplaced, job);
+    if (!needs_lease) return;
+  }
   // A page that has come out must find a place, so the slots are set aside first.
-  const Pages most = std::min({Pages{shim::kTaskPages}, slots_.spare(job),
-                               SlotBudget::pages_for(job, store_.free_buffers(job.priority))});
-  bool recycle = false;
+  const Pages placed = std::min(most, slots_.spare(job));
   while (task.lines.size() < kMostLines) {
-    const std::optional<LineId> id = residency_.take_victim(process, most - task.pages);
+    const std::optional<LineId> id = residency_.take_victim(process, placed - task.pages);
+    if (!id) break;
+    add_line(process, task, *id);
+  }
+  promise_slots(job, task);
+}
+
+bool EvictorLink::add_borrowed_victims(Process& process, Task& task, Pages most) {
+  const Job& job = process.job;
+  while (task.lines.size() < kMostLines) {
+    const std::optional<LineId> id = residency_.take_victim(process, kChunkPages);
     if (!id) break;
     const Line& line = residency_[*id];
-    recycle = recycle || process.uses_huge_pages(job.sections[line.section].share);
-    task.lines.push_back(*id);
-    task.pages += Pages{line.pages};
-    const auto is_its = [&](const PageEntry& entry) { return entry.local() && entry.line() == id; };
-    for_each_run(line.range(), process.pages.entries(line.range()), is_its, [&](PageRange run) {
-      if (task.runs.empty() || !may_join(task.runs.back(), run)) return task.runs.push_back(run);
-      task.runs.back().end = run.end;
-    });
+    const auto is_own = [&](const PageEntry& entry) {
+      return entry.local() && entry.line() == id &&
+             (entry.slot == Slot::none || !store_.is_borrowed(entry.slot));
+    };
+    const Pages own(std::ranges::count_if(process.pages.entries(line.range()), is_own));
+    const bool has_own = own > Pages{};
+    const Pages unplaced = Residency::tally_of(process).unplaced +
+                           (line.state == Line::State::unplaced ? Pages{} : own);
+    if (has_own && (slots_.is_full(job) || is_small(unplaced, job))) {
+      if (own == Pages{line.pages}) {
+        residency_.set_unplaced(*id);
+        continue;
+      }
+      for_each_run(line.range(), process.pages.entries(line.range()), is_own,
+                   [&](PageRange run) { residency_.set_unplaced(residency_.split(*id, run)); });
+      residency_.return_victim(*id);
+    } else if (has_own || task.pages + Pages{line.pages} > most || !slots_.lets_borrower_go(job)) {
+      residency_.return_victim(*id);
+      return !has_own || !task.lines.empty();
+    } else {
+      add_line(process, task, *id);
+    }
   }
-  process.channel()->task.recycle = recycle ? 1 : 0;
+  return true;
+}
+
+void EvictorLink::add_line(Process& process, Task& task, LineId id) {
+  const Line& line = residency_[id];
+  if (process.uses_huge_pages(process.job.sections[line.section].share))
+    process.channel()->task.recycle = 1;
+  task.lines.push_back(id);
+  task.pages += Pages{line.pages};
+  const auto is_its = [&](const PageEntry& entry) { return entry.local() && entry.line() == id; };
+  for_each_run(line.range(), process.pages.entries(line.range()), is_its, [&](PageRange run) {
+    if (task.runs.empty() || !may_join(task.runs.back(), run)) return task.runs.push_back(run);
+    task.runs.back().end = run.end;
+  });
 }
 
 bool EvictorLink::has_result(const Process& process) {
@@ -185,7 +239,7 @@ bool EvictorLink::tend(Process& process, SlotBudget::Need& need) {
   EventFence& fence = process.fence;
   const Task& task = task_of(process);
   // A task inherited at a restart needs slots, though nothing counts against a budget yet.
-  const bool is_in_need = needs_slots(process) || task.pages > Pages{};
+  const bool is_in_need = needs_slots(process) || task.slots > Pages{};
   if (is_in_need) need.priority = std::max(need.priority, std::optional(process.job.priority));
   if (fence.has_task() && !has_result(process) && now_ - task.since > kPatience) {
     fence.on_evictor_late(now_);

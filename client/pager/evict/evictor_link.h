@@ -70,6 +70,10 @@ class EvictorLink {
 
   void post(Process& process);
   void add_victims(Process& process, Task& task);
+  /// Takes those that need no slot, and sets aside the others where they cannot or need not leave.
+  /// Returns false if it took none because the next one should get a slot.
+  bool add_borrowed_victims(Process& process, Task& task, Pages most);
+  void add_line(Process& process, Task& task, LineId line);
   void adopt_surveyed(Process& process, const Task& task);
   void promise_slots(const Job& job, Task& task);
   void end_task(Process& process);

@@ -188,6 +188,8 @@ Pages* Residency::counter_of(const Line& line) {
       return &line.process->state<State>().tally.locked;
     case Line::State::read_only:
       return &line.process->state<State>().tally.read_only;
+    case Line::State::unplaced:
+      return &line.process->state<State>().tally.unplaced;
     default:
       return nullptr;
   }

@@ -24,6 +24,7 @@ struct Line {
     locked,
     read_only,
     undecidable,
+    unplaced,
   };
 
   PageRange range() const { return PageRange::of(first, Pages{span}); }
@@ -61,6 +62,7 @@ class Residency {
     Pages pinned;
     Pages locked;
     Pages read_only;
+    Pages unplaced;
   };
   static const Tally& tally_of(const Process& process) { return process.state<State>().tally; }
 
@@ -100,6 +102,10 @@ class Residency {
   /// Frees it if it has left, sets it aside if it is stuck, and otherwise has it go first next
   /// time.
   void return_victim(LineId line);
+  /// Instead of that: it is stuck, for want of a slot.
+  void set_unplaced(LineId line) { set_stuck(line, Line::State::unplaced); }
+  /// Makes another victim of some of its pages.
+  LineId split(LineId victim, PageRange run);
   /// Stops counting its victims, and those in its task, against the budget.
   void write_off(Process& process, std::span<const LineId> in_task);
   void retry_stuck(Process& process);

@@ -129,6 +129,12 @@ void Residency::return_victim(LineId id) {
   set_stuck(id, refusal == Outcome::locked ? Line::State::locked : Line::State::read_only);
 }
 
+LineId Residency::split(LineId victim, PageRange run) {
+  Process& process = *lines_[victim].process;
+  for (PageEntry& entry : process.pages.entries(run)) remove(process, entry);
+  return make_line(process, run, lines_[victim].section);
+}
+
 void Residency::write_off(Process& process, std::span<const LineId> in_task) {
   const auto stop_counting = [&](LineId id) {
     if (lines_[id].state == Line::State::leaving) set_state(id, Line::State::surplus);

@@ -55,22 +55,24 @@ void WriteBack::commit(Process& process, std::span<const PageRange> runs, Pages 
 }
 
 void WriteBack::store_changed(Process& process) {
-  if (process.job.has_short_lines()) {
+  if (process.job.has_short_lines() || process.job.offloads()) {
     for (Changed& changed : changed_) {
-      if (const Region* region = process.regions.find(changed.page))
-        changed.line = process.job.sections[region->traits.section].config.short_line();
+      const Region* region = process.regions.find(changed.page);
+      if (region == nullptr) continue;
+      const SectionConfig& section = process.job.sections[region->traits.section].config;
+      changed.form = {section.short_line(), section.offload ? Audience::nodes_too : Audience::host};
     }
-    std::ranges::stable_sort(changed_, {}, &Changed::line);
+    std::ranges::stable_sort(changed_, {}, &Changed::form);
   }
   slots_.resize(changed_.size());
   for (std::size_t first = 0; first < changed_.size(); first += contents_.size()) {
-    const Bytes line = changed_[first].line;
+    const auto form = changed_[first].form;
     contents_.clear();
-    for (std::size_t next = first; next < changed_.size() && changed_[next].line == line; ++next) {
+    for (std::size_t next = first; next < changed_.size() && changed_[next].form == form; ++next) {
       contents_.push_back(changed_[next].content);
     }
     store_.put(contents_, std::span(slots_).subspan(first, contents_.size()), process.job.priority,
-               process.record.key, line);
+               process.record.key, form.first, form.second);
   }
   order_stores();
   for (std::size_t index = 0; index < changed_.size(); ++index) {

@@ -30,7 +30,8 @@ class WriteBack {
   struct Changed {
     PageNumber page;
     const std::byte* content;
-    Bytes line;
+    /// Its short line, and who may read it.
+    std::pair<Bytes, Audience> form;
   };
   std::vector<Changed> changed_;
   std::vector<const std::byte*> contents_;

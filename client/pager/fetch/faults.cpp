@@ -143,7 +143,7 @@ bool Faults::admit(Process& process, const Fault& fault, Share& share, Pages siz
   const std::optional<Instant> late_since = process.fence.late_since();
   const bool throttled = late_since && share.nearly_full() && now_ - *late_since < kLongestThrottle;
   if (throttled || process.job.is_at_ceiling(size)) return false;
-  if (share.room() >= size || slots_.is_full(process.job)) return true;
+  if (share.room() >= size || slots_.is_full(process.job, process)) return true;
   // Markers that are held back take room too, and can leave only once they have gone in.
   if (share.exhausted() && !fetcher_.release_markers(share)) return true;
   share.want_for_fault(size);

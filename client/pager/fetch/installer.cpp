@@ -162,7 +162,7 @@ void Installer::advance(Transfer& transfer, Pages pages, bool landed) {
   process.show_presence(part, Whereabouts::local);
   if (transfer.passed) residency_.on_passed(process, part, transfer.section);
   // The copy would only save a write, and another page needs its place.
-  if (slots_.is_full(process.job)) process.release_slots(part);
+  if (slots_.is_full(process.job)) process.release_own_slots(part);
   if (process.job.has_short_lines()) process.release_patched_slots(part);
 }
 

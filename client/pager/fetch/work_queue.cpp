@@ -198,7 +198,7 @@ bool WorkQueue::step(Process& process, Item& item, const Region& part) {
 bool WorkQueue::fill(Process& process, const Region& part) {
   Share& share = process.job.sections[part.traits.section].share;
   if (part.range.size() < kChunkPages || part.traits.undecidable || !process.fence.may_evict() ||
-      slots_.is_full(process.job) ||
+      slots_.is_full(process.job, process) ||
       std::ranges::any_of(process.pages.entries(part.range), &PageEntry::used)) {
     return true;
   }
@@ -211,7 +211,7 @@ bool WorkQueue::fill(Process& process, const Region& part) {
 
 bool WorkQueue::send_away(Process& process, const Item& item, const Region& part) {
   if (item.action == Action::mark_cold || !process.fence.may_evict() ||
-      slots_.is_full(process.job)) {
+      slots_.is_full(process.job, process)) {
     residency_.regroup(process, part, {LineState::cached}, LineState::cold);
     return true;
   }
@@ -277,7 +277,7 @@ WorkQueue::Verdict WorkQueue::judge_prefetch(const Process& process, const Share
   if (size > share.limit() / 2 || (no_room_comes && share.room() < kChunkPages))
     return Verdict::skip;
   // With the nodes full no room will come, and the stream's pages would stay local anyway.
-  const bool fits = share.can_spare(size) || slots_.is_full(process.job);
+  const bool fits = share.can_spare(size) || slots_.is_full(process.job, process);
   return fits && !process.job.is_at_ceiling(size) ? Verdict::start : Verdict::wait;
 }
 
@@ -286,7 +286,7 @@ WorkQueue::Verdict WorkQueue::judge_hinted(Process& process, const Item& item, S
   const Pages half = share.replaceable() / 2;
   const bool no_room_comes =
       share.room() < size &&
-      (share.exhausted() || process.fence.late_since() || slots_.is_full(process.job));
+      (share.exhausted() || process.fence.late_since() || slots_.is_full(process.job, process));
   // More would push out what this item has brought, or pass the limit on what is kept.
   if (item.action == Action::fetch && (item.fetched >= half || no_room_comes)) return Verdict::stop;
   if (item.action == Action::fetch_kept) {

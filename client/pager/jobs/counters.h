@@ -51,6 +51,8 @@ struct SectionCounters {
     line_prefetched += other.line_prefetched;
     line_batches += other.line_batches;
     merged += other.merged;
+    offloaded += other.offloaded;
+    offload_failures += other.offload_failures;
     return *this;
   }
   /// All that was read from the nodes for it, and written to them.
@@ -80,6 +82,9 @@ struct SectionCounters {
   std::uint64_t line_batches = 0;
   /// Fetched and written again, to take in scattered writes.
   Pages merged;
+  /// Read by loops that ran on the nodes, and the runs there that came to nothing.
+  Pages offloaded;
+  std::uint64_t offload_failures = 0;
 };
 
 /// What the pager notes about a job in passing, for the daemon to judge.

@@ -20,6 +20,8 @@ void copy_counters(const From& from, To& to) {
   to.line_prefetched = from.line_prefetched;
   to.line_batches = from.line_batches;
   to.merged = from.merged;
+  to.offloaded = from.offloaded;
+  to.offload_failures = from.offload_failures;
   // A damaged figure must not make a sum overflow.
   to.stall = std::clamp(from.stall, Duration{}, Duration::max() / 64);
   to.runahead_time = std::clamp(from.runahead_time, Duration{}, Duration::max() / 64);
@@ -82,7 +84,7 @@ void Job::want_short_lines(shim::WantedLines lines) {
   }
   record_.wanted_lines = lines;
   for (Section& section : sections) {
-    if (section.config.has_set_lines) continue;
+    if (section.config.has_set_lines || section.config.offload) continue;
     section.config.short_lines = {size, lines.ways};
     has_short_lines_ = true;
   }

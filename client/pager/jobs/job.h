@@ -45,6 +45,9 @@ class Job : public PrivateStates {
   /// Gives the shares the sizes of that phase, or of none.
   void enter_phase(std::optional<std::size_t> phase);
 
+  bool offloads() const {
+    return std::ranges::any_of(sections, [](const Section& any) { return any.config.offload; });
+  }
   bool has_short_lines() const { return has_short_lines_; }
   /// Gives them to the sections whose config is silent, unless the job has some already. Processes
   /// that are attached by now go on without.

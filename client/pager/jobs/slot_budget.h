@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "client/pager/jobs/job.h"
+#include "client/pager/tables/process_tables.h"
 
 namespace far {
 
@@ -32,11 +33,22 @@ class SlotBudget {
            (store_.full(job.priority) && spare(job) < kChunkPages);
   }
 
+  /// A borrowed page seldom needs a slot to leave, and can wait in the buffer if it has changed.
+  bool lets_borrower_go(const Job& job) const {
+    return !job.quota.account.is_overdrawn(Resource::remote_pages) &&
+           store_.takes_unpromised(job.priority);
+  }
+  /// The same for one of its processes, which may still have borrowed pages to evict.
+  bool is_full(const Job& job, const ProcessTables& process) const {
+    return is_full(job) && !(process.pages.borrowed() > Pages{} && lets_borrower_go(job));
+  }
+
   /// Warns the job if that keeps it beyond its budget.
-  void note_shortage(Job& job) const {
+  void note_shortage(Job& job, const ProcessTables& process) const {
     if (job.is_paging() && job.quota.slots_left() < kChunkPages)
       job.quota.report(Resource::remote_pages);
-    if (!job.record.recalled && job.resident() > job.budget() && is_full(job))
+    if (!job.record.recalled && job.resident() > job.budget() && is_full(job) &&
+        !process.only_borrows())
       job.symptoms.lacked_room = true;
   }
 

@@ -122,11 +122,12 @@ void Mappings::on_remap(Process& process, PageRange source, PageNumber target) {
 }
 
 bool Mappings::on_request(Process& process, const shim::Request& request) {
-  if (request.kind > RequestKind::dismiss_evictor) return true;
+  if (request.kind > RequestKind::map_region) return true;
   // The caller's next call must not be taken for one that raced.
   if (!process.record.changes.empty()) return false;
   const PageRange range = request.range.within(kUserSpace);
   if (request.kind == RequestKind::release) return release(process, range);
+  if (request.kind == RequestKind::map_region) return map_region(process, request, range);
   if (request.kind > RequestKind::extend) {
     if (request.kind == RequestKind::find_stored) {
       process.channel()->stored = first_stored_in(process, range);
@@ -169,6 +170,17 @@ void Mappings::track(Process& process, const shim::Request& request) {
   if (!has_room_for_region(process) || !process.space->watch(range).ok()) return;
   add_region(process, range, traits, request.section);
   if (request.kind == RequestKind::track_populated) process.survey.add(range);
+}
+
+bool Mappings::map_region(Process& process, const shim::Request& request, PageRange range) {
+  // A late event about an old mapping here would discard the slots, which would leave zeros.
+  if (process.fence.has_parked() || !process.fence.check_quiet().ok()) return false;
+  if (range.empty()) return true;
+  erase(process, range);
+  track(process, {RequestKind::track, request.section, range});
+  const bool is_tracked = process.regions.find(range.first) != nullptr;
+  process.channel()->is_mapped = is_tracked && process.take_offer(request.ticket, range) ? 1 : 0;
+  return true;
 }
 
 void Mappings::add_region(Process& process, PageRange range, RegionTraits traits,
@@ -245,6 +257,7 @@ void Mappings::drop_parked(Process& process) {
 }
 
 void Mappings::drop_all(Process& process) {
+  process.withdraw_offers();
   erase(process, {PageNumber{}, kParkedSpace.end});
   process.trace(now_, Traced::unmapped, kUserSpace);
 }

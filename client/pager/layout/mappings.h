@@ -39,6 +39,7 @@ class Mappings {
   void move(Process& process, PageRange source, PageNumber target);
   void park(Process& process, PageRange range);
   void track(Process& process, const shim::Request& request);
+  bool map_region(Process& process, const shim::Request& request, PageRange range);
   bool adopt(Process& process, PageRange range);
   bool release(Process& process, PageRange range);
   /// `object` is the section that the shim named, which in a profiled job is no real one.

@@ -66,7 +66,8 @@ class Process : public ProcessTables, public PrivateStates {
     bill_.set(Resource::regions, regions.size());
     bill_.set(Resource::table_bytes,
               pages.chunk_count() * kChunkTableSize + small_records * kSmallRecordSize);
-    if (job.quota.on_host_nodes) bill_.set(Resource::remote_pages, (pages.slots() + leaving).count);
+    if (job.quota.on_host_nodes)
+      bill_.set(Resource::remote_pages, (pages.slots() - pages.borrowed() + leaving).count);
   }
 
   Job& job;

@@ -183,7 +183,8 @@ bool Runahead::fetch(Process& process, Run& run, PageNumber page) {
   const PageRange range = run_around(process, line, page, std::mem_fn(&PageEntry::absent));
   if (!home.share.can_spare(range.size()) || process.job.is_at_ceiling(range.size())) {
     home.share.want(range.size() * (run.named.size() - run.started));
-    return home.share.exhausted() || process.fence.late_since() || slots_.is_full(process.job);
+    return home.share.exhausted() || process.fence.late_since() ||
+           slots_.is_full(process.job, process);
   }
   if (!fetcher_.has_plenty_of_buffers(range.size())) return false;
   const std::optional<Pages> fetched = fetcher_.fetch_foreseen(process, range, *section);

@@ -106,6 +106,15 @@ class Bill {
     amounts_[resource] = amount;
   }
 
+  /// The same, unless that would pass a limit, even together with what others set meanwhile.
+  bool try_set(Resource resource, std::uint64_t amount) {
+    if (amount == 0) return true;
+    set(resource, amount - 1);
+    const bool fits = account_.room(resource) > 0;
+    set(resource, fits ? amount : 0);
+    return fits;
+  }
+
   std::uint64_t amount(Resource resource) const { return amounts_[resource]; }
 
  private:

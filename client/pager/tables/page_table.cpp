@@ -27,8 +27,16 @@ Pages PageTable::hold(Entries& entries, const Source& source) const {
   return held;
 }
 
+Pages PageTable::count_borrowed(std::span<const PageEntry> entries) const {
+  return Pages(std::ranges::count_if(entries, [&](const PageEntry& entry) {
+    return entry.slot != Slot::none && holding_.is_borrowed(entry.slot);
+  }));
+}
+
 void PageTable::recover(const ChunkRecord& record) {
-  remote_ = slots_ += hold(add_chunk(record.first).entries, record.slots);
+  Entries& entries = add_chunk(record.first).entries;
+  remote_ = slots_ += hold(entries, record.slots);
+  borrowed_ += count_borrowed(entries);
 }
 
 void PageTable::recover_shared(const ChunkRecord& record, std::uint32_t number,
@@ -37,6 +45,7 @@ void PageTable::recover_shared(const ChunkRecord& record, std::uint32_t number,
   if (!chunk) {
     chunk = std::make_unique<SharedChunk>();
     chunk->slots = hold(chunk->entries, record.slots);
+    chunk->borrowed = count_borrowed(chunk->entries);
     chunk->record = mirror_.recover_shared(number);
   }
   add_shared(record.first, chunk);
@@ -51,6 +60,7 @@ void PageTable::inherit(const PageTable& parent) {
       // Not make_shared, whose memory the parent's weak pointer would keep.
       own->copy = chunk = std::make_unique<SharedChunk>();
       chunk->slots = hold(chunk->entries, own->entries);
+      if (parent.borrowed_ > Pages{}) chunk->borrowed = count_borrowed(chunk->entries);
     }
     add_shared(first, std::move(chunk));
   }
@@ -58,6 +68,7 @@ void PageTable::inherit(const PageTable& parent) {
 
 void PageTable::add_shared(PageNumber first, std::shared_ptr<SharedChunk> chunk) {
   remote_ = slots_ += chunk->slots;
+  borrowed_ += chunk->borrowed;
   shared_[first] = std::move(chunk);
 }
 
@@ -84,6 +95,7 @@ void PageTable::drop_shared(PageRange range) {
     mirror_.remove_link(at->first, at->second->record);
     slots_ -= at->second->slots;
     remote_ -= at->second->slots;
+    borrowed_ -= at->second->borrowed;
   }
 }
 
@@ -165,6 +177,8 @@ void PageTable::set_slot(PageNumber page, Slot slot) {
   const Pages lost{entry.slot != Slot::none ? 1U : 0U};
   slots_ += gained - lost;
   if (!entry.local()) remote_ += gained - lost;
+  if (borrowed_ > Pages{}) borrowed_ -= count_borrowed({&entry, 1});
+  if (slot != Slot::none && holding_.is_borrowed(slot)) borrowed_ += Pages{1};
   mirror_.change_slot(page, std::exchange(entry.slot.slot_, slot), slot);
 }
 

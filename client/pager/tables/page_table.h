@@ -81,6 +81,7 @@ class PageEntry {
 struct SlotHolding {
   std::function<void(Slot)> retain;
   std::function<void(Slot)> release;
+  std::function<bool(Slot)> is_borrowed = [](Slot) { return false; };
 };
 
 /// One process's page entries, kept only for the chunks that it uses.
@@ -111,6 +112,8 @@ class PageTable {
   Pages slots() const { return slots_; }
   Pages remote() const { return remote_; }
   Pages local() const { return local_; }
+  /// Those whose slots are a shared region's.
+  Pages borrowed() const { return borrowed_; }
   /// Null if the page's chunk has no record, in which case the page is absent and zero.
   PageEntry* find(PageNumber page) const;
   /// The start of the first recorded chunk that starts at or after `page`.
@@ -171,6 +174,7 @@ class PageTable {
     /// None is local.
     Entries entries;
     Pages slots;
+    Pages borrowed;
     SharedRecord record;
   };
   struct Chunk {
@@ -203,6 +207,7 @@ class PageTable {
   /// Gives empty entries further references to the slots of `source`, and returns how many.
   template <typename Source>
   Pages hold(Entries& entries, const Source& source) const;
+  Pages count_borrowed(std::span<const PageEntry> entries) const;
   void add_shared(PageNumber first, std::shared_ptr<SharedChunk> chunk);
   void unshare(PageRange range) const;
   void let_go(Shared::iterator place) const;
@@ -217,6 +222,7 @@ class PageTable {
   Pages slots_;
   Pages remote_;
   Pages local_;
+  Pages borrowed_;
 };
 
 /// A chunk of what a page with no slot holds.

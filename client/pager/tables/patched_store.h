@@ -63,6 +63,7 @@ class PatchedStore final : public PageStore {
   void end_merge(Slot slot, Slot base);
 
   Pages free_slots(Priority priority = {}) const override { return below_.free_slots(priority); }
+  bool takes_unpromised(Priority priority) override { return below_.takes_unpromised(priority); }
   Pages free_buffers(Priority priority = {}) const override {
     return below_.free_buffers(priority);
   }
@@ -79,10 +80,11 @@ class PatchedStore final : public PageStore {
     return !has_patches(slot) && below_.holds(base_of(slot), page);
   }
   void put(std::span<const std::byte* const> pages, std::span<Slot> slots, Priority priority,
-           KeyId key, Bytes line) override {
-    below_.put(pages, slots, priority, key, line);
+           KeyId key, Bytes line, Audience audience = Audience::host) override {
+    below_.put(pages, slots, priority, key, line, audience);
   }
   bool is_valid(Slot slot) const override;
+  bool is_borrowed(Slot slot) const override { return !is_alias(slot) && below_.is_borrowed(slot); }
   void retain(Slot slot) override;
   void release(Slot slot) override;
   void add_memory(std::span<std::byte> memory) override { below_.add_memory(memory); }

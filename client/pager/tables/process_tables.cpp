@@ -37,10 +37,45 @@ void ProcessTables::release_slots(PageRange range, bool (PageEntry::*wanted)() c
   });
 }
 
+void ProcessTables::release_own_slots(PageRange range) {
+  pages.for_each_slot(range, [&](PageNumber page, const PageEntry& entry) {
+    if (!store_.is_borrowed(entry.slot)) release_slot(page);
+  });
+}
+
 void ProcessTables::release_patched_slots(PageRange range) {
   pages.for_each_slot(range, [&](PageNumber page, const PageEntry& entry) {
     if (store_.has_patches(entry.slot)) release_slot(page);
   });
+}
+
+void ProcessTables::offer(std::uint64_t ticket, std::span<const SlotRun> runs) {
+  std::ranges::copy(runs, std::back_inserter(offers_[ticket]));
+}
+
+bool ProcessTables::take_offer(std::uint64_t ticket, PageRange range) {
+  const auto found = offers_.find(ticket);
+  if (found == offers_.end()) return false;
+  for (auto& runs = found->second; !runs.empty() && runs.front().size <= range.size();
+       runs.pop_front()) {
+    for (Pages offset; offset < runs.front().size; offset += Pages{1}, ++range.first) {
+      release_slot(range.first);
+      pages.set_slot(range.first, runs.front()[offset]);
+    }
+  }
+  return range.empty();
+}
+
+void ProcessTables::withdraw_offer(std::uint64_t ticket) {
+  const auto offer = offers_.extract(ticket);
+  if (offer.empty()) return;
+  for (const SlotRun& run : offer.mapped()) {
+    for (Pages offset; offset < run.size; offset += Pages{1}) store_.release(run[offset]);
+  }
+}
+
+void ProcessTables::withdraw_offers() {
+  while (!offers_.empty()) withdraw_offer(offers_.begin()->first);
 }
 
 bool ProcessTables::is_undecidable(PageRange range) const {

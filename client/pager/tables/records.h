@@ -181,6 +181,8 @@ struct SavedFigures {
     Bytes line_prefetched;
     std::uint64_t line_batches;
     Pages merged;
+    Pages offloaded;
+    std::uint64_t offload_failures;
   };
 
   Pages peak;

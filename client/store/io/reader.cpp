@@ -93,7 +93,12 @@ void Reader::route(std::uint32_t tag, std::size_t position) {
 
   const CopySet hopeful = slab.copies - page.wrong;
   const CopySet candidates = hopeful & nodes_.usable_copies(slab);
-  if (hopeful.empty() || slabs_.is_lost(page.slot)) {
+  if (hopeful.empty() && slab.is_borrowed) {
+    // Other nodes may have the part, or get it soon.
+    if ((slab.copies.empty() || slab.touched || slab.awaits_loan) && has_patience(tag)) return;
+    if (may_log(next_loss_line_)) log::error("no node lends a good copy of a shared region's page");
+    settle(fetch, page, Outcome::lost);
+  } else if (hopeful.empty() || slabs_.is_lost(page.slot)) {
     if (may_log(next_loss_line_)) {
       log::error("pages are lost: no node has a good copy of them; more --replicas would help");
     }
@@ -117,14 +122,19 @@ void Reader::route(std::uint32_t tag, std::size_t position) {
   }
 }
 
-bool Reader::worth_waiting(std::uint32_t tag, const Slab& slab, CopySet copies) const {
-  if (tag == kRebuildTag) return false;
-  const Duration limit = context_.options.outage_limit;
-  // The fetch's own clock bounds the wait for a node that connects but never delivers.
+/// The fetch's own clock bounds the wait for a node that connects but never delivers.
+bool Reader::has_patience(std::uint32_t tag) const {
   std::optional<Instant>& since = at(tag).stalled_since;
   if (!since) since = context_.now;
-  const auto may_return = [&](const Node& node) { return node.outage() < limit; };
-  return context_.now - *since < limit && !(copies & nodes_.copies(slab, may_return)).empty();
+  return context_.now - *since < context_.options.outage_limit;
+}
+
+bool Reader::worth_waiting(std::uint32_t tag, const Slab& slab, CopySet copies) const {
+  const auto may_return = [&](const Node& node) {
+    return node.outage() < context_.options.outage_limit;
+  };
+  return tag != kRebuildTag && has_patience(tag) &&
+         !(copies & nodes_.copies(slab, may_return)).empty();
 }
 
 /// Sends one request for all the routed pages that go to the same node as the one at `first`.
@@ -172,8 +182,11 @@ bool Reader::accept(std::uint32_t tag, std::size_t position) {
   const Slot slot = at(tag).pages[position].slot;
   std::byte* bytes = at(tag).target + position * kPageSize;
   PageCodec& codec = slabs_.codec();
-  return tag == kRebuildTag ? codec.is_intact(slot, bytes)
-                            : codec.decode(codec.proof_of(slot), bytes);
+  if (tag == kRebuildTag) return codec.is_intact(slot, bytes);
+  Proof proof = codec.proof_of(slot);
+  const bool is_good = codec.decode(proof, bytes);
+  codec.learn(slot, proof);
+  return is_good;
 }
 
 void Reader::check(std::uint32_t tag) {
@@ -202,6 +215,12 @@ bool Reader::Check::run() {
     page.is_good = reader.slabs_.codec().decode(proofs[position], bytes, fetch.mover);
   }
   return true;
+}
+
+void Reader::Check::finish() {
+  for (std::size_t position = 0; position < proofs.size(); ++position)
+    reader.slabs_.codec().learn(reader.at(tag).pages[position].slot, proofs[position]);
+  reader.on_checked(tag);
 }
 
 void Reader::on_checked(std::uint32_t tag) {

@@ -80,7 +80,7 @@ class Reader {
   struct Check final : Movers::Chore {
     Check(Reader& its_reader, std::uint32_t its_tag) : reader(its_reader), tag(its_tag) {}
     bool run() override;
-    void finish() override { reader.on_checked(tag); }
+    void finish() override;
 
     Reader& reader;
     std::uint32_t tag;
@@ -91,6 +91,7 @@ class Reader {
   Mover choose_mover(std::uint32_t tag, transport::Operation operation);
   void advance(std::uint32_t tag);
   void route(std::uint32_t tag, std::size_t position);
+  bool has_patience(std::uint32_t tag) const;
   bool worth_waiting(std::uint32_t tag, const Slab& slab, CopySet copies) const;
   bool ask(std::uint32_t tag, std::size_t first);
   bool accept(std::uint32_t tag, std::size_t position);

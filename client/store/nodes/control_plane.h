@@ -14,7 +14,7 @@ namespace far::store {
 /// A name to resolve, or one call of proto/node.proto.
 struct Call {
   /// `key` leases a slab that is held already, for its RDMA key.
-  enum class Kind : std::uint8_t { resolve, open, renew, lease, key, release, close };
+  enum class Kind : std::uint8_t { resolve, open, renew, lease, borrow, key, release, close };
 
   Kind kind = Kind::resolve;
   /// HOST:PORT; numeric, except to resolve.
@@ -33,8 +33,11 @@ struct Call {
   /// To open: the least that a link may have from now on. For a key: that of the link which needs
   /// it.
   std::uint64_t epoch = 0;
-  /// Whose key is wanted.
+  /// Whose key or loan is wanted.
   SlabIndex slab = 0;
+  /// To borrow: which pages, and whether the node is to check them first.
+  Origin origin;
+  bool check = false;
 };
 
 /// What a node says about itself in every reply.
@@ -48,6 +51,8 @@ struct NodeReport {
   std::uint32_t requests_granted = 0;
   /// Zero while it has no device.
   std::uint16_t rdma_port = 0;
+  std::uint64_t regions_version = 0;
+  bool has_regions = false;
 };
 
 /// What a node says about itself when a session opens.
@@ -64,6 +69,7 @@ struct NodeFacts {
   bool on_this_machine = false;
   /// What the session's links prove that they have.
   transport::Secret link_secret{};
+  std::uint32_t offload_runners = 0;
 };
 
 struct Reply {

@@ -15,6 +15,7 @@
 #include "base/mailbox.h"
 #include "base/text.h"
 #include "proto/grpc_log.h"
+#include "proto/manifest.h"
 #include "proto/node.grpc.pb.h"
 #include "proto/node_channel.h"
 #include "transport/proof.h"
@@ -30,7 +31,9 @@ void read(const v1::NodeState& state, Reply& reply) {
                   state.draining(),
                   state.host_limited(),
                   state.requests_granted(),
-                  static_cast<std::uint16_t>(state.rdma_port())};
+                  static_cast<std::uint16_t>(state.rdma_port()),
+                  state.regions_version(),
+                  state.region_bytes() > 0};
 }
 
 void read(const v1::Slab& slab, Reply& reply) {
@@ -60,7 +63,8 @@ void read(const v1::OpenReply& opened, Reply& reply) {
                  .data_address = printable(opened.data_address()),
                  .tcp_port = static_cast<std::uint16_t>(opened.tcp_port()),
                  .on_this_machine = is_on_this_machine(opened, reply.call.address),
-                 .link_secret = transport::link_secret(reply.call.secret, opened.challenge())};
+                 .link_secret = transport::link_secret(reply.call.secret, opened.challenge()),
+                 .offload_runners = opened.offload_runners()};
   if (!opened.pool().empty()) reply.facts.pool = opened.pool();
   reply.held_slab_ids.assign(opened.slab_ids().begin(), opened.slab_ids().end());
 }
@@ -97,6 +101,18 @@ Request request_for(const Call& call) {
   Request request;
   request.mutable_session()->set_id(call.session);
   request.mutable_session()->set_secret(call.secret.data(), call.secret.size());
+  return request;
+}
+
+v1::BorrowRequest borrow_request(const Call& call) {
+  auto request = request_for<v1::BorrowRequest>(call);
+  request.set_slab_id(call.slab_ids.front());
+  request.set_region(call.origin.region.data(), call.origin.region.size());
+  request.set_first_page(call.origin.first.count);
+  request.set_pages(call.origin.size.count);
+  *request.mutable_asker() = shared::to_message(call.origin.asker);
+  request.set_rdma(call.rdma);
+  request.set_check(call.check);
   return request;
 }
 
@@ -197,9 +213,8 @@ class GrpcControl final : public ControlPlane {
     std::unique_ptr<Stub>& stub = stubs_[call.node];
     if (!stub || call.kind == Call::Kind::open) {
       reload_identity();
-      const char* scheme = call.address.starts_with('[') ? "ipv6:" : "ipv4:";
       stub = v1::Node::NewStub(open_node_channel(
-          scheme + call.address, options_.uses_tls(call.address) ? identity_ : std::nullopt));
+          target_of(call.address), options_.uses_tls(call.address) ? identity_ : std::nullopt));
     }
     return *stub;
   }
@@ -232,6 +247,8 @@ class GrpcControl final : public ControlPlane {
       request.set_size_bytes(call.slab_size.count);
       request.set_rdma(call.rdma);
       await(exchange, stub.AsyncLease(context, request, &queue_));
+    } else if (call.kind == Call::Kind::borrow) {
+      await(exchange, stub.AsyncBorrow(context, borrow_request(call), &queue_));
     } else if (call.kind == Call::Kind::release) {
       auto request = request_for<v1::ReleaseRequest>(call);
       request.mutable_slab_ids()->Add(call.slab_ids.begin(), call.slab_ids.end());

@@ -46,14 +46,23 @@ NodeStatus Node::status() const {
   status.tls = context_.options.uses_tls(address_);
   status.capacity = report_.capacity;
   status.free = report_.free;
-  status.leased = context_.slabs.slab_size() * context_.slabs.copies_on(index_);
+  status.identity = facts_.incarnation;
+  status.is_common = pool_ == Pool::common;
+  status.drained_here = drained_here();
+  status.regions_version = report_.regions_version;
   return status;
 }
 
-bool Node::draining() const {
-  return report_.draining || foreign() ||
-         (record_.drained != 0 && record_.drained == facts_.incarnation);
+OffloadSite Node::offload_site() const {
+  return {.address = address_,
+          .uses_tls = context_.options.uses_tls(address_),
+          .identity = facts_.incarnation,
+          .runners = mute_ || late() ? 0 : facts_.offload_runners,
+          .session = record_.session,
+          .secret = record_.secret};
 }
+
+bool Node::draining() const { return report_.draining || foreign() || drained_here(); }
 
 bool Node::needs_seals() const {
   const Encryption wanted = context_.options.encryption;
@@ -135,6 +144,16 @@ void Node::lease(std::uint64_t slab_id) {
   send(Call::Kind::lease, {slab_id});
 }
 
+void Node::borrow(const Slab& slab, std::uint64_t slab_id, bool check) {
+  ++loans_in_flight_;
+  Call call = make_call(Call::Kind::borrow);
+  call.slab_ids = {slab_id};
+  call.slab = slab.index;
+  call.origin = slab.record->origin;
+  call.check = check;
+  context_.control.send(std::move(call));
+}
+
 void Node::send_releases() {
   if (usable() && !mute_ && !unwanted_.empty()) {
     send(Call::Kind::release, std::exchange(unwanted_, {}));
@@ -143,6 +162,9 @@ void Node::send_releases() {
 
 void Node::set_drained(bool drained) {
   record_.drained = drained ? facts_.incarnation : 0;
+  // A region may have come since the last report.
+  report_.has_regions = true;
+  if (usable()) due_ = context_.now;
   context_.nodes.note_change();
 }
 
@@ -191,14 +213,14 @@ void Node::take_answer(const Reply& reply) {
     case Reply::Outcome::ok:
       take_report(reply.report);
       mute_ = false;
-      if (call.kind != Call::Kind::lease) refused_ = false;
+      if (call.kind != Call::Kind::lease && call.kind != Call::Kind::borrow) refused_ = false;
       break;
     case Reply::Outcome::no_session:
       fail("it no longer knows this host's session");
       break;
     case Reply::Outcome::refused:
     case Reply::Outcome::no_rdma:
-      refused_ = true;
+      refused_ = refused_ || call.kind != Call::Kind::borrow;
       if (std::exchange(last_refusal_, reply.problem) != reply.problem) {
         log::info("node {} refuses: {}", address_, reply.problem);
       }

@@ -63,6 +63,8 @@ class Node {
   std::uint64_t attempt() const { return attempt_; }
   Candidate candidate() const;
   NodeStatus status() const;
+  /// With no runners unless it allows offload, and answers.
+  OffloadSite offload_site() const;
 
   bool usable() const { return state_ == LinkState::up; }
   bool late() const { return watchdog_.late() || (retiring_ && retiring_->watchdog.late()); }
@@ -87,6 +89,7 @@ class Node {
   bool has_room() const;
   /// Why it has no room, to follow its address.
   std::string why_no_room() const;
+  bool has_regions() const { return report_.has_regions; }
   /// Drains of its own accord, which no host can undo.
   bool stopping() const { return usable() && report_.draining; }
 
@@ -104,7 +107,9 @@ class Node {
   void lease(std::uint64_t slab_id);
   /// The lease has been answered, or no longer matters.
   void end_lease() { --leases_in_flight_; }
-  bool leasing() const { return leases_in_flight_ > 0; }
+  void borrow(const Slab& slab, std::uint64_t slab_id, bool check);
+  void end_borrowing() { --loans_in_flight_; }
+  bool leasing() const { return leases_in_flight_ + loans_in_flight_ > 0; }
   void mark_mute() { mute_ = true; }
   void release(std::uint64_t slab_id) { unwanted_.push_back(slab_id); }
   void send_releases();
@@ -125,6 +130,9 @@ class Node {
     Watchdog watchdog;
   };
 
+  bool drained_here() const {
+    return record_.drained != 0 && record_.drained == facts_.incarnation;
+  }
   Call make_call(Call::Kind kind) const;
   void send(Call::Kind kind, std::vector<std::uint64_t> slab_ids = {});
   bool on_submitted(RequestTag request_tag, bool taken, Bytes size);
@@ -182,6 +190,7 @@ class Node {
   bool mute_ = false;
   bool refused_ = false;
   std::size_t leases_in_flight_ = 0;
+  std::size_t loans_in_flight_ = 0;
   std::vector<std::uint64_t> unwanted_;
 };
 

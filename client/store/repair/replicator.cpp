@@ -22,13 +22,14 @@ std::size_t zone_count(std::span<const Candidate> candidates) {
 }  // namespace
 
 Replicator::Replicator(NodeContext& context, NodeSet& nodes, Leases& leases, SlotSupply& supply,
-                       Rebuilder& rebuilder)
+                       Rebuilder& rebuilder, Borrower& borrower)
     : context_(context),
       slabs_(context.slabs),
       nodes_(nodes),
       leases_(leases),
       supply_(supply),
-      rebuilder_(rebuilder) {}
+      rebuilder_(rebuilder),
+      borrower_(borrower) {}
 
 Instant Replicator::tick(bool nodes_changed) {
   if (nodes_changed) {
@@ -64,6 +65,7 @@ void Replicator::tend(Slab& slab) {
   troubled_.erase(slab.index);
   if (slab.used == 0) rebuilder_.forget_failure(slab);
   if (!slab.live()) return;
+  if (slab.is_borrowed) return borrower_.tend(slab);
   const CopySet sound = slab.complete & nodes_.usable_copies(slab);
   const CopySet good = sound & staying(slab);
   const bool any_lasting = !(sound - nodes_.copies(slab, &Node::draining)).empty();
@@ -186,13 +188,14 @@ std::optional<std::string> Replicator::why_no_room_without(std::span<Node* const
   // Empty slabs are given back, and only those that a reservation needs are leased again.
   Pages lacking = supply_.reserved();
   for (const Slab& slab : slabs_.all()) {
-    const bool lasts = slab.live() && (slab.used > 0 || nodes_.copies(slab, leaves).empty());
+    const bool lasts =
+        slab.live() && !slab.is_borrowed && (slab.used > 0 || nodes_.copies(slab, leaves).empty());
     if (lasts) lacking = lacking.beyond(slabs_.slab_pages());
   }
   Bytes homeless;
   for (const Slab& slab : slabs_.all()) {
     const CopySet moving = nodes_.copies(slab, leaves);
-    if (moving.empty() || (slab.used == 0 && lacking == Pages{})) continue;
+    if (moving.empty() || slab.is_borrowed || (slab.used == 0 && lacking == Pages{})) continue;
     if (slab.used == 0) lacking = lacking.beyond(slabs_.slab_pages());
     const std::size_t have = (staying(slab) - moving).size() + leases_.awaited_for(slab);
     const std::size_t replicas = nodes_.replicas_without(slab.pool, leaving);

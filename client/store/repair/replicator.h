@@ -5,6 +5,7 @@
 #include <string>
 
 #include "client/store/nodes/slot_supply.h"
+#include "client/store/repair/borrower.h"
 #include "client/store/repair/rebuilder.h"
 
 namespace far::store {
@@ -14,7 +15,7 @@ namespace far::store {
 class Replicator {
  public:
   Replicator(NodeContext& context, NodeSet& nodes, Leases& leases, SlotSupply& supply,
-             Rebuilder& rebuilder);
+             Rebuilder& rebuilder, Borrower& borrower);
 
   /// Looks at the slabs that were touched, or at all after a change of nodes. Returns when it is
   /// next due.
@@ -45,6 +46,7 @@ class Replicator {
   Leases& leases_;
   SlotSupply& supply_;
   Rebuilder& rebuilder_;
+  Borrower& borrower_;
   /// Slabs that are not as they should be.
   std::set<SlabIndex> troubled_;
   std::vector<std::uint32_t> nodes_with_room_;

@@ -48,8 +48,9 @@ std::vector<SlabHeat> Tiering::take_heat() {
   for (Slab& slab : context_.slabs.all()) {
     const Pages reads = std::exchange(slab.reads, {});
     const CopySet sound = slab.complete & nodes_.usable_copies(slab);
-    if (slab.used == 0 || slab.pool != Pool::common || sound.size() != nodes_.replicas(slab.pool) ||
-        !(slab.copies - sound).empty() || leases_.any_for(slab)) {
+    if (slab.used == 0 || slab.is_borrowed || slab.pool != Pool::common ||
+        sound.size() != nodes_.replicas(slab.pool) || !(slab.copies - sound).empty() ||
+        leases_.any_for(slab)) {
       continue;
     }
     const bool in_ram = !(sound - nodes_.copies(slab, &Node::file_backed)).empty();

@@ -14,51 +14,36 @@ namespace {
 
 /// 2^40 blocks, where RFC 7253 allows a key 2^48.
 constexpr std::uint64_t kPagesForEachKey = std::uint64_t{1} << 32U;
-constexpr int kTagSize = sizeof(Seal::tag);
 
-enum Direction : int { kOpening = 0, kSealing = 1 };
+/// OCB takes the first half, and CTR the second.
+using KeyBytes = std::array<unsigned char, 32>;
+
+KeyBytes derive_bytes(const shared::Secret& secret, std::uint64_t id) {
+  KeyBytes key{};
+  openssl::require(
+      HMAC(EVP_sha256(), secret.data(), sizeof secret, reinterpret_cast<const unsigned char*>(&id),
+           sizeof id, key.data(), nullptr) != nullptr,
+      "derive a key with HMAC-SHA-256");
+  return key;
+}
 
 /// One key's schedule.
 class Key {
  public:
   std::uint64_t id() const { return id_; }
+  const Ocb& ocb() const { return ocb_; }
   const BlockCipher& counter_mode() const { return counter_mode_; }
 
-  void derive(const Keyring& keyring, std::uint64_t id, Direction direction) {
-    // OCB takes the first half, and CTR the second.
-    std::array<unsigned char, 32> key{};
-    const bool ready =
-        context_ &&
-        HMAC(EVP_sha256(), keyring.secret.data(), sizeof keyring.secret,
-             reinterpret_cast<const unsigned char*>(&id), sizeof id, key.data(), nullptr) &&
-        EVP_CipherInit_ex2(context_.get(), EVP_aes_128_ocb(), key.data(), nullptr, direction,
-                           nullptr) == 1;
-    if (ready) counter_mode_.set_key(std::as_bytes(std::span(key)).last<16>());
+  void derive(const shared::Secret& secret, std::uint64_t id) {
+    KeyBytes key = derive_bytes(secret, id);
+    ocb_.set_key(std::span(key).first<16>());
+    counter_mode_.set_key(std::as_bytes(std::span(key)).last<16>());
     OPENSSL_cleanse(key.data(), key.size());
-    openssl::require(ready, "encrypt with AES-128-OCB");
     id_ = id;
   }
 
-  /// Reads the seal's tag when opening, and writes it when sealing.
-  bool apply(Seal& seal, const std::byte* from, std::byte* to, Direction direction) const {
-    std::array<unsigned char, 12> nonce{};
-    std::memcpy(nonce.data(), &seal.nonce, sizeof seal.nonce);
-    EVP_CIPHER_CTX* context = context_.get();
-    const auto pass_tag = [&](int request) {
-      return EVP_CIPHER_CTX_ctrl(context, request, kTagSize, seal.tag.data()) == 1;
-    };
-    auto* output = reinterpret_cast<unsigned char*>(to);
-    int length = 0;
-    return EVP_CipherInit_ex2(context, nullptr, nullptr, nonce.data(), direction, nullptr) == 1 &&
-           (direction == kSealing || pass_tag(EVP_CTRL_AEAD_SET_TAG)) &&
-           EVP_CipherUpdate(context, output, &length, reinterpret_cast<const unsigned char*>(from),
-                            kPageSize) == 1 &&
-           EVP_CipherFinal_ex(context, output + length, &length) == 1 &&
-           (direction == kOpening || pass_tag(EVP_CTRL_AEAD_GET_TAG));
-  }
-
  private:
-  openssl::Owner<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> context_{EVP_CIPHER_CTX_new()};
+  Ocb ocb_;
   BlockCipher counter_mode_;
   std::uint64_t id_ = 0;
 };
@@ -81,18 +66,20 @@ const Block* mix_in(const Block* stream, const PageCipher::Part& part) {
 
 struct PageCipher::Keys {
   void renew(const Keyring& keyring, const Random& random) {
-    sealing.derive(keyring, std::max<std::uint64_t>(random(), 1), kSealing);
+    sealing.derive(keyring.secret, std::max<std::uint64_t>(random(), 1));
+    for_offload.derive(keyring.secret, std::max<std::uint64_t>(random(), 1));
   }
 
-  Key& for_opening(const Keyring& keyring, std::uint64_t id) {
+  Key& for_opening(const shared::Secret& secret, std::uint64_t id) {
     const auto known = std::ranges::find(opening, id, &Key::id);
     if (known != opening.end()) return *known;
     Key& oldest = opening[replaced++ % opening.size()];
-    oldest.derive(keyring, id, kOpening);
+    oldest.derive(secret, id);
     return oldest;
   }
 
   Key sealing;
+  Key for_offload;
   Key resealing;
   /// Pages outlive daemons, each of which had its own key.
   std::array<Key, 16> opening;
@@ -107,7 +94,7 @@ PageCipher::PageCipher(Keyring& keyring, Random random)
 PageCipher::~PageCipher() = default;
 
 Seal PageCipher::new_seal(std::uint64_t flags) {
-  const std::uint64_t nonce = ++keyring_.last_nonce % Seal::kByLine;
+  const std::uint64_t nonce = ++keyring_.last_nonce % Seal::kForOffload;
   order_stores();
   if (nonce % kPagesForEachKey == 0) keys_->renew(keyring_, random_);
   return {.key_id = keys_->sealing.id(), .nonce = nonce | flags};
@@ -115,19 +102,34 @@ Seal PageCipher::new_seal(std::uint64_t flags) {
 
 Seal PageCipher::seal(const std::byte* plain, std::byte* sealed, bool late) {
   Seal seal = new_seal(late ? Seal::kLate : 0);
-  openssl::require(keys_->sealing.apply(seal, plain, sealed, kSealing), "encrypt a page");
+  seal.tag = keys_->sealing.ocb().seal(seal.nonce, plain, sealed);
   return seal;
 }
 
-void PageCipher::seal_again(Seal seal, std::byte* page) {
-  if (keys_->resealing.id() != seal.key_id)
-    keys_->resealing.derive(keyring_, seal.key_id, kSealing);
-  openssl::require(keys_->resealing.apply(seal, page, page, kSealing), "encrypt a page");
+Seal PageCipher::seal_for_offload(const std::byte* plain, std::byte* sealed) {
+  Seal seal = new_seal(Seal::kForOffload);
+  seal.key_id = keys_->for_offload.id();
+  seal.tag = keys_->for_offload.ocb().seal(seal.nonce, plain, sealed);
+  return seal;
 }
 
-bool PageCipher::open(const Seal& seal, const std::byte* sealed, std::byte* plain) {
-  Seal expected = seal;
-  return keys_->for_opening(keyring_, seal.key_id).apply(expected, sealed, plain, kOpening);
+Ocb::Key PageCipher::key_for_node(const Seal& seal) const {
+  if (!seal.is_for_offload()) throw Error("no node may have the key of that page");
+  Ocb::Key key;
+  std::copy_n(derive_bytes(keyring_.secret, seal.key_id).begin(), key.size(), key.begin());
+  return key;
+}
+
+void PageCipher::seal_again(Seal seal, std::byte* page) {
+  if (keys_->resealing.id() != seal.key_id) keys_->resealing.derive(keyring_.secret, seal.key_id);
+  keys_->resealing.ocb().seal(seal.nonce, page, page);
+}
+
+bool PageCipher::open(const Seal& seal, const std::byte* sealed, std::byte* plain,
+                      const shared::Secret* secret) {
+  return keys_->for_opening(secret != nullptr ? *secret : keyring_.secret, seal.key_id)
+      .ocb()
+      .open(seal.nonce, seal.tag, sealed, plain);
 }
 
 Seal PageCipher::new_seal_by_line() { return new_seal(Seal::kByLine); }
@@ -147,7 +149,9 @@ void PageCipher::apply_keystream(std::span<const Part> parts) {
         stream[blocks++] = {first[0], first[1] + step};
       ++count;
     }
-    keys_->for_opening(keyring_, key_id).counter_mode().encrypt(std::span(stream).first(blocks));
+    keys_->for_opening(keyring_.secret, key_id)
+        .counter_mode()
+        .encrypt(std::span(stream).first(blocks));
     const Block* next = stream.data();
     for (const Part& part : parts.first(count)) next = mix_in(next, part);
     parts = parts.subspan(count);

@@ -19,17 +19,20 @@ void PageCodec::open_ciphers() {
 }
 
 void PageCodec::start_sealing() {
-  if (!tools_.back().cipher) open_ciphers();
+  prepare_for_seals();
   sealing_ = true;
 }
 
 void PageCodec::encode(Slot slot, const std::byte* page, std::byte* stored, KeyId key,
                        Reading reading) {
   // The page's program can still write to it, and a check that failed would be blamed on a node.
-  std::byte* copy = sealing_ ? scratch_.data() : stored;
+  std::byte* copy = sealing_ || reading == Reading::at_node ? scratch_.data() : stored;
   std::memcpy(copy, page, kPageSize);
   state_.digest(slot) = keys().digest_of(copy, key);
-  if (sealing_) {
+  // Even for this machine's RAM, since the tag is how a node checks the page.
+  if (reading == Reading::at_node) {
+    state_.seal(slot) = own().cipher->seal_for_offload(copy, stored);
+  } else if (sealing_) {
     state_.seal(slot) = reading == Reading::by_line ? own().seal_by_line(copy, stored)
                                                     : own().cipher->seal(copy, stored);
   } else if (state_.has_seals()) {

@@ -17,6 +17,7 @@ void SlabTable::load(SlabIndex index) {
     return;
   }
   slab.references.resize(slab_pages().count);
+  slab.is_borrowed = slab.record->origin_check != 0;
   for (CopyIndex copy = 0; copy < CopyIndex{kMostCopies}; ++copy) {
     if (slab.copy(copy).state == CopyState::absent) continue;
     slab.copies.add(copy);
@@ -52,7 +53,7 @@ bool SlabTable::add_reference(Slot slot) {
     ++excess_[slot];
   } else if (references++ == 0) {
     ++slab.used;
-    used_ += Pages{1};
+    if (!slab.is_borrowed) used_ += Pages{1};
     if (slab.writable) offer_of(slab).free -= Pages{1};
   }
   return references == 1;
@@ -64,24 +65,39 @@ bool SlabTable::remove_reference(Slot slot) {
   if (references == kMostReferences && excess_.contains(slot)) {
     if (--excess_[slot] == 0) excess_.erase(slot);
   } else if (--references == 0) {
-    used_ -= Pages{1};
+    if (!slab.is_borrowed) used_ -= Pages{1};
     if (slab.writable) offer_of(slab).free += Pages{1};
     if (--slab.used == 0) touch(slab);
   }
   return references == 0;
 }
 
-Result<Slab*> SlabTable::create(Pool pool) {
-  while (unused_.empty()) {
+Status SlabTable::grow_unused(std::size_t count) {
+  while (unused_.size() < count) {
     if (const Status status = state_.add_slab(); !status.ok()) return status;
     load(state_.slab_count() - 1);
   }
+  return {};
+}
+
+Status SlabTable::keep_spare(Pages slots) {
+  spare_ = slots.count / slab_pages().count + 1;
+  return grow_unused(spare_);
+}
+
+Result<Slab*> SlabTable::create(Pool pool, const Origin* origin) {
+  if (const Status status = grow_unused(spare_ + 1); !status.ok()) return status;
+  return create_from_spare(pool, origin);
+}
+
+Result<Slab*> SlabTable::create_from_spare(Pool pool, const Origin* origin) {
+  if (const Status status = grow_unused(1); !status.ok()) return status;
   Slab& slab = slabs_[unused_.back()];
   unused_.pop_back();
   slab.references.resize(slab_pages().count);
   slab.pool = pool;
-  slab.record->live = 1;
-  order_stores();
+  slab.is_borrowed = origin != nullptr;
+  State::publish_slab(*slab.record, origin);
   touch(slab);
   return &slab;
 }
@@ -89,6 +105,9 @@ Result<Slab*> SlabTable::create(Pool pool) {
 void SlabTable::remove(Slab& slab) {
   set_writable(slab, false);
   slab.record->live = 0;
+  order_stores();
+  slab.record->origin.secret = {};
+  slab.is_borrowed = false;
   slab.references = std::vector<std::uint8_t>();
   slab.reads = {};
   unused_.push_back(slab.index);
@@ -111,15 +130,16 @@ void SlabTable::set_pool(Slab& slab, Pool pool) {
 }
 
 void SlabTable::add_copy(Slab& slab, NodeIndex node, const transport::SlabKey& key, bool rdma) {
+  const bool is_complete = slab.used == 0 || slab.is_borrowed;
   CopyIndex copy = 0;
   while (slab.copies.has(copy)) ++copy;
   State::publish_copy(slab.record->copies.at(copy),
                       {.key = key,
                        .node = node,
                        .has_rdma_key = static_cast<std::uint8_t>(rdma),
-                       .state = slab.used == 0 ? CopyState::complete : CopyState::partial});
+                       .state = is_complete ? CopyState::complete : CopyState::partial});
   slab.copies.add(copy);
-  if (slab.used == 0) slab.complete.add(copy);
+  if (is_complete) slab.complete.add(copy);
   ++copies_on_[node];
   ++slab.generation;
   touch(slab);

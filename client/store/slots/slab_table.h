@@ -64,6 +64,9 @@ struct Slab {
   /// No copy is in RAM.
   bool in_files = false;
   bool touched = false;
+  /// Its pages are a shared region's. It is never writable, and its copies are loans.
+  bool is_borrowed = false;
+  bool awaits_loan = false;
   CopySet copies;
   CopySet complete;
   /// Being rebuilt, and have missed no write since that began.
@@ -100,6 +103,7 @@ class SlabTable {
   }
   bool is_valid(Slot slot) const { return index_of(slot) < slabs_.size() && slab_of(slot).live(); }
 
+  /// In slabs of its own.
   Pages used() const { return used_; }
   /// In writable slabs.
   Pages free(Pool pool) const { return offers_[static_cast<std::size_t>(pool)].free; }
@@ -125,7 +129,10 @@ class SlabTable {
   bool is_lost(Slot slot) const { return digest(slot) == Digest{}; }
 
   /// A slab with no copies yet. Fails when the state directory is full.
-  Result<Slab*> create(Pool pool);
+  Result<Slab*> create(Pool pool, const Origin* origin = nullptr);
+  /// From now on, create() leaves records for so many slots to create_from_spare().
+  Status keep_spare(Pages slots);
+  Result<Slab*> create_from_spare(Pool pool, const Origin* origin = nullptr);
   /// It must have no copies and no references.
   void remove(Slab& slab);
   void set_writable(Slab& slab, bool writable);
@@ -158,6 +165,7 @@ class SlabTable {
     std::size_t slabs = 0;
   };
 
+  Status grow_unused(std::size_t count);
   void load(SlabIndex index);
   // Each returns whether that was the slot's only reference.
   bool add_reference(Slot slot);
@@ -170,6 +178,7 @@ class SlabTable {
   std::uint32_t offset_mask_;
   std::deque<Slab> slabs_;
   std::vector<SlabIndex> unused_;
+  std::size_t spare_ = 0;
   std::vector<SlabIndex> touched_;
   std::unordered_map<Slot, std::uint64_t> excess_;
   std::array<std::size_t, kMostNodes> copies_on_{};

@@ -75,7 +75,8 @@ Slab* SlotAllocator::find_slab(Test suits) {
   const std::size_t count = slabs_.all().size();
   for (std::size_t step = 1; step <= count; ++step) {
     Slab& slab = slabs_[static_cast<SlabIndex>((last_chosen_ + step) % count)];
-    if (slab.pool == pool_ && slab.used < slab.references.size() && suits(slab)) {
+    if (slab.pool == pool_ && !slab.is_borrowed && slab.used < slab.references.size() &&
+        suits(slab)) {
       last_chosen_ = slab.index;
       return &slab;
     }
@@ -106,8 +107,9 @@ Slab* SlotAllocator::find_writable_slab(Pages least) {
 Slab& SlotAllocator::choose_slab() {
   Slab* chosen = find_writable_slab(Pages{1});
   if (chosen == nullptr) chosen = find_slab([](const Slab&) { return true; });
-  // The caller was once offered these slots, so the tables have room for them already.
-  if (chosen == nullptr) chosen = require(slabs_.create(pool_), "add a slab to the store's tables");
+  // These slots were once offered, or kept spare, so the tables have room for them already.
+  if (chosen == nullptr)
+    chosen = require(slabs_.create_from_spare(pool_), "add a slab to the store's tables");
   if (!chosen->writable) slabs_.touch(*chosen);
   return *chosen;
 }

@@ -38,6 +38,8 @@ std::uint32_t check_of(const CopyRecord& record) {
       XXH3_64bits_withSeed(&record.key.id, sizeof(record.key.id), record.node));
 }
 
+std::uint64_t check_of(const Origin& origin) { return XXH3_64bits(&origin, sizeof origin) | 1U; }
+
 }  // namespace
 
 State::State(const StoreOptions& options, const Random& random)
@@ -179,8 +181,11 @@ void State::check_records() const {
   const auto absent = [](const CopyRecord& copy) { return copy.state == CopyState::absent; };
   for (SlabIndex index = 0; index < slab_count(); ++index) {
     const SlabRecord& record = slab(index);
+    const bool has_sound_origin =
+        record.origin_check == 0 ||
+        (record.origin_check == check_of(record.origin) && root_->keyring_check != 0);
     const bool good = record.live == 0 ? std::ranges::all_of(record.copies, absent)
-                                       : record.live == 1 && index != 0 &&
+                                       : record.live == 1 && index != 0 && has_sound_origin &&
                                              std::ranges::all_of(record.copies, sound);
     if (!good) refuse("slabs", fmt::format("the record of slab {} is wrong", index));
   }
@@ -223,6 +228,14 @@ Status State::add_slab() {
   if (status.ok()) root_->slab_count = count;
   order_stores();
   return status;
+}
+
+void State::publish_slab(SlabRecord& record, const Origin* origin) {
+  record.origin = origin != nullptr ? *origin : Origin{};
+  record.origin_check = origin != nullptr ? check_of(record.origin) : 0;
+  order_stores();
+  record.live = 1;
+  order_stores();
 }
 
 void State::publish_copy(CopyRecord& record, const CopyRecord& content) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -50,6 +51,9 @@ struct CopyRecord {
 struct SlabRecord {
   std::uint64_t live;
   std::array<CopyRecord, kMostCopies> copies;
+  /// Zero unless its copies are borrowed from a shared region. It covers `origin`.
+  std::uint64_t origin_check;
+  Origin origin;
 };
 
 /// What a store keeps in its directory. The daemon may die between any two instructions, so each
@@ -71,6 +75,11 @@ class State {
   /// Makes room for one more slab, and its part of each table.
   Status add_slab();
   SlabRecord& slab(SlabIndex index) const { return body<SlabRecord>(slabs_)[index]; }
+  const SlabRecord& slab_of(Slot slot) const {
+    return slab(static_cast<SlabIndex>(slot) >> std::countr_zero(root_->fixed.slab_pages));
+  }
+  /// With no `origin`, the slab is the store's own.
+  static void publish_slab(SlabRecord& record, const Origin* origin);
   static void publish_copy(CopyRecord& record, const CopyRecord& content);
   Digest& digest(Slot slot) const { return body<Digest>(digests_)[static_cast<std::size_t>(slot)]; }
 

@@ -11,6 +11,8 @@ insecure: false
 noEncrypt: false
 # Passes --encrypt, which adds nothing while every node is another pod.
 encrypt: false
+# A Secret with share.key, which shared regions need. A host's certificates from `far certs` have one.
+shareKeySecret: ""
 
 image:
   # Where you pushed the image that deploy/Containerfile builds.
@@ -67,6 +69,8 @@ memnode:
   capacity: 4Gi
   # Requested on top of the capacity and its page tables, which take 1/512 of it.
   overhead: 256Mi
+  # Lets hosts offload loops, whose pages take up to this much more. Empty allows none.
+  offloadMemory: ""
   cpu: "1"
   # Lets a node take real-time priority on a busy machine, for which it must run as root.
   realTime: false

@@ -44,6 +44,18 @@ use_short_lines_over_rdma() {
   swapoff /dev/zram0
 }
 
+read_a_region_over_rdma() {
+  local node socket=/tmp/regions.sock
+  mkdir -m 700 /tmp/regions-state
+  head -c 20M /dev/urandom >/tmp/region
+  read -r node < <(far-memnode --listen 192.0.2.1:0 --insecure --capacity 64M --spin-us 0 \
+    --ready-fd 1 2>"$results/regions-node.log")
+  read -r _ < <(fard --socket $socket --state-dir /tmp/regions-state --memnode "$node" \
+    --transport rdma --share-key /tmp/share.key --ready-fd 1 2>"$results/regions-fard.log")
+  far share put --socket $socket region /tmp/region
+  record region far run --local 8M --socket $socket -- regions open:region check:/tmp/region
+}
+
 run_compatibility_cases() {
   local node name min_heap socket=/tmp/cases.sock
   printf '[[section]]\nname = "default"\nreplace = "fifo"\n' >/tmp/fifo.toml
@@ -108,6 +120,7 @@ case $1 in
   current)
     sort_and_loop_over_each_transport
     use_short_lines_over_rdma
+    read_a_region_over_rdma
     run_compatibility_cases "$3"
     run_fault_tests "$4"
     listen_beyond_loopback

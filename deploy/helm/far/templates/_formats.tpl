@@ -1,6 +1,6 @@
 {{/* The Formats table of docs/operations.md, in its order. It must be valid as a label's value. */}}
 {{- define "far.formats" -}}
-state-8_keeper-2_shim-8_cc-1_wire-4_grpc-far.v1_backing-1
+state-9_keeper-2_shim-9_cc-1_wire-4_grpc-far.v1_backing-1
 {{- end }}
 
 {{/*

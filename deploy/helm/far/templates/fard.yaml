@@ -59,6 +59,9 @@ spec:
             {{- if .Values.tls.nodeSecret }}
             - --tls=/etc/far/host
             {{- end }}
+            {{- if .Values.shareKeySecret }}
+            - --share-key=/etc/far/share/share.key
+            {{- end }}
             {{- if and .Values.encrypt .Values.noEncrypt }}
             {{- fail "encrypt and noEncrypt ask for the opposite; set one of the two" }}
             {{- else if .Values.encrypt }}
@@ -106,6 +109,11 @@ spec:
               mountPath: /etc/far/host
               readOnly: true
             {{- end }}
+            {{- if .Values.shareKeySecret }}
+            - name: share-key
+              mountPath: /etc/far/share
+              readOnly: true
+            {{- end }}
       volumes:
         - name: socket
           hostPath:
@@ -121,6 +129,12 @@ spec:
           hostPath:
             path: {{ quote . }}
             type: DirectoryOrCreate
+        {{- end }}
+        {{- with .Values.shareKeySecret }}
+        - name: share-key
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 0400
         {{- end }}
         {{- with .Values.tls.hostSecret }}
         - name: tls

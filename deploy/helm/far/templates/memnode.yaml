@@ -15,7 +15,11 @@
 {{- $capacity := include "far.mebibytes" (list "memnode.capacity" $own.capacity) | int64 }}
 {{- /* The kernel charges the pod 8 bytes of page table for each page of 4 KiB. */}}
 {{- $tables := div (add $capacity 511) 512 }}
-{{- $memory := include "far.mebibytes" (list "memnode.overhead" $own.overhead) | add $capacity $tables }}
+{{- $offload := 0 }}
+{{- with $own.offloadMemory }}
+{{- $offload = include "far.mebibytes" (list "memnode.offloadMemory" .) | int64 }}
+{{- end }}
+{{- $memory := include "far.mebibytes" (list "memnode.overhead" $own.overhead) | add $capacity $tables $offload }}
 {{- /* A day is the longest --drain-limit. */}}
 {{- $drain := div (mul $capacity $own.drainSecondsPerGiB) 1024 | add 60 | min 86400 }}
 {{- $needs := dict "memory" (printf "%dMi" $memory) }}
@@ -97,6 +101,10 @@ spec:
             - {{ if $tls.nodeSecret }}--tls=/etc/far/node{{ else }}--insecure{{ end }}
             {{- if and .Values.rdma.enabled .Values.rdma.interface }}
             - {{ print "--data-address=" .Values.rdma.interface | quote }}
+            {{- end }}
+            {{- if $offload }}
+            - --allow-offload
+            - --offload-memory={{ $offload }}M
             {{- end }}
             {{- if $tls.hostSecret }}
             # One name stands for every machine, so only the node's own limit applies.

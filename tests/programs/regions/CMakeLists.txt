@@ -1,0 +1,1 @@
+far_program(regions SOURCES main.cpp USES far_base far_preload)
