@@ -7,6 +7,7 @@
 
 #include <array>
 #include <span>
+#include <string_view>
 
 #include "preload/kernel.h"
 #include "preload/next_function.h"
