@@ -27,9 +27,9 @@ if FULL:
         "zlib",
     ]
 STRESSORS = [
-    "--vm=1 --vm-bytes=32M --vm-method=flip --vm-ops=64",
+    "--vm=1 --vm-bytes=32M --vm-method=flip --vm-ops=4096",
     "--malloc=1 --malloc-bytes=64K --malloc-max=1024 --malloc-touch --malloc-ops=8000",
-    "--bigheap=1 --bigheap-growth=256K --bigheap-ops=128",
+    "--bigheap=1 --bigheap-growth=262144 --bigheap-ops=128",
     "--mmap=1 --mmap-bytes=32M --mmap-ops=1",
     "--mremap=1 --mremap-bytes=32M --mremap-ops=1",
     "--vm-rw=1 --vm-rw-bytes=32M --vm-rw-ops=2",
@@ -62,5 +62,7 @@ def test_stress_ng(far, stressor):
     words = ["stress-ng", "--verify", *stressor.split()]
     run = far.run(words, "8M", flags=["--min-heap=4M"], fard=far.fard())
     assert run.stats["evicted_bytes"] > 8 * MIB and run.stats["lost_pages"] == 0, run.stats
-    for said in (far.plain(words).stderr, run.stderr):
+    for each in (far.plain(words), run):
+        # Its versions differ in where they report.
+        said = each.stdout + each.stderr
         assert re.search(r"\bsuccessful run", said) and "fail:" not in said, said
