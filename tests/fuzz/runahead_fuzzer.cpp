@@ -56,6 +56,9 @@ struct RepeatingPages final : PageSource {
   std::uint16_t missing = 0;
   /// These are gone by the time that they are read.
   std::uint16_t leaving = 0;
+  /// Either, in some pass of the run. A run remembers that, and after a lesson may name one again.
+  std::uint16_t missed_in_run = 0;
+  std::uint32_t run = 0;
   std::uint64_t calls = 0;
 };
 
@@ -143,11 +146,13 @@ void run_once(Explorer& explorer, RepeatingPages& pages, fuzz::Input& input, uns
 
   std::multiset<PageNumber> named;
   pages.calls = 0;
+  if (std::exchange(pages.run, request.run) != request.run || request.pass == 0)
+    pages.missed_in_run = 0;
+  pages.missed_in_run |= pages.missing | pages.leaving;
   explorer.run(request, [&](const Miss& miss) {
     page_named.reach();
     if (request.pass > 0) link_found.reach();
-    insist(RepeatingPages::is_in(pages.missing | pages.leaving, miss.page),
-           "only a missing page is named");
+    insist(RepeatingPages::is_in(pages.missed_in_run, miss.page), "only a missing page is named");
     insist(!named.contains(miss.page) || RepeatingPages::is_in(pages.leaving, miss.page),
            "a page that stays missing is named once in a pass");
     named.insert(miss.page);
