@@ -159,6 +159,13 @@ def test_each_node_runs_the_parts_that_it_holds(rig):
     assert section["offloaded_bytes"] > 2.5 * SIZE * MIB
 
 
+def test_it_works_with_certificates(far, rig):
+    far.plain([program("far"), "certs", "certs", "--node", "mem", "--host", "a"])
+    certs = far.directory / "certs"
+    rig.start(node_flags=[*ALLOW, "--tls", certs / "nodes/mem"], flags=["--tls", certs / "hosts/a"])
+    assert rig.run("sum filter")["offloaded_bytes"] > 1.4 * SIZE * MIB
+
+
 def test_a_walk_runs_on_the_node(rig):
     section = rig.start().run("link walk walk")
     assert section["offloaded_bytes"] >= 2 * SIZE * MIB and section["offload_failures"] == 0
