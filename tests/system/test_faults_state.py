@@ -7,7 +7,7 @@ import struct
 
 import pytest
 from cluster import Cluster, Node, Rewriter
-from harness import MIB, await_pause, paging, read_line, status_bytes, wait_until
+from harness import MIB, await_pause, await_resident, paging, read_line, status_bytes, wait_until
 from rows import Table
 
 UNSAVED = "a restart of fard would stop"
@@ -236,7 +236,8 @@ def test_an_earlier_copy_of_the_whole_state_gives_no_earlier_page(far, cluster):
     cluster.end_fard()
     earlier = snapshot(cluster)
     cluster.start_fard()
-    go_to_next_pause(process)
+    # The second fill can end before the evictor is back.
+    await_resident(go_to_next_pause(process), 16 * MIB)
     cluster.end_fard()
     for path, content in earlier.items():
         path.write_bytes(content)

@@ -1,5 +1,8 @@
 """Memory that no call of libc's made is far too, and idle children cost fard little."""
 
+import re
+from pathlib import Path
+
 import pytest
 from cluster import Cluster, Node
 from control import only_job
@@ -9,7 +12,6 @@ from harness import (
     await_pause,
     await_resident,
     program,
-    status_bytes,
     threads_of,
     wait_until,
 )
@@ -89,12 +91,17 @@ def test_idle_children_share_their_tables_also_after_a_restart(far):
     def table_bytes():
         return sum(path.stat().st_size for path in cluster.state.glob("*/pages"))
 
-    alone = table_bytes()
-    resident = status_bytes(cluster.fard.pid, "VmRSS")
+    def resident_bytes():
+        """Not in the state directory, whose write buffer fills further when the node is slow."""
+        smaps = Path(f"/proc/{cluster.fard.pid}/smaps").read_text()
+        areas = re.findall(r"^\w+-\w+ ([^\n]*).*?^Rss: +(\d+)", smaps, re.M | re.S)
+        return sum(int(size) * KIB for name, size in areas if str(cluster.state) not in name)
+
+    alone, resident = table_bytes(), resident_bytes()
     print(file=process.stdin, flush=True)
     await_pause(process)
     wait_until(
-        lambda: status_bytes(cluster.fard.pid, "VmRSS") - resident < 20 * 400 * KIB,
+        lambda: resident_bytes() - resident < 20 * 400 * KIB,
         "fard has freed the children's buffers",
     )
     cluster.restart_fard()
