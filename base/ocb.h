@@ -16,7 +16,7 @@ class Ocb {
   using Key = std::array<unsigned char, 16>;
   using Tag = std::array<std::uint8_t, 16>;
 
-  // Both throw Error where the library refuses the cipher. The two pages may be one.
+  // Each throws Error where the library refuses the cipher. The two pages may be one.
   void set_key(std::span<const unsigned char, sizeof(Key)> key);
   Tag seal(std::uint64_t nonce, const std::byte* plain, std::byte* sealed) const;
   /// After a failure, `plain` holds garbage.

@@ -1,10 +1,10 @@
 #include "memnode/offloader.h"
 
-#include <sched.h>
 #include <sys/mman.h>
 
 #include "base/log.h"
 #include "base/ocb.h"
+#include "base/scheduling.h"
 #include "base/text.h"
 #include "memnode/runner.h"
 
@@ -19,11 +19,6 @@ constexpr std::uint32_t kMostRunners = 16;
 constexpr std::size_t kMostWaiting = 64;
 /// Fits a usual run of a scan. Each runner keeps one, since new pages cost more than the run.
 constexpr Bytes kSmallestScratch = mib(20);
-
-std::uint32_t count_cores() {
-  cpu_set_t cores;
-  return ::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : kMostRunners;
-}
 
 /// An older CPU would run some instructions as others, and not refuse them.
 bool has_level(std::uint32_t level) {
@@ -72,7 +67,7 @@ void Offloader::Options::declare(Flags& flags) {
 Offloader::Offloader(const Options& options, LeaseTable& leases)
     : options_(options),
       leases_(leases),
-      runners_(options.is_allowed ? std::min(count_cores(), kMostRunners) : 0),
+      runners_(options.is_allowed ? std::min<std::uint32_t>(allowed_cores(), kMostRunners) : 0),
       program_(std::filesystem::read_symlink("/proc/self/exe").replace_filename("far-offload")) {
   if (!options.is_allowed) return;
   check_sandbox();

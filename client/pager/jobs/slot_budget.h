@@ -38,7 +38,7 @@ class SlotBudget {
     return !job.quota.account.is_overdrawn(Resource::remote_pages) &&
            store_.takes_unpromised(job.priority);
   }
-  /// The same for one of its processes, which may still have borrowed pages to evict.
+  /// A process of a job that is full may still have borrowed pages to evict.
   bool is_full(const Job& job, const ProcessTables& process) const {
     return is_full(job) && !(process.pages.borrowed() > Pages{} && lets_borrower_go(job));
   }

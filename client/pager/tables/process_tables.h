@@ -25,10 +25,10 @@ class ProcessTables {
   void recover(const Tables& tables, SavedRecords& records, PageTable::SharedChunks& shared);
 
   void release_slot(PageNumber page);
-  /// Not those of a shared region, which would free no room.
-  void release_own_slots(PageRange range);
   /// The same for each page of `range` whose entry is `wanted`.
   void release_slots(PageRange range, bool (PageEntry::*wanted)() const = &PageEntry::used);
+  /// Not those of a shared region, which would free no room.
+  void release_own_slots(PageRange range);
   /// For local pages, whose patches would otherwise be merged in vain.
   void release_patched_slots(PageRange range);
   /// Whether nothing tells what some missing page of `range` holds.

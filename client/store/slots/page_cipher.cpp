@@ -80,7 +80,6 @@ struct PageCipher::Keys {
 
   Key sealing;
   Key for_offload;
-  Key resealing;
   /// Pages outlive daemons, each of which had its own key.
   std::array<Key, 16> opening;
   std::size_t replaced = 0;
@@ -121,8 +120,7 @@ Ocb::Key PageCipher::key_for_node(const Seal& seal) const {
 }
 
 void PageCipher::seal_again(Seal seal, std::byte* page) {
-  if (keys_->resealing.id() != seal.key_id) keys_->resealing.derive(keyring_.secret, seal.key_id);
-  keys_->resealing.ocb().seal(seal.nonce, page, page);
+  keys_->for_opening(keyring_.secret, seal.key_id).ocb().seal(seal.nonce, page, page);
 }
 
 bool PageCipher::open(const Seal& seal, const std::byte* sealed, std::byte* plain,
